@@ -1,0 +1,131 @@
+//! Decides what a datagram is: a reply that counts, another program's request, or a drop.
+
+use std::time::Instant;
+
+use fabwatch_wire::ib::{DATA_OFFSET, MAX_UNICAST_LID, sa};
+use fabwatch_wire::{Class, ClassPortInfo, Layout, MadHeader, Status};
+
+use super::transactions::SentCopy;
+use super::{Engine, Key};
+use crate::{Address, Event, Failure, Incoming, MAX_MAD_LEN};
+
+/// More than any real chain, and it ends a circle.
+const MAX_REDIRECTS: u8 = 4;
+
+impl<T> Engine<T> {
+    /// Takes in a datagram. Any bytes are safe: what does not fit is counted in [`Self::stats`].
+    pub fn handle_datagram(&mut self, now: Instant, from: Address, mad: &[u8]) {
+        let Some(header) = MadHeader::parse(mad).ok().filter(|_| mad.len() <= MAX_MAD_LEN) else {
+            self.stats.strays += 1;
+            return;
+        };
+        if !header.method().is_response() {
+            self.events.push_back(Event::Incoming(Incoming { from, mad: self.pool.copy(mad) }));
+            return;
+        }
+        let id = header.low_transaction_id();
+        let Some(&copy) = self.transactions.get(id) else { return self.drop_reply(id) };
+        let Some(live) = &self.requests[copy.slot].live else {
+            self.drop_reply(id);
+            return self.handle_lingering_reply(now, id, &copy);
+        };
+        // A directed route is its own address, and is compared in place of the source.
+        let source_fits = header.class() == Class::SMP_DIRECTED || copy.to.is_port_of(&from);
+        if !source_fits || !live.check.fits(&live.mad, header, mad) {
+            self.stats.mismatched += 1;
+        } else if self.transactions.note_reply(id) == Some(false) {
+            self.stats.duplicates += 1;
+        } else {
+            self.record_round_trip(now, &copy);
+            self.settle(id, copy.slot);
+            self.handle_reply(now, &copy, header, mad);
+        }
+    }
+
+    /// Takes in the transport's word that the request which starts with `mad` will get no reply.
+    /// That frees its place in the window; it is resent no sooner for it.
+    pub fn handle_lost(&mut self, mad: &[u8]) {
+        let Ok(id) = MadHeader::parse(mad).map(MadHeader::low_transaction_id) else { return };
+        if let Some(slot) = self.transactions.get(id).map(|copy| copy.slot) {
+            self.settle(id, slot);
+        }
+    }
+
+    fn drop_reply(&mut self, id: u32) {
+        match self.transactions.note_reply(id) {
+            Some(true) => self.stats.late += 1,
+            Some(false) => self.stats.duplicates += 1,
+            None => self.stats.strays += 1,
+        }
+    }
+
+    fn handle_lingering_reply(&mut self, now: Instant, id: u32, copy: &SentCopy) {
+        if !copy.settled {
+            self.record_round_trip(now, copy);
+            // The agent is working through our copies: the last one deserves more time.
+            self.linger(now, copy.slot);
+            self.settle(id, copy.slot);
+        }
+    }
+
+    /// One copy has left the fabric. If it was the request's latest, so has the request.
+    fn settle(&mut self, id: u32, slot: usize) {
+        self.transactions.settle(id);
+        let pending = &self.requests[slot];
+        if pending.last_copy == Some(id) {
+            if pending.live.is_some() { self.leave_lane(slot) } else { self.release(slot) }
+        }
+    }
+
+    fn record_round_trip(&mut self, now: Instant, copy: &SentCopy) {
+        let pending = &self.requests[copy.slot];
+        let sample = now.saturating_duration_since(copy.sent_at);
+        self.agents[pending.agent].round_trip.record(sample);
+        let lane = &mut self.lanes[pending.lane];
+        lane.round_trip.record(sample);
+        lane.answered_up_to = lane.answered_up_to.max(Some(copy.sent_at));
+    }
+
+    fn handle_reply(&mut self, now: Instant, copy: &SentCopy, header: &MadHeader, mad: &[u8]) {
+        let status = header.status();
+        if status == Status::OK {
+            return self.end(now, copy.slot, Ok(mad), Some(copy.sent_at));
+        }
+        let pending = &mut self.requests[copy.slot];
+        let Some(live) = &mut pending.live else { return };
+        if status.is_busy() {
+            // The resend timer is the back-off.
+            live.busy = Some(status);
+            self.stats.busy += 1;
+            return;
+        }
+        if status.is_redirect() {
+            let target =
+                redirection(header.class(), mad).filter(|_| live.redirects < MAX_REDIRECTS);
+            self.agents[pending.agent].redirect = target.map(Box::new);
+            if target.is_some() {
+                live.redirects += 1;
+                self.stats.redirects += 1;
+                let key = Key { serial: pending.serial, slot: copy.slot };
+                return self.queue_resend(key);
+            }
+        }
+        self.end(now, copy.slot, Err(Failure::Status(status)), Some(copy.sent_at));
+    }
+}
+
+/// Where a reply with the redirect bit points. A GID alone is not followed.
+fn redirection(class: Class, mad: &[u8]) -> Option<Address> {
+    let offset = if class == Class::SA { sa::RECORD_OFFSET } else { DATA_OFFSET };
+    let info = ClassPortInfo::parse(mad.get(offset..)?).ok().filter(|_| !class.is_smp())?;
+    if !(1..=MAX_UNICAST_LID).contains(&info.redirect_lid()) || info.redirect_qp() == 0 {
+        return None;
+    }
+    Some(Address {
+        qp: info.redirect_qp(),
+        qkey: info.redirect_qkey(),
+        sl: Some(info.redirect_sl()),
+        pkey: Some(info.redirect_pkey()).filter(|pkey| pkey & 0x7FFF != 0),
+        ..Address::general(info.redirect_lid().into())
+    })
+}

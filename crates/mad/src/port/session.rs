@@ -1,0 +1,179 @@
+//! Requests whose caller waits for them: as a stream, or as a batch.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use fabwatch_wire::Class;
+
+use super::{Owner, Port, State};
+use crate::{Completion, Error, Failure, Mad, Request};
+
+/// A stream of requests in which replies decide what is asked next. Dropping it cancels what is
+/// left, and replies that come later touch nothing.
+///
+/// ```no_run
+/// use fabwatch_mad::wire::ib::smp::{NodeInfo, Smp};
+/// use fabwatch_mad::wire::ib::DirectedPath;
+/// use fabwatch_mad::{Port, Request};
+///
+/// /// Counts the nodes that answer behind the ports of the nearest switch.
+/// fn neighbours(port: &Port) -> Result<usize, Box<dyn std::error::Error>> {
+///     let switch = DirectedPath::new(&[1])?;
+///     let mut session = port.session();
+///     session.submit(&Request::directed::<NodeInfo>(&switch, 0), 0)?;
+///     let mut answered = 0;
+///     while let Some(done) = session.wait() {
+///         match (done.token, done.result) {
+///             (0, reply) => {
+///                 for exit in 1..=reply?.parse::<Smp>()?.attribute::<NodeInfo>().port_count() {
+///                     let request = Request::directed::<NodeInfo>(&switch.then(exit)?, 0);
+///                     session.submit(&request, exit.into())?;
+///                 }
+///             }
+///             (_, reply) => answered += usize::from(reply.is_ok()),
+///         }
+///     }
+///     Ok(answered)
+/// }
+/// ```
+#[derive(Debug)]
+pub struct Session<'a> {
+    port: &'a Port,
+    mailbox: usize,
+    outstanding: usize,
+}
+
+impl Port {
+    /// Starts a stream of requests.
+    pub fn session(&self) -> Session<'_> {
+        Session {
+            port: self,
+            mailbox: self.lock().mailboxes.insert(VecDeque::new()),
+            outstanding: 0,
+        }
+    }
+
+    /// Sends any number of requests, and returns the outcome of each at its index.
+    ///
+    /// It is an error if a request is malformed or not bound, in which case none is sent, or if the
+    /// transport refused them all. The batch ends within [`Config::batch_deadline`](crate::Config).
+    pub fn batch<M: AsRef<[u8]>>(
+        &self,
+        requests: impl IntoIterator<Item = Request<M>>,
+    ) -> Result<Vec<Result<Mad, Failure>>, Error> {
+        self.batch_within(requests, self.config().batch_deadline)
+    }
+
+    /// A [`batch`](Self::batch) with a deadline of its own.
+    pub fn batch_within<M: AsRef<[u8]>>(
+        &self,
+        requests: impl IntoIterator<Item = Request<M>>,
+        deadline: Duration,
+    ) -> Result<Vec<Result<Mad, Failure>>, Error> {
+        let deadline = self.now().checked_add(deadline);
+        // The caller's iterator must not run under the lock.
+        let requests: Vec<Request<M>> = requests.into_iter().collect();
+        let mut session = self.session();
+        let mut results: Vec<_> = requests.iter().map(|_| Err(Failure::Deadline)).collect();
+        {
+            // One hold of the lock, so that no other thread sends the start of a faulty batch.
+            let mut state = self.lock();
+            let submitted = (0..)
+                .zip(requests)
+                .try_for_each(|(index, request)| session.submit_to(&mut state, &request, index));
+            if submitted.is_err() {
+                session.cancel(&mut state);
+            }
+            submitted?;
+        }
+        let mut refused = 0;
+        while let Some(done) = session.wait_for(deadline, None) {
+            refused += usize::from(
+                done.attempts <= 1 && matches!(done.result, Err(Failure::Transport(_))),
+            );
+            if let Some(result) =
+                usize::try_from(done.token).ok().and_then(|index| results.get_mut(index))
+            {
+                *result = done.result;
+            }
+        }
+        match results.first() {
+            Some(Err(Failure::Transport(error))) if refused == results.len() => {
+                Err(Error::Transport(error.clone()))
+            }
+            _ => Ok(results),
+        }
+    }
+}
+
+impl Session<'_> {
+    /// Queues a request. It leaves when some thread next waits on the port.
+    pub fn submit<M: AsRef<[u8]>>(
+        &mut self,
+        request: &Request<M>,
+        token: u64,
+    ) -> Result<(), Error> {
+        self.submit_to(&mut self.port.lock(), request, token)
+    }
+
+    /// The next request to end, or `None` if there is none left.
+    pub fn wait(&mut self) -> Option<Completion> {
+        self.wait_for(None, None)
+    }
+
+    /// Like [`Self::wait`], but `None` as soon as [`Self::has_room`] for `class`.
+    pub fn wait_unless_room(&mut self, class: Class) -> Option<Completion> {
+        self.wait_for(None, Some(class))
+    }
+
+    /// Whether the window of `class` has a free place, and no completion waits that may want it.
+    /// A caller that submits only then keeps the window full and the order in its own hands.
+    pub fn has_room(&self, class: Class) -> bool {
+        let state = self.port.lock();
+        state.mailboxes[self.mailbox].is_empty() && state.engine.has_room(class)
+    }
+
+    /// How many requests have been submitted and not yet returned by a wait.
+    pub fn outstanding(&self) -> usize {
+        self.outstanding
+    }
+
+    fn submit_to<M: AsRef<[u8]>>(
+        &mut self,
+        state: &mut State,
+        request: &Request<M>,
+        token: u64,
+    ) -> Result<(), Error> {
+        state.engine.submit(request, Owner { mailbox: Some(self.mailbox), token })?;
+        self.outstanding += 1;
+        Ok(())
+    }
+
+    fn wait_for(&mut self, deadline: Option<Instant>, room: Option<Class>) -> Option<Completion> {
+        let done = self.port.drive(deadline, |state| {
+            match state.mailboxes[self.mailbox].pop_front() {
+                Some(done) => Some(Some(done)),
+                None => room
+                    .map_or(self.outstanding == 0, |class| state.engine.has_room(class))
+                    .then_some(None),
+            }
+        })??;
+        self.outstanding -= 1;
+        Some(done)
+    }
+
+    fn cancel(&self, state: &mut State) {
+        state.engine.cancel(self.port.now(), |owner| owner.mailbox == Some(self.mailbox));
+        state.deliver();
+    }
+}
+
+impl Drop for Session<'_> {
+    fn drop(&mut self) {
+        let mut state = self.port.lock();
+        if self.outstanding > 0 {
+            self.cancel(&mut state);
+        }
+        state.mailboxes.remove(self.mailbox);
+    }
+}

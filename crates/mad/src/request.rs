@@ -1,0 +1,120 @@
+//! A request, and what makes a datagram its reply.
+
+use std::fmt;
+use std::ops::Range;
+
+use fabwatch_wire::ib::perf::{PORT_SELECT_OFFSET, PerfAttribute, PerfMad};
+use fabwatch_wire::ib::smp::{PortInfo, Smp, SmpAttribute};
+use fabwatch_wire::ib::{DirectedPath, MAD_LEN};
+use fabwatch_wire::{Class, ClassPortInfo, Layout, Lid, MadHeader, Status};
+
+use crate::{Address, Mad};
+
+/// The longest MAD that the engine takes, which is Omni-Path's.
+pub const MAX_MAD_LEN: usize = 2048;
+
+/// A MAD and where to send it. The engine copies it and fills in the transaction id.
+///
+/// A datagram counts as its reply only if the transaction id, class, method, attribute and source
+/// fit, and for an SMP the modifier and the route. A successful reply must also be long enough and
+/// repeat the bytes named by [`Self::expect_echo`].
+#[derive(Clone)]
+pub struct Request<M> {
+    pub(crate) to: Address,
+    pub(crate) mad: M,
+    pub(crate) check: ReplyCheck,
+}
+
+impl<M: AsRef<[u8]>> Request<M> {
+    /// Any request. Its reply need be no longer than a header.
+    pub fn new(to: Address, mad: M) -> Self {
+        Self { to, mad, check: ReplyCheck { min_len: MadHeader::LEN, echo: 0..0 } }
+    }
+
+    /// Drops successful replies of fewer than `len` bytes.
+    #[must_use]
+    pub fn expect_len(mut self, len: usize) -> Self {
+        self.check.min_len = len;
+        self
+    }
+
+    /// Drops successful replies that differ from the request in these bytes.
+    #[must_use]
+    pub fn expect_echo(mut self, bytes: Range<usize>) -> Self {
+        self.check.echo = bytes;
+        self
+    }
+}
+
+impl Request<Smp> {
+    /// A LID-routed SMP.
+    pub fn smp(to: Lid, smp: Smp) -> Self {
+        Self::new(Address::smp(to), smp).expect_len(MAD_LEN)
+    }
+
+    /// A directed-route Get of `A`.
+    pub fn directed<A: SmpAttribute>(path: &DirectedPath, modifier: u32) -> Self {
+        Self::smp(Lid::PERMISSIVE, Smp::get_directed::<A>(path, modifier))
+    }
+}
+
+impl Request<PerfMad> {
+    /// A performance request, whose reply must be about the same port.
+    pub fn perf(to: Lid, mad: PerfMad) -> Self {
+        let names_port = mad.header().attribute_id() != ClassPortInfo::ID;
+        let echo = PORT_SELECT_OFFSET..PORT_SELECT_OFFSET + usize::from(names_port);
+        Self::new(Address::general(to), mad).expect_len(MAD_LEN).expect_echo(echo)
+    }
+}
+
+/// Leaves the bytes out: they can hold keys.
+impl<M> fmt::Debug for Request<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Request").field("to", &self.to).finish_non_exhaustive()
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct ReplyCheck {
+    min_len: usize,
+    echo: Range<usize>,
+}
+
+impl ReplyCheck {
+    /// Everything but the transaction id and the source, which the engine knows.
+    pub(crate) fn fits(&self, request: &Mad, header: &MadHeader, reply: &[u8]) -> bool {
+        let asked = request.header();
+        if header.class() != asked.class()
+            || header.method() != asked.method().response()
+            || header.attribute_id() != asked.attribute_id()
+        {
+            return false;
+        }
+        if header.status() != Status::OK {
+            return true;
+        }
+        reply.len() >= self.min_len
+            && reply.get(self.echo.clone()) == request.get(self.echo.clone())
+            && (!asked.class().is_smp() || smp_fits(request, header, reply))
+    }
+}
+
+fn smp_fits(request: &Mad, header: &MadHeader, reply: &[u8]) -> bool {
+    let asked = request.header();
+    // An agent need not repeat this flag.
+    let modifier_fits =
+        (asked.modifier() ^ header.modifier()) & !PortInfo::MODIFIER_EXTENDED_SPEEDS == 0;
+    match ib_route(request) {
+        Some(path) => modifier_fits && Smp::parse(reply).is_ok_and(|smp| smp.path() == Ok(path)),
+        None => modifier_fits,
+    }
+}
+
+/// The route of an InfiniBand directed-route SMP.
+pub(crate) fn ib_route(mad: &Mad) -> Option<DirectedPath> {
+    let header = mad.header();
+    if header.class() != Class::SMP_DIRECTED || header.base_version() != 1 {
+        return None;
+    }
+    mad.parse::<Smp>().ok()?.path().ok()
+}

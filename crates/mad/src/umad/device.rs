@@ -1,0 +1,256 @@
+//! One open umad device.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use fabwatch_wire::{Class, Layout, MadHeader};
+
+use super::header::{self, Header, HeaderSize};
+use super::sys::{self, Control, Descriptor};
+use crate::{Address, Binding, MAX_MAD_LEN, Received};
+
+/// ibsim's socket holds about 167 datagrams each way. With more unanswered a write can block, and
+/// with twice as many both sides deadlock. It is known by its short header, which costs nothing
+/// to treat so on the old kernels that share it.
+const SHORT_HEADER_CAPACITY: usize = 160;
+/// How long a full device may stay silent. It reports even lost requests, so this is no timeout.
+const STALL_LIMIT: Duration = Duration::from_secs(30);
+/// The largest reassembled record that is read, only to be dropped.
+const MAX_RECORD_LEN: usize = 64 << 20;
+
+/// What `select` found out about a device.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) struct Spec {
+    pub(super) path: PathBuf,
+    pub(super) pkeys: Vec<u16>,
+    pub(super) pkey_index: u16,
+    pub(super) sl: u8,
+}
+
+#[derive(Debug)]
+pub(super) struct Device {
+    spec: Spec,
+    descriptor: Descriptor,
+    state: Mutex<State>,
+}
+
+#[derive(Debug)]
+struct State {
+    /// Unknown until the first registration.
+    header_size: Option<HeaderSize>,
+    agents: Vec<((Class, u8), u32)>,
+    /// Requests for which neither a reply nor a notice of loss has been read.
+    unanswered: usize,
+    full_since: Option<Instant>,
+    buffer: Vec<u8>,
+}
+
+impl Device {
+    pub(super) fn open(spec: &Spec) -> io::Result<Self> {
+        let state = State {
+            header_size: None,
+            agents: Vec::new(),
+            unanswered: 0,
+            full_since: None,
+            buffer: vec![0; HeaderSize::Long as usize + MAX_MAD_LEN],
+        };
+        Ok(Self {
+            descriptor: Descriptor::open_device(&spec.path)?,
+            spec: spec.clone(),
+            state: Mutex::new(state),
+        })
+    }
+
+    pub(super) fn descriptor(&self) -> &Descriptor {
+        &self.descriptor
+    }
+
+    /// `ENABLE_PKEY` is never used: ibsim accepts it and keeps the short header.
+    pub(super) fn register(&self, binding: &Binding) -> io::Result<()> {
+        let mut state = self.lock();
+        let long = || {
+            let mut argument = header::registration(binding);
+            self.descriptor.control(Control::RegisterAgent2(&mut argument))?;
+            Ok((HeaderSize::Long, header::agent_id(&argument)))
+        };
+        let short = || {
+            let mut argument = header::old_registration(binding);
+            self.descriptor.control(Control::RegisterAgent(&mut argument))?;
+            Ok((HeaderSize::Short, header::agent_id(&argument)))
+        };
+        let registered: io::Result<_> = match state.header_size {
+            Some(HeaderSize::Long) => long(),
+            Some(HeaderSize::Short) => short(),
+            None => long().or_else(|error: io::Error| match error.raw_os_error() {
+                Some(libc::EINVAL | libc::ENOTTY) => short(),
+                _ => Err(error),
+            }),
+        };
+        let (size, agent) =
+            registered.map_err(|error| self.explain_registration(binding, &error))?;
+        state.header_size = Some(size);
+        state.agents.push(((binding.class, binding.version), agent));
+        Ok(())
+    }
+
+    pub(super) fn send(
+        &self,
+        to: &Address,
+        header: &MadHeader,
+        mad: &[u8],
+        timeout: Duration,
+    ) -> io::Result<()> {
+        let state = &mut *self.lock();
+        let class = (header.class(), header.class_version());
+        let agent = state.agents.iter().find(|(bound, _)| *bound == class);
+        let (Some(&(_, agent)), Some(size), true) =
+            (agent, state.header_size, mad.len() <= MAX_MAD_LEN)
+        else {
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidInput,
+                "the MAD is too long, or its class is not bound",
+            ));
+        };
+        // SMPs have their own lane and ignore partitions.
+        let (sl, pkey_index) =
+            if to.qp == 0 { (0, 0) } else { (to.sl.unwrap_or(self.spec.sl), self.pkey_index(to)?) };
+        let size = size as usize;
+        let record = &mut state.buffer[..size + mad.len()];
+        record[..size]
+            .copy_from_slice(&Header::outgoing(agent, to, sl, pkey_index, timeout)?.0[..size]);
+        record[size..].copy_from_slice(mad);
+        self.descriptor.write(record).map_err(|error| self.explain("send to", &error))?;
+        state.unanswered += usize::from(!timeout.is_zero());
+        Ok(())
+    }
+
+    pub(super) fn receive(&self, mad: &mut Vec<u8>) -> io::Result<Option<Received>> {
+        let state = &mut *self.lock();
+        let Some(size) = state.header_size else { return Ok(None) };
+        let len = match self.read_record(&mut state.buffer, size) {
+            Ok(len) => len,
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(None),
+            Err(error) => return Err(self.explain("read from", &error)),
+        };
+        let Some(header) = Header::incoming(&state.buffer[..len], size) else {
+            return Err(self.explain("read from", &io::ErrorKind::UnexpectedEof.into()));
+        };
+        mad.clear();
+        mad.extend_from_slice(&state.buffer[size as usize..len]);
+        if header.is_failure() || MadHeader::parse(mad).is_ok_and(|mad| mad.method().is_response())
+        {
+            state.unanswered = state.unanswered.saturating_sub(1);
+            state.full_since = None;
+        }
+        Ok(Some(if header.is_failure() {
+            Received::Lost
+        } else {
+            Received::From(header.source(&self.spec.pkeys))
+        }))
+    }
+
+    pub(super) fn can_send(&self) -> bool {
+        !self.lock().is_full()
+    }
+
+    /// Fails if the device has been full for so long that waiting would be a hang.
+    pub(super) fn check_responsive(&self) -> io::Result<()> {
+        let mut state = self.lock();
+        if state.is_full()
+            && state.full_since.get_or_insert_with(Instant::now).elapsed() > STALL_LIMIT
+        {
+            let message = format!(
+                "{} has stopped answering; if it is ibsim's, restart ibsim",
+                self.spec.path.display()
+            );
+            return Err(io::Error::new(io::ErrorKind::TimedOut, message));
+        }
+        Ok(())
+    }
+
+    /// A record that does not fit stays at the head of the kernel's queue until it is read.
+    fn read_record(&self, buffer: &mut Vec<u8>, size: HeaderSize) -> io::Result<usize> {
+        match self.descriptor.read(buffer) {
+            Err(error) if error.raw_os_error() == Some(libc::ENOSPC) => {
+                let needed = Header::incoming(buffer, size).map_or(0, |header| header.length());
+                buffer.resize(needed.clamp(buffer.len(), MAX_RECORD_LEN), 0);
+                self.descriptor.read(buffer)
+            }
+            read => read,
+        }
+    }
+
+    fn pkey_index(&self, to: &Address) -> io::Result<u16> {
+        let Some(wanted) = to.pkey else { return Ok(self.spec.pkey_index) };
+        // Full membership is preferred, since two limited members cannot talk.
+        let found = [wanted | 0x8000, wanted & 0x7FFF]
+            .into_iter()
+            .find_map(|key| (0..).zip(&self.spec.pkeys).find(|(_, held)| **held == key));
+        found.map(|(index, _)| index).ok_or_else(|| {
+            let message = format!(
+                "this port is not in partition {wanted:#06x}; have the subnet manager add it"
+            );
+            io::Error::new(io::ErrorKind::PermissionDenied, message)
+        })
+    }
+
+    fn explain(&self, action: &str, error: &io::Error) -> io::Error {
+        let cure = match error.raw_os_error() {
+            Some(libc::EIO) => {
+                "; the adapter was removed or its driver restarted, so open the port again"
+            }
+            _ => "",
+        };
+        io::Error::new(
+            error.kind(),
+            format!("cannot {action} {}: {error}{cure}", self.spec.path.display()),
+        )
+    }
+
+    fn explain_registration(&self, binding: &Binding, error: &io::Error) -> io::Error {
+        let cure = match error.raw_os_error() {
+            Some(libc::EPROTONOSUPPORT) => {
+                "; this port carries no SMPs, as on a virtual function, so use a physical InfiniBand port"
+            }
+            Some(libc::EINVAL) if binding.served_methods != 0 => {
+                "; another program serves these methods, so stop it first"
+            }
+            _ => "",
+        };
+        let (class, path) = (binding.class.0, self.spec.path.display());
+        io::Error::new(
+            error.kind(),
+            format!("cannot register for class {class:#04x} on {path}: {error}{cure}"),
+        )
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl State {
+    fn is_full(&self) -> bool {
+        self.header_size == Some(HeaderSize::Short) && self.unanswered >= SHORT_HEADER_CAPACITY
+    }
+}
+
+/// A reply that comes after the close crashes ibsim's library, so those on their way are awaited.
+impl Drop for Device {
+    fn drop(&mut self) {
+        let give_up_at = Instant::now() + Duration::from_secs(2);
+        let expects_more =
+            |state: &State| state.header_size == Some(HeaderSize::Short) && state.unanswered > 0;
+        let mut discarded = Vec::new();
+        while expects_more(&self.lock())
+            && Instant::now() < give_up_at
+            && self.receive(&mut discarded).is_ok()
+        {
+            if expects_more(&self.lock()) {
+                sys::wait_readable([&self.descriptor].into_iter(), Duration::from_millis(10));
+            }
+        }
+    }
+}

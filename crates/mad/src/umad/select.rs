@@ -1,0 +1,173 @@
+//! Chooses a port, or says why none will do.
+
+use std::path::Path;
+use std::{fmt, io};
+
+use fabwatch_wire::ib::smp::PortInfo;
+
+use super::device::Spec;
+use super::sysfs::{self, SysfsPort};
+use super::{LocalPort, Options};
+
+/// No port could be opened. It prints each port that was tried, why it is unfit, and what to do.
+#[derive(Debug)]
+pub struct OpenError {
+    summary: String,
+    tried: Vec<(LocalPort, String)>,
+}
+
+impl fmt::Display for OpenError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.summary)?;
+        self.tried.iter().try_for_each(|(local, why)| {
+            write!(f, "\n  {} port {}: {why}", local.device, local.port)
+        })
+    }
+}
+
+impl std::error::Error for OpenError {}
+
+/// Opens the devices of the best port that `options` allow, under the file system at `root`.
+pub(super) fn open<D>(
+    root: &Path,
+    options: &Options,
+    open_device: impl Fn(&Spec) -> io::Result<D>,
+) -> Result<(LocalPort, Vec<D>), OpenError> {
+    let all = sysfs::ports(root);
+    if all.is_empty() {
+        let summary = "this host has no InfiniBand port: /sys/class/infiniband lists no adapter; \
+            load the adapter's driver (such as `modprobe mlx5_ib`), or run on a host of the fabric";
+        return Err(OpenError { summary: summary.to_owned(), tried: Vec::new() });
+    }
+    let mut candidates: Vec<&SysfsPort> =
+        all.iter().filter(|port| is_selected(&port.local, options)).collect();
+    if candidates.is_empty() {
+        let tried = all
+            .into_iter()
+            .map(|port| (port.local.clone(), format!("GUID {:#018x}", port.local.guid)));
+        let summary =
+            format!("no port matches {}; choose one of these:", describe_selection(options));
+        return Err(OpenError { summary, tried: tried.collect() });
+    }
+    candidates.sort_by_key(|port| port.state != Some(PortInfo::STATE_ACTIVE));
+
+    let mut tried = Vec::new();
+    for port in candidates {
+        let opened = pair(port, &all, options).and_then(|ports| {
+            let devices: Result<Vec<D>, String> =
+                ports.iter().map(|port| open_one(port, options, &open_device)).collect();
+            Ok((ports[0].local.clone(), devices?))
+        });
+        match opened {
+            Ok(opened) => return Ok(opened),
+            Err(why) => tried.push((port.local.clone(), why)),
+        }
+    }
+    Err(OpenError { summary: "no InfiniBand port is usable:".to_owned(), tried })
+}
+
+fn is_selected(local: &LocalPort, options: &Options) -> bool {
+    options.device.as_ref().is_none_or(|device| *device == local.device)
+        && options.port.is_none_or(|port| port == local.port)
+        && options.port_guid.is_none_or(|guid| guid == local.guid)
+}
+
+fn describe_selection(options: &Options) -> String {
+    let parts = [
+        options.device.as_ref().map(|device| format!("device {device:?}")),
+        options.port.map(|port| format!("port {port}")),
+        options.port_guid.map(|guid| format!("GUID {guid:#018x}")),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(" and ")
+}
+
+/// The port for counters and then, if it is another, the port for SMPs. A multi-plane adapter
+/// appears as two devices with one port GUID, and naming either selects both.
+fn pair<'a>(
+    port: &'a SysfsPort,
+    all: &'a [SysfsPort],
+    options: &Options,
+) -> Result<Vec<&'a SysfsPort>, String> {
+    check_link(port, options)?;
+    if port.is_ethernet {
+        return Ok(vec![port]);
+    }
+    let twin = all.iter().find(|other| {
+        other.local.guid == port.local.guid
+            && other.local.guid != 0
+            && other.carries_smps != port.carries_smps
+            && !other.is_ethernet
+            && check_link(other, options).is_ok()
+    });
+    match (port.carries_smps, twin) {
+        (true, None) => Ok(vec![port]),
+        (true, Some(twin)) => Ok(vec![twin, port]),
+        (false, Some(twin)) => Ok(vec![port, twin]),
+        (false, None) => Err("it carries no SMPs, and no other device has its GUID; on a multi-plane adapter add one \
+            (`rdma dev add smi0 type SMI parent DEVICE`), and in a virtual machine use the physical host"
+            .to_owned()),
+    }
+}
+
+fn check_link(port: &SysfsPort, options: &Options) -> Result<(), String> {
+    if port.is_ethernet && !options.allow_ethernet {
+        return Err(
+            "it is in Ethernet mode, which has no fabric to manage; choose an InfiniBand port, \
+            or change the adapter's link type"
+                .to_owned(),
+        );
+    }
+    if port.is_omni_path {
+        return Err(
+            "it is an Omni-Path port, which is not supported; choose an InfiniBand port".to_owned()
+        );
+    }
+    match port.state {
+        None => Err(
+            "its state cannot be read from sysfs; look for the driver's errors in the kernel's log"
+                .to_owned(),
+        ),
+        Some(state) if state <= PortInfo::STATE_DOWN => Err(format!(
+            "its link is down ({}); check the cable and the switch port",
+            port.physical_state
+        )),
+        Some(_) => Ok(()),
+    }
+}
+
+fn open_one<D>(
+    port: &SysfsPort,
+    options: &Options,
+    open_device: impl Fn(&Spec) -> io::Result<D>,
+) -> Result<D, String> {
+    let path = port.device_file.clone().ok_or("it has no MAD device; run `modprobe ib_umad`")?;
+    let pkeys = port.pkeys();
+    let index_of =
+        |wanted: u16| (0..).zip(&pkeys).find_map(|(index, key)| (*key == wanted).then_some(index));
+    let pkey_index = match options.pkey_index {
+        None => index_of(0xFFFF).or(index_of(0x7FFF)).unwrap_or(0),
+        Some(index) if pkeys.get(usize::from(index)).is_some_and(|key| key & 0x7FFF != 0) => index,
+        Some(index) => {
+            return Err(format!(
+                "its P_Key table has no key at index {index}; choose another index, or none"
+            ));
+        }
+    };
+    let spec = Spec { path, pkeys, pkey_index, sl: options.sl };
+    open_device(&spec).map_err(|error| {
+        let cure = match error.kind() {
+            io::ErrorKind::PermissionDenied => {
+                "run as root, or give one of your groups access with a udev rule such as \
+                KERNEL==\"umad*\", GROUP=\"rdma\", MODE=\"0660\""
+            }
+            io::ErrorKind::NotFound => {
+                "in a container, pass /dev/infiniband in; else check that udev runs"
+            }
+            _ => "look for the driver's errors in the kernel's log",
+        };
+        format!("cannot open {}: {error}; {cure}", spec.path.display())
+    })
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,159 @@
+use std::fs;
+
+use tempfile::TempDir;
+
+use super::*;
+
+/// A made-up `/sys`.
+struct Host {
+    root: TempDir,
+    devices: u32,
+}
+
+impl Host {
+    fn new() -> Self {
+        Self { root: TempDir::new().unwrap(), devices: 0 }
+    }
+
+    fn write(&self, path: &str, text: &str) {
+        let path = self.root.path().join("sys/class").join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, format!("{text}\n")).unwrap();
+    }
+
+    /// An active InfiniBand port, but for `changes`.
+    fn port(&mut self, device: &str, changes: &[(&str, &str)]) -> &mut Self {
+        let gid = format!("fe80:0000:0000:0000:0002:c903:0000:{:04x}", self.devices);
+        let defaults = [
+            ("state", "4: ACTIVE"),
+            ("phys_state", "5: LinkUp"),
+            ("link_layer", "InfiniBand"),
+            ("cap_mask", "0xa651e848"),
+            ("lid", "0x1c"),
+            ("gids/0", &gid),
+            ("pkeys/0", "0xffff"),
+        ];
+        for (file, text) in defaults.iter().chain(changes) {
+            self.write(&format!("infiniband/{device}/ports/1/{file}"), text);
+        }
+        for kind in ["issm", "umad"] {
+            self.write(&format!("infiniband_mad/{kind}{}/ibdev", self.devices), device);
+            self.write(&format!("infiniband_mad/{kind}{}/port", self.devices), "1");
+        }
+        self.devices += 1;
+        self
+    }
+
+    fn open(&self, options: &Options) -> Result<(LocalPort, Vec<Spec>), String> {
+        open(self.root.path(), options, |spec| Ok(spec.clone())).map_err(|error| error.to_string())
+    }
+}
+
+fn files(specs: &[Spec]) -> Vec<&str> {
+    specs.iter().map(|spec| spec.path.file_name().unwrap().to_str().unwrap()).collect()
+}
+
+const DOWN: &[(&str, &str)] = &[("state", "1: DOWN"), ("phys_state", "2: Polling")];
+const ETHERNET: &[(&str, &str)] = &[("link_layer", "Ethernet")];
+const UNMANAGED: &[(&str, &str)] = &[("state", "2: INIT")];
+
+#[test]
+fn the_first_active_infiniband_port_is_chosen() {
+    let mut host = Host::new();
+    host.port("mlx5_10", &[])
+        .port("mlx5_0", ETHERNET)
+        .port("mlx5_1", DOWN)
+        .port("mlx5_2", UNMANAGED)
+        .port("mlx5_3", &[]);
+    let (local, specs) = host.open(&Options::default()).unwrap();
+    assert_eq!(
+        (&*local.device, local.port, local.guid, local.lid.0),
+        ("mlx5_3", 1, 0x0002_c903_0000_0004, 28)
+    );
+    assert_eq!(files(&specs), ["umad4"]);
+
+    let by_guid = Options { port_guid: Some(0x0002_c903_0000_0000), ..Options::default() };
+    assert_eq!(host.open(&by_guid).unwrap().0.device, "mlx5_10");
+}
+
+#[test]
+fn a_link_without_a_manager_will_do() {
+    let (local, _) =
+        Host::new().port("a", DOWN).port("b", UNMANAGED).open(&Options::default()).unwrap();
+    assert_eq!(local.device, "b");
+}
+
+#[test]
+fn every_unfit_port_is_named_with_its_cause_and_cure() {
+    let mut host = Host::new();
+    host.port("eth", ETHERNET)
+        .port("down", DOWN)
+        .port("hfi1_0", &[])
+        .port("odd", &[("state", "?")]);
+    host.port("vf", &[("cap_mask", "0x400")]).port("nomodule", &[]);
+    fs::remove_dir_all(host.root.path().join("sys/class/infiniband_mad/umad5")).unwrap();
+    let message = host.open(&Options::default()).unwrap_err();
+    for expected in [
+        "eth port 1: it is in Ethernet mode",
+        "down port 1: its link is down (Polling); check the cable",
+        "hfi1_0 port 1: it is an Omni-Path port",
+        "odd port 1: its state cannot be read",
+        "vf port 1: it carries no SMPs",
+        "nomodule port 1: it has no MAD device; run `modprobe ib_umad`",
+    ] {
+        assert!(message.contains(expected), "{expected}\n{message}");
+    }
+}
+
+#[test]
+fn a_missing_permission_names_the_file_and_a_udev_rule() {
+    let mut host = Host::new();
+    let denied = |_: &Spec| Err::<(), _>(io::ErrorKind::PermissionDenied.into());
+    let message = open(host.port("mlx5_0", &[]).root.path(), &Options::default(), denied)
+        .unwrap_err()
+        .to_string();
+    assert!(message.contains("dev/infiniband/umad0") && message.contains("udev rule"), "{message}");
+}
+
+#[test]
+fn no_adapter_and_no_match_are_told_apart() {
+    assert!(Host::new().open(&Options::default()).unwrap_err().contains("lists no adapter"));
+    let options = Options { device: Some("mlx5_9".into()), ..Options::default() };
+    let message = Host::new().port("mlx5_0", &[]).open(&options).unwrap_err();
+    assert!(
+        message.contains("device \"mlx5_9\"") && message.contains("mlx5_0 port 1"),
+        "{message}"
+    );
+}
+
+#[test]
+fn a_multi_plane_adapter_gets_one_device_for_counters_and_one_for_smps() {
+    let gid = ("gids/0", "fe80:0000:0000:0000:0002:c903:0000:0077");
+    let mut host = Host::new();
+    host.port("mlx5_0", &[gid, ("cap_mask", "0xa651ec48")]).port("other", &[]).port("smi0", &[gid]);
+    for device in [None, Some("mlx5_0"), Some("smi0")] {
+        let (local, specs) =
+            host.open(&Options { device: device.map(Into::into), ..Options::default() }).unwrap();
+        assert_eq!((&*local.device, files(&specs)), ("mlx5_0", vec!["umad0", "umad2"]));
+    }
+}
+
+#[test]
+fn the_full_default_partition_is_preferred() {
+    let mut host = Host::new();
+    host.port(
+        "a",
+        &[
+            ("pkeys/0", "0x8001"),
+            ("pkeys/1", "0x7fff"),
+            ("pkeys/2", "0xffff"),
+            ("pkeys/3", "0x0000"),
+        ],
+    );
+    let index = |pkey_index| {
+        host.open(&Options { pkey_index, ..Options::default() })
+            .map(|(_, specs)| specs[0].pkey_index)
+    };
+    assert_eq!((index(None), index(Some(0))), (Ok(2), Ok(0)));
+    assert!(index(Some(3)).unwrap_err().contains("no key at index 3"));
+}

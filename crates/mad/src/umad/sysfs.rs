@@ -1,0 +1,106 @@
+//! What sysfs says about the local adapters' ports.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use fabwatch_wire::Lid;
+use fabwatch_wire::ib::smp::PortInfo;
+
+use super::LocalPort;
+use super::sys::Descriptor;
+
+#[derive(Debug, Clone)]
+pub(super) struct SysfsPort {
+    pub(super) local: LocalPort,
+    /// `None` if the file cannot be read.
+    pub(super) state: Option<u8>,
+    pub(super) physical_state: String,
+    pub(super) is_ethernet: bool,
+    pub(super) is_omni_path: bool,
+    pub(super) carries_smps: bool,
+    pub(super) device_file: Option<PathBuf>,
+    directory: PathBuf,
+}
+
+/// Every port of every adapter, in the order of their names. A file that cannot be read spoils
+/// only its own port.
+pub(super) fn ports(root: &Path) -> Vec<SysfsPort> {
+    let device_files = device_files(root);
+    let mut ports = Vec::new();
+    for (device, device_directory) in entries(&root.join("sys/class/infiniband")) {
+        for (number, directory) in entries(&device_directory.join("ports")) {
+            let Ok(port) = number.parse() else { continue };
+            let text = |name: &str| read(&directory.join(name)).unwrap_or_default();
+            let capabilities = hex(&text("cap_mask")).unwrap_or(0);
+            let guid_digits: String = text("gids/0").split(':').skip(4).collect();
+            let lid = Lid(hex(&text("lid")).and_then(|lid| lid.try_into().ok()).unwrap_or(0));
+            ports.push(SysfsPort {
+                local: LocalPort {
+                    device: device.clone(),
+                    port,
+                    guid: hex(&guid_digits).unwrap_or(0),
+                    lid,
+                },
+                state: text("state").split(':').next().and_then(|code| code.parse().ok()),
+                physical_state: text("phys_state")
+                    .rsplit(": ")
+                    .next()
+                    .unwrap_or_default()
+                    .to_owned(),
+                // ibsim has no such file.
+                is_ethernet: text("link_layer") == "Ethernet",
+                // These also call their link layer InfiniBand.
+                is_omni_path: device.starts_with("hfi") || device.starts_with("opa"),
+                carries_smps: capabilities & u64::from(PortInfo::CAP_SM_DISABLED) == 0,
+                device_file: device_files
+                    .iter()
+                    .find(|(name, number, _)| (name, *number) == (&device, port))
+                    .map(|(.., file)| file.clone()),
+                directory,
+            });
+        }
+    }
+    ports
+}
+
+impl SysfsPort {
+    pub(super) fn pkeys(&self) -> Vec<u16> {
+        let key = |index: u16| {
+            hex(&read(&self.directory.join(format!("pkeys/{index}")))?)?.try_into().ok()
+        };
+        (0..=u16::MAX).map_while(key).collect()
+    }
+}
+
+/// The adapter, port and path of each umad device. Their numbers say nothing: they are reused.
+fn device_files(root: &Path) -> Vec<(String, u8, PathBuf)> {
+    let describe = |(name, directory): (String, PathBuf)| {
+        let port = read(&directory.join("port"))?.parse().ok()?;
+        Some((read(&directory.join("ibdev"))?, port, root.join("dev/infiniband").join(name)))
+    };
+    let all = entries(&root.join("sys/class/infiniband_mad"));
+    all.into_iter().filter(|(name, _)| name.starts_with("umad")).filter_map(describe).collect()
+}
+
+/// Sorted so that `mlx5_2` comes before `mlx5_10`.
+fn entries(directory: &Path) -> Vec<(String, PathBuf)> {
+    let listed = fs::read_dir(directory).into_iter().flatten().flatten();
+    let mut entries: Vec<_> = listed
+        .filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry.path())))
+        .collect();
+    entries.sort_by_cached_key(|(name, _)| {
+        let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
+        (stem.to_owned(), name[stem.len()..].parse::<u64>().ok())
+    });
+    entries
+}
+
+fn read(path: &Path) -> Option<String> {
+    let mut buffer = [0; 256];
+    let len = Descriptor::open_for_reading(path).ok()?.read(&mut buffer).ok()?;
+    Some(String::from_utf8_lossy(&buffer[..len]).trim().to_owned())
+}
+
+fn hex(text: &str) -> Option<u64> {
+    u64::from_str_radix(text.trim_start_matches("0x"), 16).ok()
+}
