@@ -1,0 +1,163 @@
+//! The counters of a port.
+
+use std::ops::{BitAnd, BitOr, BitOrAssign, Sub};
+
+macro_rules! counters {
+    ($($variant:ident $name:literal $narrow_bits:literal,)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Deserialize)]
+        pub enum Counter {
+            $(#[serde(rename = $name)] $variant,)*
+        }
+
+        impl Counter {
+            pub const COUNT: usize = [$($name),*].len();
+            pub const ALL: [Self; Self::COUNT] = [$(Self::$variant),*];
+
+            pub fn name(self) -> &'static str {
+                [$($name),*][self as usize]
+            }
+
+            /// Where the narrow form stops; 0 if there is none.
+            pub fn narrow_max(self) -> u64 {
+                [$((1 << $narrow_bits) - 1),*][self as usize]
+            }
+        }
+    };
+}
+
+counters! {
+    XmitData "xmit_data" 32,
+    RcvData "rcv_data" 32,
+    XmitPackets "xmit_packets" 32,
+    RcvPackets "rcv_packets" 32,
+    UnicastXmitPackets "unicast_xmit_packets" 0,
+    UnicastRcvPackets "unicast_rcv_packets" 0,
+    MulticastXmitPackets "multicast_xmit_packets" 0,
+    MulticastRcvPackets "multicast_rcv_packets" 0,
+    XmitWait "xmit_wait" 32,
+    SymbolErrors "symbol_errors" 16,
+    LinkErrorRecoveries "link_error_recoveries" 8,
+    LinkDowned "link_downed" 8,
+    RcvErrors "rcv_errors" 16,
+    RcvRemotePhysicalErrors "rcv_remote_physical_errors" 16,
+    RcvSwitchRelayErrors "rcv_switch_relay_errors" 16,
+    XmitDiscards "xmit_discards" 16,
+    XmitConstraintErrors "xmit_constraint_errors" 8,
+    RcvConstraintErrors "rcv_constraint_errors" 8,
+    LocalLinkIntegrityErrors "local_link_integrity_errors" 4,
+    ExcessiveBufferOverruns "excessive_buffer_overruns" 4,
+    Vl15Dropped "vl15_dropped" 16,
+    Qp1Dropped "qp1_dropped" 16,
+    LocalPhysicalErrors "local_physical_errors" 16,
+    MalformedPacketErrors "malformed_packet_errors" 16,
+    BufferOverrunErrors "buffer_overrun_errors" 16,
+    DlidMappingErrors "dlid_mapping_errors" 16,
+    VlMappingErrors "vl_mapping_errors" 16,
+    LoopingErrors "looping_errors" 16,
+    InactiveDiscards "inactive_discards" 16,
+    NeighborMtuDiscards "neighbor_mtu_discards" 16,
+    SwLifetimeLimitDiscards "sw_lifetime_limit_discards" 16,
+    SwHoqLifetimeLimitDiscards "sw_hoq_lifetime_limit_discards" 16,
+}
+
+impl Counter {
+    /// The counters before the first detail counter.
+    pub const MAIN: usize = Self::LocalPhysicalErrors as usize;
+
+    /// Data counters count words of four bytes at every width; their rates are in bytes.
+    pub fn units_per_count(self) -> f64 {
+        if CounterSet::DATA.contains(self) { 4.0 } else { 1.0 }
+    }
+
+    pub fn rate_name(self) -> &'static str {
+        match self {
+            Self::XmitData => "xmit_bytes",
+            Self::RcvData => "rcv_bytes",
+            _ => self.name(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct CounterSet(u32);
+
+impl CounterSet {
+    pub const NONE: Self = Self(0);
+    pub const DATA: Self = Self::range(Counter::XmitData, Counter::RcvData);
+    /// Data, packets and wait: they move on a healthy port.
+    pub const TRAFFIC: Self = Self::range(Counter::XmitData, Counter::XmitWait);
+    pub const ERRORS: Self = Self::range(Counter::SymbolErrors, Counter::Qp1Dropped);
+    pub const RCV_ERROR_DETAILS: Self =
+        Self::range(Counter::LocalPhysicalErrors, Counter::LoopingErrors);
+    pub const DISCARD_DETAILS: Self =
+        Self::range(Counter::InactiveDiscards, Counter::SwHoqLifetimeLimitDiscards);
+    pub const DETAILS: Self = Self(Self::RCV_ERROR_DETAILS.0 | Self::DISCARD_DETAILS.0);
+
+    /// From `first` to `last`, both included.
+    pub const fn range(first: Counter, last: Counter) -> Self {
+        Self(u32::MAX >> (31 - last as u32) & u32::MAX << first as u32)
+    }
+
+    pub fn contains(self, counter: Counter) -> bool {
+        self.0 & 1 << counter as u32 != 0
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    pub fn insert_if(&mut self, counter: Counter, condition: bool) {
+        self.0 |= u32::from(condition) << counter as u32;
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = Counter> {
+        let mut left = self.0;
+        std::iter::from_fn(move || {
+            let counter = *Counter::ALL.get(left.trailing_zeros() as usize)?;
+            left &= left - 1;
+            Some(counter)
+        })
+    }
+}
+
+impl From<Counter> for CounterSet {
+    fn from(counter: Counter) -> Self {
+        Self(1 << counter as u32)
+    }
+}
+
+impl FromIterator<Counter> for CounterSet {
+    fn from_iter<I: IntoIterator<Item = Counter>>(counters: I) -> Self {
+        counters.into_iter().fold(Self::NONE, |set, counter| set | counter.into())
+    }
+}
+
+impl BitOr for CounterSet {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+impl BitOrAssign for CounterSet {
+    fn bitor_assign(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
+}
+
+impl BitAnd for CounterSet {
+    type Output = Self;
+
+    fn bitand(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+}
+
+impl Sub for CounterSet {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+}

@@ -1,0 +1,106 @@
+//! What is wrong with a fabric.
+
+use std::time::Duration;
+
+use crate::PortId;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    Warning,
+    Critical,
+}
+
+impl Severity {
+    pub fn name(self) -> &'static str {
+        Verdict::from(self).name()
+    }
+}
+
+/// In the order in which findings of one severity are listed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FindingKind {
+    NoSubnetManager,
+    DuplicateGuid,
+    DuplicateLid,
+    BadCable,
+    LinkFlapping,
+    LinkNotActive,
+    NodeSilent,
+    NodeRebooted,
+    LinkDegraded,
+    CounterSaturated,
+}
+
+impl FindingKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::NoSubnetManager => "no_subnet_manager",
+            Self::DuplicateGuid => "duplicate_guid",
+            Self::DuplicateLid => "duplicate_lid",
+            Self::BadCable => "bad_cable",
+            Self::LinkFlapping => "link_flapping",
+            Self::LinkNotActive => "link_not_active",
+            Self::NodeSilent => "node_silent",
+            Self::NodeRebooted => "node_rebooted",
+            Self::LinkDegraded => "link_degraded",
+            Self::CounterSaturated => "counter_saturated",
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Finding {
+    pub kind: FindingKind,
+    pub severity: Severity,
+    /// Ranks findings of one kind and severity: the higher, the worse.
+    pub weight: f64,
+    /// For a cable both ends, the one that shows the fault first.
+    pub ports: Vec<PortId>,
+    /// It holds names, and so is untrusted.
+    pub summary: String,
+    pub advice: String,
+    pub evidence: serde_json::Value,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    Ok,
+    Warning,
+    Critical,
+    /// Nothing was found, but too little was seen to call it healthy.
+    Unknown,
+}
+
+impl Verdict {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Warning => "warning",
+            Self::Critical => "critical",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+impl From<Severity> for Verdict {
+    fn from(severity: Severity) -> Self {
+        match severity {
+            Severity::Warning => Self::Warning,
+            Severity::Critical => Self::Critical,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Report {
+    pub verdict: Verdict,
+    /// Worst first.
+    pub findings: Vec<Finding>,
+    /// The median time between a port's two readings; zero if none had two.
+    pub watched: Duration,
+    /// How long the slowest link must run clean to show that it meets its error limit.
+    pub needed_for_proof: Duration,
+    pub linked_ports: usize,
+    /// Those with two readings.
+    pub judged_ports: usize,
+}

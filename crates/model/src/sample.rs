@@ -1,0 +1,306 @@
+//! What two readings of a port mean: values, rises, rates, and the ways of not knowing them.
+
+use crate::{Counter, CounterSet, LinkRate, Moment, PortStatus, Reading};
+
+/// Firmware may serve counters that are this many seconds old.
+const AGENT_LAG: f64 = 0.01;
+
+#[derive(Debug, Clone)]
+pub struct Sample {
+    pub status: PortStatus,
+    pub at: Moment,
+    /// Counters with a value. Those that the agent lacks are in none of these sets.
+    pub known: CounterSet,
+    /// Offered, but not read this time.
+    pub unread: CounterSet,
+    /// Stuck at their maximum: the value is a lower bound.
+    pub saturated: CounterSet,
+    /// Zeroed by someone else since the last reading.
+    pub cleared: CounterSet,
+    /// They rose by more than the link could produce.
+    pub rejected: CounterSet,
+    /// Forms that began again from zero, whoever did it.
+    pub wide_restarted: CounterSet,
+    pub narrow_restarted: CounterSet,
+    has_rise: CounterSet,
+    values: [u64; Counter::COUNT],
+    rises: [u64; Counter::COUNT],
+    seconds: [f64; Counter::COUNT],
+}
+
+/// One form of a counter, wide or narrow, from one reading to the next.
+#[derive(Clone, Copy)]
+struct Step {
+    before: u64,
+    /// After a restart, the least that it can be.
+    rise: u64,
+    restarted: bool,
+    seconds: (f64, f64),
+}
+
+impl Step {
+    fn new(
+        before: Option<u64>,
+        now: Option<u64>,
+        was_zeroed: bool,
+        seconds: (f64, f64),
+    ) -> Option<Self> {
+        let (before, now) = (before?, now?);
+        let restarted = was_zeroed || now < before;
+        Some(Self { before, rise: if restarted { now } else { now - before }, restarted, seconds })
+    }
+}
+
+impl Sample {
+    pub fn between(before: &Reading, now: &Reading, link: Option<LinkRate>) -> Self {
+        let fresh = now.wide.fresh() | now.narrow.fresh() | now.details.fresh();
+        let is_read = now.status == PortStatus::Ok;
+        let mut sample = Self {
+            status: now.status,
+            at: if now.wide.is_fresh { now.wide.at } else { now.narrow.at },
+            known: if is_read { fresh - now.unread } else { CounterSet::NONE },
+            unread: if is_read { now.unread } else { CounterSet::NONE },
+            saturated: CounterSet::NONE,
+            cleared: CounterSet::NONE,
+            rejected: CounterSet::NONE,
+            wide_restarted: CounterSet::NONE,
+            narrow_restarted: CounterSet::NONE,
+            has_rise: CounterSet::NONE,
+            values: [0; _],
+            rises: [0; _],
+            seconds: [0.0; _],
+        };
+        let capacity = link.unwrap_or(LinkRate::FASTEST).data_bytes_per_second();
+        let wide_seconds = now.wide.at.seconds_since(before.wide.at);
+        let narrow_seconds = now.narrow.at.seconds_since(before.narrow.at);
+        let detail_seconds = now.details.at.seconds_since(before.details.at);
+
+        for counter in fresh.iter() {
+            let wide = now.wide.get(counter).filter(|_| now.wide.is_fresh);
+            let wide_step = Step::new(before.wide.get(counter), wide, false, wide_seconds);
+            let (narrow, narrow_step) = if CounterSet::DETAILS.contains(counter) {
+                let narrow = now.details.get(counter);
+                (narrow, Step::new(before.details.get(counter), narrow, false, detail_seconds))
+            } else {
+                let narrow = now.narrow.get(counter).filter(|_| now.narrow.is_fresh);
+                let was_zeroed = before.clear_confirmed.contains(counter);
+                (narrow, Step::new(before.narrow.get(counter), narrow, was_zeroed, narrow_seconds))
+            };
+            // Totals follow each form even while the counter as a whole is unknown.
+            sample.wide_restarted.insert_if(counter, wide_step.is_some_and(|step| step.restarted));
+            sample
+                .narrow_restarted
+                .insert_if(counter, narrow_step.is_some_and(|step| step.restarted));
+            if !sample.known.contains(counter) {
+                continue;
+            }
+            sample.set_value(counter, wide, narrow);
+            let was_cleared = was_cleared(counter, wide_step, narrow_step);
+            sample.cleared.insert_if(counter, was_cleared && !before.clear_sent.contains(counter));
+
+            let step = match (wide_step, narrow_step) {
+                _ if wide.is_some() && CounterSet::TRAFFIC.contains(counter) => wide_step,
+                // Some adapters count errors in the narrow form alone, and leave the wide one at 0.
+                (Some(wide), Some(narrow)) => {
+                    Some(if narrow.rise > wide.rise { narrow } else { wide })
+                }
+                (wide, narrow) => wide.or(narrow),
+            };
+            if let Some(step) = step {
+                sample.set_rise(counter, step, capacity);
+            }
+        }
+        sample
+    }
+
+    /// The wide counter, or the narrow one where that is larger.
+    pub fn value(&self, counter: Counter) -> Option<u64> {
+        self.known.contains(counter).then_some(self.values[counter as usize])
+    }
+
+    /// Since the last reading; a lower bound if the counter is saturated or was cleared.
+    pub fn rise(&self, counter: Counter) -> Option<u64> {
+        self.has_rise.contains(counter).then_some(self.rises[counter as usize])
+    }
+
+    /// The time that [`Self::rise`] took.
+    pub fn seconds(&self, counter: Counter) -> Option<f64> {
+        self.has_rise.contains(counter).then_some(self.seconds[counter as usize])
+    }
+
+    /// The counters whose rise is exact, and so have a rate.
+    pub fn rated(&self) -> CounterSet {
+        self.has_rise - self.saturated - self.cleared
+    }
+
+    /// Bytes or events a second.
+    pub fn rate(&self, counter: Counter) -> Option<f64> {
+        let index = counter as usize;
+        self.rated()
+            .contains(counter)
+            .then(|| self.rises[index] as f64 * counter.units_per_count() / self.seconds[index])
+    }
+
+    /// Whether the node began counting anew, as it does when it reboots.
+    pub fn has_restarted(&self) -> bool {
+        self.cleared & CounterSet::DATA == CounterSet::DATA
+    }
+
+    fn set_value(&mut self, counter: Counter, wide: Option<u64>, narrow: Option<u64>) {
+        let is_pinned = narrow == Some(counter.narrow_max());
+        // A narrow traffic counter fills in seconds, so beside a wide twin that says nothing.
+        let narrow = narrow
+            .filter(|_| !(is_pinned && wide.is_some() && CounterSet::TRAFFIC.contains(counter)));
+        self.values[counter as usize] = wide.max(narrow).unwrap_or(0);
+        self.saturated.insert_if(counter, wide == Some(u64::MAX) || (is_pinned && narrow > wide));
+    }
+
+    fn set_rise(&mut self, counter: Counter, step: Step, bytes_per_second: f64) {
+        // No packet is shorter than a word, and no error or tick shorter than a bit.
+        let is_words = CounterSet::TRAFFIC.contains(counter) && counter != Counter::XmitWait;
+        let least_seconds =
+            step.rise as f64 * if is_words { 4.0 } else { 0.125 } / bytes_per_second;
+        let (seconds, most_seconds) = step.seconds;
+        if least_seconds > most_seconds + AGENT_LAG {
+            self.rejected |= counter.into();
+        } else if seconds > 0.0 {
+            self.has_rise |= counter.into();
+            self.rises[counter as usize] = step.rise;
+            // A full link proves how long the interval was, better than our clock does.
+            self.seconds[counter as usize] = seconds.max(least_seconds);
+        }
+    }
+}
+
+/// A narrow form that began again matters only if it was the one on show.
+fn was_cleared(counter: Counter, wide: Option<Step>, narrow: Option<Step>) -> bool {
+    let was_shown = |narrow: Step| match wide {
+        Some(_)
+            if CounterSet::TRAFFIC.contains(counter) && narrow.before == counter.narrow_max() =>
+        {
+            false
+        }
+        Some(wide) => narrow.before > wide.before,
+        None => true,
+    };
+    wide.is_some_and(|wide| wide.restarted)
+        || narrow.is_some_and(|narrow| narrow.restarted && was_shown(narrow))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::Counter::*;
+    use crate::Speed;
+
+    const PINNED: u32 = u32::MAX;
+
+    fn reading(second: u64, counter: Counter, wide: Option<u64>, narrow: u32) -> Reading {
+        let at = Moment::between(Duration::from_secs(second), Duration::from_secs(second));
+        let mut reading = Reading { status: PortStatus::Ok, ..Reading::default() };
+        reading.narrow.store(at, counter.into(), &[(counter, narrow)]);
+        if let Some(wide) = wide {
+            reading.wide.store(at, counter.into(), &[(counter, wide)]);
+        }
+        reading
+    }
+
+    /// Two seconds apart, on a link of 12.5 GB/s.
+    fn step(counter: Counter, before: (Option<u64>, u32), now: (Option<u64>, u32)) -> Sample {
+        let link = LinkRate { width: 4, speed: Speed::Edr };
+        Sample::between(
+            &reading(0, counter, before.0, before.1),
+            &reading(2, counter, now.0, now.1),
+            Some(link),
+        )
+    }
+
+    #[test]
+    fn data_rates_are_in_bytes_at_every_width() {
+        for width in LinkRate::WIDTHS {
+            let link = Some(LinkRate { width, speed: Speed::Edr });
+            let sample = Sample::between(
+                &reading(0, RcvData, Some(0), 0),
+                &reading(2, RcvData, Some(1000), 1000),
+                link,
+            );
+            assert_eq!(sample.rate(RcvData), Some(2000.0));
+        }
+    }
+
+    #[test]
+    fn a_pinned_narrow_traffic_counter_is_ignored_beside_its_twin_and_saturated_alone() {
+        let twin = step(XmitData, (Some(10), PINNED), (Some(30), PINNED));
+        assert_eq!(
+            (twin.value(XmitData), twin.rate(XmitData), twin.saturated),
+            (Some(30), Some(40.0), CounterSet::NONE)
+        );
+        assert!(step(XmitData, (Some(10), PINNED), (Some(30), 5)).cleared.is_empty());
+        let alone = step(XmitData, (None, 7), (None, PINNED));
+        assert_eq!((alone.rate(XmitData), alone.saturated), (None, XmitData.into()));
+    }
+
+    #[test]
+    fn errors_are_seen_in_whichever_form_counts_them() {
+        let narrow = step(SymbolErrors, (Some(0), 100), (Some(0), 160));
+        assert_eq!(
+            (narrow.value(SymbolErrors), narrow.rate(SymbolErrors)),
+            (Some(160), Some(30.0))
+        );
+        let wide = step(RcvErrors, (Some(70_000), 65_535), (Some(70_010), 65_535));
+        assert_eq!((wide.value(RcvErrors), wide.rate(RcvErrors)), (Some(70_010), Some(5.0)));
+        let stuck = step(SymbolErrors, (Some(0), 65_535), (Some(0), 65_535));
+        assert_eq!((stuck.rate(SymbolErrors), stuck.saturated), (None, SymbolErrors.into()));
+    }
+
+    #[test]
+    fn a_fall_is_a_clear_with_no_rate_unless_the_wide_form_went_on() {
+        let fallen = step(SymbolErrors, (None, 900), (None, 3));
+        assert_eq!(
+            (fallen.cleared, fallen.rate(SymbolErrors), fallen.rise(SymbolErrors)),
+            (SymbolErrors.into(), None, Some(3))
+        );
+        let covered = step(SymbolErrors, (Some(900), 900), (Some(904), 3));
+        assert_eq!((covered.cleared, covered.rate(SymbolErrors)), (CounterSet::NONE, Some(2.0)));
+    }
+
+    #[test]
+    fn our_own_clear_keeps_the_rate_even_if_the_counter_has_passed_its_old_value() {
+        let mut before = reading(0, LinkDowned, None, 200);
+        (before.clear_sent, before.clear_confirmed) = (LinkDowned.into(), LinkDowned.into());
+        let sample = Sample::between(&before, &reading(2, LinkDowned, None, 210), None);
+        assert_eq!((sample.cleared, sample.rate(LinkDowned)), (CounterSet::NONE, Some(105.0)));
+    }
+
+    #[test]
+    fn no_rate_exceeds_the_link() {
+        let full = 12_500_000_000 / 4 * 2;
+        assert_eq!(
+            step(XmitData, (Some(0), 0), (Some(full + 1000), PINNED))
+                .rate(XmitData)
+                .map(f64::round),
+            Some(12.5e9)
+        );
+        for (counter, value) in [(XmitData, 2 * full), (RcvErrors, u64::MAX - 39)] {
+            let sample = step(counter, (Some(0), 0), (Some(value), 0));
+            assert_eq!(
+                (sample.rejected, sample.rise(counter), sample.value(counter)),
+                (counter.into(), None, Some(value))
+            );
+        }
+    }
+
+    #[test]
+    fn a_gap_is_unknown_and_the_next_rate_spans_it() {
+        let first = reading(0, RcvErrors, None, 10);
+        let mut gap = Reading { status: PortStatus::Timeout, ..Reading::default() };
+        gap.fill_gaps_from(&first);
+        assert_eq!(Sample::between(&first, &gap, None).value(RcvErrors), None);
+        assert_eq!(
+            Sample::between(&gap, &reading(4, RcvErrors, None, 30), None).rate(RcvErrors),
+            Some(5.0)
+        );
+    }
+}

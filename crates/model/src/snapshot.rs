@@ -1,0 +1,89 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use rustc_hash::FxHashMap;
+
+use crate::{Change, Counter, Moment, PortId, PortStatus, Reading, Sample, SweepStats, Topology};
+
+/// One sweep of a whole subnet. Its arrays are indexed by port, and shared read-only.
+#[derive(Debug, Clone)]
+pub struct Snapshot {
+    /// It may be newer than the readings, and so have more ports.
+    pub topology: Arc<Topology>,
+    /// When the sweep began, by the calendar and by the clock of its `Moment`s.
+    pub time: Timestamp,
+    pub elapsed: Duration,
+    pub readings: Arc<Vec<Reading>>,
+    /// Each port's latest reading before this sweep.
+    pub earlier: Arc<Vec<Reading>>,
+    pub carried: Arc<Carried>,
+    /// What changed in the topology since the sweep before.
+    pub changes: Vec<Change>,
+    pub stats: SweepStats,
+}
+
+impl Snapshot {
+    pub fn status(&self, port: PortId) -> PortStatus {
+        self.readings.get(port.index()).map_or_else(PortStatus::default, |reading| reading.status)
+    }
+
+    pub fn sample(&self, port: PortId) -> Sample {
+        let link = self.topology.link_rate(port);
+        match (self.earlier.get(port.index()), self.readings.get(port.index())) {
+            (Some(earlier), Some(reading)) => Sample::between(earlier, reading, link),
+            (_, reading) => {
+                Sample::between(&Reading::default(), reading.unwrap_or(&Reading::default()), link)
+            }
+        }
+    }
+
+    pub fn time_of(&self, moment: Moment) -> Timestamp {
+        self.time.checked_add(moment.elapsed().saturating_sub(self.elapsed)).unwrap_or(self.time)
+    }
+
+    /// The counters of `port` that have been zeroed while watched, each with what it would read
+    /// had they not been.
+    pub fn totals(&self, port: PortId, sample: &Sample) -> Vec<(Counter, u64)> {
+        let Some(carried) = self.carried.0.get(&port) else { return Vec::new() };
+        let reading = &self.readings[port.index()];
+        let total = |&(counter, wide, narrow): &(Counter, u64, u64)| {
+            let value = sample.value(counter)?;
+            let wide = reading.wide.get(counter).map(|now| now.saturating_add(wide));
+            let narrow = narrow_value(reading, counter).map(|now| now.saturating_add(narrow));
+            Some((counter, wide.max(narrow)?)).filter(|(_, total)| *total > value)
+        };
+        carried.iter().filter_map(total).collect()
+    }
+}
+
+/// What each form of a counter, wide and narrow, had reached at the times that it was zeroed.
+#[derive(Debug, Clone, Default)]
+pub struct Carried(FxHashMap<PortId, Vec<(Counter, u64, u64)>>);
+
+impl Carried {
+    /// Adds what `sample` shows to have been zeroed since `before`.
+    pub fn add(&mut self, port: PortId, before: &Reading, sample: &Sample) {
+        // A narrow traffic counter has long been full, and has no total to carry.
+        let narrow_restarted =
+            sample.narrow_restarted - (before.wide.has & crate::CounterSet::TRAFFIC);
+        for counter in (sample.wide_restarted | narrow_restarted).iter() {
+            let entries = self.0.entry(port).or_default();
+            let at = entries.binary_search_by_key(&counter, |entry| entry.0).unwrap_or_else(|at| {
+                entries.insert(at, (counter, 0, 0));
+                at
+            });
+            let (_, wide, narrow) = &mut entries[at];
+            if sample.wide_restarted.contains(counter) {
+                *wide = wide.saturating_add(before.wide.get(counter).unwrap_or(0));
+            }
+            if narrow_restarted.contains(counter) {
+                *narrow = narrow.saturating_add(narrow_value(before, counter).unwrap_or(0));
+            }
+        }
+    }
+}
+
+fn narrow_value(reading: &Reading, counter: Counter) -> Option<u64> {
+    reading.narrow.get(counter).or(reading.details.get(counter))
+}

@@ -1,0 +1,64 @@
+//! What a sweep cost.
+
+use std::time::Duration;
+
+/// The requests of one kind. Phases overlap, so their times do not add up.
+#[derive(Debug, Clone, PartialEq)]
+pub struct PhaseStats {
+    pub name: &'static str,
+    /// Resends included.
+    pub mads: u64,
+    pub retries: u64,
+    pub timeouts: u64,
+    /// From its first send to its last end.
+    pub duration: Duration,
+    /// The least, mean and greatest round trip, if anything was answered.
+    pub round_trip: Option<[Duration; 3]>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct SweepStats {
+    /// Reading the counters; discovery and the topology checks lie outside it.
+    pub duration: Duration,
+    /// Everything sent since the sweep before ended.
+    pub phases: Vec<PhaseStats>,
+    pub busy: u64,
+    pub redirects: u64,
+    /// Late, duplicate, stray and misfit replies.
+    pub dropped_replies: u64,
+    pub smp_window: usize,
+    pub window: usize,
+    pub node_window: usize,
+}
+
+impl SweepStats {
+    /// Adds a later sweep's costs. Its phases stay apart, and its windows replace these.
+    pub fn add(&mut self, later: Self) {
+        let phases = [std::mem::take(&mut self.phases), later.phases].concat();
+        *self = Self {
+            duration: self.duration + later.duration,
+            phases,
+            busy: self.busy + later.busy,
+            redirects: self.redirects + later.redirects,
+            dropped_replies: self.dropped_replies + later.dropped_replies,
+            ..later
+        };
+    }
+
+    pub fn mads_sent(&self) -> u64 {
+        self.phases.iter().map(|phase| phase.mads).sum()
+    }
+
+    pub fn retries(&self) -> u64 {
+        self.phases.iter().map(|phase| phase.retries).sum()
+    }
+
+    pub fn timeouts(&self) -> u64 {
+        self.phases.iter().map(|phase| phase.timeouts).sum()
+    }
+
+    /// The MADs of the phase called `name`.
+    pub fn mads_in(&self, name: &str) -> u64 {
+        self.phases.iter().filter(|phase| phase.name == name).map(|phase| phase.mads).sum()
+    }
+}

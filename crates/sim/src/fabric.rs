@@ -1,0 +1,239 @@
+//! The state of the simulated hardware: links, LIDs and who can reach whom.
+
+use std::time::Duration;
+
+use fabwatch_model::{Ability, Counter, Guid, Lid, LinkRate, LinkState, PortId, Speed, Topology};
+use fabwatch_wire::ib::{DirectedPath, MAX_UNICAST_LID};
+
+use crate::counters::{Counters, Time};
+use crate::scenario::{Offer, Requests, Scenario};
+
+/// For files that give no rate.
+const DEFAULT_RATE: LinkRate = LinkRate { width: 4, speed: Speed::Edr };
+/// The mean share of a link that traffic takes.
+const DEFAULT_LOAD: f64 = 0.2;
+
+/// How a node's agents treat requests. The probabilities are for each request.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Behaviour {
+    pub(crate) latency: Duration,
+    pub(crate) offer: Offer,
+    pub(crate) silent_to: Option<Requests>,
+    pub(crate) redirects: bool,
+    pub(crate) loss: f64,
+    pub(crate) duplicate: f64,
+    pub(crate) reorder: f64,
+    pub(crate) truncate: f64,
+    pub(crate) wrong_reply: f64,
+    pub(crate) busy: f64,
+}
+
+/// What holds one end of a link back.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Impairment {
+    /// The number of faults that keep it down.
+    pub(crate) down: u16,
+    pub(crate) not_active: bool,
+    pub(crate) width: Option<u8>,
+    pub(crate) speed: Option<Speed>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Fabric {
+    /// Here `peer` is the cable, which stays when its link is down.
+    pub(crate) topology: Topology,
+    pub(crate) origin: PortId,
+    pub(crate) behaviours: Vec<Behaviour>,
+    pub(crate) impairments: Vec<Impairment>,
+    pub(crate) counters: Vec<Counters>,
+    pub(crate) latency: Duration,
+    pub(crate) m_key: u64,
+    /// False until a subnet manager has run: no LIDs, and no Active link.
+    pub(crate) is_configured: bool,
+    seed: u64,
+    load: f64,
+    /// The agent that gets what is sent to each LID; `None` after any change.
+    by_lid: Option<Vec<Option<PortId>>>,
+}
+
+impl Fabric {
+    /// Completes a topology as a subnet manager would.
+    pub(crate) fn new(topology: Topology, scenario: &Scenario) -> Result<Self, &'static str> {
+        let first_host = || topology.agents().find(|agent| !topology.node_of(*agent).is_switch());
+        let origin = topology
+            .origin
+            .or_else(first_host)
+            .or_else(|| topology.agents().next())
+            .ok_or("it has no switch and no cable")?;
+        let mut fabric = Self {
+            origin,
+            behaviours: vec![
+                Behaviour { latency: scenario.latency, ..Behaviour::default() };
+                topology.node_slots()
+            ],
+            impairments: vec![Impairment::default(); topology.port_slots()],
+            counters: vec![Counters::default(); topology.port_slots()],
+            latency: scenario.latency,
+            m_key: scenario.m_key,
+            is_configured: true,
+            seed: scenario.seed,
+            load: scenario.load.unwrap_or(DEFAULT_LOAD),
+            by_lid: None,
+            topology,
+        };
+        fabric.topology.port_mut(origin).runs_manager = true;
+        fabric.assign_addresses()?;
+        let ids = || (0..).map(PortId).take(fabric.topology.port_slots());
+        let rates: Vec<(PortId, LinkRate)> =
+            ids().map(|id| (id, fabric.topology.link_rate(id).unwrap_or(DEFAULT_RATE))).collect();
+        for (id, rate) in &rates {
+            let port = fabric.topology.port_mut(*id);
+            let speeds = Speed::ALL.into_iter().filter(|speed| *speed <= rate.speed);
+            port.enabled = Ability::new(
+                LinkRate::WIDTHS.into_iter().filter(|width| *width <= rate.width),
+                speeds,
+            );
+        }
+        for (id, _) in rates {
+            fabric.train(id);
+            fabric.counters[id.index()] =
+                fabric.traffic(id).map(Counters::running).unwrap_or_default();
+        }
+        Ok(fabric)
+    }
+
+    fn assign_addresses(&mut self) -> Result<(), &'static str> {
+        let topology = &mut self.topology;
+        let mut is_taken = vec![false; usize::from(MAX_UNICAST_LID) + 1];
+        for lid in topology.ports().filter_map(|(_, port)| port.lid) {
+            *is_taken.get_mut(lid.0 as usize).ok_or("it has a LID above 49151")? = true;
+        }
+        let mut free = (1..=MAX_UNICAST_LID).filter(|lid| !is_taken[usize::from(*lid)]);
+        let addressable: Vec<PortId> =
+            topology.ports().map(|(id, _)| id).filter(|id| topology.agent_of(*id) == *id).collect();
+        for id in &addressable {
+            let node_guid = topology.node_of(*id).guid;
+            let port = topology.port_mut(*id);
+            if port.guid == Guid(0) {
+                port.guid = Guid(node_guid.0.wrapping_add(port.number.into()));
+            }
+            if port.lid.is_none() && (port.number == 0 || port.peer.is_some()) {
+                port.lid = Some(
+                    free.next().ok_or("it needs more than the 49151 LIDs of a subnet")?.into(),
+                );
+            }
+        }
+        // Spare ports get what is left, for when they are plugged in.
+        for id in addressable {
+            let port = topology.port_mut(id);
+            port.lid = port.lid.or_else(|| free.next().map(Lid::from));
+        }
+        Ok(())
+    }
+
+    /// Brings both ends of the cable at `port` into line with what holds them back.
+    pub(crate) fn retrain(&mut self, now: Time, port: PortId) {
+        for end in [Some(port), self.topology.port(port).peer].into_iter().flatten() {
+            let before = *self.topology.port(end);
+            self.train(end);
+            // A link must drop to change its rate.
+            if before.rate.is_some() && before.rate != self.topology.port(end).rate && now > 0 {
+                self.counters[end.index()].add(Counter::LinkDowned, 1);
+            }
+            let traffic = self.traffic(end);
+            self.counters[end.index()].set_traffic(now, traffic);
+        }
+        self.by_lid = None;
+    }
+
+    pub(crate) fn set_lid(&mut self, agent: PortId, lid: Option<Lid>) {
+        self.topology.port_mut(agent).lid = lid;
+        self.by_lid = None;
+    }
+
+    fn train(&mut self, id: PortId) {
+        let port = self.topology.port(id);
+        let ends = [id, port.peer.unwrap_or(id)].map(|end| self.impairments[end.index()]);
+        let best =
+            port.peer.and_then(|peer| port.enabled.best_with(self.topology.port(peer).enabled));
+        let rate = best.filter(|_| ends.iter().all(|end| end.down == 0)).map(|best| LinkRate {
+            width: ends.iter().filter_map(|end| end.width).fold(best.width, u8::min),
+            speed: ends.iter().filter_map(|end| end.speed).fold(best.speed, Speed::min),
+        });
+        let state = match rate {
+            None if port.number != 0 => LinkState::Down,
+            _ if !self.is_configured || ends.iter().any(|end| end.not_active) => {
+                LinkState::Initialize
+            }
+            _ => LinkState::Active,
+        };
+        let port = self.topology.port_mut(id);
+        (port.rate, port.state) = (rate, Some(state));
+    }
+
+    /// Words a second, out and in. Each direction has its own steady share, drawn from the seed.
+    fn traffic(&self, id: PortId) -> Option<[f64; 2]> {
+        let port = self.topology.port(id);
+        let capacity = port.rate.filter(|_| self.is_active(id))?.data_bytes_per_second() / 4.0;
+        let share = |sender: PortId| {
+            let draw = fastrand::Rng::with_seed(
+                self.seed ^ u64::from(sender.0).wrapping_mul(0x9E37_79B9_7F4A_7C15),
+            )
+            .f64();
+            (2.0 * draw * self.load).min(1.0)
+        };
+        Some([id, port.peer?].map(|sender| capacity * share(sender)))
+    }
+
+    fn is_active(&self, port: PortId) -> bool {
+        self.topology.port(port).state == Some(LinkState::Active)
+    }
+
+    /// The port by which a directed-route SMP enters its last node. Agents forward these, so a
+    /// silent switch passes none on.
+    pub(crate) fn follow(&self, path: &DirectedPath) -> Option<PortId> {
+        let mut at = self.origin;
+        for (hop, exit) in path.exits().iter().enumerate() {
+            let (node, id) = (self.topology.node_of(at), self.topology.port(at).node);
+            let out = node.port(*exit)?;
+            let forwards = if hop == 0 {
+                node.is_switch() || out == at
+            } else {
+                node.is_switch() && self.behaviours[id.index()].silent_to != Some(Requests::All)
+            };
+            let out = self.topology.port(out);
+            at = out.peer.filter(|_| forwards && out.rate.is_some())?;
+        }
+        Some(at)
+    }
+
+    /// The agent that has `lid`, if Active links lead to it.
+    pub(crate) fn owner(&mut self, lid: Lid) -> Option<PortId> {
+        if self.by_lid.is_none() {
+            self.by_lid = Some(self.reachable_lids());
+        }
+        *self.by_lid.as_ref()?.get(lid.0 as usize)?
+    }
+
+    fn reachable_lids(&self) -> Vec<Option<PortId>> {
+        let mut by_lid = vec![None; usize::from(MAX_UNICAST_LID) + 1];
+        let mut is_seen = vec![false; self.topology.port_slots()];
+        let mut agents = Vec::from_iter(self.is_active(self.origin).then_some(self.origin));
+        is_seen[self.origin.index()] = true;
+        while let Some(agent) = agents.pop() {
+            if let Some(slot) =
+                self.topology.port(agent).lid.and_then(|lid| by_lid.get_mut(lid.0 as usize))
+            {
+                slot.get_or_insert(agent);
+            }
+            let exits = self.topology.ports_of_agent(agent).filter(|exit| self.is_active(*exit));
+            let neighbours = exits
+                .filter_map(|exit| self.topology.port(exit).peer)
+                .map(|peer| self.topology.agent_of(peer));
+            agents.extend(
+                neighbours.filter(|next| !std::mem::replace(&mut is_seen[next.index()], true)),
+            );
+        }
+        by_lid
+    }
+}

@@ -1,0 +1,255 @@
+//! Aims a scenario's faults at ports, and starts and ends them on time.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::time::Duration;
+
+use fabwatch_model::{Counter, CounterSet, Lid, NodeId, PortId, Selector};
+
+use crate::counters::Time;
+use crate::fabric::{Behaviour, Fabric, Impairment};
+use crate::scenario::{Fault, Offer, ScenarioError, Share, TimedFault};
+
+pub(crate) fn nanoseconds(duration: Duration) -> Time {
+    duration.as_nanos().try_into().unwrap_or(Time::MAX)
+}
+
+#[derive(Debug)]
+struct Aimed {
+    timed: TimedFault,
+    ports: Vec<PortId>,
+    /// The port that `to` or `of` names.
+    other: Option<PortId>,
+    /// What `lid_change` replaced, by port.
+    old_lids: Vec<Option<Lid>>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Schedule {
+    faults: Vec<Aimed>,
+    /// When, which fault, and whether it begins.
+    due: BinaryHeap<Reverse<(Time, usize, bool)>>,
+}
+
+impl Schedule {
+    /// Adds faults whose times count from `now`.
+    pub(crate) fn add(
+        &mut self,
+        now: Time,
+        faults: &[TimedFault],
+        fabric: &Fabric,
+        random: &mut fastrand::Rng,
+    ) -> Result<(), ScenarioError> {
+        if faults.is_empty() {
+            return Ok(());
+        }
+        let selector = Selector::new(&fabric.topology);
+        for timed in faults {
+            let aimed = aim(timed, &selector, fabric, random)
+                .map_err(|message| ScenarioError { line: timed.line, message })?;
+            self.due.push(Reverse((now + nanoseconds(timed.when.at.0), self.faults.len(), true)));
+            self.faults.push(aimed);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn next_at(&self) -> Option<Time> {
+        self.due.peek().map(|Reverse((at, ..))| *at)
+    }
+
+    /// Begins or ends the fault that is due first.
+    pub(crate) fn step(&mut self, fabric: &mut Fabric) {
+        let Some(Reverse((now, index, begins))) = self.due.pop() else { return };
+        let aimed = &mut self.faults[index];
+        if begins {
+            let when = &aimed.timed.when;
+            let later = [(when.lasting, false), (when.every, true)];
+            self.due.extend(later.into_iter().filter_map(|(span, begins)| {
+                Some(Reverse((now + nanoseconds(span?.0), index, begins)))
+            }));
+        }
+        aimed.apply(now, fabric, begins);
+    }
+}
+
+fn aim(
+    timed: &TimedFault,
+    selector: &Selector<'_>,
+    fabric: &Fabric,
+    random: &mut fastrand::Rng,
+) -> Result<Aimed, String> {
+    let select = |target: &str| selector.select(target).map_err(|error| error.to_string());
+    let mut ports = select(timed.when.on.as_deref().unwrap_or("all"))?;
+    if let Some(Share(share)) = timed.when.share {
+        // The local node is spared: without it nothing else can be seen.
+        let node_of = |port: &PortId| fabric.topology.port(*port).node;
+        ports.retain(|port| node_of(port) != node_of(&fabric.origin));
+        let mut nodes: Vec<&[PortId]> = ports.chunk_by(|a, b| node_of(a) == node_of(b)).collect();
+        random.shuffle(&mut nodes);
+        let wanted = (nodes.len() as f64 * share).round();
+        ports = (0..)
+            .zip(nodes)
+            .take_while(|(taken, _)| f64::from(*taken) < wanted)
+            .flat_map(|(_, ports)| ports)
+            .copied()
+            .collect();
+    }
+    let other = match &timed.fault {
+        Fault::Plug { to: other } | Fault::DuplicateGuid { of: other } => {
+            select(other)?.first().copied()
+        }
+        _ => None,
+    };
+    if matches!(timed.fault, Fault::Plug { .. })
+        && (ports.len() != 1
+            || ports.iter().chain(&other).any(|port| fabric.topology.port(*port).number == 0))
+    {
+        return Err("`plug` joins two ports; write `on` and `to` as NODE:PORT".to_owned());
+    }
+    Ok(Aimed { timed: timed.clone(), ports, other, old_lids: Vec::new() })
+}
+
+impl Aimed {
+    fn apply(&mut self, now: Time, fabric: &mut Fabric, begins: bool) {
+        let chance = |share: &Share| if begins { share.0 } else { 0.0 };
+        let every_counter = CounterSet::from_iter(Counter::ALL);
+        match &self.timed.fault {
+            Fault::Loss { probability } => {
+                self.behave(fabric, |agent| agent.loss = chance(probability))
+            }
+            Fault::Duplicate { probability } => {
+                self.behave(fabric, |agent| agent.duplicate = chance(probability))
+            }
+            Fault::Reorder { probability } => {
+                self.behave(fabric, |agent| agent.reorder = chance(probability))
+            }
+            Fault::Truncate { probability } => {
+                self.behave(fabric, |agent| agent.truncate = chance(probability))
+            }
+            Fault::WrongReply { probability } => {
+                self.behave(fabric, |agent| agent.wrong_reply = chance(probability))
+            }
+            Fault::Busy { probability } => {
+                self.behave(fabric, |agent| agent.busy = chance(probability))
+            }
+            Fault::Redirect {} => self.behave(fabric, |agent| agent.redirects = begins),
+            Fault::Silent { to } => {
+                self.behave(fabric, |agent| agent.silent_to = begins.then_some(*to))
+            }
+            Fault::Agent { counters } => self.behave(fabric, |agent| {
+                agent.offer = if begins { *counters } else { Offer::default() }
+            }),
+            Fault::Slow { latency } => {
+                let latency = if begins { latency.0 } else { fabric.latency };
+                self.behave(fabric, |agent| agent.latency = latency);
+            }
+            Fault::Errors { counter, per_second } => {
+                let rate = if begins { *per_second } else { 0.0 };
+                self.ports
+                    .iter()
+                    .for_each(|port| fabric.counters[port.index()].set_rate(now, *counter, rate));
+            }
+            Fault::LinkDown {} | Fault::Flap {} => hold_down(now, fabric, &self.ports, begins),
+            Fault::Reboot {} => {
+                let ports: Vec<PortId> = self
+                    .nodes(fabric)
+                    .into_iter()
+                    .flat_map(|node| fabric.topology.node(node).external_ports())
+                    .collect();
+                hold_down(now, fabric, &ports, begins);
+                ports.iter().for_each(|port| {
+                    fabric.counters[port.index()].zero(now, every_counter, every_counter)
+                });
+            }
+            Fault::Degrade { width, speed } => {
+                impair(now, fabric, &self.ports, |end| {
+                    (end.width, end.speed) = (width.filter(|_| begins), speed.filter(|_| begins))
+                });
+            }
+            Fault::NotActive {} => impair(now, fabric, &self.ports, |end| end.not_active = begins),
+            Fault::LidChange { lid } => {
+                let agents: Vec<PortId> =
+                    self.ports.iter().map(|port| fabric.topology.agent_of(*port)).collect();
+                if begins {
+                    self.old_lids =
+                        agents.iter().map(|agent| fabric.topology.port(*agent).lid).collect();
+                }
+                for (agent, old) in agents.into_iter().zip(&self.old_lids) {
+                    fabric.set_lid(agent, if begins { Some(Lid::from(*lid)) } else { *old });
+                }
+            }
+            Fault::NoManager { never_configured } => {
+                fabric.topology.port_mut(fabric.origin).runs_manager = !begins;
+                fabric.is_configured = !(begins && *never_configured);
+                (0..)
+                    .map(PortId)
+                    .take(fabric.topology.port_slots())
+                    .for_each(|port| fabric.retrain(now, port));
+            }
+            // The rest happen at a stroke, and have no end.
+            _ if !begins => {}
+            Fault::Count { counter, add } => {
+                self.ports.iter().for_each(|port| fabric.counters[port.index()].add(*counter, *add))
+            }
+            Fault::ForeignClear { wide } => {
+                let wide = if *wide { every_counter } else { CounterSet::NONE };
+                self.ports
+                    .iter()
+                    .for_each(|port| fabric.counters[port.index()].zero(now, wide, every_counter));
+            }
+            Fault::Describe { text } => {
+                self.nodes(fabric).into_iter().for_each(|node| {
+                    fabric.topology.node_mut(node).description = Some(text.clone())
+                });
+            }
+            Fault::Plug { .. } => {
+                self.ports.iter().zip(self.other).for_each(|(a, b)| plug(now, fabric, *a, b))
+            }
+            Fault::DuplicateGuid { .. } => {
+                let Some(guid) = self.other.map(|other| fabric.topology.node_of(other).guid) else {
+                    return;
+                };
+                self.nodes(fabric)
+                    .into_iter()
+                    .for_each(|node| fabric.topology.node_mut(node).guid = guid);
+            }
+        }
+    }
+
+    fn nodes(&self, fabric: &Fabric) -> Vec<NodeId> {
+        let mut nodes: Vec<NodeId> =
+            self.ports.iter().map(|port| fabric.topology.port(*port).node).collect();
+        nodes.dedup();
+        nodes
+    }
+
+    fn behave(&self, fabric: &mut Fabric, change: impl Fn(&mut Behaviour)) {
+        self.nodes(fabric)
+            .into_iter()
+            .for_each(|node| change(&mut fabric.behaviours[node.index()]));
+    }
+}
+
+fn impair(now: Time, fabric: &mut Fabric, ports: &[PortId], change: impl Fn(&mut Impairment)) {
+    for port in ports {
+        change(&mut fabric.impairments[port.index()]);
+        fabric.retrain(now, *port);
+    }
+}
+
+fn hold_down(now: Time, fabric: &mut Fabric, ports: &[PortId], begins: bool) {
+    impair(now, fabric, ports, |end| {
+        end.down = end.down.saturating_add_signed(if begins { 1 } else { -1 })
+    });
+}
+
+/// Pulls whatever is in the two ports, and joins them.
+fn plug(now: Time, fabric: &mut Fabric, a: PortId, b: PortId) {
+    for end in [a, b] {
+        let old_peer = fabric.topology.port(end).peer;
+        fabric.topology.disconnect(end);
+        [Some(end), old_peer].into_iter().flatten().for_each(|port| fabric.retrain(now, port));
+    }
+    fabric.topology.connect(a, b);
+    fabric.retrain(now, a);
+}

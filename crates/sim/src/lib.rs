@@ -1,0 +1,17 @@
+//! Internal to fabwatch: a simulated fabric's agents, traffic and faults, behind a `Transport`.
+//!
+//! This is the other side of the wire. It shares no code with the sweeper but the layouts.
+
+mod counters;
+mod fabric;
+mod fat_tree;
+mod faults;
+mod ib;
+mod network;
+mod scenario;
+mod transport;
+
+pub use fat_tree::{TooManyHosts, fat_tree};
+pub use network::Observed;
+pub use scenario::{Clock, Scenario, ScenarioError};
+pub use transport::Sim;

@@ -1,0 +1,141 @@
+//! The simulator as a `Transport`, and its clock.
+
+use std::io;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use fabwatch_mad::{Address, Binding, Received, Transport};
+use fabwatch_model::{Counter, Lid, PortId, Topology};
+use fabwatch_wire::ib::MAD_LEN;
+
+use crate::counters::Time;
+use crate::fabric::Fabric;
+use crate::faults::nanoseconds;
+use crate::network::{Network, Observed, Packet};
+use crate::{Clock, Scenario, ScenarioError};
+
+#[derive(Debug)]
+pub struct Sim {
+    network: Mutex<Network>,
+    /// Wakes a thread that waits in real time when another sends.
+    sent: Condvar,
+    has_sleeper: AtomicBool,
+    start: Instant,
+    /// `None` in real time.
+    virtual_time: Option<AtomicU64>,
+}
+
+impl Sim {
+    /// Runs `scenario` on `topology`, from the port that the topology was seen from.
+    pub fn new(topology: Topology, scenario: &Scenario) -> Result<Self, ScenarioError> {
+        let fabric = Fabric::new(topology, scenario).map_err(|why| ScenarioError {
+            line: 1,
+            message: format!("the fabric cannot be simulated: {why}"),
+        })?;
+        let mut network = Network::new(fabric, scenario.seed);
+        network.schedule.add(0, &scenario.faults, &network.fabric, &mut network.random)?;
+        network.advance(0);
+        Ok(Self {
+            network: Mutex::new(network),
+            sent: Condvar::new(),
+            has_sleeper: false.into(),
+            start: Instant::now(),
+            virtual_time: (scenario.clock == Clock::Virtual).then(AtomicU64::default),
+        })
+    }
+
+    /// Adds the faults of `scenario`, with their times counted from now.
+    pub fn inject(&self, scenario: &Scenario) -> Result<(), ScenarioError> {
+        let (mut network, now) = self.up_to_date();
+        let network = &mut *network;
+        network.schedule.add(now, &scenario.faults, &network.fabric, &mut network.random)
+    }
+
+    pub fn local_lid(&self) -> Lid {
+        let fabric = &self.up_to_date().0.fabric;
+        fabric.topology.port(fabric.origin).lid.unwrap_or(Lid(0))
+    }
+
+    pub fn observed(&self) -> Observed {
+        self.up_to_date().0.observed
+    }
+
+    /// The truth about the cables. A link is up if its ports have a rate.
+    pub fn topology(&self) -> Topology {
+        self.up_to_date().0.fabric.topology.clone()
+    }
+
+    /// The truth about a counter of a port of [`Self::topology`], whoever has cleared it.
+    pub fn true_count(&self, port: PortId, counter: Counter) -> u64 {
+        let (network, now) = self.up_to_date();
+        network.fabric.counters[port.index()].at(now).ever(counter)
+    }
+
+    fn elapsed(&self) -> Time {
+        self.virtual_time
+            .as_ref()
+            .map_or_else(|| nanoseconds(self.start.elapsed()), |time| time.load(Ordering::Relaxed))
+    }
+
+    fn up_to_date(&self) -> (MutexGuard<'_, Network>, Time) {
+        let mut network = self.network.lock().unwrap_or_else(PoisonError::into_inner);
+        let now = self.elapsed();
+        network.advance(now);
+        (network, now)
+    }
+}
+
+impl Transport for Sim {
+    fn bind(&self, _: &Binding) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn send(&self, to: &Address, mad: &[u8], _: Duration) -> io::Result<()> {
+        let bytes = mad.try_into().map_err(|_| {
+            io::Error::new(io::ErrorKind::InvalidInput, "an InfiniBand MAD has 256 bytes")
+        })?;
+        let (mut network, now) = self.up_to_date();
+        network.send(now, Packet { address: *to, bytes, len: MAD_LEN });
+        if self.has_sleeper.load(Ordering::Relaxed) {
+            self.sent.notify_all();
+        }
+        Ok(())
+    }
+
+    fn receive(&self, mad: &mut Vec<u8>) -> io::Result<Option<Received>> {
+        let mut network = self.network.lock().unwrap_or_else(PoisonError::into_inner);
+        if network.arrived.is_empty() {
+            network.advance(self.elapsed());
+        }
+        Ok(network.arrived.pop_front().map(|packet| {
+            mad.clear();
+            mad.extend_from_slice(&packet.bytes[..packet.len]);
+            Received::From(packet.address)
+        }))
+    }
+
+    fn wait(&self, timeout: Duration) -> io::Result<()> {
+        let (network, now) = self.up_to_date();
+        if !network.arrived.is_empty() {
+            return Ok(());
+        }
+        let until =
+            now.saturating_add(nanoseconds(timeout)).min(network.next_at().unwrap_or(Time::MAX));
+        if let Some(time) = &self.virtual_time {
+            time.fetch_max(until, Ordering::Relaxed);
+        } else {
+            self.has_sleeper.store(true, Ordering::Relaxed);
+            drop(self.sent.wait_timeout(network, Duration::from_nanos(until - now)));
+            self.has_sleeper.store(false, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    fn now(&self) -> Instant {
+        match &self.virtual_time {
+            Some(time) => self.start + Duration::from_nanos(time.load(Ordering::Relaxed)),
+            None => Instant::now(),
+        }
+    }
+}
