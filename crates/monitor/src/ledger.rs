@@ -1,0 +1,128 @@
+//! Each port's last reading and carried totals, and what a new sweep shows against them.
+
+use std::sync::Arc;
+
+use fabwatch_model::{Carried, Counter, PortId, PortStatus, Reading, Sample, Topology};
+use fabwatch_sweep::ib::{self, Suspicions};
+
+use crate::governor::Drops;
+
+type Readings = Arc<Vec<Reading>>;
+
+#[derive(Debug, Default)]
+pub(crate) struct Ledger {
+    latest: Readings,
+    /// Kept only for its memory.
+    before_latest: Readings,
+    carried: Arc<Carried>,
+}
+
+/// What stands out in a sweep.
+#[derive(Debug, Default)]
+pub(crate) struct Review {
+    pub(crate) suspicions: Suspicions,
+    /// Their LIDs must be verified before their readings are believed or their counters cleared.
+    pub(crate) doubtful_agents: Vec<PortId>,
+    pub(crate) rebooted_agents: Vec<PortId>,
+    pub(crate) nearly_full: Vec<PortId>,
+    pub(crate) drops: Drops,
+    restarted_ports: Vec<PortId>,
+}
+
+impl Ledger {
+    pub(crate) fn latest(&self) -> &[Reading] {
+        &self.latest
+    }
+
+    pub(crate) fn spare_readings(&mut self) -> Vec<Reading> {
+        Arc::into_inner(std::mem::take(&mut self.before_latest)).unwrap_or_default()
+    }
+
+    pub(crate) fn fill_gaps(&self, port: PortId, reading: &mut Reading) {
+        if let Some(older) = self.latest.get(port.index()) {
+            reading.fill_gaps_from(older);
+        }
+    }
+
+    /// Forgets a reading that may have been another node's.
+    pub(crate) fn discard(&mut self, port: PortId) {
+        if let Some(reading) = Arc::make_mut(&mut self.latest).get_mut(port.index()) {
+            *reading = Reading::default();
+        }
+    }
+
+    /// Also fills the gaps in `readings`, so that they can be the base of the next sweep.
+    pub(crate) fn review(
+        &self,
+        topology: &Topology,
+        readings: &mut [Reading],
+        clear_at: Option<f64>,
+    ) -> Review {
+        let mut review = Review::default();
+        for (port, reading) in (0..).map(PortId).zip(readings) {
+            self.fill_gaps(port, reading);
+            let agent = || topology.agent_of(port);
+            if reading.status != PortStatus::Ok {
+                review
+                    .suspicions
+                    .unread_agents
+                    .extend((reading.status != PortStatus::NotLinked).then(agent));
+                continue;
+            }
+            if clear_at.is_some_and(|fraction| !ib::nearly_full(reading, fraction).is_empty()) {
+                review.nearly_full.push(port);
+                review.doubtful_agents.push(agent());
+            }
+            let Some(before) = self.latest.get(port.index()) else { continue };
+            let sample = Sample::between(before, reading, topology.link_rate(port));
+            let rose = |counter| sample.rise(counter).is_some_and(|rise| rise > 0);
+            review.drops.smp |= rose(Counter::Vl15Dropped);
+            review.drops.general |= rose(Counter::Qp1Dropped);
+            review
+                .doubtful_agents
+                .extend((!(sample.cleared | sample.rejected).is_empty()).then(agent));
+            review.rebooted_agents.extend(sample.has_restarted().then(agent));
+            review.restarted_ports.extend(
+                (!(sample.wide_restarted | sample.narrow_restarted).is_empty()).then_some(port),
+            );
+            // A leap may also mean that the link is faster than we think.
+            if rose(Counter::LinkDowned)
+                || rose(Counter::LinkErrorRecoveries)
+                || sample.has_restarted()
+                || !sample.rejected.is_empty()
+            {
+                review.suspicions.disturbed_ports.push(port);
+            }
+        }
+        // An agent's ports are neighbours in the array.
+        for agents in [
+            &mut review.suspicions.unread_agents,
+            &mut review.doubtful_agents,
+            &mut review.rebooted_agents,
+        ] {
+            agents.dedup();
+        }
+        review
+    }
+
+    /// Makes `readings` the latest. Returns those before, those, and the carried totals.
+    pub(crate) fn commit(
+        &mut self,
+        topology: &Topology,
+        review: &Review,
+        readings: Vec<Reading>,
+    ) -> (Readings, Readings, Arc<Carried>) {
+        // Ports that were cleared have been read again since the review.
+        let mut ports = [&review.restarted_ports[..], &review.nearly_full].concat();
+        ports.sort_unstable();
+        ports.dedup();
+        for (port, before) in
+            ports.into_iter().filter_map(|port| Some((port, self.latest.get(port.index())?)))
+        {
+            let sample = Sample::between(before, &readings[port.index()], topology.link_rate(port));
+            Arc::make_mut(&mut self.carried).add(port, before, &sample);
+        }
+        self.before_latest = std::mem::replace(&mut self.latest, Arc::new(readings));
+        (Arc::clone(&self.before_latest), Arc::clone(&self.latest), Arc::clone(&self.carried))
+    }
+}

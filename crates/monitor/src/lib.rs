@@ -1,0 +1,221 @@
+//! Internal to fabwatch: the repeating loop of sweeps, with the topology kept true between them.
+
+mod governor;
+mod ledger;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use fabwatch_model::{Change, Guid, PortId, PortStatus, Reading, Snapshot, Topology, changes};
+use fabwatch_sweep::ib::{self, CounterReader, Explorer, Ownership, PortDetail, Suspicions};
+use fabwatch_sweep::{Driver, Rota, SweepError};
+use jiff::Timestamp;
+use rustc_hash::FxHashMap;
+
+use self::governor::Governor;
+use self::ledger::{Ledger, Review};
+
+/// How often each LID's owner is verified when nothing is amiss.
+const OWNER_PERIOD: Duration = Duration::from_secs(120);
+/// Silent nodes are waited for until the next sweep is due, but at least this long.
+const MIN_PATIENCE: Duration = Duration::from_millis(500);
+
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    /// From the start of one sweep to the start of the next.
+    pub interval: Duration,
+    /// Read the detail counters too.
+    pub details: bool,
+    /// Clear narrow error counters at this fraction of their maximum. Without it no Set is sent.
+    pub clear_at: Option<f64>,
+    pub names: FxHashMap<Guid, String>,
+    /// The calendar time at the start, for a clock that is not the real one.
+    pub virtual_start: Option<Timestamp>,
+}
+
+#[derive(Debug)]
+pub struct Monitor {
+    driver: Driver,
+    options: Options,
+    explorer: Explorer,
+    reader: CounterReader,
+    ledger: Ledger,
+    governor: Governor,
+    suspicions: Suspicions,
+    /// The topology of the last snapshot.
+    published: Arc<Topology>,
+    /// On the driver's clock; `None` before the first sweep.
+    next_sweep: Option<Duration>,
+    maintained: Duration,
+}
+
+impl Monitor {
+    /// Discovers the fabric.
+    pub fn start(driver: Driver, mut options: Options) -> Result<Self, SweepError> {
+        let explorer =
+            Explorer::discover(&driver, PortDetail::BothEnds, std::mem::take(&mut options.names))?;
+        Ok(Self {
+            reader: CounterReader::new(options.details),
+            ledger: Ledger::default(),
+            governor: Governor::new(driver.port.config().windows),
+            suspicions: Suspicions::default(),
+            published: Arc::clone(explorer.topology()),
+            next_sweep: None,
+            maintained: driver.elapsed(),
+            driver,
+            options,
+            explorer,
+        })
+    }
+
+    pub fn topology(&self) -> &Arc<Topology> {
+        self.explorer.topology()
+    }
+
+    /// Checks the topology, waits until a sweep is due, and makes it. The first is due at once.
+    ///
+    /// Drop the last snapshot first, and its memory is used again.
+    pub fn next_snapshot(&mut self) -> Result<Snapshot, SweepError> {
+        if self.next_sweep.is_some() {
+            self.maintain()?;
+        }
+        self.sweep_when_due()
+    }
+
+    /// Two sweeps, and then a look at whatever they found amiss, so that a node that has gone is
+    /// told from one that is silent.
+    pub fn watch_once(&mut self) -> Result<Snapshot, SweepError> {
+        let mut stats = self.sweep_when_due()?.stats;
+        let mut snapshot = self.sweep_when_due()?;
+        self.next_sweep = None;
+        self.maintain()?;
+        (snapshot.changes, snapshot.topology) = self.publish();
+        stats.add(std::mem::take(&mut snapshot.stats));
+        stats.add(self.driver.take_stats(Duration::ZERO));
+        Ok(Snapshot { stats, ..snapshot })
+    }
+
+    fn sweep_when_due(&mut self) -> Result<Snapshot, SweepError> {
+        let due = self.next_sweep.unwrap_or_default().max(self.driver.elapsed());
+        self.driver.sleep_until(due)?;
+        self.next_sweep = Some(due + self.options.interval);
+
+        let elapsed = self.driver.elapsed();
+        let time = self.options.virtual_start.map_or_else(Timestamp::now, |start| start + elapsed);
+        let (changes, topology) = self.publish();
+        let mut readings = self.ledger.spare_readings();
+        self.reader.sweep(&self.driver, &topology, &mut readings)?;
+
+        let mut review = self.ledger.review(&topology, &mut readings, self.options.clear_at);
+        self.withhold_unverified(&topology, &mut review, &mut readings)?;
+        if let Some(fraction) = self.options.clear_at {
+            ib::clear_nearly_full(
+                &self.driver,
+                &topology,
+                &review.nearly_full,
+                fraction,
+                &mut readings,
+            )?;
+        }
+        review.rebooted_agents.iter().for_each(|agent| self.reader.forget(*agent));
+        self.driver.port.set_windows(self.governor.adapt(review.drops));
+        let (earlier, readings, carried) = self.ledger.commit(&topology, &review, readings);
+        self.suspicions = review.suspicions;
+
+        let stats = self.driver.take_stats(self.driver.elapsed() - elapsed);
+        Ok(Snapshot { topology, time, elapsed, readings, earlier, carried, changes, stats })
+    }
+
+    fn publish(&mut self) -> (Vec<Change>, Arc<Topology>) {
+        let topology = Arc::clone(self.explorer.topology());
+        let old = std::mem::replace(&mut self.published, Arc::clone(&topology));
+        let changes =
+            if Arc::ptr_eq(&old, &topology) { Vec::new() } else { changes(&old, &topology) };
+        for change in &changes {
+            match *change {
+                Change::LidChanged { from, to, .. } => {
+                    [from, to].into_iter().for_each(|lid| self.driver.port.forget(lid))
+                }
+                // A host that comes back may have new firmware.
+                Change::LinkAdded(a, b) => {
+                    [a, b].into_iter().for_each(|port| self.reader.forget(port))
+                }
+                _ => {}
+            }
+        }
+        (changes, topology)
+    }
+
+    /// A counter that fell or leapt may be another node's. Its sample stands only if the LID does.
+    fn withhold_unverified(
+        &self,
+        topology: &Topology,
+        review: &mut Review,
+        readings: &mut [Reading],
+    ) -> Result<(), SweepError> {
+        for (agent, ownership) in
+            self.find_unverified(topology, &review.doubtful_agents, readings)?
+        {
+            for port in topology.ports_of_agent(agent) {
+                readings[port.index()] =
+                    Reading { status: PortStatus::Unverified, ..Reading::default() };
+                // With no verdict, the same fall would be doubted in every sweep, so start afresh.
+                if ownership == Ownership::Lost {
+                    self.ledger.fill_gaps(port, &mut readings[port.index()]);
+                }
+            }
+            review.suspicions.unread_agents.push(agent);
+        }
+        review.nearly_full.retain(|port| readings[port.index()].status == PortStatus::Ok);
+        Ok(())
+    }
+
+    /// Verifies `agents`, and if one has lost its LID, every agent that answered: a manager that
+    /// moves one LID often moves many.
+    fn find_unverified(
+        &self,
+        topology: &Topology,
+        agents: &[PortId],
+        readings: &[Reading],
+    ) -> Result<Vec<(PortId, Ownership)>, SweepError> {
+        let mut verdicts = ib::verify_owners(&self.driver, topology, agents)?;
+        if verdicts.iter().any(|(_, ownership)| *ownership == Ownership::Lost) {
+            verdicts = ib::verify_owners(
+                &self.driver,
+                topology,
+                &Vec::from_iter(answering_agents(topology, readings)),
+            )?;
+        }
+        verdicts.retain(|(_, ownership)| *ownership != Ownership::Confirmed);
+        Ok(verdicts)
+    }
+
+    fn maintain(&mut self) -> Result<(), SweepError> {
+        let rota = Rota { from: self.maintained, to: self.driver.elapsed() };
+        self.maintained = rota.to;
+        let topology = Arc::clone(&self.published);
+        let due: Vec<PortId> = answering_agents(&topology, self.ledger.latest())
+            .filter(|agent| rota.is_due(*agent, OWNER_PERIOD))
+            .collect();
+        for (agent, ownership) in self.find_unverified(&topology, &due, self.ledger.latest())? {
+            self.suspicions.unread_agents.push(agent);
+            if ownership == Ownership::Lost {
+                topology.ports_of_agent(agent).for_each(|port| self.ledger.discard(port));
+            }
+        }
+        let patience_ends = self.next_sweep.unwrap_or_default().max(rota.to + MIN_PATIENCE);
+        self.explorer.maintain(
+            &self.driver,
+            &std::mem::take(&mut self.suspicions),
+            rota,
+            patience_ends,
+        )
+    }
+}
+
+fn answering_agents(topology: &Topology, readings: &[Reading]) -> impl Iterator<Item = PortId> {
+    let has_answered = |port: PortId| {
+        readings.get(port.index()).is_some_and(|reading| reading.status == PortStatus::Ok)
+    };
+    topology.agents().filter(move |agent| topology.ports_of_agent(*agent).any(has_answered))
+}

@@ -1,0 +1,164 @@
+//! Decides which node is asked when. What to ask is the technology's business.
+//!
+//! An agent serves one request at a time, so a second one only waits in its queue. While nodes
+//! remain to be started, the window is therefore spread over as many as it can hold; they get
+//! their full share of it only at the end.
+
+use fabwatch_mad::{Completion, Failure, Mad, Session};
+use fabwatch_model::Moment;
+use fabwatch_wire::Class;
+use slab::Slab;
+
+use crate::{Driver, SweepError};
+
+/// A node that has answered in this sweep is given up after so many timeouts in a row.
+const STRIKES: u8 = 3;
+
+/// A technology's side of a sweep. Nodes are numbered in the order in which they should start.
+pub(crate) trait Plan {
+    /// Enough to build a request and to store its reply.
+    type Step: Copy;
+
+    fn node_count(&self) -> usize;
+
+    /// The node's next request. `None` when there is none, or none before a reply is stored.
+    fn next(&mut self, node: usize) -> Option<Self::Step>;
+
+    fn submit(
+        &self,
+        node: usize,
+        step: Self::Step,
+        session: &mut Session<'_>,
+        token: u64,
+    ) -> Result<(), fabwatch_mad::Error>;
+
+    fn phase(step: Self::Step) -> &'static str;
+
+    fn store(&mut self, node: usize, step: Self::Step, reply: &Mad, at: Moment);
+
+    fn fail(&mut self, node: usize, step: Self::Step, failure: &Failure);
+
+    /// Nothing more will be asked of the node; if it `is_dead`, perhaps less than was planned.
+    fn finish(&mut self, node: usize, is_dead: bool);
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+struct Progress {
+    in_flight: usize,
+    has_answered: bool,
+    strikes: u8,
+}
+
+impl Progress {
+    fn is_dead(self) -> bool {
+        self.strikes >= if self.has_answered { STRIKES } else { 1 }
+    }
+}
+
+struct Asked<Step> {
+    node: usize,
+    step: Step,
+    is_repeat: bool,
+}
+
+struct Dispatcher<'a, P: Plan> {
+    driver: &'a Driver,
+    plan: &'a mut P,
+    session: Session<'a>,
+    windows: fabwatch_mad::Windows,
+    /// One entry for each node that has been started.
+    progress: Vec<Progress>,
+    asked: Slab<Asked<P::Step>>,
+}
+
+pub(crate) fn dispatch(driver: &Driver, plan: &mut impl Plan) -> Result<(), SweepError> {
+    let progress = Vec::with_capacity(plan.node_count());
+    let (session, windows) = (driver.port.session(), driver.port.config().windows);
+    Dispatcher { driver, plan, session, windows, progress, asked: Slab::new() }.run()
+}
+
+impl<P: Plan> Dispatcher<'_, P> {
+    fn run(&mut self) -> Result<(), SweepError> {
+        loop {
+            while self.has_unstarted() && self.session.has_room(Class::PERF) {
+                self.progress.push(Progress::default());
+                self.feed(self.progress.len() - 1)?;
+            }
+            let done = if self.has_unstarted() {
+                self.session.wait_unless_room(Class::PERF)
+            } else {
+                self.session.wait()
+            };
+            match done {
+                Some(done) => self.complete(&done)?,
+                None if self.has_unstarted() => {}
+                None => return Ok(()),
+            }
+        }
+    }
+
+    fn has_unstarted(&self) -> bool {
+        self.progress.len() < self.plan.node_count()
+    }
+
+    fn feed(&mut self, node: usize) -> Result<(), SweepError> {
+        loop {
+            let progress = self.progress[node];
+            let may_have_more = progress.has_answered
+                && progress.in_flight < self.windows.per_agent
+                && !self.has_unstarted()
+                && self.session.outstanding() < self.windows.general;
+            let is_wanted = !progress.is_dead() && (progress.in_flight == 0 || may_have_more);
+            match is_wanted.then(|| self.plan.next(node)).flatten() {
+                Some(step) => self.ask(Asked { node, step, is_repeat: false })?,
+                None if progress.in_flight == 0 => {
+                    self.plan.finish(node, progress.is_dead());
+                    return Ok(());
+                }
+                None => return Ok(()),
+            }
+        }
+    }
+
+    fn ask(&mut self, asked: Asked<P::Step>) -> Result<(), SweepError> {
+        self.plan.submit(
+            asked.node,
+            asked.step,
+            &mut self.session,
+            self.asked.vacant_key() as u64,
+        )?;
+        self.progress[asked.node].in_flight += 1;
+        self.asked.insert(asked);
+        Ok(())
+    }
+
+    fn complete(&mut self, done: &Completion) -> Result<(), SweepError> {
+        let Some(Asked { node, step, is_repeat }) =
+            done.token.try_into().ok().and_then(|key| self.asked.try_remove(key))
+        else {
+            return Ok(());
+        };
+        self.driver.account(P::phase(step), done)?;
+        let progress = &mut self.progress[node];
+        progress.in_flight -= 1;
+        if done.result.as_ref().err().is_some_and(is_silence) {
+            progress.strikes = progress.strikes.saturating_add(1);
+        } else {
+            (progress.has_answered, progress.strikes) = (true, 0);
+        }
+        match &done.result {
+            Ok(reply) => self.plan.store(node, step, reply, self.driver.moment_of(done)),
+            // A node that has just been answering has more likely had bad luck than died.
+            Err(_) if progress.has_answered && progress.strikes == 1 && !is_repeat => {
+                return self.ask(Asked { node, step, is_repeat: true });
+            }
+            Err(failure) => self.plan.fail(node, step, failure),
+        }
+        self.feed(node)
+    }
+}
+
+/// Whether the agent gave no verdict on the request.
+pub(crate) fn is_silence(failure: &Failure) -> bool {
+    !matches!(failure, Failure::Status(status) if !status.is_busy())
+}

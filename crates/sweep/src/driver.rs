@@ -1,0 +1,131 @@
+//! What every conversation with the fabric shares: the port, the clock, the accounts and Ctrl-C.
+
+use std::cell::{Cell, RefCell};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use fabwatch_mad::{Binding, Completion, Failure, Port, Request, Stats};
+use fabwatch_model::{Moment, SweepStats, Topology};
+
+use crate::phases::Phases;
+
+/// How soon a sleep notices Ctrl-C.
+const NAP: Duration = Duration::from_millis(50);
+
+#[derive(Debug, thiserror::Error)]
+pub enum SweepError {
+    #[error("interrupted")]
+    Interrupted,
+    #[error(transparent)]
+    Port(#[from] fabwatch_mad::Error),
+    #[error(
+        "the local port does not say who it is: {0}; if the subnet is protected by an M_Key, give it with --m-key"
+    )]
+    LocalPortSilent(Failure),
+    #[error("the local port's NodeInfo is not valid; update the adapter's firmware")]
+    LocalPortInvalid,
+    #[error(
+        "the fabric has more than {} nodes or {} ports, which no subnet can; look for a device that answers with ever new GUIDs",
+        Topology::MAX_NODES,
+        Topology::MAX_PORTS
+    )]
+    TooLarge,
+}
+
+#[derive(Debug)]
+pub struct Driver {
+    pub port: Port,
+    stop: Arc<AtomicBool>,
+    epoch: Instant,
+    phases: RefCell<Phases>,
+    reported: Cell<Stats>,
+}
+
+impl Driver {
+    /// Work ends with [`SweepError::Interrupted`] soon after `stop` is set.
+    pub fn new(port: Port, stop: Arc<AtomicBool>) -> Result<Self, SweepError> {
+        [Binding::SMP_DIRECTED, Binding::SMP, Binding::PERF]
+            .into_iter()
+            .try_for_each(|binding| port.bind(binding))?;
+        Ok(Self {
+            epoch: port.now(),
+            port,
+            stop,
+            phases: RefCell::default(),
+            reported: Cell::default(),
+        })
+    }
+
+    /// The time since this was made: the clock of every `Moment`.
+    pub fn elapsed(&self) -> Duration {
+        self.port.now() - self.epoch
+    }
+
+    pub fn sleep_until(&self, elapsed: Duration) -> Result<(), SweepError> {
+        while self.elapsed() < elapsed {
+            self.check_stop()?;
+            self.port.run_until((self.epoch + elapsed).min(self.port.now() + NAP))?;
+        }
+        self.check_stop()
+    }
+
+    /// The accounts since they were last taken, for work that took `duration`.
+    pub fn take_stats(&self, duration: Duration) -> SweepStats {
+        let (now, windows) = (self.port.stats(), self.port.config().windows);
+        let before = self.reported.replace(now);
+        let dropped =
+            |stats: Stats| stats.late + stats.duplicates + stats.strays + stats.mismatched;
+        SweepStats {
+            duration,
+            phases: self.phases.take().finish(),
+            busy: now.busy - before.busy,
+            redirects: now.redirects - before.redirects,
+            dropped_replies: dropped(now) - dropped(before),
+            smp_window: windows.smp,
+            window: windows.general,
+            node_window: windows.per_agent,
+        }
+    }
+
+    /// A batch that is accounted to `phase` and can be interrupted. Results are in request order.
+    pub(crate) fn exchange<M: AsRef<[u8]>>(
+        &self,
+        phase: &'static str,
+        requests: impl IntoIterator<Item = Request<M>>,
+    ) -> Result<Vec<Completion>, SweepError> {
+        let mut session = self.port.session();
+        (0..).zip(requests).try_for_each(|(index, request)| session.submit(&request, index))?;
+        let mut results = Vec::with_capacity(session.outstanding());
+        while let Some(done) = session.wait() {
+            self.account(phase, &done)?;
+            results.push(done);
+        }
+        results.sort_unstable_by_key(|done| done.token);
+        Ok(results)
+    }
+
+    /// Books a request's end. Fails if there is no point in going on.
+    pub(crate) fn account(&self, phase: &'static str, done: &Completion) -> Result<(), SweepError> {
+        self.phases.borrow_mut().record(phase, done);
+        if matches!(done.result, Err(Failure::Transport(_))) {
+            self.port.check()?;
+        }
+        self.check_stop()
+    }
+
+    pub(crate) fn moment_of(&self, done: &Completion) -> Moment {
+        Moment::between(done.sent_at - self.epoch, done.ended_at - self.epoch)
+    }
+
+    fn check_stop(&self) -> Result<(), SweepError> {
+        if self.stop.load(Ordering::Relaxed) { Err(SweepError::Interrupted) } else { Ok(()) }
+    }
+}
+
+/// However the work ended, the agents get to finish what they were asked.
+impl Drop for Driver {
+    fn drop(&mut self) {
+        self.port.drain();
+    }
+}

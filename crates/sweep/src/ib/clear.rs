@@ -1,0 +1,226 @@
+//! The only code that sends a Set.
+
+use fabwatch_mad::{Failure, Request};
+use fabwatch_model::Counter::{self, *};
+use fabwatch_model::{CounterSet, Lid, PortId, PortStatus, Reading, Topology};
+use fabwatch_wire::ib::perf::{
+    PerfMad, PortCounters, PortCountersExtended, PortRcvErrorDetails, PortXmitDiscardDetails,
+};
+use fabwatch_wire::{ClassPortInfo, Status};
+use rustc_hash::FxHashMap;
+
+use super::capabilities::Capabilities;
+use super::counters::Addresses;
+use super::{Ownership, decode, verify_owners};
+use crate::dispatch::is_silence;
+use crate::{Driver, SweepError};
+
+const PHASE: &str = "clear";
+/// What is counted between a port's last Get and its Set is lost, so few ports are done at a time.
+const PORTS_AT_ONCE: usize = 32;
+/// The counters of the low twelve bits of a selection mask.
+const FIRST_ERRORS: CounterSet = CounterSet::range(SymbolErrors, Vl15Dropped);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ClearScope {
+    /// The error counters in both forms, and their details.
+    Errors,
+    /// Data, packets and wait too.
+    Everything,
+}
+
+/// The narrow error counters that have reached `fraction` of their maximum.
+pub fn nearly_full(reading: &Reading, fraction: f64) -> CounterSet {
+    let is_over = |counter: &Counter| {
+        reading.narrow.get(*counter).is_some_and(|value| {
+            value > 0 && value as f64 >= fraction * counter.narrow_max() as f64
+        })
+    };
+    if reading.narrow.is_fresh {
+        CounterSet::ERRORS.iter().filter(is_over).collect()
+    } else {
+        CounterSet::NONE
+    }
+}
+
+/// Reads the narrow counters of `ports` once more, and zeroes those that are [`nearly_full`].
+/// The owners of their LIDs must have been verified.
+pub fn clear_nearly_full(
+    driver: &Driver,
+    topology: &Topology,
+    ports: &[PortId],
+    fraction: f64,
+    readings: &mut [Reading],
+) -> Result<(), SweepError> {
+    let addressed: Vec<(PortId, Lid, u8)> = ports
+        .iter()
+        .filter_map(|port| Some((*port, topology.lid_of(*port)?, topology.port(*port).number)))
+        .collect();
+    for group in addressed.chunks(PORTS_AT_ONCE) {
+        let gets = group
+            .iter()
+            .map(|(_, lid, number)| Request::perf(*lid, PerfMad::get::<PortCounters>(*number)));
+        let mut sets = Vec::new();
+        for ((port, lid, number), done) in group.iter().zip(driver.exchange(PHASE, gets)?) {
+            let Some(mad) =
+                done.result.as_ref().ok().and_then(|reply| reply.parse::<PerfMad>().ok())
+            else {
+                continue;
+            };
+            let reading = &mut readings[port.index()];
+            reading.narrow.store(
+                driver.moment_of(&done),
+                CounterSet::NONE,
+                &decode::narrow_counters(mad.attribute()),
+            );
+            reading.clear_sent = nearly_full(reading, fraction);
+            if !reading.clear_sent.is_empty() {
+                sets.push((*port, Request::perf(*lid, narrow_set(*number, reading.clear_sent))));
+            }
+        }
+        let (ports, sets): (Vec<PortId>, Vec<_>) = sets.into_iter().unzip();
+        for (port, done) in ports.into_iter().zip(driver.exchange(PHASE, sets)?) {
+            let reading = &mut readings[port.index()];
+            // Some agents acknowledge a Set and keep the count; the reply shows which.
+            let after = done
+                .result
+                .as_ref()
+                .ok()
+                .and_then(|reply| reply.parse::<PerfMad>().ok())
+                .map(|mad| decode::narrow_counters(mad.attribute()));
+            let fallen = after
+                .into_iter()
+                .flatten()
+                .filter(|(counter, value)| Some(u64::from(*value)) < reading.narrow.get(*counter));
+            reading.clear_confirmed =
+                reading.clear_sent & fallen.map(|(counter, _)| counter).collect();
+        }
+    }
+    Ok(())
+}
+
+/// Zeroes the counters of `ports`, and says for each why not, if it did not.
+pub fn clear(
+    driver: &Driver,
+    topology: &Topology,
+    ports: &[PortId],
+    scope: ClearScope,
+) -> Result<Vec<Result<(), String>>, SweepError> {
+    let agents = prepare(driver, topology, ports)?;
+    let wanted = if scope == ClearScope::Errors {
+        CounterSet::ERRORS
+    } else {
+        CounterSet::ERRORS | CounterSet::TRAFFIC
+    };
+    let mut outcomes = Vec::new();
+    let mut sets = Vec::new();
+    for (index, port) in ports.iter().enumerate() {
+        let (agent, number) =
+            (agents[&topology.agent_of(*port)].clone(), topology.port(*port).number);
+        outcomes.push(agent.map(|(lid, offered)| {
+            let mut add =
+                |is_optional, mad| sets.push(((index, is_optional), Request::perf(lid, mad)));
+            add(false, narrow_set(number, offered.narrow & wanted));
+            if !(offered.wide & wanted).is_empty() {
+                add(false, wide_set(number, offered.wide & wanted));
+            }
+            add(
+                true,
+                PerfMad::set(
+                    PortRcvErrorDetails::default().set_port_select(number).set_counter_select(0x3F),
+                ),
+            );
+            add(
+                true,
+                PerfMad::set(
+                    PortXmitDiscardDetails::default()
+                        .set_port_select(number)
+                        .set_counter_select(0x0F),
+                ),
+            );
+        }));
+    }
+    let (purposes, sets): (Vec<_>, Vec<_>) = sets.into_iter().unzip();
+    for ((index, is_optional), done) in purposes.into_iter().zip(driver.exchange(PHASE, sets)?) {
+        match done.result {
+            Err(Failure::Status(status)) if is_optional && status.code() != Status::OK => {}
+            Err(failure) => outcomes[index] = Err(failure.to_string()),
+            Ok(_) => {}
+        }
+    }
+    Ok(outcomes)
+}
+
+type Prepared = FxHashMap<PortId, Result<(Lid, Capabilities), String>>;
+
+/// Makes sure of each agent's LID, and asks what it offers.
+fn prepare(driver: &Driver, topology: &Topology, ports: &[PortId]) -> Result<Prepared, SweepError> {
+    let mut agents: Vec<PortId> = ports.iter().map(|port| topology.agent_of(*port)).collect();
+    agents.sort_unstable();
+    agents.dedup();
+
+    let (addresses, mut prepared) = (Addresses::new(topology), Prepared::default());
+    agents.retain(|agent| {
+        let why_not = addresses.of(*agent).err().map(|status| match status {
+            PortStatus::DuplicateLid => "another port has the same LID",
+            PortStatus::NoLid => "it has no LID",
+            _ => "no Active link leads to it",
+        });
+        prepared.extend(why_not.map(|why| (*agent, Err(why.to_owned()))));
+        why_not.is_none()
+    });
+    let mut verified = Vec::new();
+    for (agent, ownership) in verify_owners(driver, topology, &agents)? {
+        match (ownership, topology.port(agent).lid) {
+            (Ownership::Confirmed, Some(lid)) => verified.push((agent, lid)),
+            (Ownership::Lost, _) => {
+                _ = prepared.insert(agent, Err("its LID has just moved".to_owned()))
+            }
+            _ => _ = prepared.insert(agent, Err(Failure::Timeout.to_string())),
+        }
+    }
+    let requests = verified.iter().map(|(agent, lid)| {
+        Request::perf(*lid, PerfMad::get::<ClassPortInfo>(topology.port(*agent).number))
+    });
+    for ((agent, lid), done) in verified.iter().zip(driver.exchange(PHASE, requests)?) {
+        let info = match &done.result {
+            Err(failure) if is_silence(failure) => Err(failure.to_string()),
+            reply => Ok(reply
+                .as_ref()
+                .ok()
+                .and_then(|reply| reply.parse::<PerfMad>().ok())
+                .map(|mad| mad.attribute::<ClassPortInfo>().clone())),
+        };
+        prepared
+            .insert(*agent, info.map(|info| (*lid, Capabilities::new(&info.unwrap_or_default()))));
+    }
+    Ok(prepared)
+}
+
+/// The mask that names `counters`, where bit 0 stands for the first of `by_bit`.
+fn mask(counters: CounterSet, by_bit: impl IntoIterator<Item = Counter>) -> u16 {
+    (0..).zip(by_bit).map(|(bit, counter)| u16::from(counters.contains(counter)) << bit).sum()
+}
+
+fn narrow_set(port: u8, counters: CounterSet) -> PerfMad {
+    let first =
+        mask(counters, FIRST_ERRORS.iter().chain(CounterSet::range(XmitData, RcvPackets).iter()));
+    let [second, _] = mask(counters, [XmitWait, Qp1Dropped]).to_le_bytes();
+    PerfMad::set(
+        PortCounters::default()
+            .set_port_select(port)
+            .set_counter_select(first)
+            .set_counter_select2(second),
+    )
+}
+
+fn wide_set(port: u8, counters: CounterSet) -> PerfMad {
+    let first = mask(counters, CounterSet::range(XmitData, MulticastRcvPackets).iter());
+    let second = mask(counters, FIRST_ERRORS.iter().chain([XmitWait, Qp1Dropped]));
+    PerfMad::set(
+        PortCountersExtended::default()
+            .set_port_select(port)
+            .set_counter_select(first)
+            .set_counter_select2(second.into()),
+    )
+}

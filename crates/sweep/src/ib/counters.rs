@@ -1,0 +1,328 @@
+//! InfiniBand's plan for a sweep: an agent's capabilities once, then each attribute of each port.
+
+use std::cmp::Reverse;
+
+use fabwatch_mad::{Failure, Mad, Request, Session};
+use fabwatch_model::{CounterSet, Lid, LinkState, Moment, PortId, PortStatus, Reading, Topology};
+use fabwatch_wire::ib::perf::{
+    PerfMad, PortCounters, PortCountersExtended, PortRcvErrorDetails, PortXmitDiscardDetails,
+};
+use fabwatch_wire::{ClassPortInfo, Status};
+
+use super::capabilities::Capabilities;
+use super::decode;
+use crate::dispatch::{Plan, dispatch, is_silence};
+use crate::{Driver, SweepError};
+
+/// An attribute that times out for so many ports in a row is not asked of that node again in the
+/// same sweep.
+const ATTRIBUTE_STRIKES: u8 = 2;
+
+/// Reads every linked port, and remembers from sweep to sweep what each agent can do.
+#[derive(Debug, Default)]
+pub struct CounterReader {
+    with_details: bool,
+    /// By the agent's port.
+    agents: Vec<AgentMemory>,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+struct AgentMemory {
+    capabilities: Option<Capabilities>,
+    was_dead: bool,
+}
+
+impl CounterReader {
+    pub fn new(with_details: bool) -> Self {
+        Self { with_details, agents: Vec::new() }
+    }
+
+    /// For when a node has rebooted, perhaps into other firmware.
+    pub fn forget(&mut self, agent: PortId) {
+        if let Some(memory) = self.agents.get_mut(agent.index()) {
+            memory.capabilities = None;
+        }
+    }
+
+    /// Replaces `readings` with one for each port of `topology`.
+    pub fn sweep(
+        &mut self,
+        driver: &Driver,
+        topology: &Topology,
+        readings: &mut Vec<Reading>,
+    ) -> Result<(), SweepError> {
+        readings.clear();
+        readings.reserve_exact(topology.port_slots());
+        readings.resize(topology.port_slots(), Reading::default());
+        self.agents.resize(topology.port_slots(), AgentMemory::default());
+
+        let addresses = Addresses::new(topology);
+        let mut jobs = Vec::new();
+        for agent in topology.agents() {
+            let address = addresses.of(agent);
+            // Until it answers.
+            let status = address.err().unwrap_or(PortStatus::Timeout);
+            let ports = topology
+                .ports_of_agent(agent)
+                .map(|port| readings[port.index()].status = status)
+                .count();
+            if let (Ok(lid), 1..) = (address, ports) {
+                jobs.push(Job::new(agent, lid, ports, topology));
+            }
+        }
+        // What will take longest starts first: the wait for a dead node, then the largest switch.
+        jobs.sort_by_key(|job| Reverse((self.agents[job.agent.index()].was_dead, job.ports)));
+        dispatch(driver, &mut Sweep { reader: self, topology, readings, jobs })
+    }
+}
+
+/// Says which agents can be asked by LID.
+#[derive(Debug)]
+pub struct Addresses<'a> {
+    topology: &'a Topology,
+    in_conflict: Vec<PortId>,
+}
+
+impl<'a> Addresses<'a> {
+    pub fn new(topology: &'a Topology) -> Self {
+        let mut in_conflict = topology.lid_conflicts().concat();
+        in_conflict.sort_unstable();
+        Self { topology, in_conflict }
+    }
+
+    pub fn of(&self, agent: PortId) -> Result<Lid, PortStatus> {
+        let topology = self.topology;
+        let is_inactive = |port: PortId| {
+            topology.port(port).state.is_some_and(|state| state != LinkState::Active)
+        };
+        // A switch's port 0 is Active whatever its cables are, and older ones report no state there.
+        let is_cut_off = |agent: PortId| topology.ports_of_agent(agent).all(is_inactive);
+        let lid = topology.port(agent).lid.ok_or(PortStatus::NoLid)?;
+        if is_cut_off(agent) || topology.origin.is_some_and(is_cut_off) {
+            Err(PortStatus::NotActive)
+        } else if self.in_conflict.binary_search(&agent).is_ok() {
+            // A counter reply does not say who sent it.
+            Err(PortStatus::DuplicateLid)
+        } else {
+            Ok(lid)
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Part {
+    Narrow,
+    Wide,
+    RcvErrorDetails,
+    DiscardDetails,
+}
+
+impl Part {
+    const ALL: [Self; 4] = [Self::Narrow, Self::Wide, Self::RcvErrorDetails, Self::DiscardDetails];
+
+    fn offered_by(self, capabilities: &Capabilities) -> CounterSet {
+        match self {
+            Self::Narrow => capabilities.narrow,
+            Self::Wide => capabilities.wide,
+            Self::RcvErrorDetails => capabilities.details & CounterSet::RCV_ERROR_DETAILS,
+            Self::DiscardDetails => capabilities.details & CounterSet::DISCARD_DETAILS,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Step {
+    Capabilities,
+    Read(PortId, Part),
+}
+
+#[derive(Debug)]
+struct Job {
+    agent: PortId,
+    lid: Lid,
+    ports: usize,
+    /// The ports that are left, linked or not, and the first one's next part.
+    remaining: std::ops::Range<u32>,
+    next_part: usize,
+    has_asked_capabilities: bool,
+    strikes: [u8; Part::ALL.len()],
+}
+
+impl Job {
+    fn new(agent: PortId, lid: Lid, ports: usize, topology: &Topology) -> Self {
+        let node = topology.node_of(agent);
+        let count = if node.is_switch() { u32::from(node.port_count) + 1 } else { 1 };
+        Self {
+            agent,
+            lid,
+            ports,
+            remaining: agent.0..agent.0 + count,
+            next_part: 0,
+            has_asked_capabilities: false,
+            strikes: [0; _],
+        }
+    }
+
+    fn skip_rest_of_port(&mut self) {
+        self.remaining.next();
+        self.next_part = 0;
+    }
+}
+
+struct Sweep<'a> {
+    reader: &'a mut CounterReader,
+    topology: &'a Topology,
+    readings: &'a mut [Reading],
+    jobs: Vec<Job>,
+}
+
+impl Sweep<'_> {
+    fn memory(&mut self, node: usize) -> &mut AgentMemory {
+        &mut self.reader.agents[self.jobs[node].agent.index()]
+    }
+
+    fn learn(&mut self, node: usize, info: &ClassPortInfo) {
+        let mut capabilities = Capabilities::new(info);
+        if !self.reader.with_details {
+            capabilities.details = CounterSet::NONE;
+        }
+        self.memory(node).capabilities = Some(capabilities);
+    }
+}
+
+impl Plan for Sweep<'_> {
+    type Step = Step;
+
+    fn node_count(&self) -> usize {
+        self.jobs.len()
+    }
+
+    fn next(&mut self, node: usize) -> Option<Step> {
+        let capabilities = self.memory(node).capabilities;
+        let job = &mut self.jobs[node];
+        let Some(capabilities) = capabilities else {
+            return (!std::mem::replace(&mut job.has_asked_capabilities, true))
+                .then_some(Step::Capabilities);
+        };
+        loop {
+            let port = PortId(job.remaining.clone().next()?);
+            match Part::ALL.get(job.next_part).filter(|_| self.topology.port(port).is_linked()) {
+                None => job.skip_rest_of_port(),
+                Some(&part) => {
+                    job.next_part += 1;
+                    if !part.offered_by(&capabilities).is_empty()
+                        && job.strikes[part as usize] < ATTRIBUTE_STRIKES
+                    {
+                        return Some(Step::Read(port, part));
+                    }
+                }
+            }
+        }
+    }
+
+    fn submit(
+        &self,
+        node: usize,
+        step: Step,
+        session: &mut Session<'_>,
+        token: u64,
+    ) -> Result<(), fabwatch_mad::Error> {
+        let number = |port| self.topology.port(port).number;
+        let mad = match step {
+            Step::Capabilities => PerfMad::get::<ClassPortInfo>(number(self.jobs[node].agent)),
+            Step::Read(port, Part::Narrow) => PerfMad::get::<PortCounters>(number(port)),
+            Step::Read(port, Part::Wide) => PerfMad::get::<PortCountersExtended>(number(port)),
+            Step::Read(port, Part::RcvErrorDetails) => {
+                PerfMad::get::<PortRcvErrorDetails>(number(port))
+            }
+            Step::Read(port, Part::DiscardDetails) => {
+                PerfMad::get::<PortXmitDiscardDetails>(number(port))
+            }
+        };
+        session.submit(&Request::perf(self.jobs[node].lid, mad), token)
+    }
+
+    fn phase(step: Step) -> &'static str {
+        match step {
+            Step::Capabilities => "class_port_info",
+            Step::Read(_, Part::Narrow) => "port_counters",
+            Step::Read(_, Part::Wide) => "port_counters_extended",
+            Step::Read(..) => "details",
+        }
+    }
+
+    fn store(&mut self, node: usize, step: Step, reply: &Mad, at: Moment) {
+        let Ok(mad) = reply.parse::<PerfMad>() else { return };
+        let Step::Read(port, part) = step else { return self.learn(node, mad.attribute()) };
+        let offered = self
+            .memory(node)
+            .capabilities
+            .map_or(CounterSet::NONE, |capabilities| part.offered_by(&capabilities));
+        self.jobs[node].strikes[part as usize] = 0;
+        let reading = &mut self.readings[port.index()];
+        match part {
+            Part::Narrow => {
+                reading.narrow.store(at, offered, &decode::narrow_counters(mad.attribute()))
+            }
+            Part::Wide => reading.wide.store(at, offered, &decode::wide_counters(mad.attribute())),
+            Part::RcvErrorDetails => {
+                reading.details.store(at, offered, &decode::rcv_error_details(mad.attribute()))
+            }
+            Part::DiscardDetails => {
+                reading.details.store(at, offered, &decode::discard_details(mad.attribute()))
+            }
+        }
+        if matches!(part, Part::Narrow | Part::Wide) {
+            reading.status = PortStatus::Ok;
+        }
+    }
+
+    fn fail(&mut self, node: usize, step: Step, failure: &Failure) {
+        match step {
+            Step::Capabilities if is_silence(failure) => {}
+            Step::Capabilities => self.learn(node, &ClassPortInfo::default()),
+            Step::Read(port, part) if is_silence(failure) => {
+                let job = &mut self.jobs[node];
+                job.strikes[part as usize] += 1;
+                if part == Part::Narrow && job.remaining.start == port.0 {
+                    job.skip_rest_of_port();
+                }
+            }
+            Step::Read(port, part) => {
+                let status = &mut self.readings[port.index()].status;
+                if *status != PortStatus::Ok {
+                    *status = PortStatus::Refused;
+                }
+                // An invalid value may be this port's fault alone; the other codes are the agent's.
+                let is_unsupported = matches!(failure, Failure::Status(status) if [Status::UNSUPPORTED, Status::BAD_METHOD].contains(&status.code()));
+                if let Some(capabilities) = self
+                    .memory(node)
+                    .capabilities
+                    .as_mut()
+                    .filter(|_| is_unsupported && part != Part::Narrow)
+                {
+                    let refused = part.offered_by(capabilities);
+                    (capabilities.wide, capabilities.details) =
+                        (capabilities.wide - refused, capabilities.details - refused);
+                }
+            }
+        }
+    }
+
+    fn finish(&mut self, node: usize, is_dead: bool) {
+        let memory = self.memory(node);
+        memory.was_dead = is_dead;
+        // It may come back as something else; and then its first request is one that names no port.
+        let capabilities = if is_dead { memory.capabilities.take() } else { memory.capabilities };
+        let Some(offered) = capabilities else { return };
+        for port in self.topology.ports_of_agent(self.jobs[node].agent) {
+            let reading = &mut self.readings[port.index()];
+            // Either form of an error counter may be the one that counts, so both are needed.
+            let narrow =
+                offered.narrow - reading.narrow.has - (reading.wide.has & CounterSet::TRAFFIC);
+            reading.unread = narrow
+                | (offered.wide - reading.wide.has)
+                | (offered.details - reading.details.has);
+        }
+    }
+}

@@ -1,0 +1,257 @@
+//! Turns what is seen through a port into nodes and cables.
+//!
+//! A known GUID at a port that is already taken means either that a cable has moved or that two
+//! nodes have one GUID. The earlier claim is checked first; only if it holds is there a twin.
+
+use fabwatch_model::{Guid, LinkState, NodeId, NodeKind, Port, PortId};
+use fabwatch_wire::ib::smp::NodeInfo;
+
+use super::task::{Kind, Task};
+use super::{Explorer, NodeMemo, PortMemo};
+use crate::SweepError;
+use crate::ib::decode;
+
+impl Explorer {
+    pub(super) fn store_probe(&mut self, task: Task, info: &NodeInfo) -> Result<(), SweepError> {
+        let near = task.port;
+        let Some(kind) = decode::node_kind(info).filter(|_| info.local_port() != 0) else {
+            self.note_unanswered_probe(near);
+            return Ok(());
+        };
+        let seen = (Guid(info.node_guid()), info.local_port());
+        let had_looked = self.ports[near.index()].seen.is_some();
+        match self.topology.port(near).peer {
+            Some(peer) if self.identity(peer) == seen => {
+                self.note_seen(near, seen);
+                if had_looked {
+                    self.revisit(peer);
+                }
+                return Ok(());
+            }
+            Some(peer) => {
+                self.was_recabled |= had_looked
+                    && (kind == NodeKind::Switch || self.topology.node_of(peer).is_switch());
+                self.unlink(near);
+                self.recheck_if_possible(peer);
+                if self.topology.port(near).state.is_none() {
+                    self.queue(Kind::Refresh, near);
+                }
+            }
+            None => {}
+        }
+        self.note_seen(near, seen);
+
+        let claimants: Vec<PortId> = self
+            .namesakes(info, kind, true)
+            .filter_map(|node| self.topology.node(node).port(seen.1))
+            .collect();
+        if let Some(&far) =
+            claimants.iter().find(|far| self.may_join(near, **far, claimants.len() > 1))
+        {
+            self.join_known(near, far, info);
+        } else if claimants.is_empty() || self.proves_twin(task, &claimants) {
+            let far = self.admit_node(info, kind)?;
+            self.link(near, far);
+            self.ports[far.index()].seen = Some(self.identity(near));
+            self.memo_of(far).via = (kind == NodeKind::Switch).then_some(near);
+            self.explore_node(far);
+        }
+        Ok(())
+    }
+
+    /// Adds the node, or brings back one that had gone. Returns the port by which it was entered.
+    pub(super) fn admit_node(
+        &mut self,
+        info: &NodeInfo,
+        kind: NodeKind,
+    ) -> Result<PortId, SweepError> {
+        let guid = Guid(info.node_guid());
+        let returning = self.namesakes(info, kind, false).next();
+        let id = returning
+            .or_else(|| self.edit().add_node(guid, kind, info.port_count()))
+            .ok_or(SweepError::TooLarge)?;
+        if returning.is_none() {
+            self.by_guid.entry(guid).or_default().push(id);
+            self.nodes.push(NodeMemo::default());
+            self.ports.resize(self.topology.port_slots(), PortMemo::default());
+        }
+        let mapped_name = self.names.get(&guid).cloned();
+        let node = self.edit().node_mut(id);
+        (node.present, node.mapped_name) = (true, mapped_name);
+        (node.system_guid, node.vendor_id, node.device_id) =
+            (Guid(info.system_guid()), info.vendor_id(), info.device_id());
+        let entry = node.port(info.local_port()).ok_or(SweepError::LocalPortInvalid)?;
+        self.store_port_guid(entry, info);
+        Ok(entry)
+    }
+
+    /// Keeps the node's name and ids, and forgets the rest.
+    pub(super) fn remove_node(&mut self, id: NodeId) {
+        for port in self.topology.node(id).ports() {
+            self.unlink(port);
+            self.ports[port.index()] = PortMemo::default();
+            self.store_port(
+                port,
+                Port {
+                    state: None,
+                    rate: None,
+                    far_end_silent: false,
+                    ..*self.topology.port(port)
+                },
+            );
+        }
+        self.nodes[id.index()] = NodeMemo::default();
+        let node = self.edit().node_mut(id);
+        (node.present, node.silent) = (false, false);
+    }
+
+    pub(super) fn note_link_down(&mut self, near: PortId) {
+        let had_looked = self.ports[near.index()].seen.take().is_some();
+        self.store_port(near, Port { far_end_silent: false, ..*self.topology.port(near) });
+        let Some(peer) = self.topology.port(near).peer else { return };
+        self.unlink(near);
+        if had_looked {
+            self.store_port(
+                peer,
+                Port { state: Some(LinkState::Down), rate: None, ..*self.topology.port(peer) },
+            );
+        } else {
+            // Only the peer said that it was joined to this port. It may have seen a twin.
+            self.recheck_if_possible(peer);
+        }
+    }
+
+    pub(super) fn note_unanswered_probe(&mut self, near: PortId) {
+        let port = *self.topology.port(near);
+        match port.peer {
+            None => {
+                self.ports[near.index()].seen = None;
+                self.store_port(
+                    near,
+                    Port { far_end_silent: port.state != Some(LinkState::Down), ..port },
+                );
+            }
+            // A switch has other links, by which it will be asked.
+            Some(peer) if self.topology.node_of(peer).is_switch() => {
+                self.ports[near.index()].is_shunned = true;
+                self.routes_are_stale = true;
+            }
+            Some(peer) => self.note_silent(peer),
+        }
+    }
+
+    fn identity(&self, port: PortId) -> (Guid, u8) {
+        (self.topology.node_of(port).guid, self.topology.port(port).number)
+    }
+
+    fn note_seen(&mut self, near: PortId, seen: (Guid, u8)) {
+        let memo = &mut self.ports[near.index()];
+        (memo.seen, memo.is_shunned) = (Some(seen), false);
+    }
+
+    /// The known nodes that `info` could describe.
+    fn namesakes(
+        &self,
+        info: &NodeInfo,
+        kind: NodeKind,
+        present: bool,
+    ) -> impl Iterator<Item = NodeId> {
+        let same_guid = self.by_guid.get(&Guid(info.node_guid())).into_iter().flatten().copied();
+        same_guid.filter(move |id| {
+            let node = self.topology.node(*id);
+            (node.kind, node.port_count, node.present) == (kind, info.port_count(), present)
+        })
+    }
+
+    /// Whether nothing speaks against `far` being the port that was seen from `near`.
+    fn may_join(&self, near: PortId, far: PortId, has_twins: bool) -> bool {
+        let (port, node) = (self.topology.port(far), self.topology.node_of(far));
+        if node.silent && !has_twins {
+            // It cannot be asked about its earlier claim, and has just answered from here.
+            return true;
+        }
+        port.peer.is_none()
+            && match self.ports[far.index()].seen {
+                _ if !self.can_look_through(far) => true,
+                Some(seen) => seen == self.identity(near),
+                None => !has_twins && port.state != Some(LinkState::Down),
+            }
+    }
+
+    fn join_known(&mut self, near: PortId, far: PortId, info: &NodeInfo) {
+        let was_unanswered = self.topology.port(far).far_end_silent;
+        self.unlink(far);
+        self.link(near, far);
+        self.store_port_guid(far, info);
+        self.note_alive(far);
+        if !self.can_look_through(far) {
+            self.queue(Kind::Refresh, far);
+        } else if was_unanswered {
+            self.queue(Kind::Recheck, far);
+        }
+        // This may be the only way left to a switch.
+        self.routes_are_stale |=
+            self.topology.node_of(far).is_switch() && self.path_to(far).is_none();
+    }
+
+    /// Says whether a new node must be made for what `task` saw. If not, it is asked again later.
+    fn proves_twin(&mut self, task: Task, claimants: &[PortId]) -> bool {
+        let memo = &mut self.ports[task.port.index()];
+        memo.disputes = memo.disputes.saturating_add(1);
+        let (guid, is_switch) =
+            (self.identity(claimants[0]).0, self.topology.node_of(claimants[0]).is_switch());
+        if self.ports[task.port.index()].disputes == 1 {
+            // With twins already proven among hosts, checking every one again would prove nothing.
+            for &claimant in claimants.iter().take(if is_switch { claimants.len() } else { 2 }) {
+                let witness = if self.can_look_through(claimant) {
+                    Some(claimant)
+                } else {
+                    self.topology.port(claimant).peer
+                };
+                witness.into_iter().for_each(|port| self.recheck_if_possible(port));
+            }
+        } else if !is_switch || self.round.twinned.insert(guid) {
+            // One switch in a round: its own probes may show that the other disputes are about it.
+            return true;
+        }
+        self.round.deferred.push(task);
+        false
+    }
+
+    /// Reads again the far end of a link that may have been down.
+    fn revisit(&mut self, far: PortId) {
+        self.note_alive(far);
+        self.queue(Kind::Refresh, far);
+        if !self.topology.node_of(far).is_switch() {
+            self.queue(Kind::Describe, far);
+        }
+    }
+
+    fn recheck_if_possible(&mut self, port: PortId) {
+        if self.can_look_through(port) && !self.topology.node_of(port).silent {
+            self.queue(Kind::Recheck, port);
+        }
+    }
+
+    fn store_port_guid(&mut self, entry: PortId, info: &NodeInfo) {
+        let agent = self.topology.agent_of(entry);
+        self.store_port(agent, Port { guid: Guid(info.port_guid()), ..*self.topology.port(agent) });
+    }
+
+    fn link(&mut self, near: PortId, far: PortId) {
+        self.edit().connect(near, far);
+        [near, far].into_iter().for_each(|end| self.ports[end.index()].disputes = 0);
+    }
+
+    fn unlink(&mut self, near: PortId) {
+        let Some(far) = self.topology.port(near).peer else { return };
+        self.edit().disconnect(near);
+        self.has_lost_links = true;
+        for (exit, entry) in [(near, far), (far, near)] {
+            self.ports[exit.index()] = PortMemo::default();
+            if self.memo_of(entry).via == Some(exit) {
+                (self.routes_are_stale, self.round.was_rerouted) = (true, true);
+            }
+        }
+    }
+}

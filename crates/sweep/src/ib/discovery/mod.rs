@@ -1,0 +1,167 @@
+//! Discovery by directed route, and keeping its result true.
+//!
+//! The explorer works off small tasks (read this port, look through that one), each of which
+//! corrects the topology and may queue more. A first discovery is the same work on an empty one.
+
+mod links;
+mod ports;
+mod routes;
+mod run;
+mod task;
+mod tours;
+mod upkeep;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use fabwatch_mad::Request;
+use fabwatch_model::{Guid, NodeId, PortId, Topology};
+use fabwatch_wire::ib::DirectedPath;
+use fabwatch_wire::ib::smp::{NodeInfo, Smp};
+use rustc_hash::FxHashMap;
+
+use self::run::Round;
+use self::task::Task;
+pub use self::upkeep::Suspicions;
+use super::decode::{self, SpeedFields};
+use crate::{Driver, SweepError};
+
+const PHASE: &str = "discovery";
+
+/// How much is learnt about a link between two switches. Who is at each end is always asked of both.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum PortDetail {
+    /// Enough for its width and speed.
+    OneEnd,
+    /// Each end's state and what it has enabled, which judging the link needs.
+    BothEnds,
+}
+
+#[derive(Debug)]
+pub struct Explorer {
+    topology: Arc<Topology>,
+    origin: PortId,
+    detail: PortDetail,
+    names: FxHashMap<Guid, String>,
+    by_guid: FxHashMap<Guid, Vec<NodeId>>,
+    nodes: Vec<NodeMemo>,
+    ports: Vec<PortMemo>,
+    /// The nodes that have tasks.
+    busy_nodes: VecDeque<NodeId>,
+    tours: Vec<Vec<PortId>>,
+    round: Round,
+    routes_are_stale: bool,
+    has_lost_links: bool,
+    /// A cable between switches leads somewhere new, so answers may have come from the wrong nodes.
+    was_recabled: bool,
+}
+
+#[derive(Debug, Default)]
+struct NodeMemo {
+    tasks: VecDeque<Task>,
+    /// For a switch, the last exit port on the way to it.
+    via: Option<PortId>,
+    speed_fields: SpeedFields,
+    has_port_tasks: bool,
+    /// It does not answer for its counters, so routes pass through it only if they must.
+    is_avoided: bool,
+    refuses_speed_flag: bool,
+    refuses_fdr10: bool,
+    /// The last round in which a request to it timed out, and in which one was answered.
+    failed_in: u32,
+    answered_in: u32,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+struct PortMemo {
+    /// The node and port that answered when we looked out through this port.
+    seen: Option<(Guid, u8)>,
+    /// A request that left by this port was lost, so routes use it only if they must.
+    is_shunned: bool,
+    /// How often what we saw here has contradicted the topology.
+    disputes: u8,
+}
+
+impl Explorer {
+    /// Finds everything that directed routes reach. `names` is the node name map.
+    pub fn discover(
+        driver: &Driver,
+        detail: PortDetail,
+        names: FxHashMap<Guid, String>,
+    ) -> Result<Self, SweepError> {
+        let mut explorer = Self {
+            topology: Arc::default(),
+            origin: PortId(0),
+            detail,
+            names,
+            by_guid: FxHashMap::default(),
+            nodes: Vec::new(),
+            ports: Vec::new(),
+            busy_nodes: VecDeque::new(),
+            tours: Vec::new(),
+            round: Round::default(),
+            routes_are_stale: false,
+            has_lost_links: false,
+            was_recabled: false,
+        };
+        explorer.rediscover(driver)?;
+        Ok(explorer)
+    }
+
+    /// The same `Arc` for as long as nothing changes. Ids stay valid in all later ones.
+    pub fn topology(&self) -> &Arc<Topology> {
+        &self.topology
+    }
+
+    /// The directed route to the agent of `port`.
+    pub fn path_to(&self, port: PortId) -> Option<DirectedPath> {
+        self.path(port, &[])
+    }
+
+    /// Starts again from the local port. Nodes that are found again keep their ids.
+    fn rediscover(&mut self, driver: &Driver) -> Result<(), SweepError> {
+        for _ in 0..2 {
+            let info = local_node_info(driver)?;
+            let kind = decode::node_kind(&info).ok_or(SweepError::LocalPortInvalid)?;
+            let present: Vec<NodeId> = self.topology.nodes().map(|(id, _)| id).collect();
+            present.into_iter().for_each(|node| self.remove_node(node));
+            self.origin = self.admit_node(&info, kind)?;
+            // A switch manages from its port 0, whatever port it names.
+            self.origin = self.topology.agent_of(self.origin);
+            Arc::make_mut(&mut self.topology).origin = Some(self.origin);
+            self.explore_node(self.origin);
+            self.was_recabled = false;
+            self.run(driver, PHASE, None)?;
+            if !self.was_recabled {
+                break;
+            }
+        }
+        self.was_recabled = false;
+        Ok(())
+    }
+
+    fn edit(&mut self) -> &mut Topology {
+        Arc::make_mut(&mut self.topology)
+    }
+
+    fn memo_of(&mut self, port: PortId) -> &mut NodeMemo {
+        &mut self.nodes[self.topology.port(port).node.index()]
+    }
+}
+
+fn local_node_info(driver: &Driver) -> Result<NodeInfo, SweepError> {
+    let ask = || {
+        driver
+            .exchange(PHASE, [Request::directed::<NodeInfo>(&DirectedPath::LOCAL, 0)])
+            .map(|mut results| results.remove(0).result)
+    };
+    let reply = match ask()? {
+        Ok(reply) => reply,
+        Err(_) => ask()?.map_err(SweepError::LocalPortSilent)?,
+    };
+    Ok(reply
+        .parse::<Smp>()
+        .map_err(|_| SweepError::LocalPortInvalid)?
+        .attribute::<NodeInfo>()
+        .clone())
+}

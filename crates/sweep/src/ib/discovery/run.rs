@@ -1,0 +1,254 @@
+//! Works off the tasks, and decides what a failure means.
+//!
+//! A timeout can be the fault of the node that was asked, of a switch on the way, or of a link that
+//! has just gone down. So the route is checked at once, nothing more is sent through a node under
+//! suspicion, and the verdict waits for the end of the round, when all the evidence is in.
+
+use std::time::Duration;
+
+use fabwatch_mad::{Completion, Session};
+use fabwatch_model::{Guid, PortId};
+use fabwatch_wire::Class;
+use fabwatch_wire::ib::smp::Smp;
+use rustc_hash::FxHashSet;
+use slab::Slab;
+
+use super::Explorer;
+use super::task::{Kind, Task};
+use crate::dispatch::is_silence;
+use crate::{Driver, SweepError};
+
+/// Ends the work even on a fabric that never stops changing.
+const MAX_ROUNDS: usize = 40;
+/// So few unanswered probes cost little to repeat, even with no other sign of loss.
+const FEW_FAILURES: usize = 8;
+
+#[derive(Debug, Default)]
+pub(super) struct Round {
+    /// From 1, and never reused.
+    number: u32,
+    failed: Vec<Task>,
+    /// To be tried in the next round, with no blame.
+    pub(super) deferred: Vec<Task>,
+    /// Sent ahead of the nodes' own tasks.
+    route_checks: Vec<Task>,
+    checked: FxHashSet<PortId>,
+    /// Ports whose switch refused the extended-speeds flag; they are asked again without it.
+    refused_flag: Vec<PortId>,
+    /// GUIDs that were given to one more switch in this round.
+    pub(super) twinned: FxHashSet<Guid>,
+    /// A route turned out to be broken, which may explain any failure.
+    pub(super) was_rerouted: bool,
+    /// These two last for a whole run.
+    saw_loss: bool,
+    saw_timeout: bool,
+}
+
+impl Explorer {
+    /// Long shots are dropped after `patience_ends`, once one has timed out.
+    pub(super) fn run(
+        &mut self,
+        driver: &Driver,
+        phase: &'static str,
+        patience_ends: Option<Duration>,
+    ) -> Result<(), SweepError> {
+        self.round = Round { number: self.round.number, ..Round::default() };
+        for rounds_left in (0..MAX_ROUNDS).rev() {
+            self.round.number += 1;
+            self.run_round(driver, phase, patience_ends)?;
+            self.judge_round(rounds_left == 0);
+            if self.busy_nodes.is_empty() {
+                break;
+            }
+        }
+        self.remove_unreachable();
+        Ok(())
+    }
+
+    fn run_round(
+        &mut self,
+        driver: &Driver,
+        phase: &'static str,
+        patience_ends: Option<Duration>,
+    ) -> Result<(), SweepError> {
+        let mut session = driver.port.session();
+        let mut asked = Slab::new();
+        loop {
+            while session.has_room(Class::SMP_DIRECTED) {
+                let Some(task) = self.round.route_checks.pop().or_else(|| self.next_task()) else {
+                    break;
+                };
+                let is_out_of_time = || {
+                    self.round.saw_timeout
+                        && patience_ends.is_some_and(|end| driver.elapsed() > end)
+                };
+                if !(task.is_long_shot && is_out_of_time()) {
+                    self.send(task, &mut session, &mut asked)?;
+                }
+            }
+            let has_tasks = !self.busy_nodes.is_empty() || !self.round.route_checks.is_empty();
+            let done = if has_tasks {
+                session.wait_unless_room(Class::SMP_DIRECTED)
+            } else {
+                session.wait()
+            };
+            match done {
+                Some(done) => {
+                    driver.account(phase, &done)?;
+                    if let Some(task) =
+                        done.token.try_into().ok().and_then(|key| asked.try_remove(key))
+                    {
+                        self.complete(task, &done)?;
+                    }
+                }
+                None if has_tasks => {}
+                None => return Ok(()),
+            }
+        }
+    }
+
+    fn send(
+        &mut self,
+        task: Task,
+        session: &mut Session<'_>,
+        asked: &mut Slab<Task>,
+    ) -> Result<(), SweepError> {
+        if self.routes_are_stale {
+            self.reroute();
+        }
+        let Some(task) = self.revise(task) else { return Ok(()) };
+        if self.round.saw_timeout
+            && (self.is_suspect(task.port) || self.is_behind_suspect(task.port))
+        {
+            self.round.deferred.push(task);
+        } else if let Some(request) = self.request(task) {
+            session.submit(&request, asked.insert(task) as u64)?;
+        } else if self.path_to(task.port).is_some() {
+            // One hop more than a directed route can hold.
+            self.give_up(task);
+        }
+        Ok(())
+    }
+
+    fn complete(&mut self, task: Task, done: &Completion) -> Result<(), SweepError> {
+        if done.result.as_ref().err().is_some_and(is_silence) {
+            self.note_timeout(task);
+            return Ok(());
+        }
+        self.round.saw_loss |= done.attempts > 1 || task.failures > 0;
+        if task.kind.is_direct() {
+            self.memo_of(task.port).answered_in = self.round.number;
+            self.note_alive(task.port);
+        }
+        let Some(smp) = done.result.as_ref().ok().and_then(|reply| reply.parse::<Smp>().ok())
+        else {
+            self.handle_refusal(task);
+            return Ok(());
+        };
+        match task.kind {
+            Kind::Describe => self.store_description(task.port, smp.attribute()),
+            Kind::SwitchInfo => self.store_switch_info(task.port, smp.attribute()),
+            Kind::Refresh | Kind::Explore | Kind::Recheck => {
+                self.store_port_info(task, smp.attribute())
+            }
+            Kind::Fdr10 => self.store_fdr10(task.port, smp.attribute()),
+            Kind::Probe => self.store_probe(task, smp.attribute())?,
+            Kind::Tour(index) => self.end_tour(index, Some(smp.attribute())),
+        }
+        Ok(())
+    }
+
+    fn handle_refusal(&mut self, task: Task) {
+        if task.kind.reads_port() && self.uses_speed_flag(task.port) {
+            self.round.deferred.push(task);
+            self.round.refused_flag.push(task.port);
+        } else if task.kind.reads_port() {
+            self.queue_switch_ports(task.port);
+        } else {
+            self.give_up(task);
+        }
+    }
+
+    fn note_timeout(&mut self, task: Task) {
+        self.round.saw_timeout = true;
+        self.round.failed.push(task);
+        if task.kind.is_direct() {
+            self.memo_of(task.port).failed_in = self.round.number;
+        }
+        let exits: Vec<PortId> = (task.kind == Kind::Probe)
+            .then_some(task.port)
+            .into_iter()
+            .chain(self.exits_back_from(task.port))
+            .collect();
+        // Taken from the end, so the link nearest to us is checked first.
+        for exit in exits {
+            if self.round.checked.insert(exit) {
+                self.round.route_checks.push(Task::new(Kind::Refresh, exit));
+            }
+        }
+    }
+
+    fn is_suspect(&self, port: PortId) -> bool {
+        self.nodes[self.topology.port(port).node.index()].failed_in == self.round.number
+    }
+
+    fn is_behind_suspect(&self, port: PortId) -> bool {
+        self.exits_back_from(port).any(|exit| self.is_suspect(exit))
+    }
+
+    fn judge_round(&mut self, is_last: bool) {
+        let (failed, mut again) =
+            (std::mem::take(&mut self.round.failed), std::mem::take(&mut self.round.deferred));
+        for port in std::mem::take(&mut self.round.refused_flag) {
+            self.memo_of(port).refuses_speed_flag = true;
+        }
+        let is_worth_repeating = self.round.saw_loss || failed.len() <= FEW_FAILURES;
+        let mut hopeless = Vec::new();
+        for mut task in failed {
+            let is_blameless = self.round.was_rerouted || self.is_behind_suspect(task.port);
+            task.failures += u8::from(!is_blameless);
+            let tries = match task.kind {
+                Kind::Tour(_) => 0,
+                _ if task.is_long_shot && !self.round.saw_loss => 1,
+                Kind::Probe if !is_worth_repeating => 1,
+                _ => 2 + u8::from(self.round.saw_loss),
+            };
+            if task.failures < tries {
+                again.push(task)
+            } else {
+                hopeless.push(task)
+            }
+            if task.kind.is_direct() && !is_blameless {
+                self.shun_way_to(task.port);
+            }
+        }
+        if is_last {
+            hopeless.append(&mut again);
+        }
+        hopeless.iter().for_each(|task| self.give_up(*task));
+        let mut seen = FxHashSet::default();
+        for task in again {
+            if !self.topology.node_of(task.port).silent && seen.insert((task.kind, task.port)) {
+                self.queue_task(task);
+            }
+        }
+        if is_last {
+            while self.next_task().is_some() {}
+        }
+        self.round.checked.clear();
+        self.round.twinned.clear();
+        self.round.was_rerouted = false;
+    }
+
+    fn give_up(&mut self, task: Task) {
+        match task.kind {
+            Kind::Probe => self.note_unanswered_probe(task.port),
+            Kind::Tour(index) => self.end_tour(index, None),
+            Kind::Fdr10 => self.memo_of(task.port).refuses_fdr10 = true,
+            _ if self.memo_of(task.port).answered_in != self.round.number => {
+                self.note_silent(task.port)
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Shows that many links between switches are up with few SMPs.
+//!
+//! A switch answers for its counters whether or not one of its cables is up, and not every agent
+//! counts a link going down. A directed route can be any walk, though: one that crosses sixteen
+//! links and ends at the expected port proves all sixteen.
+
+use std::sync::Arc;
+
+use fabwatch_model::{Guid, NodeId, PortId};
+use fabwatch_wire::ib::DirectedPath;
+use fabwatch_wire::ib::smp::NodeInfo;
+
+use super::Explorer;
+use super::task::Kind;
+
+const LINKS_PER_TOUR: usize = 16;
+
+impl Explorer {
+    /// Queues tours that cross every trusted link between switches, and a reading of the others.
+    pub(super) fn queue_tours(&mut self) {
+        let topology = Arc::clone(&self.topology);
+        let switch_peer = |port: PortId| {
+            topology.port(port).peer.filter(|peer| topology.node_of(*peer).is_switch())
+        };
+        let mut is_covered = vec![false; topology.port_slots()];
+        // For each switch, its ports that have not been considered.
+        let mut unvisited: Vec<_> = (0..)
+            .map(NodeId)
+            .take(topology.node_slots())
+            .map(|id| topology.node(id).external_ports())
+            .collect();
+        self.tours.clear();
+
+        for (start, node) in topology.nodes().filter(|(_, node)| node.is_switch()) {
+            let Some(approach) = node.port(0).and_then(|agent| self.path_to(agent)) else {
+                continue;
+            };
+            let length = LINKS_PER_TOUR.min(DirectedPath::MAX_HOPS - approach.exits().len());
+            loop {
+                let (mut tour, mut at) = (Vec::new(), start);
+                while tour.len() < length {
+                    let is_open = |exit: &PortId| {
+                        !is_covered[exit.index()]
+                            && switch_peer(*exit).is_some()
+                            && self.is_trusted(*exit)
+                    };
+                    let Some((exit, entry)) = unvisited[at.index()]
+                        .find(is_open)
+                        .and_then(|exit| Some((exit, switch_peer(exit)?)))
+                    else {
+                        break;
+                    };
+                    (is_covered[exit.index()], is_covered[entry.index()]) = (true, true);
+                    tour.push(exit);
+                    at = topology.port(entry).node;
+                }
+                let (Some(&first), Ok(index)) = (tour.first(), self.tours.len().try_into()) else {
+                    break;
+                };
+                self.tours.push(tour);
+                self.queue(Kind::Tour(index), first);
+            }
+            if self.is_answering(start) {
+                let is_left = |port: &PortId| {
+                    !is_covered[port.index()]
+                        && switch_peer(*port)
+                            .is_some_and(|peer| self.is_answering(topology.port(peer).node))
+                };
+                let left: Vec<PortId> = node.external_ports().filter(is_left).collect();
+                left.into_iter().for_each(|port| self.queue(Kind::Refresh, port));
+            }
+        }
+    }
+
+    /// If the tour got lost or ended elsewhere, each of its links is looked at alone.
+    pub(super) fn end_tour(&mut self, index: u32, end: Option<&NodeInfo>) {
+        let tour = std::mem::take(&mut self.tours[index as usize]);
+        let expected = tour.last().and_then(|exit| self.ports[exit.index()].seen);
+        let reached = end.map(|info| (Guid(info.node_guid()), info.local_port()));
+        if reached.is_none() || reached != expected {
+            tour.into_iter().for_each(|exit| self.queue(Kind::Recheck, exit));
+        }
+    }
+}
