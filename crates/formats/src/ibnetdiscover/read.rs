@@ -1,0 +1,181 @@
+//! Builds a topology from the lines. Every cable is listed at both ends, and the two must agree:
+//! that is how a damaged or shortened file is told from a smaller fabric.
+
+use fabwatch_model::text::excerpt;
+use fabwatch_model::{Guid, LinkRate, NodeId, NodeKind, PortId, Topology};
+use rustc_hash::FxHashMap;
+
+use super::line::{self, Line, NodeLine, PortLine, Property};
+use crate::LineError;
+
+/// Hand-written ibsim files have no GUIDs; their nodes get this plus 256 times their position.
+const MADE_UP_GUIDS: u64 = 0x10_0000;
+
+#[derive(Default)]
+struct Reader<'a> {
+    topology: Topology,
+    by_id: FxHashMap<&'a str, NodeId>,
+    /// By `Property`, for the next node.
+    properties: [Option<u64>; 4],
+    current: Option<NodeId>,
+    /// By port: its line, and the far end that it names.
+    claims: Vec<Option<(usize, &'a str, u8)>>,
+}
+
+pub fn parse(text: &str) -> Result<Topology, LineError> {
+    let (mut reader, mut origin, mut last_line) = (Reader::default(), None, 1);
+    for (number, content) in (1..).zip(text.lines()) {
+        let at_line = |message| LineError { line: number, message };
+        match line::parse(content).map_err(at_line)? {
+            Line::Property(property, value) => {
+                (reader.properties[property as usize], reader.current) = (Some(value), None)
+            }
+            Line::Node(node) => reader.add_node(&node).map_err(at_line)?,
+            Line::Port(port) => reader.add_port(number, &port).map_err(at_line)?,
+            Line::Origin(node, port) => origin = Some((node, port)),
+            Line::PortsReport => return Err(at_line(
+                "this is the output of `ibnetdiscover --ports`; save that of plain `ibnetdiscover`"
+                    .to_owned(),
+            )),
+            Line::Other => {}
+        }
+        last_line = number;
+    }
+    let at_end = |message: &str| LineError { line: last_line, message: message.to_owned() };
+    if reader.topology.node_slots() == 0 {
+        return Err(at_end(
+            "the file ends without a Switch, Ca or Rt line; save the output of `ibnetdiscover`",
+        ));
+    }
+    if reader.properties.iter().any(Option::is_some) {
+        return Err(at_end("the file is cut short in the middle of a node; save it again"));
+    }
+    reader.connect()?;
+    let mut topology = reader.topology;
+    let is_origin = |agent: &PortId| {
+        origin == Some((topology.node_of(*agent).guid, topology.port(*agent).guid))
+    };
+    let origin = topology.agents().find(is_origin);
+    topology.origin = origin;
+    Ok(topology)
+}
+
+impl<'a> Reader<'a> {
+    fn add_node(&mut self, line: &NodeLine<'a>) -> Result<(), String> {
+        let properties = std::mem::take(&mut self.properties);
+        let property = |property: Property| properties[property as usize];
+        let in_id = line
+            .id
+            .split_once('-')
+            .filter(|(kind, digits)| kind.len() == 1 && digits.len() == 16)
+            .and_then(|(_, digits)| digits.parse().ok());
+        let made_up = Guid(MADE_UP_GUIDS + 256 * self.topology.node_slots() as u64);
+        let guid = property(Property::NodeGuid).map(Guid).or(in_id).unwrap_or(made_up);
+
+        let too_large = || {
+            format!(
+                "a subnet has at most {} nodes and {} ports; check the file",
+                Topology::MAX_NODES,
+                Topology::MAX_PORTS
+            )
+        };
+        let id = self.topology.add_node(guid, line.kind, line.port_count).ok_or_else(too_large)?;
+        if self.by_id.insert(line.id, id).is_some() {
+            return Err(format!(
+                "{:?} is described twice; if the file holds two runs of ibnetdiscover, keep one",
+                excerpt(line.id)
+            ));
+        }
+        self.claims.resize(self.topology.port_slots(), None);
+        self.current = Some(id);
+
+        let node = self.topology.node_mut(id);
+        node.description =
+            line.comment.description.or(in_id.is_none().then_some(line.id)).map(str::to_owned);
+        node.system_guid = Guid(property(Property::SystemGuid).unwrap_or(0));
+        node.vendor_id = property(Property::Vendor)
+            .unwrap_or(0)
+            .try_into()
+            .map_err(|_| "its vendid is too large; correct it")?;
+        node.device_id = property(Property::Device)
+            .unwrap_or(0)
+            .try_into()
+            .map_err(|_| "its devid is too large; correct it")?;
+        node.enhanced_port0 =
+            line.kind == NodeKind::Switch && line.comment.after.contains("enhanced");
+        if let Some(port0) = node.port(0) {
+            let port = self.topology.port_mut(port0);
+            (port.guid, (port.lid, port.lmc)) = (guid, line::address(line.comment.after));
+        }
+        Ok(())
+    }
+
+    fn add_port(&mut self, number: usize, line: &PortLine<'a>) -> Result<(), String> {
+        let node = self.topology.node(self.current.ok_or(
+            "this port belongs to no node; the Switch, Ca or Rt line above it is missing",
+        )?);
+        let id = node.port(line.number).filter(|_| line.number > 0);
+        let id = id.ok_or_else(|| {
+            format!(
+                "there is no port {} on a node of {} ports; correct one of the two",
+                line.number, node.port_count
+            )
+        })?;
+        if let Some((first, ..)) =
+            self.claims[id.index()].replace((number, line.far_id, line.far_number))
+        {
+            return Err(format!(
+                "port {} is also on line {first}; remove one, or restore the node's line between them",
+                line.number
+            ));
+        }
+        let is_switch = node.is_switch();
+        let port = self.topology.port_mut(id);
+        port.rate = line.comment.rate();
+        if !is_switch {
+            (port.guid, (port.lid, port.lmc)) =
+                (line.guid.unwrap_or_default(), line::address(line.comment.before));
+        }
+        Ok(())
+    }
+
+    fn connect(&mut self) -> Result<(), LineError> {
+        for (near, claim) in (0..).map(PortId).zip(&self.claims) {
+            let Some((line, far_id, far_number)) = *claim else { continue };
+            let at_line = |problem: &str| LineError {
+                line,
+                message: format!(
+                    "this cable leads to {:?} port {far_number}, {problem}",
+                    excerpt(far_id)
+                ),
+            };
+            let far = self.far_end(near).ok_or_else(|| at_line("which the file does not describe; it is cut short or incomplete, so save it again"))?;
+            match self.claims[far.index()] {
+                None => {
+                    return Err(at_line(
+                        "which does not list it; the file is cut short or incomplete, so save it again",
+                    ));
+                }
+                Some((other, ..)) if self.far_end(far) != Some(near) => {
+                    return Err(at_line(&format!(
+                        "but line {other} joins that port to another; correct one of them"
+                    )));
+                }
+                Some(_) => self.topology.connect(near, far),
+            }
+            // The ends were read at different times. The lower rate is the one to look into.
+            if let (Some(a), Some(b)) =
+                (self.topology.port(near).rate, self.topology.port(far).rate)
+            {
+                self.topology.port_mut(near).rate =
+                    Some(LinkRate { width: a.width.min(b.width), speed: a.speed.min(b.speed) });
+            }
+        }
+        Ok(())
+    }
+
+    fn far_end(&self, near: PortId) -> Option<PortId> {
+        let (_, id, number) = self.claims[near.index()]?;
+        self.topology.node(*self.by_id.get(id)?).port(number)
+    }
+}

@@ -1,0 +1,143 @@
+//! Our JSON documents, one to a line.
+
+mod sweep;
+mod topology;
+
+use std::io::{self, Write};
+
+use fabwatch_model::text::is_unsafe;
+use fabwatch_model::{NodeKind, PortId, Report, Snapshot, SweepStats, Topology};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+pub use self::sweep::write_sweep;
+pub use self::topology::write_topology;
+use crate::Source;
+
+const SCHEMA: u32 = 1;
+
+/// Writes a document field by field, so that a large one is never held whole.
+#[derive(Debug)]
+pub struct Document<'a, W: Write>(&'a mut W);
+
+impl<'a, W: Write> Document<'a, W> {
+    pub fn begin(out: &'a mut W, source: &Source) -> io::Result<Self> {
+        write!(out, "{{\"schema\":{SCHEMA}")?;
+        Self(out).field("source", &source.to_json())
+    }
+
+    pub fn field(self, name: &'static str, value: &impl Serialize) -> io::Result<Self> {
+        write!(self.0, ",\"{name}\":")?;
+        write_value(self.0, value)?;
+        Ok(self)
+    }
+
+    pub fn list<T>(
+        self,
+        name: &'static str,
+        items: impl IntoIterator<Item = T>,
+        mut write: impl FnMut(&mut W, T) -> io::Result<()>,
+    ) -> io::Result<Self> {
+        write!(self.0, ",\"{name}\":[")?;
+        for (index, item) in items.into_iter().enumerate() {
+            self.0.write_all(if index == 0 { b"" } else { b"," })?;
+            write(self.0, item)?;
+        }
+        self.0.write_all(b"]")?;
+        Ok(self)
+    }
+
+    pub fn end(self) -> io::Result<()> {
+        self.0.write_all(b"}\n")
+    }
+}
+
+pub fn write_value(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
+    Ok(value.serialize(&mut serde_json::Serializer::with_formatter(out, TerminalSafe))?)
+}
+
+/// Also escapes the characters that JSON allows raw but a terminal obeys.
+struct TerminalSafe;
+
+impl serde_json::ser::Formatter for TerminalSafe {
+    fn write_string_fragment<W: ?Sized + Write>(
+        &mut self,
+        out: &mut W,
+        fragment: &str,
+    ) -> io::Result<()> {
+        if !fragment.contains(is_unsafe) {
+            return out.write_all(fragment.as_bytes());
+        }
+        fragment.chars().try_for_each(|c| {
+            if is_unsafe(c) { write!(out, "\\u{:04x}", u32::from(c)) } else { write!(out, "{c}") }
+        })
+    }
+}
+
+pub fn write_report(
+    out: &mut impl Write,
+    source: &Source,
+    snapshot: &Snapshot,
+    report: &Report,
+) -> io::Result<()> {
+    let topology = &*snapshot.topology;
+    let fabric = json!({
+        "switches": topology.count(NodeKind::Switch),
+        "hosts": topology.count(NodeKind::Host),
+        "routers": topology.count(NodeKind::Router),
+        "links": topology.link_count(),
+        "ports": report.linked_ports,
+        "ports_judged": report.judged_ports,
+    });
+    Document::begin(out, source)?
+        .field("time", &format!("{:.6}", snapshot.time))?
+        .field("status", &report.verdict.name())?
+        .field(
+            "watched_seconds",
+            &(report.judged_ports > 0).then_some(report.watched.as_secs_f64()),
+        )?
+        .field("fabric", &fabric)?
+        .list("findings", &report.findings, |out, finding| {
+            let finding = json!({
+                "kind": finding.kind.name(),
+                "severity": finding.severity.name(),
+                "ports": named_ports(topology, &finding.ports),
+                "summary": finding.summary,
+                "advice": finding.advice,
+                "evidence": finding.evidence,
+            });
+            write_value(out, &finding)
+        })?
+        .field("stats", &stats(&snapshot.stats))?
+        .end()
+}
+
+fn named_ports(topology: &Topology, ports: &[PortId]) -> Vec<Value> {
+    let named = |id: &PortId| json!({"guid": topology.node_of(*id).guid, "port": topology.port(*id).number, "name": topology.node_of(*id).name()});
+    ports.iter().map(named).collect()
+}
+
+fn stats(stats: &SweepStats) -> Value {
+    let phases = stats.phases.iter().map(|phase| {
+        let microseconds = phase.round_trip.map(|times| times.map(|time| time.as_nanos() as f64 / 1e3));
+        json!({
+            "name": phase.name,
+            "mads": phase.mads,
+            "retries": phase.retries,
+            "timeouts": phase.timeouts,
+            "seconds": phase.duration.as_secs_f64(),
+            "rtt_us": microseconds.map(|[min, mean, max]| json!({"min": min, "mean": mean, "max": max})),
+        })
+    });
+    json!({
+        "seconds": stats.duration.as_secs_f64(),
+        "mads_sent": stats.mads_sent(),
+        "retries": stats.retries(),
+        "timeouts": stats.timeouts(),
+        "busy": stats.busy,
+        "redirects": stats.redirects,
+        "dropped_replies": stats.dropped_replies,
+        "windows": {"smp": stats.smp_window, "counters": stats.window, "node": stats.node_window},
+        "phases": phases.collect::<Value>(),
+    })
+}

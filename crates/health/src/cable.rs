@@ -1,0 +1,326 @@
+//! One cable's worst problem. Whatever else is wrong with it goes into the same finding.
+
+use std::time::Duration;
+
+use fabwatch_model::text::{counted, grouped};
+use fabwatch_model::{
+    Counter, Finding, FindingKind, LinkRate, LinkState, PortId, Sample, Severity, Snapshot, Span,
+    Topology,
+};
+use serde_json::{Map, Value, json};
+
+use crate::errors::{self, Charge, PHYSICAL};
+
+const REPAIR: &str = "Reseat and clean both ends. If that does not help, replace the cable or its transceivers, and then suspect the port.";
+
+pub(crate) struct Cable<'a> {
+    topology: &'a Topology,
+    near: (PortId, Sample),
+    /// Unknown if nothing answers there.
+    far: Option<(PortId, Sample)>,
+}
+
+impl<'a> Cable<'a> {
+    pub(crate) fn new(snapshot: &'a Snapshot, near: PortId, far: Option<PortId>) -> Self {
+        let end = |port| (port, snapshot.sample(port));
+        Self {
+            topology: &snapshot.topology,
+            near: end(near),
+            far: far.filter(|far| *far != near).map(end),
+        }
+    }
+
+    pub(crate) fn ends(&self) -> impl Iterator<Item = (PortId, &Sample)> {
+        [Some(&self.near), self.far.as_ref()]
+            .into_iter()
+            .flatten()
+            .map(|(port, sample)| (*port, sample))
+    }
+
+    pub(crate) fn judge(&self, expects_active: bool) -> Option<Finding> {
+        let drops = self.drops();
+        // Errors while a link goes down and trains again are no fault of their own.
+        let growing = drops
+            .is_none()
+            .then(|| self.worst_charge(|sample| errors::growing(sample, self.rate())))
+            .flatten();
+        let has_growing = growing.is_some();
+        let problems = [
+            growing,
+            drops,
+            self.inactivity(expects_active),
+            self.degradation(),
+            (!has_growing).then(|| self.worst_charge(errors::lifetime)).flatten(),
+        ];
+
+        let mut problems: Vec<Finding> = problems.into_iter().flatten().collect();
+        problems.sort_by_key(|problem| std::cmp::Reverse(problem.severity));
+        let mut problems = problems.into_iter();
+        let mut worst = problems.next()?;
+        for other in problems {
+            worst.summary = format!("{} {}", worst.summary, other.summary);
+            worst.evidence["also"][other.kind.name()] = other.evidence;
+        }
+        worst.evidence["rate"] = json!(self.rate().map(|rate| rate.to_string()));
+        worst.evidence["ends"] = worst
+            .ports
+            .iter()
+            .filter_map(|port| self.ends().find(|(end, _)| end == port))
+            .map(|(_, sample)| end_evidence(sample))
+            .collect();
+        Some(worst)
+    }
+
+    fn rate(&self) -> Option<LinkRate> {
+        self.topology.link_rate(self.near.0)
+    }
+
+    fn finding(
+        &self,
+        kind: FindingKind,
+        severity: Severity,
+        weight: f64,
+        first: PortId,
+        texts: [String; 2],
+        evidence: Value,
+    ) -> Finding {
+        let mut ports: Vec<PortId> = self.ends().map(|(port, _)| port).collect();
+        ports.sort_by_key(|port| *port != first);
+        let [summary, advice] = texts;
+        Finding { kind, severity, weight, ports, summary, advice, evidence }
+    }
+
+    /// The end that people start from: the switch's.
+    fn switch_end(&self) -> PortId {
+        let order = |port: &PortId| {
+            (self.topology.node_of(*port).kind, self.topology.node_of(*port).name())
+        };
+        self.ends().map(|(port, _)| port).min_by_key(order).unwrap_or(self.near.0)
+    }
+
+    fn other_label(&self, port: PortId) -> String {
+        let other = self.ends().find(|(end, _)| *end != port);
+        other.map_or("an unknown node".to_owned(), |(end, _)| self.topology.port_label(end))
+    }
+
+    fn label(&self) -> String {
+        let first = self.switch_end();
+        format!(
+            "The link between {} and {}",
+            self.topology.port_label(first),
+            self.other_label(first)
+        )
+    }
+
+    fn worst_charge<'s, I: Iterator<Item = Charge>>(
+        &'s self,
+        charges: impl Fn(&'s Sample) -> I,
+    ) -> Option<Finding> {
+        let all = self
+            .ends()
+            .flat_map(|(port, sample)| charges(sample).map(move |charge| (port, sample, charge)));
+        let (port, sample, charge) =
+            all.max_by_key(|(.., charge)| (charge.severity, charge.count))?;
+        let is_lower_bound = (sample.saturated
+            | if charge.seconds.is_some() { sample.cleared } else { sample.saturated })
+        .contains(charge.counter);
+        let count = format!(
+            "{}{}",
+            if is_lower_bound { "at least " } else { "" },
+            counted(charge.count, charge.noun)
+        );
+        let (receiver, sender) = (self.topology.port_label(port), self.other_label(port));
+        let per_hour = charge.seconds.map(|seconds| charge.count as f64 / seconds * 3600.0);
+
+        let texts = match charge.seconds.zip(per_hour) {
+            Some((seconds, per_hour)) => {
+                let limit = charge.limit_per_hour.zip(self.rate()).map(|(limit, rate)| {
+                    format!(
+                        " That is {} an hour, where a {rate} link may have {}.",
+                        rounded(per_hour),
+                        rounded(limit)
+                    )
+                });
+                let summary = format!(
+                    "{receiver} had {count} in {} on the link from {sender}.{}",
+                    span(seconds),
+                    limit.unwrap_or_default()
+                );
+                let advice = match charge.severity {
+                    Severity::Critical => format!("{REPAIR} Afterwards, watch it with `fabwatch check --interval 30m`."),
+                    Severity::Warning => "That is too few to condemn the cable. Watch it longer with `fabwatch check --interval 5m`.".to_owned(),
+                };
+                [summary, advice]
+            }
+            None => [
+                format!(
+                    "{receiver} has had {count} on the link from {sender} since its counters were last cleared; their age is unknown."
+                ),
+                format!(
+                    "See whether they are still coming: note the total, run `fabwatch clear {}:{}`, and check again after some hours under load. If they are, reseat or replace the cable.",
+                    self.topology.node_of(port).guid,
+                    self.topology.port(port).number
+                ),
+            ],
+        };
+        let evidence = json!({
+            "basis": if per_hour.is_some() { "growth" } else { "lifetime_total" },
+            "counter": charge.counter.name(),
+            "count": charge.count,
+            "is_lower_bound": is_lower_bound,
+            "seconds": charge.seconds,
+            "per_hour": per_hour,
+            "limit_per_hour": charge.limit_per_hour,
+        });
+        // What is happening now ranks above any total.
+        let weight = per_hour.map_or(charge.count as f64 / f64::from(u32::MAX), |per_hour| {
+            per_hour + f64::from(u32::MAX)
+        });
+        Some(self.finding(FindingKind::BadCable, charge.severity, weight, port, texts, evidence))
+    }
+
+    /// Both ends count each drop, so the larger rise is taken, not the sum.
+    fn drops(&self) -> Option<Finding> {
+        let rises = self.ends().filter_map(|(_, sample)| {
+            Some((sample.rise(Counter::LinkDowned)?, sample.seconds(Counter::LinkDowned)?))
+        });
+        let (count, seconds) =
+            rises.filter(|(count, _)| *count > 0).max_by_key(|(count, _)| *count)?;
+        let evidence =
+            json!({"counter": Counter::LinkDowned.name(), "count": count, "seconds": seconds});
+        let is_host = |port| !self.topology.node_of(port).is_switch();
+        if let Some((host, _)) = self
+            .ends()
+            .find(|(port, sample)| count == 1 && is_host(*port) && sample.has_restarted())
+        {
+            let summary = format!(
+                "{} restarted: its link to {} dropped once, and its counters began again.",
+                self.topology.port_label(host),
+                self.other_label(host)
+            );
+            let advice =
+                "The cable is not to blame. If the restart was not planned, read that host's log."
+                    .to_owned();
+            return Some(self.finding(
+                FindingKind::NodeRebooted,
+                Severity::Warning,
+                1.0,
+                host,
+                [summary, advice],
+                evidence,
+            ));
+        }
+        if count == 1 && self.is_down() {
+            return None;
+        }
+        let (severity, times) = if count == 1 {
+            (Severity::Warning, "once".to_owned())
+        } else {
+            (Severity::Critical, format!("{} times", grouped(count)))
+        };
+        let summary = format!("{} went down {times} in {}.", self.label(), span(seconds));
+        let advice = format!(
+            "Unless someone is working on it, disable the port with `ibportstate`, since each drop makes the subnet manager reroute. {REPAIR}"
+        );
+        Some(self.finding(
+            FindingKind::LinkFlapping,
+            severity,
+            count as f64,
+            self.switch_end(),
+            [summary, advice],
+            evidence,
+        ))
+    }
+
+    fn is_down(&self) -> bool {
+        let near = self.topology.port(self.near.0);
+        !near.is_linked() && near.state == Some(LinkState::Down)
+    }
+
+    fn inactivity(&self, expects_active: bool) -> Option<Finding> {
+        let states = self.ends().filter_map(|(port, _)| self.topology.port(port).state);
+        let (state, severity, problem, advice) = match states.min()? {
+            _ if self.is_down() => (
+                "down",
+                Severity::Critical,
+                "went down while it was watched",
+                "Check that both nodes have power, then reseat the cable.",
+            ),
+            // A node that does not answer cannot be configured, and is reported as silent.
+            LinkState::Down | LinkState::Active => return None,
+            _ if !expects_active || self.topology.port(self.near.0).far_end_silent => return None,
+            waiting => (
+                if waiting == LinkState::Armed { "armed" } else { "initialize" },
+                Severity::Warning,
+                "is up but not Active, so it carries no data",
+                "If it has only just come up, check again. Otherwise the subnet manager has not configured it: read the manager's log, and make it sweep.",
+            ),
+        };
+        let texts = [format!("{} {problem}.", self.label()), advice.to_owned()];
+        Some(self.finding(
+            FindingKind::LinkNotActive,
+            severity,
+            1.0,
+            self.switch_end(),
+            texts,
+            json!({"state": state}),
+        ))
+    }
+
+    /// Judged by what both ends have enabled: what they support may be off on purpose.
+    fn degradation(&self) -> Option<Finding> {
+        let near = self.topology.port(self.near.0);
+        let (rate, best) =
+            (self.rate()?, near.enabled.best_with(self.topology.port(near.peer?).enabled)?);
+        if rate.gbps() >= best.gbps() {
+            return None;
+        }
+        let summary = format!(
+            "{} runs at {rate} ({} Gb/s), though both ends have {best} ({} Gb/s) enabled.",
+            self.label(),
+            rate.gbps(),
+            best.gbps()
+        );
+        let cause = if rate.width < best.width {
+            "It has lost lanes, unless the cable is a split one."
+        } else {
+            "Check that the cable is rated for that speed."
+        };
+        let advice = format!(
+            "{cause} Reset the link with `ibportstate`; if it comes back the same, reseat and then replace the cable."
+        );
+        let evidence = json!({"expected_rate": best.to_string(), "gbps": rate.gbps(), "expected_gbps": best.gbps()});
+        Some(self.finding(
+            FindingKind::LinkDegraded,
+            Severity::Warning,
+            best.gbps() / rate.gbps(),
+            self.switch_end(),
+            [summary, advice],
+            evidence,
+        ))
+    }
+}
+
+fn end_evidence(sample: &Sample) -> Value {
+    let counters =
+        || PHYSICAL.into_iter().map(|(counter, ..)| counter).chain([Counter::LinkDowned]);
+    let collect = |get: fn(&Sample, Counter) -> Option<u64>| -> Map<String, Value> {
+        counters()
+            .filter_map(|counter| Some((counter.name().to_owned(), get(sample, counter)?.into())))
+            .collect()
+    };
+    let saturated: Vec<&str> = counters()
+        .filter(|counter| sample.saturated.contains(*counter))
+        .map(Counter::name)
+        .collect();
+    json!({"status": sample.status.name(), "totals": collect(Sample::value), "rises": collect(Sample::rise), "saturated": saturated})
+}
+
+fn span(seconds: f64) -> Span {
+    Span(Duration::from_secs_f64(seconds))
+}
+
+#[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)] // Positive, and saturates.
+fn rounded(value: f64) -> String {
+    if value < 10.0 { format!("{value:.1}") } else { grouped(value.round() as u64) }
+}

@@ -1,0 +1,248 @@
+//! The command line.
+
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use clap::builder::PossibleValue;
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use fabwatch_model::{Guid, Span};
+use fabwatch_sweep::ib::Attribute;
+use serde::Deserialize;
+
+const TARGETS: &str = "A TARGET is a node's name, GUID (0x…) or LID, with :PORT after it for one port; or `all`, `switches` or `hosts`.";
+
+/// Finds the cable, port or node at fault in an InfiniBand fabric.
+#[derive(Debug, Parser)]
+#[command(
+    name = "fabwatch",
+    version,
+    max_term_width = 100,
+    after_help = "Start with `fabwatch check`, or with no hardware, `fabwatch demo`."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Say what is wrong with the fabric, and what to do
+    #[command(after_help = "Exit status: 0 healthy, 1 warning, 2 critical, 3 could not tell.")]
+    Check(CheckArgs),
+    /// Check a built-in, simulated fabric with a few faults
+    Demo(ReportArgs),
+    /// Print every port's counters and, from the second sweep on, their rates
+    Sweep(SweepArgs),
+    /// Print the nodes and links of the fabric, or of an ibnetdiscover file
+    Topology(TopologyArgs),
+    /// Read one attribute from many nodes at once
+    #[command(after_help = format!("{TARGETS} A directed route, such as 0,1,19, will do for the first five attributes."))]
+    Query(QueryArgs),
+    /// Set error counters to zero, for every program that reads them
+    #[command(after_help = TARGETS)]
+    Clear(ClearArgs),
+}
+
+#[derive(Debug, Args)]
+pub struct ReportArgs {
+    /// How long to watch the counters [default: 2s]
+    #[arg(long, value_name = "TIME")]
+    pub interval: Option<Span>,
+    /// List every finding and port in the table, not only the worst
+    #[arg(long)]
+    pub all: bool,
+    /// How to print the result [default: table]
+    #[arg(long)]
+    pub format: Option<Format>,
+}
+
+#[derive(Debug, Args)]
+pub struct CheckArgs {
+    #[command(flatten)]
+    pub report: ReportArgs,
+    #[command(flatten)]
+    pub fabric: FabricArgs,
+}
+
+#[derive(Debug, Args)]
+pub struct SweepArgs {
+    /// How many sweeps to make; 0 goes on until Ctrl-C [default: 1]
+    #[arg(long, value_name = "N")]
+    pub count: Option<u64>,
+    /// From the start of one sweep to the start of the next [default: 10s]
+    #[arg(long, value_name = "TIME")]
+    pub interval: Option<Span>,
+    /// Also read receive errors and discards by cause, which doubles the MADs
+    #[arg(long)]
+    pub details: bool,
+    /// Clear each narrow error counter that reaches this share of its maximum, such as 0.75
+    #[arg(long, value_name = "FRACTION")]
+    pub clear_at: Option<f64>,
+    /// How to print the result [default: table]
+    #[arg(long)]
+    pub format: Option<Format>,
+    #[command(flatten)]
+    pub fabric: FabricArgs,
+}
+
+#[derive(Debug, Args)]
+pub struct TopologyArgs {
+    /// Saved output of ibnetdiscover, or - for standard input
+    #[arg(conflicts_with_all = ["device", "port", "port_guid", "sim", "capture"])]
+    pub file: Option<PathBuf>,
+    /// How to print the result [default: table]
+    #[arg(long)]
+    pub format: Option<TopologyFormat>,
+    #[command(flatten)]
+    pub fabric: FabricArgs,
+}
+
+#[derive(Debug, Args)]
+pub struct QueryArgs {
+    /// What to read
+    #[arg(ignore_case = true)]
+    pub attribute: AttributeName,
+    /// Whom to ask
+    #[arg(required = true, value_name = "TARGET")]
+    pub targets: Vec<String>,
+    /// How to print the result [default: table]
+    #[arg(long)]
+    pub format: Option<Format>,
+    #[command(flatten)]
+    pub fabric: FabricArgs,
+}
+
+#[derive(Debug, Args)]
+pub struct ClearArgs {
+    /// Whose counters to clear
+    #[arg(required = true, value_name = "TARGET")]
+    pub targets: Vec<String>,
+    /// Also clear the data, packet and wait counters
+    #[arg(long)]
+    pub traffic: bool,
+    /// Do not ask first
+    #[arg(short, long)]
+    pub yes: bool,
+    /// How to print the result [default: table]
+    #[arg(long)]
+    pub format: Option<Format>,
+    #[command(flatten)]
+    pub fabric: FabricArgs,
+}
+
+// Its `Debug` shows nothing, since it holds the M_Key.
+#[derive(Clone, Default, Args)]
+#[command(next_help_heading = "Fabric")]
+pub struct FabricArgs {
+    /// The adapter to use [default: the first with an active InfiniBand port]
+    #[arg(short = 'C', long, value_name = "NAME")]
+    pub device: Option<String>,
+    /// The adapter's port
+    #[arg(short = 'P', long, value_name = "N")]
+    pub port: Option<u8>,
+    /// The local port with this GUID
+    #[arg(long, value_name = "GUID")]
+    pub port_guid: Option<Guid>,
+    /// Simulate a fabric: ib:HOSTS, an ibnetdiscover file, or a scenario.toml
+    #[arg(long, value_name = "SPEC", conflicts_with_all = ["device", "port", "port_guid"])]
+    pub sim: Option<String>,
+    /// Names for GUIDs, in infiniband-diags' format
+    #[arg(long, value_name = "FILE")]
+    pub node_name_map: Option<PathBuf>,
+    /// Read settings from a TOML file; flags win
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Record every MAD in a pcap file, with keys zeroed
+    #[arg(long, value_name = "FILE")]
+    pub capture: Option<PathBuf>,
+    /// The subnet's management key; other users can see a flag, but not the variable
+    #[arg(long, value_name = "KEY", env = "FABWATCH_M_KEY", hide_env_values = true)]
+    pub m_key: Option<String>,
+    /// The service level of counter requests [default: 0]
+    #[arg(long, value_name = "N")]
+    pub sl: Option<u8>,
+    /// The index of their partition key [default: that of 0xffff]
+    #[arg(long, value_name = "N")]
+    pub pkey_index: Option<u16>,
+
+    /// Counter requests in flight [default: 128]
+    #[arg(long, value_name = "N", help_heading = "Load")]
+    pub window: Option<u32>,
+    /// Counter requests in flight to one node [default: 2]
+    #[arg(long, value_name = "N", help_heading = "Load")]
+    pub node_window: Option<u32>,
+    /// Discovery requests (SMPs) in flight [default: 4]
+    #[arg(long, value_name = "N", help_heading = "Load")]
+    pub smp_window: Option<u32>,
+    /// The most MADs to send in a second [default: no limit]
+    #[arg(long, value_name = "N", help_heading = "Load")]
+    pub max_rate: Option<u32>,
+    /// When to give a counter request up [default: 750ms]
+    #[arg(long, value_name = "TIME", help_heading = "Load")]
+    pub timeout: Option<Span>,
+    /// The least wait before it is sent again [default: 35ms]
+    #[arg(long, value_name = "TIME", help_heading = "Load")]
+    pub resend_after: Option<Span>,
+    /// When to give an SMP up [default: 800ms]
+    #[arg(long, value_name = "TIME", help_heading = "Load")]
+    pub smp_timeout: Option<Span>,
+    /// The least wait before it is sent again [default: 200ms]
+    #[arg(long, value_name = "TIME", help_heading = "Load")]
+    pub smp_resend_after: Option<Span>,
+}
+
+impl std::fmt::Debug for FabricArgs {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("FabricArgs").finish_non_exhaustive()
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, ValueEnum, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    #[default]
+    Table,
+    Json,
+    Csv,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum TopologyFormat {
+    Table,
+    Json,
+    Csv,
+    Ibnetdiscover,
+    Dot,
+}
+
+impl From<Format> for TopologyFormat {
+    fn from(format: Format) -> Self {
+        match format {
+            Format::Table => Self::Table,
+            Format::Json => Self::Json,
+            Format::Csv => Self::Csv,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct AttributeName(pub Attribute);
+
+impl ValueEnum for AttributeName {
+    fn value_variants<'a>() -> &'a [Self] {
+        static ALL: LazyLock<Vec<AttributeName>> = LazyLock::new(|| {
+            Attribute::NAMES.map(|(attribute, _)| AttributeName(attribute)).to_vec()
+        });
+        &ALL
+    }
+
+    /// The specification's and smpquery's spellings work too.
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        let name = self.0.name();
+        let short = (self.0 == Attribute::NodeDescription).then(|| "nodedesc".to_owned());
+        Some(
+            PossibleValue::new(name)
+                .aliases([name.replace('-', ""), name.replace('-', "_")].into_iter().chain(short)),
+        )
+    }
+}

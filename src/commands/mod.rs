@@ -1,0 +1,52 @@
+//! Each command: its settings, one call into the crates, and a view.
+
+mod check;
+mod clear;
+mod query;
+mod sweep;
+mod topology;
+
+use std::io::{self, BufWriter, StdoutLock, Write};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use fabwatch_model::{PortId, Selector, Topology};
+
+use crate::args::Command;
+
+pub fn run(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Check(args) => check::check(&args),
+        Command::Demo(args) => check::demo(&args),
+        Command::Sweep(args) => sweep::run(&args),
+        Command::Topology(args) => topology::run(&args),
+        Command::Query(args) => query::run(&args),
+        Command::Clear(args) => clear::run(&args),
+    }
+}
+
+type Output = BufWriter<StdoutLock<'static>>;
+
+/// Writes one result to standard output, and flushes it.
+fn print(write: impl FnOnce(&mut Output) -> io::Result<()>) -> Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    write(&mut out).and_then(|()| out.flush()).context("cannot write the result")
+}
+
+/// The ports that `targets` name, each once, in the order given.
+fn select<'a>(
+    topology: &Topology,
+    targets: impl IntoIterator<Item = &'a String>,
+) -> Result<Vec<PortId>> {
+    let selector = Selector::new(topology);
+    let (mut ports, mut is_taken) = (Vec::new(), vec![false; topology.port_slots()]);
+    for target in targets {
+        ports.extend(
+            selector
+                .select(target)?
+                .into_iter()
+                .filter(|port| !std::mem::replace(&mut is_taken[port.index()], true)),
+        );
+    }
+    Ok(ports)
+}

@@ -1,0 +1,160 @@
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use fabwatch_mad::wire::ib::{DirectedPath, MAX_UNICAST_LID};
+use fabwatch_model::text::{counted, excerpt};
+use fabwatch_model::{Guid, Selector};
+use fabwatch_sweep::Driver;
+use fabwatch_sweep::ib::{self, Attribute, Explorer, PortDetail, Query, Route};
+use rustc_hash::FxHashMap;
+
+use super::{print, select};
+use crate::args::QueryArgs;
+use crate::config::Settings;
+use crate::exit::{Usage, note};
+use crate::fabric;
+use crate::views::results::{self, Subject};
+
+/// A target that can be asked without a discovery, and its port if it names one.
+type Address = (Route, Option<u8>);
+
+pub fn run(args: &QueryArgs) -> Result<ExitCode> {
+    let (settings, attribute) = (Settings::load(&args.fabric)?, args.attribute.0);
+    let addresses: Vec<Option<Address>> =
+        args.targets.iter().map(|target| address(target, attribute)).collect::<Result<_, _>>()?;
+    fabric::attach(&settings, |fabric| {
+        let names: Vec<&String> = args
+            .targets
+            .iter()
+            .zip(&addresses)
+            .filter(|(_, address)| address.is_none())
+            .map(|(target, _)| target)
+            .collect();
+        let mut asked = locate(
+            &fabric.driver,
+            attribute,
+            &Vec::from_iter(addresses.iter().flatten().copied()),
+            &fabric.names,
+        )?;
+        if !names.is_empty() {
+            asked.extend(discover(&fabric.driver, attribute, &names, fabric.names)?);
+        }
+        let queries: Vec<Query> =
+            asked.iter().filter_map(|(_, query)| query.clone().ok()).collect();
+        let mut answers = ib::query(&fabric.driver, attribute, &queries)?.into_iter();
+        let rows: Vec<_> = asked
+            .into_iter()
+            .filter_map(|(subject, query)| {
+                Some((subject, query.map_or_else(|why| Some(Err(why)), |_| answers.next())?))
+            })
+            .collect();
+
+        print(|out| {
+            results::write(
+                out,
+                args.format.unwrap_or(settings.format),
+                &fabric.source,
+                attribute.name(),
+                &rows,
+            )
+        })?;
+        match rows.iter().filter(|(_, answer)| answer.is_err()).count() {
+            0 => {}
+            failed if failed == rows.len() => bail!("no target gave its {}", attribute.name()),
+            failed => note(format_args!("{failed} of {} failed", counted(rows.len(), "query"))),
+        }
+        Ok(ExitCode::SUCCESS)
+    })
+}
+
+fn address(target: &str, attribute: Attribute) -> Result<Option<Address>, Usage> {
+    let usage = |problem: &str| Usage(format!("cannot ask {:?}: {problem}", excerpt(target)));
+    let (node, port) = target
+        .rsplit_once([':', '/'])
+        .map_or((target, None), |(node, port)| (node, Some(port.parse::<u8>())));
+    let Ok(port) = port.transpose() else { return Ok(None) };
+    if node == "0" || node.starts_with("0,") {
+        let exits: Result<Vec<u8>, _> = node.split(',').skip(1).map(str::parse).collect();
+        let path =
+            exits.ok().and_then(|exits| DirectedPath::new(&exits).ok()).ok_or_else(|| {
+                usage("a directed route is 0 and up to 63 port numbers, such as 0,1,19")
+            })?;
+        return if attribute.is_smp() {
+            Ok(Some((Route::Directed(path), port)))
+        } else {
+            Err(usage("counters are not reached by directed route; give a LID, a GUID or a name"))
+        };
+    }
+    match Selector::parse_lid(node) {
+        Some(lid) if !(1..=MAX_UNICAST_LID.into()).contains(&lid.0) => {
+            Err(usage("a LID is from 1 to 49151"))
+        }
+        lid => Ok(lid.map(|lid| (Route::Lid(lid), port))),
+    }
+}
+
+type Asked = Vec<(Subject, Result<Query, String>)>;
+
+fn locate(
+    driver: &Driver,
+    attribute: Attribute,
+    addresses: &[Address],
+    names: &FxHashMap<Guid, String>,
+) -> Result<Asked> {
+    let mut asked = Vec::new();
+    let places = ib::locate(driver, &Vec::from_iter(addresses.iter().map(|(route, _)| *route)))?;
+    for (&(route, port), place) in addresses.iter().zip(places) {
+        let guid = place.as_ref().ok().map(|place| place.guid);
+        let subject = Subject {
+            guid,
+            name: guid.and_then(|guid| names.get(&guid).cloned()),
+            route: Some(route),
+            port: port.filter(|_| attribute.is_per_port()),
+        };
+        match place {
+            Err(why) => asked.push((subject, Err(why))),
+            Ok(_) if !attribute.is_per_port() => {
+                asked.push((subject, Ok(Query { route: Some(route), port: 0 })))
+            }
+            Ok(place) => {
+                let ports = port.map_or(place.ports, |port| port..=port);
+                asked.extend(ports.map(|port| {
+                    (
+                        Subject { port: Some(port), ..subject.clone() },
+                        Ok(Query { route: Some(route), port }),
+                    )
+                }));
+            }
+        }
+    }
+    Ok(asked)
+}
+
+fn discover(
+    driver: &Driver,
+    attribute: Attribute,
+    targets: &[&String],
+    names: FxHashMap<Guid, String>,
+) -> Result<Asked> {
+    let explorer = Explorer::discover(driver, PortDetail::OneEnd, names)?;
+    let (topology, mut ports) =
+        (explorer.topology(), select(explorer.topology(), targets.iter().copied())?);
+    if !attribute.is_per_port() {
+        ports.dedup_by_key(|port| topology.port(*port).node);
+    }
+    let addresses = ib::Addresses::new(topology);
+    let ask = |id| {
+        // A directed route needs no subnet manager, and cannot reach the wrong node.
+        let route = if attribute.is_smp() {
+            explorer.path_to(id).map(Route::Directed)
+        } else {
+            addresses.of(topology.agent_of(id)).ok().map(Route::Lid)
+        };
+        let subject = Subject::of(topology, id);
+        (
+            Subject { port: subject.port.filter(|_| attribute.is_per_port()), ..subject },
+            Ok(Query { route, port: topology.port(id).number }),
+        )
+    };
+    Ok(ports.into_iter().map(ask).collect())
+}

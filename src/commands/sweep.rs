@@ -1,0 +1,51 @@
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use fabwatch_formats::{csv, json};
+use fabwatch_monitor::{Monitor, Options};
+
+use super::print;
+use crate::args::{Format, SweepArgs};
+use crate::config::Settings;
+use crate::exit::{Usage, note};
+use crate::fabric;
+use crate::views::{self, Progress};
+
+const DEFAULT_INTERVAL: Duration = Duration::from_secs(10);
+
+pub fn run(args: &SweepArgs) -> Result<ExitCode> {
+    let settings = Settings::load(&args.fabric)?;
+    let format = args.format.unwrap_or(settings.format);
+    let count = args.count.or(settings.count).unwrap_or(1);
+    let clear_at = args.clear_at.or(settings.clear_at);
+    if let Some(fraction) = clear_at.filter(|fraction| !(*fraction > 0.0 && *fraction <= 1.0)) {
+        return Err(Usage(format!("--clear-at (`clear_at` in a configuration) is {fraction}; it must be above 0 and at most 1, such as 0.75")).into());
+    }
+    fabric::attach(&settings, |fabric| {
+        let source = &fabric.source;
+        let options = Options {
+            interval: args.interval.or(settings.interval).map_or(DEFAULT_INTERVAL, |span| span.0),
+            details: args.details || settings.details,
+            clear_at,
+            names: fabric.names,
+            virtual_start: fabric.virtual_start,
+        };
+        let progress = Progress::show(format_args!("Discovering {source}"));
+        let mut monitor = Monitor::start(fabric.driver, options)?;
+        drop(progress);
+
+        for done in (0..).take_while(|done| count == 0 || *done < count) {
+            let snapshot = monitor.next_snapshot()?;
+            print(|out| match format {
+                Format::Table => views::sweep::write(out, source, &snapshot, done == 0),
+                Format::Json => json::write_sweep(out, source, &snapshot),
+                Format::Csv => csv::write_sweep(out, source, &snapshot, done == 0),
+            })?;
+            if format != Format::Table {
+                views::sweep::gaps(&snapshot).into_iter().for_each(note);
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    })
+}

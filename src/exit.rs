@@ -1,0 +1,74 @@
+//! Errors and exit statuses.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use fabwatch_model::Verdict;
+use fabwatch_model::text::printable;
+use fabwatch_sweep::SweepError;
+
+/// The settings are wrong, rather than the fabric or a file.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Usage(pub String);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Convention {
+    /// A monitoring plugin's: 1 and 2 are verdicts, so every failure is 3.
+    Plugin,
+    Ordinary,
+}
+
+impl Convention {
+    /// Decided before the arguments are parsed, since they may not parse.
+    pub fn of(command: Option<OsString>) -> Self {
+        if command.is_some_and(|command| command == "check" || command == "demo") {
+            Self::Plugin
+        } else {
+            Self::Ordinary
+        }
+    }
+
+    pub fn report(self, error: &anyhow::Error) -> ExitCode {
+        if is_closed_pipe(error) {
+            return ExitCode::SUCCESS;
+        }
+        note(format_args!("{error:#}"));
+        self.status(match error.downcast_ref() {
+            Some(SweepError::Interrupted) => 130,
+            _ if error.is::<Usage>() => 2,
+            _ => 1,
+        })
+    }
+
+    pub fn report_usage(self, error: &clap::Error) -> ExitCode {
+        // Nothing is left to do if even this cannot be written.
+        let _ = error.print();
+        if error.use_stderr() { self.status(2) } else { ExitCode::SUCCESS }
+    }
+
+    fn status(self, ordinary: u8) -> ExitCode {
+        if self == Self::Plugin { of_verdict(Verdict::Unknown) } else { ordinary.into() }
+    }
+}
+
+pub fn of_verdict(verdict: Verdict) -> ExitCode {
+    ExitCode::from(match verdict {
+        Verdict::Ok => 0,
+        Verdict::Warning => 1,
+        Verdict::Critical => 2,
+        Verdict::Unknown => 3,
+    })
+}
+
+pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// Writes to standard error, which may be closed, a message that may quote untrusted text.
+pub fn note(message: impl std::fmt::Display) {
+    let message = message.to_string();
+    let lines: Vec<_> = message.lines().map(printable).collect();
+    let _ = writeln!(io::stderr(), "fabwatch: {}", lines.join("\n"));
+}

@@ -1,0 +1,157 @@
+//! Attaches to the fabric that the settings name.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use fabwatch_formats::{Source, ibnetdiscover, name_map, text_file};
+use fabwatch_mad::umad::Umad;
+use fabwatch_mad::{Capture, Port, Transport};
+use fabwatch_model::{Guid, Lid, Topology};
+use fabwatch_sim::{Clock, Scenario, Sim, fat_tree};
+use fabwatch_sweep::Driver;
+use jiff::Timestamp;
+use rustc_hash::FxHashMap;
+
+use crate::config::{self, Attachment, Settings};
+use crate::exit::{Usage, note};
+use crate::interrupt::Interrupt;
+
+/// `--sim` takes this for the fabric of `fabwatch demo`.
+pub const DEMO: &str = "demo";
+const DEMO_SCENARIO: &str = include_str!("demo.toml");
+
+#[derive(Debug)]
+pub struct Fabric {
+    pub source: Source,
+    pub driver: Driver,
+    pub names: FxHashMap<Guid, String>,
+    /// The calendar time at which a simulator's own clock began.
+    pub virtual_start: Option<Timestamp>,
+    pub interrupt: Interrupt,
+}
+
+type SharedTransport = Arc<dyn Transport>;
+
+/// Runs `work` on the fabric, and completes the capture however the work ends.
+pub fn attach<T>(settings: &Settings, work: impl FnOnce(Fabric) -> Result<T>) -> Result<T> {
+    let names = read_names(settings)?;
+    let (source, mut transport, lid, clock) = open(&settings.attachment)?;
+    let mut capture = None;
+    if let Some(path) = &settings.capture {
+        let created = Capture::create(transport, lid, path)
+            .with_context(|| format!("cannot create the capture {}", path.display()))?;
+        transport = capture.insert((Arc::new(created), path)).0.clone();
+    }
+    let interrupt = Interrupt::install()?;
+    let driver =
+        Driver::new(Port::new(transport, settings.engine.clone()), Arc::clone(&interrupt.stop))?;
+    let result = work(Fabric {
+        source,
+        driver,
+        names,
+        virtual_start: (clock == Clock::Virtual).then(Timestamp::now),
+        interrupt,
+    });
+    let captured = capture.map_or(Ok(()), |(capture, path)| {
+        capture.finish().with_context(|| format!("the capture {} is incomplete", path.display()))
+    });
+    result.and_then(|result| captured.map(|()| result))
+}
+
+fn open(attachment: &Attachment) -> Result<(Source, SharedTransport, Lid, Clock)> {
+    match attachment {
+        Attachment::Port(options) => {
+            let umad = Umad::open(options).map_err(|error| {
+                anyhow!("{error}\nTo try fabwatch without hardware, run `fabwatch demo`.")
+            })?;
+            let local = umad.local_port().clone();
+            Ok((
+                Source::Port { device: local.device, port: local.port },
+                Arc::new(umad),
+                local.lid,
+                Clock::Real,
+            ))
+        }
+        Attachment::Simulator { spec, relative_to } => {
+            let (sim, clock) = simulate(spec, relative_to)?;
+            let lid = sim.local_lid();
+            Ok((Source::Simulator(spec.clone()), Arc::new(sim), lid, clock))
+        }
+    }
+}
+
+fn simulate(spec: &str, relative_to: &Path) -> Result<(Sim, Clock)> {
+    let path = relative_to.join(spec);
+    let in_file = || path.display().to_string();
+    let text = match path.extension() {
+        _ if spec == DEMO => DEMO_SCENARIO.to_owned(),
+        Some(extension) if extension.eq_ignore_ascii_case("toml") => {
+            text_file::read(&path, config::LIMIT_MIB).with_context(in_file)?
+        }
+        _ => {
+            return Ok((
+                Sim::new(simulated_topology(spec, relative_to)?, &Scenario::default())
+                    .with_context(in_file)?,
+                Clock::Real,
+            ));
+        }
+    };
+    let scenario = Scenario::parse(&text).with_context(in_file)?;
+    let fabric = scenario
+        .fabric
+        .as_deref()
+        .context("it names no fabric; add a line such as fabric = \"ib:648\"")
+        .with_context(in_file)?;
+    let topology =
+        simulated_topology(fabric, path.parent().unwrap_or(relative_to)).with_context(in_file)?;
+    Ok((Sim::new(topology, &scenario).with_context(in_file)?, scenario.clock))
+}
+
+fn simulated_topology(spec: &str, relative_to: &Path) -> Result<Topology> {
+    let usage = |problem: &str| Usage(format!("cannot simulate {spec:?}: {problem}"));
+    match spec.split_once(':') {
+        Some(("ib", hosts)) => {
+            let hosts = hosts
+                .parse()
+                .map_err(|_| usage("write the number of hosts after the colon, as in ib:648"))?;
+            Ok(fat_tree(hosts).map_err(|error| usage(&error.to_string()))?)
+        }
+        Some(("opa", _)) => {
+            Err(usage("Omni-Path is not supported; write ib:HOSTS for InfiniBand").into())
+        }
+        _ if spec == "-" => read_topology(Path::new(spec)),
+        _ if !relative_to.join(spec).exists() => Err(usage(
+            "there is no such file; give ib:HOSTS, an ibnetdiscover file or a scenario.toml",
+        )
+        .into()),
+        _ => read_topology(&relative_to.join(spec)),
+    }
+}
+
+pub fn read_topology(path: &Path) -> Result<Topology> {
+    let read =
+        || anyhow::Ok(ibnetdiscover::parse(&text_file::read(path, ibnetdiscover::LIMIT_MIB)?)?);
+    read().with_context(|| path.display().to_string())
+}
+
+pub fn read_names(settings: &Settings) -> Result<FxHashMap<Guid, String>> {
+    const WARNINGS_SHOWN: usize = 10;
+    let read = |path: &PathBuf| {
+        let parse = || anyhow::Ok(name_map::parse(&text_file::read(path, name_map::LIMIT_MIB)?)?);
+        let map = parse().with_context(|| path.display().to_string())?;
+        map.warnings
+            .iter()
+            .take(WARNINGS_SHOWN)
+            .for_each(|warning| note(format_args!("{}: {warning}", path.display())));
+        if map.warnings.len() > WARNINGS_SHOWN {
+            note(format_args!(
+                "{}: {} more lines are ignored",
+                path.display(),
+                map.warnings.len() - WARNINGS_SHOWN
+            ));
+        }
+        Ok(map.names)
+    };
+    settings.node_name_map.as_ref().map_or(Ok(FxHashMap::default()), read)
+}

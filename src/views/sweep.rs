@@ -1,0 +1,163 @@
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use fabwatch_formats::Source;
+use fabwatch_model::text::{counted, grouped, printable};
+use fabwatch_model::{Counter, CounterSet, PortId, Sample, Snapshot, Span};
+
+use super::{labels, or_dash, some_of};
+
+/// A row for each port: its traffic, and whichever other counters have something to say.
+pub fn write(
+    out: &mut impl Write,
+    source: &Source,
+    snapshot: &Snapshot,
+    is_first: bool,
+) -> io::Result<()> {
+    let (topology, stats) = (&*snapshot.topology, &snapshot.stats);
+    let (labels, width) = labels(topology);
+    writeln!(
+        out,
+        "{}Sweep of {source} at {:.3}\n",
+        if is_first { "" } else { "\n" },
+        snapshot.time
+    )?;
+    writeln!(
+        out,
+        "{:<width$}  PORT    LID  RATE           SENT   RECEIVED     SENT/S     RECV/S  ERRORS",
+        "NODE"
+    )?;
+    let ports = topology.sorted_linked_ports();
+    for &id in &ports {
+        let (port, sample) = (topology.port(id), snapshot.sample(id));
+        write!(
+            out,
+            "{:<width$}  {:>4}  {:>5}  {:<8}",
+            labels[port.node.index()],
+            port.number,
+            or_dash(topology.lid_of(id)),
+            or_dash(topology.link_rate(id))
+        )?;
+        if let Some(reason) = sample.status.reason() {
+            writeln!(out, "  {} ({reason})", sample.status.name())?;
+            continue;
+        }
+        let totals = CounterSet::DATA.iter().map(|counter| {
+            sample.value(counter).map(|words| words as f64 * counter.units_per_count())
+        });
+        for bytes in totals.chain(CounterSet::DATA.iter().map(|counter| sample.rate(counter))) {
+            write_bytes(out, bytes)?;
+        }
+        write_remarks(out, &sample, &snapshot.totals(id, &sample))?;
+        writeln!(out)?;
+    }
+    writeln!(out)?;
+    snapshot
+        .changes
+        .iter()
+        .try_for_each(|change| writeln!(out, "{}", printable(&change.summary(topology))))?;
+    gaps(snapshot).iter().try_for_each(|gap| writeln!(out, "Incomplete: {gap}"))?;
+    let cost = [
+        counted(stats.mads_sent(), "MAD"),
+        counted(stats.retries(), "retry"),
+        counted(stats.timeouts(), "timeout"),
+    ];
+    let phases: Vec<String> = stats
+        .phases
+        .iter()
+        .map(|phase| format!("{} {}", phase.name, grouped(phase.mads)))
+        .collect();
+    writeln!(
+        out,
+        "{} in {}; {} ({})",
+        counted(ports.len(), "port"),
+        Span(stats.duration),
+        cost.join(", "),
+        phases.join(", ")
+    )
+}
+
+/// Three digits, by integers: formatting floats would take longer than the sweep's decoding.
+#[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)] // Under 10,000 and positive.
+fn write_bytes(out: &mut impl Write, bytes: Option<f64>) -> io::Result<()> {
+    let Some(mut value) = bytes else { return write!(out, "{:>11}", "-") };
+    let mut units = ["B ", "kB", "MB", "GB", "TB", "PB", "EB"].into_iter().peekable();
+    while value >= 999.95 && units.len() > 1 {
+        value /= 1000.0;
+        units.next();
+    }
+    let tenths = (value * 10.0).round() as u32;
+    write!(out, "{:>6}.{} {}", tenths / 10, tenths % 10, units.peek().unwrap_or(&""))
+}
+
+fn write_remarks(
+    out: &mut impl Write,
+    sample: &Sample,
+    totals: &[(Counter, u64)],
+) -> io::Result<()> {
+    let total =
+        |counter| totals.iter().find(|(carried, _)| *carried == counter).map(|(_, total)| *total);
+    let flags = [
+        (sample.saturated, "saturated"),
+        (sample.cleared, "cleared"),
+        (sample.rejected, "impossible step"),
+    ];
+    let flagged = sample.saturated | sample.cleared | sample.rejected;
+    for counter in sample.known.iter() {
+        let value = sample.value(counter).unwrap_or(0);
+        let is_error =
+            !CounterSet::TRAFFIC.contains(counter) && (value > 0 || total(counter).is_some());
+        if !is_error && !flagged.contains(counter) {
+            continue;
+        }
+        write!(out, "  {} {value}", counter.name())?;
+        let rise = sample
+            .rise(counter)
+            .filter(|rise| *rise > 0 && sample.rated().contains(counter))
+            .map(|rise| format!("+{rise}"));
+        let states = flags
+            .iter()
+            .filter(|(set, _)| set.contains(counter))
+            .map(|(_, state)| (*state).to_owned());
+        let notes: Vec<String> = rise
+            .into_iter()
+            .chain(states)
+            .chain(total(counter).map(|total| format!("total {total}")))
+            .collect();
+        if !notes.is_empty() {
+            write!(out, " ({})", notes.join(", "))?;
+        }
+    }
+    if !sample.unread.is_empty() {
+        write!(out, "  ({} unread)", counted(sample.unread.iter().count(), "counter"))?;
+    }
+    Ok(())
+}
+
+/// What the sweep could not read, and why.
+pub fn gaps(snapshot: &Snapshot) -> Vec<String> {
+    let topology = &*snapshot.topology;
+    let mut by_cause: BTreeMap<_, Vec<PortId>> = BTreeMap::new();
+    for (id, _) in topology.ports().filter(|(_, port)| port.is_linked()) {
+        let status = snapshot.status(id);
+        if let Some(reason) = status.reason() {
+            by_cause
+                .entry((
+                    if status.is_no_response() { "gave no response" } else { "skipped" },
+                    reason,
+                ))
+                .or_default()
+                .push(id);
+        }
+    }
+    let describe = |((outcome, reason), ports): ((&str, &str), Vec<PortId>)| {
+        let mut nodes: Vec<_> = ports.iter().map(|port| topology.port(*port).node).collect();
+        nodes.dedup();
+        format!(
+            "{} {outcome} ({reason}) on {}",
+            counted(ports.len(), "port"),
+            some_of(nodes.iter().map(|node| topology.node(*node).label()))
+        )
+    };
+    by_cause.into_iter().map(describe).chain(super::topology::gaps(topology)).collect()
+}
