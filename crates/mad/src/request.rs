@@ -31,7 +31,7 @@ impl<M: AsRef<[u8]>> Request<M> {
         Self { to, mad, check: ReplyCheck { min_len: MadHeader::LEN, echo: 0..0 } }
     }
 
-    /// Drops successful replies of fewer than `len` bytes.
+    /// Drops successful replies and redirections of fewer than `len` bytes.
     #[must_use]
     pub fn expect_len(mut self, len: usize) -> Self {
         self.check.min_len = len;
@@ -91,7 +91,8 @@ impl ReplyCheck {
             return false;
         }
         if header.status() != Status::OK {
-            return true;
+            // Of the refusals, only a redirection has data.
+            return !header.status().is_redirect() || reply.len() >= self.min_len;
         }
         reply.len() >= self.min_len
             && reply.get(self.echo.clone()) == request.get(self.echo.clone())

@@ -203,7 +203,10 @@ impl Monitor {
                 topology.ports_of_agent(agent).for_each(|port| self.ledger.discard(port));
             }
         }
-        let patience_ends = self.next_sweep.unwrap_or_default().max(rota.to + MIN_PATIENCE);
+        // What is sent at the last moment can still take a budget, and so can checking its route.
+        let margin = 2 * self.driver.port.config().smp.budget;
+        let patience_ends =
+            self.next_sweep.unwrap_or_default().saturating_sub(margin).max(rota.to + MIN_PATIENCE);
         self.explorer.maintain(
             &self.driver,
             &std::mem::take(&mut self.suspicions),

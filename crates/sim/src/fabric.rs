@@ -81,6 +81,7 @@ impl Fabric {
             by_lid: None,
             topology,
         };
+        fabric.topology.origin = Some(origin);
         fabric.topology.port_mut(origin).runs_manager = true;
         fabric.assign_addresses()?;
         let ids = || (0..).map(PortId).take(fabric.topology.port_slots());

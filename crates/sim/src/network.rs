@@ -31,6 +31,8 @@ pub struct Observed {
     pub peak_smps: usize,
     pub peak_performance: usize,
     pub peak_at_one_agent: usize,
+    /// How many are there now.
+    pub in_agents_hands: usize,
 }
 
 #[derive(Debug, Clone)]
@@ -73,7 +75,7 @@ pub(crate) struct Network {
     sequence: u64,
     /// For each node its performance agent, then its subnet management agent.
     queues: Vec<[Queue; 2]>,
-    queued: [usize; 2],
+    pub(crate) queued: [usize; 2],
 }
 
 impl Network {

@@ -58,7 +58,8 @@ impl Sim {
     }
 
     pub fn observed(&self) -> Observed {
-        self.up_to_date().0.observed
+        let (network, _) = self.up_to_date();
+        Observed { in_agents_hands: network.queued.iter().sum(), ..network.observed }
     }
 
     /// The truth about the cables. A link is up if its ports have a rate.

@@ -160,5 +160,5 @@ impl<P: Plan> Dispatcher<'_, P> {
 
 /// Whether the agent gave no verdict on the request.
 pub(crate) fn is_silence(failure: &Failure) -> bool {
-    !matches!(failure, Failure::Status(status) if !status.is_busy())
+    !matches!(failure, Failure::Status(status) if !status.is_busy() && !status.is_redirect())
 }

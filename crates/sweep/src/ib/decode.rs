@@ -1,7 +1,8 @@
 //! From the wire's fields to the model's terms.
 
 use fabwatch_model::Counter::{self, *};
-use fabwatch_model::{Ability, LinkRate, LinkState, NodeKind, Speed};
+use fabwatch_model::{Ability, Lid, LinkRate, LinkState, NodeKind, Speed};
+use fabwatch_wire::ib::MAX_UNICAST_LID;
 use fabwatch_wire::ib::perf::{
     PortCounters, PortCountersExtended, PortRcvErrorDetails, PortXmitDiscardDetails,
 };
@@ -60,6 +61,10 @@ impl SpeedFields {
         let widths = WIDTHS.into_iter().filter(|(bit, _)| info.width_enabled() & bit != 0);
         Ability::new(widths.map(|(_, lanes)| lanes), speeds.map(|(_, speed)| *speed))
     }
+}
+
+pub(super) fn unicast(lid: u16) -> Option<Lid> {
+    (1..=MAX_UNICAST_LID).contains(&lid).then_some(lid.into())
 }
 
 pub(super) fn link_state(info: &PortInfo) -> LinkState {

@@ -2,6 +2,7 @@
 //!
 //! A known GUID at a port that is already taken means either that a cable has moved or that two
 //! nodes have one GUID. The earlier claim is checked first; only if it holds is there a twin.
+//! At a port that says it is down, it means a twin or a flapping link, and the LIDs decide.
 
 use fabwatch_model::{Guid, LinkState, NodeId, NodeKind, Port, PortId};
 use fabwatch_wire::ib::smp::NodeInfo;
@@ -10,6 +11,9 @@ use super::task::{Kind, Task};
 use super::{Explorer, NodeMemo, PortMemo};
 use crate::SweepError;
 use crate::ib::decode;
+
+/// Where there are no LIDs to compare, a contradiction that comes back so often is no flap.
+const DISPUTES_WITHOUT_PROOF: u8 = 6;
 
 impl Explorer {
     pub(super) fn store_probe(&mut self, task: Task, info: &NodeInfo) -> Result<(), SweepError> {
@@ -29,7 +33,7 @@ impl Explorer {
                 return Ok(());
             }
             Some(peer) => {
-                self.was_recabled |= had_looked
+                self.needs_rediscovery |= had_looked
                     && (kind == NodeKind::Switch || self.topology.node_of(peer).is_switch());
                 self.unlink(near);
                 self.recheck_if_possible(peer);
@@ -170,11 +174,24 @@ impl Explorer {
             // It cannot be asked about its earlier claim, and has just answered from here.
             return true;
         }
+        let PortMemo { disputes, far_lid, .. } = self.ports[near.index()];
+        // A cable between twins looks like one that loops back, but for their LIDs.
+        let is_loop_or_twin =
+            (node.is_switch() || far == near) && node.guid == self.topology.node_of(near).guid;
+        let is_other_twin =
+            is_loop_or_twin && (disputes == 0 || far_lid != self.topology.lid_of(far));
         port.peer.is_none()
+            && !is_other_twin
             && match self.ports[far.index()].seen {
                 _ if !self.can_look_through(far) => true,
                 Some(seen) => seen == self.identity(near),
-                None => !has_twins && port.state != Some(LinkState::Down),
+                None if port.state == Some(LinkState::Down) || has_twins => {
+                    far_lid.is_some_and(|lid| {
+                        self.topology.lid_of(far) == Some(lid)
+                            && (!has_twins || port.state == Some(LinkState::Down))
+                    })
+                }
+                None => true,
             }
     }
 
@@ -186,6 +203,10 @@ impl Explorer {
         self.note_alive(far);
         if !self.can_look_through(far) {
             self.queue(Kind::Refresh, far);
+        } else if self.topology.port(far).state == Some(LinkState::Down) {
+            // It flaps. Asking it again would only start the dispute again.
+            self.ports[far.index()].seen = Some(self.identity(near));
+            self.store_port(far, Port { state: None, ..*self.topology.port(far) });
         } else if was_unanswered {
             self.queue(Kind::Recheck, far);
         }
@@ -198,21 +219,33 @@ impl Explorer {
     fn proves_twin(&mut self, task: Task, claimants: &[PortId]) -> bool {
         let memo = &mut self.ports[task.port.index()];
         memo.disputes = memo.disputes.saturating_add(1);
+        let PortMemo { disputes, far_lid, .. } = *memo;
         let (guid, is_switch) =
             (self.identity(claimants[0]).0, self.topology.node_of(claimants[0]).is_switch());
-        if self.ports[task.port.index()].disputes == 1 {
-            // With twins already proven among hosts, checking every one again would prove nothing.
-            for &claimant in claimants.iter().take(if is_switch { claimants.len() } else { 2 }) {
-                let witness = if self.can_look_through(claimant) {
-                    Some(claimant)
-                } else {
-                    self.topology.port(claimant).peer
-                };
-                witness.into_iter().for_each(|port| self.recheck_if_possible(port));
-            }
-        } else if !is_switch || self.round.twinned.insert(guid) {
-            // One switch in a round: its own probes may show that the other disputes are about it.
+        let is_refuted = |claimant: &PortId| {
+            self.topology.port(*claimant).peer.is_some()
+                || far_lid.is_some_and(|lid| self.topology.lid_of(*claimant) != Some(lid))
+        };
+        let is_proven = disputes >= DISPUTES_WITHOUT_PROOF
+            || (disputes > 1 && claimants.iter().all(is_refuted));
+        // One switch in a round: its own probes may show that the other disputes are about it.
+        if is_proven && (!is_switch || self.round.twinned.insert(guid)) {
             return true;
+        }
+        // With twins already proven among hosts, checking every one again would prove nothing.
+        for &claimant in claimants.iter().take(if is_switch { claimants.len() } else { 2 }) {
+            let witness = if self.can_look_through(claimant) {
+                Some(claimant)
+            } else {
+                self.topology.port(claimant).peer
+            };
+            witness.into_iter().for_each(|port| self.recheck_if_possible(port));
+        }
+        if is_switch || claimants.contains(&task.port) {
+            self.queue(Kind::FarLid, task.port);
+            claimants
+                .iter()
+                .for_each(|claimant| self.queue(Kind::Refresh, self.topology.agent_of(*claimant)));
         }
         self.round.deferred.push(task);
         false
@@ -240,7 +273,10 @@ impl Explorer {
 
     fn link(&mut self, near: PortId, far: PortId) {
         self.edit().connect(near, far);
-        [near, far].into_iter().for_each(|end| self.ports[end.index()].disputes = 0);
+        [near, far].into_iter().for_each(|end| {
+            let memo = &mut self.ports[end.index()];
+            (memo.disputes, memo.far_lid) = (0, None);
+        });
     }
 
     fn unlink(&mut self, near: PortId) {

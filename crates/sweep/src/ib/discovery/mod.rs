@@ -15,13 +15,13 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use fabwatch_mad::Request;
-use fabwatch_model::{Guid, NodeId, PortId, Topology};
+use fabwatch_model::{Guid, Lid, NodeId, PortId, Topology};
 use fabwatch_wire::ib::DirectedPath;
 use fabwatch_wire::ib::smp::{NodeInfo, Smp};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::run::Round;
-use self::task::Task;
+use self::task::{Kind, Task};
 pub use self::upkeep::Suspicions;
 use super::decode::{self, SpeedFields};
 use crate::{Driver, SweepError};
@@ -48,12 +48,14 @@ pub struct Explorer {
     ports: Vec<PortMemo>,
     /// The nodes that have tasks.
     busy_nodes: VecDeque<NodeId>,
+    /// Tasks that wait for a route to their node.
+    stranded: FxHashSet<(Kind, PortId)>,
     tours: Vec<Vec<PortId>>,
     round: Round,
     routes_are_stale: bool,
     has_lost_links: bool,
-    /// A cable between switches leads somewhere new, so answers may have come from the wrong nodes.
-    was_recabled: bool,
+    /// As when a cable to a switch leads somewhere new, and answers may have come from the wrong nodes.
+    needs_rediscovery: bool,
 }
 
 #[derive(Debug, Default)]
@@ -80,6 +82,8 @@ struct PortMemo {
     is_shunned: bool,
     /// How often what we saw here has contradicted the topology.
     disputes: u8,
+    /// In a dispute, the LID of the node behind this port.
+    far_lid: Option<Lid>,
 }
 
 impl Explorer {
@@ -98,11 +102,12 @@ impl Explorer {
             nodes: Vec::new(),
             ports: Vec::new(),
             busy_nodes: VecDeque::new(),
+            stranded: FxHashSet::default(),
             tours: Vec::new(),
             round: Round::default(),
             routes_are_stale: false,
             has_lost_links: false,
-            was_recabled: false,
+            needs_rediscovery: false,
         };
         explorer.rediscover(driver)?;
         Ok(explorer)
@@ -130,13 +135,13 @@ impl Explorer {
             self.origin = self.topology.agent_of(self.origin);
             Arc::make_mut(&mut self.topology).origin = Some(self.origin);
             self.explore_node(self.origin);
-            self.was_recabled = false;
+            self.needs_rediscovery = false;
             self.run(driver, PHASE, None)?;
-            if !self.was_recabled {
+            if !self.needs_rediscovery {
                 break;
             }
         }
-        self.was_recabled = false;
+        self.needs_rediscovery = false;
         Ok(())
     }
 

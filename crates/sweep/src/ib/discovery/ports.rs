@@ -1,12 +1,12 @@
 //! Stores what a node says about itself and its ports.
 
-use fabwatch_model::{Ability, Lid, LinkRate, LinkState, Port, PortId, Speed};
-use fabwatch_wire::ib::MAX_UNICAST_LID;
+use fabwatch_model::{Ability, LinkRate, LinkState, Port, PortId, Speed};
+
 use fabwatch_wire::ib::smp::{MlnxExtPortInfo, NodeDescription, PortInfo, SwitchInfo};
 
 use super::Explorer;
 use super::task::{Kind, Task};
-use crate::ib::decode::{self, SpeedFields};
+use crate::ib::decode::{self, SpeedFields, unicast};
 
 impl Explorer {
     /// Queues the first questions for the node that was entered by `port`.
@@ -65,8 +65,13 @@ impl Explorer {
     pub(super) fn store_port_info(&mut self, task: Task, info: &PortInfo) {
         let id = task.port;
         let mut port = *self.topology.port(id);
-        let unicast = |lid: u16| (1..=MAX_UNICAST_LID).contains(&lid).then_some(Lid::from(lid));
+
         if self.topology.agent_of(id) == id {
+            if port.lid.is_some_and(|lid| unicast(info.lid()) != Some(lid)) {
+                // A new LID may as well be a new node in the same place.
+                let last_exit = self.exits_back_from(id).next();
+                last_exit.into_iter().for_each(|exit| self.queue(Kind::Probe, exit));
+            }
             self.memo_of(id).speed_fields = SpeedFields::of(info);
             (port.lid, port.lmc) = (unicast(info.lid()), info.lmc());
             port.runs_manager = info.capability_mask() & PortInfo::CAP_IS_SM != 0;
@@ -81,13 +86,13 @@ impl Explorer {
         }
         self.store_port(id, port);
 
+        let is_unexplored = port.peer.is_none() || self.ports[id.index()].seen.is_none();
         if port.number == 0 {
             self.queue_switch_ports(id);
         } else if !is_up {
             self.note_link_down(id);
         } else if self.can_look_through(id)
-            && (task.kind == Kind::Recheck
-                || (task.kind == Kind::Explore && self.ports[id.index()].seen.is_none()))
+            && (task.kind == Kind::Recheck || (task.kind == Kind::Explore && is_unexplored))
         {
             self.queue_task(Task { kind: Kind::Probe, failures: 0, ..task });
         }

@@ -40,8 +40,19 @@ impl Explorer {
         if self.topology.node(near.node).is_switch() {
             self.nodes[near.node.index()].via
         } else {
-            near.peer.filter(|peer| port != self.origin && self.can_look_through(*peer))
+            near.peer.filter(|peer| {
+                port != self.origin
+                    && self.can_look_through(*peer)
+                    && !self.topology.node_of(*peer).silent
+            })
         }
+    }
+
+    /// Whether the way to the agent of `port` meets a switch that does not answer for its counters.
+    pub(super) fn meets_avoided(&self, port: PortId) -> bool {
+        self.exits_back_from(port)
+            .chain([port])
+            .any(|port| self.nodes[self.topology.port(port).node.index()].is_avoided)
     }
 
     /// The next try for a switch takes another cable if there is one, in case this one is at fault.

@@ -9,17 +9,19 @@ use std::time::Duration;
 use fabwatch_mad::{Completion, Session};
 use fabwatch_model::{Guid, PortId};
 use fabwatch_wire::Class;
-use fabwatch_wire::ib::smp::Smp;
+use fabwatch_wire::ib::smp::{PortInfo, Smp};
 use rustc_hash::FxHashSet;
 use slab::Slab;
 
 use super::Explorer;
 use super::task::{Kind, Task};
 use crate::dispatch::is_silence;
+use crate::ib::decode;
 use crate::{Driver, SweepError};
 
-/// Ends the work even on a fabric that never stops changing.
+/// These two end the work even on a fabric that never stops changing or contradicting itself.
 const MAX_ROUNDS: usize = 40;
+const TASKS_PER_PORT: usize = 50;
 /// So few unanswered probes cost little to repeat, even with no other sign of loss.
 const FEW_FAILURES: usize = 8;
 
@@ -30,8 +32,8 @@ pub(super) struct Round {
     failed: Vec<Task>,
     /// To be tried in the next round, with no blame.
     pub(super) deferred: Vec<Task>,
-    /// Sent ahead of the nodes' own tasks.
-    route_checks: Vec<Task>,
+    /// Checks of a route, and second tries: they go first, since they decide about the rest.
+    urgent: Vec<Task>,
     checked: FxHashSet<PortId>,
     /// Ports whose switch refused the extended-speeds flag; they are asked again without it.
     refused_flag: Vec<PortId>,
@@ -39,7 +41,8 @@ pub(super) struct Round {
     pub(super) twinned: FxHashSet<Guid>,
     /// A route turned out to be broken, which may explain any failure.
     pub(super) was_rerouted: bool,
-    /// These two last for a whole run.
+    /// These last for a whole run.
+    sent: usize,
     saw_loss: bool,
     saw_timeout: bool,
 }
@@ -57,12 +60,16 @@ impl Explorer {
             self.round.number += 1;
             self.run_round(driver, phase, patience_ends)?;
             self.judge_round(rounds_left == 0);
-            if self.busy_nodes.is_empty() {
+            if !self.has_tasks() {
                 break;
             }
         }
         self.remove_unreachable();
         Ok(())
+    }
+
+    fn has_tasks(&self) -> bool {
+        !self.busy_nodes.is_empty() || !self.round.urgent.is_empty()
     }
 
     fn run_round(
@@ -75,18 +82,16 @@ impl Explorer {
         let mut asked = Slab::new();
         loop {
             while session.has_room(Class::SMP_DIRECTED) {
-                let Some(task) = self.round.route_checks.pop().or_else(|| self.next_task()) else {
+                let Some(task) = self.round.urgent.pop().or_else(|| self.next_task()) else {
                     break;
                 };
-                let is_out_of_time = || {
-                    self.round.saw_timeout
-                        && patience_ends.is_some_and(|end| driver.elapsed() > end)
-                };
-                if !(task.is_long_shot && is_out_of_time()) {
+                let is_out_of_time = self.round.saw_timeout
+                    && patience_ends.is_some_and(|end| driver.elapsed() > end);
+                if !(is_out_of_time && (task.is_long_shot || self.meets_avoided(task.port))) {
                     self.send(task, &mut session, &mut asked)?;
                 }
             }
-            let has_tasks = !self.busy_nodes.is_empty() || !self.round.route_checks.is_empty();
+            let has_tasks = self.has_tasks();
             let done = if has_tasks {
                 session.wait_unless_room(Class::SMP_DIRECTED)
             } else {
@@ -117,8 +122,11 @@ impl Explorer {
             self.reroute();
         }
         let Some(task) = self.revise(task) else { return Ok(()) };
-        if self.round.saw_timeout
-            && (self.is_suspect(task.port) || self.is_behind_suspect(task.port))
+        self.round.sent += 1;
+        let is_runaway = self.round.sent > TASKS_PER_PORT * self.topology.port_slots();
+        if is_runaway
+            || (self.round.saw_timeout
+                && (self.is_suspect(task.port) || self.is_behind_suspect(task.port)))
         {
             self.round.deferred.push(task);
         } else if let Some(request) = self.request(task) {
@@ -126,8 +134,25 @@ impl Explorer {
         } else if self.path_to(task.port).is_some() {
             // One hop more than a directed route can hold.
             self.give_up(task);
+        } else if !matches!(task.kind, Kind::Tour(_)) {
+            self.stranded.insert((task.kind, task.port));
         }
         Ok(())
+    }
+
+    fn requeue_stranded(&mut self) {
+        if self.routes_are_stale {
+            self.reroute();
+        }
+        for (kind, port) in std::mem::take(&mut self.stranded) {
+            let node = self.topology.node_of(port);
+            match self.path_to(port) {
+                // A node that returns from either state is explored afresh.
+                _ if !node.present || node.silent => {}
+                Some(_) => self.queue(kind, port),
+                None => _ = self.stranded.insert((kind, port)),
+            }
+        }
     }
 
     fn complete(&mut self, task: Task, done: &Completion) -> Result<(), SweepError> {
@@ -153,6 +178,10 @@ impl Explorer {
             }
             Kind::Fdr10 => self.store_fdr10(task.port, smp.attribute()),
             Kind::Probe => self.store_probe(task, smp.attribute())?,
+            Kind::FarLid => {
+                self.ports[task.port.index()].far_lid =
+                    decode::unicast(smp.attribute::<PortInfo>().lid())
+            }
             Kind::Tour(index) => self.end_tour(index, Some(smp.attribute())),
         }
         Ok(())
@@ -183,7 +212,7 @@ impl Explorer {
         // Taken from the end, so the link nearest to us is checked first.
         for exit in exits {
             if self.round.checked.insert(exit) {
-                self.round.route_checks.push(Task::new(Kind::Refresh, exit));
+                self.round.urgent.push(Task::new(Kind::Refresh, exit));
             }
         }
     }
@@ -208,7 +237,7 @@ impl Explorer {
             let is_blameless = self.round.was_rerouted || self.is_behind_suspect(task.port);
             task.failures += u8::from(!is_blameless);
             let tries = match task.kind {
-                Kind::Tour(_) => 0,
+                Kind::Tour(_) | Kind::FarLid => 0,
                 _ if task.is_long_shot && !self.round.saw_loss => 1,
                 Kind::Probe if !is_worth_repeating => 1,
                 _ => 2 + u8::from(self.round.saw_loss),
@@ -226,14 +255,18 @@ impl Explorer {
             hopeless.append(&mut again);
         }
         hopeless.iter().for_each(|task| self.give_up(*task));
+        again.sort_by_key(|task| task.failures == 0);
         let mut seen = FxHashSet::default();
         for task in again {
-            if !self.topology.node_of(task.port).silent && seen.insert((task.kind, task.port)) {
-                self.queue_task(task);
+            if self.topology.node_of(task.port).silent || !seen.insert((task.kind, task.port)) {
+                continue;
             }
+            if task.failures > 0 { self.round.urgent.push(task) } else { self.queue_task(task) }
         }
         if is_last {
             while self.next_task().is_some() {}
+        } else {
+            self.requeue_stranded();
         }
         self.round.checked.clear();
         self.round.twinned.clear();
@@ -245,6 +278,7 @@ impl Explorer {
             Kind::Probe => self.note_unanswered_probe(task.port),
             Kind::Tour(index) => self.end_tour(index, None),
             Kind::Fdr10 => self.memo_of(task.port).refuses_fdr10 = true,
+            Kind::FarLid => {}
             _ if self.memo_of(task.port).answered_in != self.round.number => {
                 self.note_silent(task.port)
             }

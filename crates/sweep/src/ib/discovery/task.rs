@@ -26,6 +26,8 @@ pub(super) enum Kind {
     Fdr10,
     /// Ask who is behind the port.
     Probe,
+    /// Ask the node behind the port for its LID.
+    FarLid,
     /// Walk the tour with this index, which starts at the port.
     Tour(u32),
 }
@@ -37,7 +39,7 @@ impl Kind {
 
     /// Whether the task's own node answers, rather than one beyond it.
     pub(super) fn is_direct(self) -> bool {
-        !matches!(self, Self::Probe | Self::Tour(_))
+        !matches!(self, Self::Probe | Self::FarLid | Self::Tour(_))
     }
 }
 
@@ -107,7 +109,7 @@ impl Explorer {
     /// `None` if no route leads there.
     pub(super) fn request(&self, task: Task) -> Option<Request<Smp>> {
         let beyond = match task.kind {
-            Kind::Probe => std::slice::from_ref(&task.port),
+            Kind::Probe | Kind::FarLid => std::slice::from_ref(&task.port),
             Kind::Tour(index) => &self.tours[index as usize],
             _ => &[],
         };
@@ -117,6 +119,7 @@ impl Explorer {
             Kind::Describe => Request::directed::<NodeDescription>(&path, 0),
             Kind::SwitchInfo => Request::directed::<SwitchInfo>(&path, 0),
             Kind::Fdr10 => Request::directed::<MlnxExtPortInfo>(&path, number),
+            Kind::FarLid => Request::directed::<PortInfo>(&path, 0),
             Kind::Probe | Kind::Tour(_) => Request::directed::<NodeInfo>(&path, 0),
             Kind::Refresh | Kind::Explore | Kind::Recheck => {
                 let flag = if self.uses_speed_flag(task.port) {

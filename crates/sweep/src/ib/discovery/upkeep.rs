@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use fabwatch_model::{LinkState, NodeId, PortId};
+use fabwatch_model::{LinkState, NodeId, Port, PortId};
 
 use super::Explorer;
 use super::task::{Kind, Task};
@@ -40,24 +40,26 @@ impl Explorer {
         let run = |explorer: &mut Self| explorer.run(driver, TOPOLOGY_CHECKS, Some(patience_ends));
 
         let was_managed = self.is_managed();
-        self.avoid(&suspicions.unread_agents);
+        // Without a manager no agent can be read, and that says nothing about any of them.
+        let unread_agents = if was_managed { &suspicions.unread_agents[..] } else { &[] };
+        self.avoid(unread_agents);
         self.queue(Kind::Explore, self.origin);
-        if was_managed {
-            self.queue_follow_ups(suspicions);
+        self.queue_follow_ups(unread_agents, &suspicions.disturbed_ports);
+        run(self)?;
+        // When a manager arrives, every LID and link state is new.
+        self.needs_rediscovery |= !was_managed && self.is_managed();
+        if !self.needs_rediscovery {
+            self.queue_tours();
+            self.queue_rota(unread_agents, rota);
+            run(self)?;
+            self.queue_long_shots(unread_agents, rota);
+            run(self)?;
         }
-        run(self)?;
-        if !was_managed && self.is_managed() {
-            // A manager has arrived, and every LID and link state is new.
-            return self.rediscover(driver);
+        match self.needs_rediscovery.then(|| self.rediscover(driver)) {
+            // The old topology is untouched, and serves until the next try.
+            None | Some(Err(SweepError::LocalPortSilent(_))) => Ok(()),
+            Some(result) => result,
         }
-
-        self.queue_tours();
-        self.queue_rota(rota);
-        run(self)?;
-
-        self.queue_long_shots(if was_managed { &suspicions.unread_agents } else { &[] }, rota);
-        run(self)?;
-        if self.was_recabled { self.rediscover(driver) } else { Ok(()) }
     }
 
     pub(super) fn is_answering(&self, node: NodeId) -> bool {
@@ -84,13 +86,12 @@ impl Explorer {
     }
 
     /// Only nodes that are known to answer are asked here, so this is quick.
-    fn queue_follow_ups(&mut self, suspicions: &Suspicions) {
+    fn queue_follow_ups(&mut self, unread_agents: &[PortId], disturbed_ports: &[PortId]) {
         let topology = Arc::clone(&self.topology);
         let can_ask = |explorer: &Self, port: PortId| {
             explorer.can_look_through(port) && explorer.is_answering(topology.port(port).node)
         };
-        let unread_ports =
-            suspicions.unread_agents.iter().flat_map(|agent| topology.ports_of_agent(*agent));
+        let unread_ports = unread_agents.iter().flat_map(|agent| topology.ports_of_agent(*agent));
         for neighbour in unread_ports.filter_map(|port| topology.port(port).peer) {
             if can_ask(self, neighbour) {
                 self.queue(Kind::Refresh, neighbour);
@@ -104,19 +105,20 @@ impl Explorer {
                 .filter(|end| can_ask(self, *end))
                 .min()
         };
-        let mut witnesses: Vec<PortId> =
-            suspicions.disturbed_ports.iter().filter_map(witness).collect();
+        let mut witnesses: Vec<PortId> = disturbed_ports.iter().filter_map(witness).collect();
         witnesses.sort_unstable();
         witnesses.dedup();
         witnesses.into_iter().for_each(|port| self.queue(Kind::Recheck, port));
     }
 
-    fn queue_rota(&mut self, rota: Rota) {
+    fn queue_rota(&mut self, unread_agents: &[PortId], rota: Rota) {
+        let mut unread_agents = unread_agents.to_vec();
+        unread_agents.sort_unstable();
         let topology = Arc::clone(&self.topology);
         let is_managed = self.is_managed();
         for agent in topology.agents().filter(|agent| !topology.node_of(*agent).silent) {
             let node = topology.node_of(agent);
-            if rota.is_due(agent, REFRESH_PERIOD) && !self.memo_of(agent).is_avoided {
+            if rota.is_due(agent, REFRESH_PERIOD) && unread_agents.binary_search(&agent).is_err() {
                 self.queue(Kind::Refresh, agent);
                 self.queue(Kind::Describe, agent);
             }
@@ -131,10 +133,7 @@ impl Explorer {
                     _ => (Kind::Refresh, REFRESH_PERIOD),
                 };
                 if rota.is_due(id, period) {
-                    self.queue_task(Task {
-                        is_long_shot: self.nodes[port.node.index()].is_avoided,
-                        ..Task::new(kind, id)
-                    });
+                    self.queue(kind, id);
                 }
             }
         }
@@ -143,21 +142,20 @@ impl Explorer {
     /// Asks the silent themselves. One that answers here has most likely been given a new LID.
     fn queue_long_shots(&mut self, unread_agents: &[PortId], rota: Rota) {
         let topology = Arc::clone(&self.topology);
-        let mut queue =
-            |kind, port| self.queue_task(Task { is_long_shot: true, ..Task::new(kind, port) });
-        for agent in unread_agents.iter().filter(|agent| !topology.node_of(**agent).silent) {
-            queue(Kind::Refresh, *agent);
-        }
-        for agent in topology.agents().filter(|agent| {
-            topology.node_of(*agent).silent && rota.is_due(*agent, EMPTY_PORT_PERIOD)
-        }) {
-            queue(Kind::Refresh, agent);
-        }
-        for (id, _) in topology
-            .ports()
-            .filter(|(id, port)| port.far_end_silent && rota.is_due(*id, EMPTY_PORT_PERIOD))
-        {
-            queue(Kind::Probe, id);
-        }
+        let is_due = |port: &PortId| rota.is_due(*port, EMPTY_PORT_PERIOD);
+        let newly_silent =
+            unread_agents.iter().copied().filter(|agent| !topology.node_of(*agent).silent);
+        let long_silent =
+            topology.agents().filter(|agent| topology.node_of(*agent).silent).filter(is_due);
+        let is_in_doubt =
+            |(id, port): &(PortId, &Port)| port.far_end_silent || self.ports[id.index()].is_shunned;
+        let links = topology.ports().filter(is_in_doubt).map(|(id, _)| id).filter(is_due);
+
+        let tasks: Vec<Task> = newly_silent
+            .chain(long_silent)
+            .map(|agent| Task::new(Kind::Refresh, agent))
+            .chain(links.map(|port| Task::new(Kind::Probe, port)))
+            .collect();
+        tasks.into_iter().for_each(|task| self.queue_task(Task { is_long_shot: true, ..task }));
     }
 }

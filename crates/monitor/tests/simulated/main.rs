@@ -1,0 +1,8 @@
+//! Discovery, sweeps and findings against the simulator, in virtual time.
+
+mod bench;
+mod discovery;
+mod findings;
+mod sweeps;
+mod timing;
+mod upkeep;

@@ -1,0 +1,71 @@
+//! How long a sweep of 11,664 hosts takes in virtual time, against what is possible.
+
+use std::time::Duration;
+
+use fabwatch_model::{PortStatus, Snapshot};
+
+use crate::bench::*;
+
+const LATENCY: Duration = Duration::from_micros(200);
+const BUDGET: Duration = Duration::from_millis(750);
+
+/// A clean sweep's time, and then a sweep in which `fault` is new.
+fn sweeps(fault: &str) -> (Duration, Snapshot) {
+    let bench = Bench::fat_tree(11_664, &[]);
+    let mut monitor = bench.monitor();
+    let clean = after(&mut monitor, 2).stats.duration;
+    bench.inject(&[&format!("{fault}, at = '5s'")]);
+    (clean, after(&mut monitor, 1))
+}
+
+#[test]
+fn a_clean_sweep_is_near_its_bound() {
+    let stats = after(&mut Bench::fat_tree(11_664, &[]).monitor(), 2).stats;
+    let mads =
+        u32::try_from(stats.mads_in("port_counters") + stats.mads_in("port_counters_extended"))
+            .unwrap();
+    let bound = (LATENCY * mads / 128).max(LATENCY * 72);
+    println!(
+        "{mads} MADs in {:?}: {:.3} of the bound",
+        stats.duration,
+        stats.duration.div_duration_f64(bound)
+    );
+    assert!(mads == 139_968 && stats.duration <= bound.mul_f64(1.2));
+}
+
+#[test]
+fn one_percent_loss_costs_less_than_three_clean_sweeps() {
+    let (clean, lossy) = sweeps("kind = 'loss', probability = 0.01");
+    println!(
+        "{:?}: {:.3} of the clean time",
+        lossy.stats.duration,
+        lossy.stats.duration.div_duration_f64(clean)
+    );
+    assert!(lossy.stats.retries() > 1000 && lossy.stats.duration <= 3 * clean);
+    assert_eq!(unread(&lossy), []);
+}
+
+#[test]
+fn one_percent_of_nodes_silent_does_not_hold_up_the_rest() {
+    let (clean, snapshot) = sweeps("kind = 'silent', share = 0.01");
+    let (read, silent): (Vec<_>, Vec<_>) = snapshot
+        .topology
+        .sorted_linked_ports()
+        .into_iter()
+        .partition(|port| snapshot.status(*port) == PortStatus::Ok);
+    let mut silent_nodes: Vec<_> =
+        silent.iter().map(|port| snapshot.topology.port(*port).node).collect();
+    silent_nodes.dedup();
+    assert_eq!(silent_nodes.len(), 133);
+
+    let last_read = read.iter().map(|port| snapshot.sample(*port).at.elapsed()).max().unwrap()
+        - snapshot.elapsed
+        + LATENCY;
+    println!(
+        "the rest in {last_read:?}: {:.3} of the clean time; the end at {:?}",
+        last_read.div_duration_f64(clean),
+        snapshot.stats.duration
+    );
+    assert!(last_read <= clean.mul_f64(1.2));
+    assert!((BUDGET..=last_read + BUDGET).contains(&snapshot.stats.duration));
+}
