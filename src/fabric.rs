@@ -6,8 +6,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow};
 use fabwatch_formats::{Source, ibnetdiscover, name_map, text_file};
 use fabwatch_mad::umad::Umad;
-use fabwatch_mad::{Capture, Port, Transport};
-use fabwatch_model::{Guid, Lid, Topology};
+use fabwatch_mad::{Address, Capture, Port, Transport};
+use fabwatch_model::{Guid, Topology};
 use fabwatch_sim::{Clock, Scenario, Sim, fat_tree};
 use fabwatch_sweep::Driver;
 use jiff::Timestamp;
@@ -36,10 +36,10 @@ type SharedTransport = Arc<dyn Transport>;
 /// Runs `work` on the fabric, and completes the capture however the work ends.
 pub fn attach<T>(settings: &Settings, work: impl FnOnce(Fabric) -> Result<T>) -> Result<T> {
     let names = read_names(settings)?;
-    let (source, mut transport, lid, clock) = open(&settings.attachment)?;
+    let (source, mut transport, address, clock) = open(&settings.attachment)?;
     let mut capture = None;
     if let Some(path) = &settings.capture {
-        let created = Capture::create(transport, lid, path)
+        let created = Capture::create(transport, address, path)
             .with_context(|| format!("cannot create the capture {}", path.display()))?;
         transport = capture.insert((Arc::new(created), path)).0.clone();
     }
@@ -59,24 +59,24 @@ pub fn attach<T>(settings: &Settings, work: impl FnOnce(Fabric) -> Result<T>) ->
     result.and_then(|result| captured.map(|()| result))
 }
 
-fn open(attachment: &Attachment) -> Result<(Source, SharedTransport, Lid, Clock)> {
+fn open(attachment: &Attachment) -> Result<(Source, SharedTransport, Address, Clock)> {
     match attachment {
         Attachment::Port(options) => {
             let umad = Umad::open(options).map_err(|error| {
                 anyhow!("{error}\nTo try fabwatch without hardware, run `fabwatch demo`.")
             })?;
-            let local = umad.local_port().clone();
+            let (local, address) = (umad.local_port().clone(), umad.local_address());
             Ok((
                 Source::Port { device: local.device, port: local.port },
                 Arc::new(umad),
-                local.lid,
+                address,
                 Clock::Real,
             ))
         }
         Attachment::Simulator { spec, relative_to } => {
             let (sim, clock) = simulate(spec, relative_to)?;
-            let lid = sim.local_lid();
-            Ok((Source::Simulator(spec.clone()), Arc::new(sim), lid, clock))
+            let address = Address::general(sim.local_lid());
+            Ok((Source::Simulator(spec.clone()), Arc::new(sim), address, clock))
         }
     }
 }

@@ -33,14 +33,15 @@ const SM_INFO: AttributeId = AttributeId(0x20);
 #[derive(Debug)]
 pub struct Capture<T> {
     inner: T,
-    local: Lid,
+    local: Address,
     started: (Instant, Duration),
     file: Mutex<io::Result<BufWriter<File>>>,
 }
 
 impl<T: Transport> Capture<T> {
-    /// Replaces the file at `path` with one that only its owner can read. `local` is our own LID.
-    pub fn create(inner: T, local: Lid, path: &Path) -> io::Result<Self> {
+    /// Replaces the file at `path` with one that only its owner can read. `local` gives our own
+    /// LID, and the service level and partition that the transport uses where an address has none.
+    pub fn create(inner: T, local: Address, path: &Path) -> io::Result<Self> {
         let file =
             OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)?;
         // An existing file keeps its old mode; a pipe or a terminal is not ours to change.
@@ -70,7 +71,10 @@ impl<T: Transport> Capture<T> {
 
     fn record(&self, peer: &Address, is_outgoing: bool, mad: &[u8]) {
         let time = self.started.1 + self.inner.now().saturating_duration_since(self.started.0);
-        let local = if peer.lid == Lid::PERMISSIVE { peer.lid } else { self.local };
+        let local = if peer.lid == Lid::PERMISSIVE { peer.lid } else { self.local.lid };
+        let defaults = if peer.qp == 0 { peer } else { &self.local };
+        let peer =
+            &Address { sl: peer.sl.or(defaults.sl), pkey: peer.pkey.or(defaults.pkey), ..*peer };
         let ends = [(local, peer.qp.min(1)), (peer.lid, peer.qp)];
         let (source, destination) =
             if is_outgoing { (ends[0], ends[1]) } else { (ends[1], ends[0]) };

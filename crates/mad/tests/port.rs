@@ -227,7 +227,8 @@ fn a_capture_is_private_and_holds_no_key() {
     let key = 0x1122_3344_5566_7788_u64;
     let mut config = Config::default();
     config.m_key = Some(MKey::new(key));
-    let capture = Arc::new(Capture::create(Loopback::new(), Lid(1), &path).unwrap());
+    let capture =
+        Arc::new(Capture::create(Loopback::new(), Address::general(Lid(1)), &path).unwrap());
     let mut smp = Smp::get_directed::<PortInfo>(&DirectedPath::LOCAL, 0);
     smp.attribute_mut::<PortInfo>().set_m_key(key).set_gid_prefix(u64::from_be_bytes(*b"retained"));
     let replies = port_over(Arc::clone(&capture), config)
@@ -246,7 +247,9 @@ fn a_capture_is_private_and_holds_no_key() {
 
 #[test]
 fn a_full_disk_spoils_the_capture_but_not_the_traffic() {
-    let capture = Arc::new(Capture::create(Loopback::new(), Lid(1), "/dev/full".as_ref()).unwrap());
+    let capture = Arc::new(
+        Capture::create(Loopback::new(), Address::general(Lid(1)), "/dev/full".as_ref()).unwrap(),
+    );
     let results =
         port_over(Arc::clone(&capture), Config::default()).batch((1..=100).map(ask)).unwrap();
     assert!(results.iter().map(rcv_data).eq(1..=100));

@@ -76,6 +76,16 @@ impl Umad {
         &self.local
     }
 
+    /// Our own LID, with the service level and partition that were chosen.
+    pub fn local_address(&self) -> Address {
+        let spec = self.device_for(Class::PERF).spec();
+        Address {
+            sl: Some(spec.sl),
+            pkey: spec.pkeys.get(usize::from(spec.pkey_index)).copied(),
+            ..Address::general(self.local.lid)
+        }
+    }
+
     fn device_for(&self, class: Class) -> &Device {
         &self.devices[if class.is_smp() { self.devices.len() - 1 } else { 0 }]
     }

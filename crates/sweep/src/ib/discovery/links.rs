@@ -37,9 +37,7 @@ impl Explorer {
                     && (kind == NodeKind::Switch || self.topology.node_of(peer).is_switch());
                 self.unlink(near);
                 self.recheck_if_possible(peer);
-                if self.topology.port(near).state.is_none() {
-                    self.queue(Kind::Refresh, near);
-                }
+                self.queue(Kind::Refresh, near);
             }
             None => {}
         }
@@ -196,7 +194,7 @@ impl Explorer {
     }
 
     fn join_known(&mut self, near: PortId, far: PortId, info: &NodeInfo) {
-        let was_unanswered = self.topology.port(far).far_end_silent;
+        let Port { far_end_silent, peer, last_peer, .. } = *self.topology.port(far);
         self.unlink(far);
         self.link(near, far);
         self.store_port_guid(far, info);
@@ -207,7 +205,7 @@ impl Explorer {
             // It flaps. Asking it again would only start the dispute again.
             self.ports[far.index()].seen = Some(self.identity(near));
             self.store_port(far, Port { state: None, ..*self.topology.port(far) });
-        } else if was_unanswered {
+        } else if far_end_silent || peer.or(last_peer).is_some() {
             self.queue(Kind::Recheck, far);
         }
         // This may be the only way left to a switch.

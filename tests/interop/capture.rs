@@ -1,0 +1,64 @@
+use std::os::unix::fs::PermissionsExt;
+
+use super::*;
+
+#[test]
+#[ignore = "needs ibsim, OpenSM and tshark"]
+fn tshark_decodes_a_capture() {
+    let fabric = Ibsim::fat_tree(&[], 36);
+    fabric.plant('S', LEAF2, 3, "PortCounters.SymbolErrorCounter", 4242);
+    let (_, sweep) = fabric.fabwatch(&[
+        "sweep",
+        "--capture",
+        "sweep.pcap",
+        "--m-key",
+        "0x1122334455667788",
+        "--sl",
+        "3",
+    ]);
+    let capture = fabric.path("sweep.pcap");
+    assert_eq!(capture.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+
+    let decode = |filter: &str, fields: &[&str]| -> Vec<String> {
+        let mut tshark = Command::new("tshark");
+        tshark
+            .args(["-n", "-T", "fields", "-Y", filter, "-r"])
+            .arg(&capture)
+            .args(fields.iter().flat_map(|field| ["-e", field]));
+        let output = tshark.output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        output.stdout.lines().map(Result::unwrap).collect()
+    };
+    let methods = decode("infiniband.mad && !_ws.malformed", &["infiniband.mad.method"]);
+    let sent = sweep["stats"]["mads_sent"].as_u64().unwrap();
+    assert_eq!(
+        ["0x01", "0x81"]
+            .map(|wanted| methods.iter().filter(|method| *method == wanted).count() as u64),
+        [sent; 2]
+    );
+    assert_eq!(methods.len() as u64, 2 * sent);
+
+    let planted = decode(
+        "infiniband.portcounters.symbolerrorcounter > 0",
+        &[
+            "infiniband.lrh.slid",
+            "infiniband.portcounters.portselect",
+            "infiniband.portcounters.symbolerrorcounter",
+        ],
+    );
+    assert_eq!(planted, ["38\t0x03\t4242"]);
+    assert!(
+        decode("infiniband.nodedescription.nodestring", &["infiniband.nodedescription.nodestring"])
+            .contains(&"cn00036 mlx5_0".to_owned())
+    );
+    assert!(
+        decode(
+            "infiniband.mad.mgmtclass == 4 && infiniband.mad.method == 1",
+            &["infiniband.lrh.sl"]
+        )
+        .iter()
+        .all(|sl| sl == "3")
+    );
+    let keys = decode("infiniband.smplid.mkey", &["infiniband.smplid.mkey"]);
+    assert!(keys.len() > 100 && keys.iter().all(|key| key == "0x0000000000000000"));
+}
