@@ -59,7 +59,7 @@ impl<'a> PerfMgr<'a> {
 
     /// Runs `work` in a pause between its sweeps, with it stopped.
     pub fn while_stopped<T>(&self, work: impl FnOnce() -> T) -> T {
-        let signal = |name| {
+        let signal = |name: &str| {
             assert!(
                 self.fabric
                     .host_command("kill")

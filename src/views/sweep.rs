@@ -103,13 +103,10 @@ fn write_remarks(
         (sample.rejected, "impossible step"),
     ];
     let flagged = sample.saturated | sample.cleared | sample.rejected;
-    for counter in sample.known.iter() {
+    let errors = (sample.nonzero() | totals.iter().map(|(counter, _)| *counter).collect())
+        - CounterSet::TRAFFIC;
+    for counter in (errors | flagged).iter() {
         let value = sample.value(counter).unwrap_or(0);
-        let is_error =
-            !CounterSet::TRAFFIC.contains(counter) && (value > 0 || total(counter).is_some());
-        if !is_error && !flagged.contains(counter) {
-            continue;
-        }
         write!(out, "  {} {value}", counter.name())?;
         let rise = sample
             .rise(counter)

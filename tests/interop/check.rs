@@ -31,7 +31,7 @@ fn findings(report: &Value) -> Vec<String> {
 
 #[test]
 #[ignore = "needs ibsim, OpenSM and the real fabrics' files"]
-fn on_the_gpu_cluster_a_bad_cable_and_a_silent_host_are_named() {
+fn on_the_real_gpu_cluster_a_bad_cable_and_a_silent_host_are_named() {
     let fabric = gpu_cluster();
     let (status, report) = fabric.fabwatch(&["check", "--interval", "200ms"]);
     assert_eq!(
@@ -69,8 +69,7 @@ fn on_the_gpu_cluster_a_bad_cable_and_a_silent_host_are_named() {
 
 #[test]
 #[ignore = "needs ibsim, OpenSM and the real fabrics' files"]
-fn every_port_is_read_although_a_switch_drops_one_mad_in_twenty() {
-    // The first is the local switch, through which every MAD comes back.
+fn the_real_gpu_cluster_is_read_whole_although_a_switch_drops_one_mad_in_twenty() {
     for switch in [DGX_LEAF, "0x2c5eab0300c26280"] {
         let fabric = gpu_cluster();
         fabric.console(&format!("Error \"S-{}\" 5", &switch[2..]));

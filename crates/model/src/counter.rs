@@ -1,6 +1,6 @@
 //! The counters of a port.
 
-use std::ops::{BitAnd, BitOr, BitOrAssign, Sub};
+use std::ops::{BitAnd, BitOr, BitOrAssign, Range, Sub};
 
 macro_rules! counters {
     ($($variant:ident $name:literal $narrow_bits:literal,)*) => {
@@ -108,6 +108,17 @@ impl CounterSet {
 
     pub fn insert_if(&mut self, counter: Counter, condition: bool) {
         self.0 |= u32::from(condition) << counter as u32;
+    }
+
+    /// Its members as runs of neighbours, each from its first index to one past its last.
+    pub fn runs(self) -> impl Iterator<Item = Range<usize>> {
+        let mut left = u64::from(self.0);
+        std::iter::from_fn(move || {
+            let start = (left != 0).then(|| left.trailing_zeros())?;
+            let end = start + (left >> start).trailing_ones();
+            left &= u64::MAX << end;
+            Some(start as usize..end as usize)
+        })
     }
 
     pub fn iter(self) -> impl Iterator<Item = Counter> {

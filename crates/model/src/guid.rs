@@ -9,9 +9,22 @@ pub struct Guid(pub u64);
 #[error("{0:?} is not a GUID; write up to 16 hex digits, such as 0x0002c9030004e938")]
 pub struct GuidError(String);
 
+impl Guid {
+    /// Its printed form, several times faster than through a format string.
+    pub fn to_ascii(self) -> [u8; 18] {
+        let mut text = *b"0x0000000000000000";
+        for (digits, byte) in text[2..].chunks_exact_mut(2).zip(self.0.to_be_bytes()) {
+            digits.copy_from_slice(
+                &[byte >> 4, byte & 15].map(|half| b"0123456789abcdef"[usize::from(half)]),
+            );
+        }
+        text
+    }
+}
+
 impl fmt::Display for Guid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:#018x}", self.0)
+        f.write_str(str::from_utf8(&self.to_ascii()).map_err(|_| fmt::Error)?)
     }
 }
 

@@ -118,6 +118,17 @@ impl<T: Copy + Into<u64>, const FIRST: usize, const N: usize> Bank<T, FIRST, N> 
         (self.has, self.at, self.is_fresh) = (self.has | offered, at, true);
     }
 
+    /// The counters that it has with a value above zero.
+    #[inline]
+    pub(crate) fn nonzero(&self) -> CounterSet {
+        let mut set = CounterSet::NONE;
+        self.values
+            .iter()
+            .zip(&Counter::ALL[FIRST..])
+            .for_each(|(value, counter)| set.insert_if(*counter, (*value).into() != 0));
+        set & self.has
+    }
+
     pub(crate) fn fresh(&self) -> CounterSet {
         if self.is_fresh { self.has } else { CounterSet::NONE }
     }
@@ -143,6 +154,10 @@ pub struct Reading {
 }
 
 impl Reading {
+    pub(crate) fn nonzero(&self) -> CounterSet {
+        self.wide.nonzero() | self.narrow.nonzero() | self.details.nonzero()
+    }
+
     /// Keeps what `older` knew of the banks that were not read, so that no rise is lost in a gap.
     pub fn fill_gaps_from(&mut self, older: &Self) {
         if !self.narrow.is_fresh {

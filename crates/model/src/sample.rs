@@ -22,6 +22,8 @@ pub struct Sample {
     /// Forms that began again from zero, whoever did it.
     pub wide_restarted: CounterSet,
     pub narrow_restarted: CounterSet,
+    nonzero: CounterSet,
+    risen: CounterSet,
     has_rise: CounterSet,
     values: [u64; Counter::COUNT],
     rises: [u64; Counter::COUNT],
@@ -65,6 +67,8 @@ impl Sample {
             rejected: CounterSet::NONE,
             wide_restarted: CounterSet::NONE,
             narrow_restarted: CounterSet::NONE,
+            nonzero: CounterSet::NONE,
+            risen: CounterSet::NONE,
             has_rise: CounterSet::NONE,
             values: [0; _],
             rises: [0; _],
@@ -75,7 +79,19 @@ impl Sample {
         let narrow_seconds = now.narrow.at.seconds_since(before.narrow.at);
         let detail_seconds = now.details.at.seconds_since(before.details.at);
 
-        for counter in fresh.iter() {
+        // Most counters are zero and stay so. They are settled together, for speed.
+        let with_step = |fresh: CounterSet, had: CounterSet, seconds: (f64, f64)| {
+            if seconds.0 > 0.0 { fresh & had } else { CounterSet::NONE }
+        };
+        let stepped = with_step(now.wide.fresh(), before.wide.has, wide_seconds)
+            | (with_step(now.narrow.fresh(), before.narrow.has, narrow_seconds)
+                - (now.wide.fresh() & CounterSet::TRAFFIC));
+        let moving = now.nonzero() | before.nonzero() | CounterSet::DETAILS;
+        sample.has_rise = (sample.known & stepped) - moving;
+        sample.seconds =
+            [if narrow_seconds.0 > 0.0 { narrow_seconds.0 } else { wide_seconds.0 }; _];
+
+        for counter in (fresh & moving).iter() {
             let wide = now.wide.get(counter).filter(|_| now.wide.is_fresh);
             let wide_step = Step::new(before.wide.get(counter), wide, false, wide_seconds);
             let (narrow, narrow_step) = if CounterSet::DETAILS.contains(counter) {
@@ -118,6 +134,16 @@ impl Sample {
         self.known.contains(counter).then_some(self.values[counter as usize])
     }
 
+    /// The known counters that are above zero.
+    pub fn nonzero(&self) -> CounterSet {
+        self.nonzero
+    }
+
+    /// Those with a rise above zero.
+    pub fn risen(&self) -> CounterSet {
+        self.risen
+    }
+
     /// Since the last reading; a lower bound if the counter is saturated or was cleared.
     pub fn rise(&self, counter: Counter) -> Option<u64> {
         self.has_rise.contains(counter).then_some(self.rises[counter as usize])
@@ -152,6 +178,7 @@ impl Sample {
         let narrow = narrow
             .filter(|_| !(is_pinned && wide.is_some() && CounterSet::TRAFFIC.contains(counter)));
         self.values[counter as usize] = wide.max(narrow).unwrap_or(0);
+        self.nonzero.insert_if(counter, self.values[counter as usize] > 0);
         self.saturated.insert_if(counter, wide == Some(u64::MAX) || (is_pinned && narrow > wide));
     }
 
@@ -165,6 +192,7 @@ impl Sample {
             self.rejected |= counter.into();
         } else if seconds > 0.0 {
             self.has_rise |= counter.into();
+            self.risen.insert_if(counter, step.rise > 0);
             self.rises[counter as usize] = step.rise;
             // A full link proves how long the interval was, better than our clock does.
             self.seconds[counter as usize] = seconds.max(least_seconds);

@@ -75,7 +75,7 @@ impl Ledger {
             }
             let Some(before) = self.latest.get(port.index()) else { continue };
             let sample = Sample::between(before, reading, topology.link_rate(port));
-            let rose = |counter| sample.rise(counter).is_some_and(|rise| rise > 0);
+            let rose = |counter| sample.risen().contains(counter);
             review.drops.smp |= rose(Counter::Vl15Dropped);
             review.drops.general |= rose(Counter::Qp1Dropped);
             review

@@ -2,6 +2,7 @@
 //! escaping, and through serde would take a tenth of a sweep's time.
 
 use std::io::{self, Write};
+use std::sync::LazyLock;
 
 use fabwatch_model::{Counter, CounterSet, PortId, PortStatus, Snapshot};
 use jiff::fmt::temporal::DateTimePrinter;
@@ -29,12 +30,34 @@ pub fn write_sweep(out: &mut impl Write, source: &Source, snapshot: &Snapshot) -
         .end()
 }
 
+static COUNTERS: LazyLock<Keys> = LazyLock::new(|| Keys::new(Counter::name, "0"));
+static RATES: LazyLock<Keys> = LazyLock::new(|| Keys::new(Counter::rate_name, "0.0"));
+
+/// `,"name":0` for every counter in a row, so that a stretch of zeros is one copy.
+struct Keys {
+    text: String,
+    starts: [usize; Counter::COUNT + 1],
+    zero: &'static str,
+}
+
+impl Keys {
+    fn new(name: fn(Counter) -> &'static str, zero: &'static str) -> Self {
+        let mut keys = Self { text: String::new(), starts: [0; _], zero };
+        for counter in Counter::ALL {
+            keys.text.extend([",\"", name(counter), "\":", zero]);
+            keys.starts[counter as usize + 1] = keys.text.len();
+        }
+        keys
+    }
+}
+
 struct Text(Vec<u8>);
 
 impl Text {
     fn port(&mut self, snapshot: &Snapshot, port: PortId) -> io::Result<()> {
         let (topology, sample) = (&snapshot.topology, snapshot.sample(port));
-        write!(self.0, "{{\"guid\":\"{}\",\"port\":", topology.node_of(port).guid)?;
+        self.raw("{\"guid\":\"").0.extend(topology.node_of(port).guid.to_ascii());
+        self.raw("\",\"port\":");
         self.integer(topology.port(port).number.into()).raw(",\"lid\":");
         match topology.lid_of(port) {
             Some(lid) => self.integer(lid.0.into()),
@@ -50,30 +73,24 @@ impl Text {
         }
         self.raw("\"");
 
-        let values = sample
-            .known
-            .iter()
-            .filter_map(|counter| Some((counter.name(), sample.value(counter)?)));
-        self.object(",\"counters\":{", values, Self::integer);
-        let rates = sample
-            .rated()
-            .iter()
-            .filter_map(|counter| Some((counter.rate_name(), sample.rate(counter)?)));
-        self.object(",\"rates\":{", rates, |text, rate| {
-            if rate == 0.0 {
-                text.raw("0.0")
-            } else {
-                text.raw(ryu::Buffer::new().format_finite(rate))
-            }
-        });
         self.object(
-            ",\"totals\":{",
-            snapshot
-                .totals(port, &sample)
-                .into_iter()
-                .map(|(counter, total)| (counter.name(), total)),
-            Self::integer,
+            ",\"counters\":",
+            &COUNTERS,
+            sample.known,
+            sample.nonzero(),
+            |text, counter| {
+                text.integer(sample.value(counter).unwrap_or(0));
+            },
         );
+        self.object(",\"rates\":", &RATES, sample.rated(), sample.risen(), |text, counter| {
+            text.raw(ryu::Buffer::new().format(sample.rate(counter).unwrap_or(0.0)));
+        });
+        let totals = snapshot.totals(port, &sample);
+        let carried = totals.iter().map(|(counter, _)| *counter).collect();
+        let mut totals = totals.into_iter();
+        self.object(",\"totals\":", &COUNTERS, carried, carried, |text, _| {
+            text.integer(totals.next().map_or(0, |(_, total)| total));
+        });
 
         self.names(",\"saturated\":[", sample.saturated).names(",\"cleared\":[", sample.cleared);
         for (start, set) in [(",\"unread\":[", sample.unread), (",\"rejected\":[", sample.rejected)]
@@ -86,20 +103,35 @@ impl Text {
         Ok(())
     }
 
-    /// Left out if it has no members.
-    fn object<T>(
+    /// Left out if it has no members. `value` writes each of `nonzero`, in order.
+    fn object(
         &mut self,
-        start: &str,
-        members: impl Iterator<Item = (&'static str, T)>,
-        value: impl Fn(&mut Self, T) -> &mut Self,
+        name: &str,
+        keys: &Keys,
+        members: CounterSet,
+        nonzero: CounterSet,
+        mut value: impl FnMut(&mut Self, Counter),
     ) {
-        let mut is_open = false;
-        for (name, member) in members {
-            if is_open { self.raw(",\"") } else { self.raw(start).raw("\"") }.raw(name).raw("\":");
-            value(self, member);
-            is_open = true;
+        if members.is_empty() {
+            return;
         }
-        self.raw(if is_open { "}" } else { "" });
+        let start = self.raw(name).0.len();
+        for run in members.runs() {
+            let mut from = keys.starts[run.start];
+            for counter in (nonzero
+                & CounterSet::range(Counter::ALL[run.start], Counter::ALL[run.end - 1]))
+            .iter()
+            {
+                let next = keys.starts[counter as usize + 1];
+                self.raw(&keys.text[from..next - keys.zero.len()]);
+                value(self, counter);
+                from = next;
+            }
+            self.raw(&keys.text[from..keys.starts[run.end]]);
+        }
+        // In place of the first member's comma.
+        self.0[start] = b'{';
+        self.raw("}");
     }
 
     fn names(&mut self, start: &str, set: CounterSet) -> &mut Self {
@@ -112,7 +144,7 @@ impl Text {
 
     #[inline]
     fn integer(&mut self, value: u64) -> &mut Self {
-        if value == 0 { self.raw("0") } else { self.raw(itoa::Buffer::new().format(value)) }
+        self.raw(itoa::Buffer::new().format(value))
     }
 
     #[inline]

@@ -304,23 +304,31 @@ impl<T> Engine<T> {
 
     /// Passes a new request through its agent's window, into its lane's queue.
     fn admit(&mut self, key: Key) {
-        let pending = &self.requests[key.slot];
-        if pending.lane == SMP_LANE {
+        let Pending { lane, agent, .. } = self.requests[key.slot];
+        if lane == SMP_LANE {
             self.lanes[SMP_LANE].fresh.push_back(key);
+        } else if self.agents[agent].waiting.is_empty() && self.agent_has_room(agent) {
+            self.enter_agent_window(agent, key);
         } else {
-            let agent = pending.agent;
             self.agents[agent].waiting.push_back(key);
-            self.fill_agent_window(agent);
         }
     }
 
+    fn agent_has_room(&self, agent: usize) -> bool {
+        self.agents[agent].in_flight < self.config.windows.per_agent.max(1)
+    }
+
+    fn enter_agent_window(&mut self, agent: usize, key: Key) {
+        self.requests[key.slot].holds_agent = true;
+        self.agents[agent].in_flight += 1;
+        self.lanes[GENERAL_LANE].fresh.push_back(key);
+    }
+
     fn fill_agent_window(&mut self, agent: usize) {
-        while self.agents[agent].in_flight < self.config.windows.per_agent.max(1) {
+        while self.agent_has_room(agent) {
             let Some(key) = self.agents[agent].waiting.pop_front() else { return };
             if self.is_live(key) {
-                self.requests[key.slot].holds_agent = true;
-                self.agents[agent].in_flight += 1;
-                self.lanes[GENERAL_LANE].fresh.push_back(key);
+                self.enter_agent_window(agent, key);
             }
         }
     }
