@@ -151,6 +151,9 @@ pub fn read_names(settings: &Settings) -> Result<FxHashMap<Guid, String>> {
                 map.warnings.len() - WARNINGS_SHOWN
             ));
         }
+        if map.names.is_empty() {
+            note(format_args!("{}: it names no node", path.display()));
+        }
         Ok(map.names)
     };
     settings.node_name_map.as_ref().map_or(Ok(FxHashMap::default()), read)
