@@ -185,7 +185,13 @@ fn engine(flags: &FabricArgs, file: &File) -> Result<fabwatch_mad::Config, Usage
     let in_file = file.m_key.as_ref().map(|key| {
         key.as_integer().map_or(key.as_str().unwrap_or_default().to_owned(), |key| key.to_string())
     });
-    config.m_key = flags.m_key.clone().or(in_file).map(|key| m_key(&key)).transpose()?;
+    config.m_key = flags
+        .m_key
+        .clone()
+        .filter(|key| !key.is_empty())
+        .or(in_file)
+        .map(|key| m_key(&key))
+        .transpose()?;
     Ok(config)
 }
 
@@ -196,7 +202,7 @@ fn m_key(text: &str) -> Result<MKey, Usage> {
         .map_or(text.trim().parse(), |hex| u64::from_str_radix(hex, 16));
     key.map(MKey::new).map_err(|_| {
         Usage(
-            "the M_Key is not a 64-bit number; write it in decimal, or in hex after 0x".to_owned(),
+            "the M_Key (--m-key, FABWATCH_M_KEY or `m_key`) is not a 64-bit number; write it in decimal, or in hex after 0x".to_owned(),
         )
     })
 }

@@ -36,7 +36,7 @@ fn judge(args: &ReportArgs, flags: &FabricArgs) -> Result<Verdict> {
             virtual_start: fabric.virtual_start,
             ..Options::default()
         };
-        let mut monitor = Monitor::start(fabric.driver, options)?;
+        let monitor = Monitor::start(fabric.driver, options)?;
         progress.update(format_args!(
             "Watching {} for {interval}",
             counted(monitor.topology().link_count(), "link")

@@ -42,7 +42,7 @@ pub fn run(args: &ClearArgs) -> Result<ExitCode> {
         let rows: Vec<_> = ports
             .iter()
             .zip(outcomes)
-            .map(|(port, outcome)| (Subject::of(topology, *port), outcome.map(|()| Vec::new())))
+            .map(|(port, outcome)| (Subject::of(topology, *port), outcome))
             .collect();
         print(|out| {
             results::write_cleared(

@@ -69,7 +69,7 @@ pub fn write(
     let count =
         |severity| report.findings.iter().filter(|finding| finding.severity == severity).count();
     let found = match (count(Severity::Critical), count(Severity::Warning)) {
-        _ if report.verdict == Verdict::Unknown => "too few ports could be read twice".to_owned(),
+        _ if report.verdict == Verdict::Unknown => "some ports could not be read twice".to_owned(),
         (0, 0) => "nothing wrong".to_owned(),
         (0, warnings) => counted(warnings, "warning"),
         (critical, 0) => counted(critical, "critical finding"),
@@ -81,6 +81,10 @@ pub fn write(
     };
     writeln!(out, "{}: {found} in {source}", style.verdict(report.verdict))?;
     style.paragraph(out, "", &format!("{}. {}", census(&snapshot.topology), coverage(report)))?;
+
+    snapshot.stats.send_error.iter().try_for_each(|error| {
+        style.paragraph(out, "", &format!("Some requests were not sent: {error}."))
+    })?;
 
     let (findings_shown, ports_shown) =
         if shows_all { (usize::MAX, usize::MAX) } else { (FINDINGS_SHOWN, PORTS_SHOWN) };

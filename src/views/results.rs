@@ -100,6 +100,17 @@ pub fn write_cleared(
                 "Cleared {what} of {} in {source}.",
                 counted(rows.len() - failures().count(), "port")
             )?;
+            let unconfirmed = rows
+                .iter()
+                .filter(|(_, answer)| answer.as_ref().is_ok_and(|remarks| !remarks.is_empty()))
+                .count();
+            if unconfirmed > 0 {
+                writeln!(
+                    out,
+                    "The detail counters of {} may not have been cleared.",
+                    counted(unconfirmed, "port")
+                )?;
+            }
             failures().try_for_each(|(subject, why)| {
                 writeln!(out, "Not cleared: {}: {why}", subject.heading())
             })

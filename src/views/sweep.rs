@@ -3,7 +3,7 @@ use std::io::{self, Write};
 
 use fabwatch_formats::Source;
 use fabwatch_model::text::{counted, grouped, printable};
-use fabwatch_model::{Counter, CounterSet, PortId, Sample, Snapshot, Span};
+use fabwatch_model::{Counter, CounterSet, PortId, PortStatus, Sample, Snapshot, Span};
 
 use super::{labels, or_dash, some_of};
 
@@ -156,5 +156,20 @@ pub fn gaps(snapshot: &Snapshot) -> Vec<String> {
             some_of(nodes.iter().map(|node| topology.node(*node).label()))
         )
     };
-    by_cause.into_iter().map(describe).chain(super::topology::gaps(topology)).collect()
+    let partly_read = snapshot
+        .readings
+        .iter()
+        .filter(|reading| reading.status == PortStatus::Ok && !reading.unread.is_empty())
+        .count();
+    let others = [
+        (partly_read > 0)
+            .then(|| format!("{} gave only some counters", counted(partly_read, "port"))),
+        snapshot.stats.send_error.clone(),
+    ];
+    by_cause
+        .into_iter()
+        .map(describe)
+        .chain(others.into_iter().flatten())
+        .chain(super::topology::gaps(topology))
+        .collect()
 }

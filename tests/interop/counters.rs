@@ -122,6 +122,11 @@ fn clear_zeroes_the_errors_of_the_named_port_alone() {
     let fabric = Ibsim::fat_tree(&[], 36);
     [3, 4].into_iter().for_each(|port| plant_all(&fabric, 'S', LEAF2, port));
     assert_eq!(fabric.fabwatch(&["clear", "--yes", "leaf002:3"]).0, 0);
+    // An agent that ignores the details has still had its errors cleared.
+    fabric.console(&format!("Error \"S-{}\"[0] 100 22", &LEAF1[2..]));
+    let (status, partial) = fabric.fabwatch(&["clear", "--yes", "leaf001:3"]);
+    assert_eq!((status, &partial["results"][0]["fields"]["details"]), (0, &"unconfirmed".into()));
+
     let (cleared, spared) = (perfquery(&fabric, 38, 3), perfquery(&fabric, 38, 4));
     for (name, attribute, _, planted) in PLANTED {
         let is_traffic = attribute == "PortCountersExtended" || name == "xmit_wait";

@@ -10,7 +10,7 @@ const SNIFFED: u64 = 4096;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
-    #[error("cannot read it: {0}")]
+    #[error("cannot read it")]
     Io(#[from] io::Error),
     #[error("it is larger than the limit of {0} MiB; check that it is the right file")]
     TooLarge(u64),

@@ -13,6 +13,9 @@ use crate::errors::{self, Charge, PHYSICAL};
 
 const REPAIR: &str = "Reseat and clean both ends. If that does not help, replace the cable or its transceivers, and then suspect the port.";
 
+/// Firmware and then the driver may each bring the link up anew.
+const DROPS_PER_BOOT: u64 = 3;
+
 pub(crate) struct Cable<'a> {
     topology: &'a Topology,
     near: (PortId, Sample),
@@ -39,19 +42,19 @@ impl<'a> Cable<'a> {
 
     pub(crate) fn judge(&self, expects_active: bool) -> Option<Finding> {
         let drops = self.drops();
-        // Errors while a link goes down and trains again are no fault of their own.
-        let growing = drops
-            .is_none()
-            .then(|| self.worst_charge(|sample| errors::growing(sample, self.rate())))
-            .flatten();
-        let has_growing = growing.is_some();
-        let problems = [
-            growing,
-            drops,
-            self.inactivity(expects_active),
-            self.degradation(),
-            (!has_growing).then(|| self.worst_charge(errors::lifetime)).flatten(),
-        ];
+        let near = self.topology.port(self.near.0);
+        if self.far.is_none() && !near.is_linked() && near.last_peer.is_none() {
+            // An empty port's errors are those of some earlier cable, or of its search for one.
+            return drops.map(|finding| self.with_evidence(finding));
+        }
+        // A link is noisy while a node boots.
+        let has_rebooted = self.ends().any(|(_, sample)| sample.has_restarted()) && drops.is_some();
+        let drop_count = self.drop_count().map_or(0, |(count, _)| count);
+        let growing = self
+            .worst_charge(|sample| errors::growing(sample, self.rate(), drop_count))
+            .filter(|_| !has_rebooted);
+        let errors = growing.or_else(|| self.worst_charge(errors::lifetime));
+        let problems = [drops, errors, self.inactivity(expects_active), self.degradation()];
 
         let mut problems: Vec<Finding> = problems.into_iter().flatten().collect();
         problems.sort_by_key(|problem| std::cmp::Reverse(problem.severity));
@@ -61,14 +64,18 @@ impl<'a> Cable<'a> {
             worst.summary = format!("{} {}", worst.summary, other.summary);
             worst.evidence["also"][other.kind.name()] = other.evidence;
         }
-        worst.evidence["rate"] = json!(self.rate().map(|rate| rate.to_string()));
-        worst.evidence["ends"] = worst
+        Some(self.with_evidence(worst))
+    }
+
+    fn with_evidence(&self, mut finding: Finding) -> Finding {
+        finding.evidence["rate"] = json!(self.rate().map(|rate| rate.to_string()));
+        finding.evidence["ends"] = finding
             .ports
             .iter()
             .filter_map(|port| self.ends().find(|(end, _)| end == port))
             .map(|(_, sample)| end_evidence(sample))
             .collect();
-        Some(worst)
+        finding
     }
 
     fn rate(&self) -> Option<LinkRate> {
@@ -180,21 +187,23 @@ impl<'a> Cable<'a> {
     }
 
     /// Both ends count each drop, so the larger rise is taken, not the sum.
-    fn drops(&self) -> Option<Finding> {
+    fn drop_count(&self) -> Option<(u64, f64)> {
         let rises = self.ends().filter_map(|(_, sample)| {
             Some((sample.rise(Counter::LinkDowned)?, sample.seconds(Counter::LinkDowned)?))
         });
-        let (count, seconds) =
-            rises.filter(|(count, _)| *count > 0).max_by_key(|(count, _)| *count)?;
+        rises.filter(|(count, _)| *count > 0).max_by_key(|(count, _)| *count)
+    }
+
+    fn drops(&self) -> Option<Finding> {
+        let (count, seconds) = self.drop_count()?;
         let evidence =
             json!({"counter": Counter::LinkDowned.name(), "count": count, "seconds": seconds});
         let is_host = |port| !self.topology.node_of(port).is_switch();
-        if let Some((host, _)) = self
-            .ends()
-            .find(|(port, sample)| count == 1 && is_host(*port) && sample.has_restarted())
-        {
+        if let Some((host, _)) = self.ends().find(|(port, sample)| {
+            count <= DROPS_PER_BOOT && is_host(*port) && sample.has_restarted()
+        }) {
             let summary = format!(
-                "{} restarted: its link to {} dropped once, and its counters began again.",
+                "{} restarted: its link to {} dropped, and its counters began again.",
                 self.topology.port_label(host),
                 self.other_label(host)
             );
@@ -210,7 +219,7 @@ impl<'a> Cable<'a> {
                 evidence,
             ));
         }
-        if count == 1 && self.is_down() {
+        if count == 1 && self.is_down() && self.far.is_some() {
             return None;
         }
         let (severity, times) = if count == 1 {
@@ -249,6 +258,12 @@ impl<'a> Cable<'a> {
             // A node that does not answer cannot be configured, and is reported as silent.
             LinkState::Down | LinkState::Active => return None,
             _ if !expects_active || self.topology.port(self.near.0).far_end_silent => return None,
+            _ if self.ends().any(|(port, _)| Some(port) == self.topology.origin) => (
+                "initialize",
+                Severity::Critical,
+                "is not Active. It is this host's own, so no counters could be read",
+                "Check from another host, and read the subnet manager's log.",
+            ),
             waiting => (
                 if waiting == LinkState::Armed { "armed" } else { "initialize" },
                 Severity::Warning,
@@ -303,7 +318,7 @@ impl<'a> Cable<'a> {
 
 fn end_evidence(sample: &Sample) -> Value {
     let counters =
-        || PHYSICAL.into_iter().map(|(counter, ..)| counter).chain([Counter::LinkDowned]);
+        || PHYSICAL.into_iter().map(|physical| physical.counter).chain([Counter::LinkDowned]);
     let collect = |get: fn(&Sample, Counter) -> Option<u64>| -> Map<String, Value> {
         counters()
             .filter_map(|counter| Some((counter.name().to_owned(), get(sample, counter)?.into())))

@@ -3,22 +3,45 @@
 use fabwatch_model::Counter::{self, *};
 use fabwatch_model::{LinkRate, Sample, Severity, Speed};
 
-/// The counters that accuse the link into a port, each with what people call one of its events,
-/// and the lifetime total from which it is worth a warning.
-pub(crate) const PHYSICAL: [(Counter, &str, u64); 5] = [
-    (SymbolErrors, "symbol error", 1000),
-    (RcvErrors, "damaged packet", 1000),
-    (LinkErrorRecoveries, "link retraining", 100),
-    (LocalLinkIntegrityErrors, "error burst", 10),
-    (ExcessiveBufferOverruns, "buffer overrun", 10),
+/// A counter that accuses the link into a port.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Physical {
+    pub(crate) counter: Counter,
+    /// What people call one of its events.
+    noun: &'static str,
+    /// The lifetime total from which it is worth a warning.
+    large_total: u64,
+    /// How many a sound link may have each time that it drops and trains again.
+    per_drop: u64,
+}
+
+pub(crate) const PHYSICAL: [Physical; 5] = [
+    Physical { counter: SymbolErrors, noun: "symbol error", large_total: 1000, per_drop: 1000 },
+    Physical { counter: RcvErrors, noun: "damaged packet", large_total: 1000, per_drop: 50 },
+    Physical {
+        counter: LinkErrorRecoveries,
+        noun: "link retraining",
+        large_total: 100,
+        per_drop: 3,
+    },
+    Physical {
+        counter: LocalLinkIntegrityErrors,
+        noun: "error burst",
+        large_total: 10,
+        per_drop: 1,
+    },
+    Physical {
+        counter: ExcessiveBufferOverruns,
+        noun: "buffer overrun",
+        large_total: 10,
+        per_drop: 1,
+    },
 ];
 
 /// Errors come in bursts, so a handful proves no rate, however short the watch.
 const ERRORS_FOR_WARNING: u64 = 3;
 const ERRORS_FOR_CRITICAL: u64 = 10;
 const RETRAININGS_A_MINUTE: f64 = 5.0;
-/// Some 64-bit counters read just under 2^64. No link can have had this many errors.
-const IMPLAUSIBLE_TOTAL: u64 = 1 << 56;
 
 /// One counter's case against a link.
 #[derive(Debug, Clone, Copy)]
@@ -44,17 +67,22 @@ pub(crate) fn seconds_for_proof(rate: LinkRate) -> f64 {
 }
 
 /// Errors that came while we watched. Without a known rate, the most lenient limit applies.
-pub(crate) fn growing(sample: &Sample, rate: Option<LinkRate>) -> impl Iterator<Item = Charge> {
+pub(crate) fn growing(
+    sample: &Sample,
+    rate: Option<LinkRate>,
+    drops: u64,
+) -> impl Iterator<Item = Charge> {
     let allowed =
         errors_allowed_per_second(rate.unwrap_or(LinkRate { width: 12, speed: Speed::Edr }));
-    PHYSICAL.into_iter().filter_map(move |(counter, noun, _)| {
-        let (count, seconds) =
-            (sample.rise(counter).filter(|count| *count > 0)?, sample.seconds(counter)?);
+    PHYSICAL.into_iter().filter_map(move |Physical { counter, noun, per_drop, .. }| {
+        let (count, seconds) = (sample.rise(counter)?, sample.seconds(counter)?);
+        let excess =
+            count.checked_sub(per_drop.saturating_mul(drops)).filter(|excess| *excess > 0)?;
         let (severity, limit) = match counter {
-            SymbolErrors | RcvErrors => (judge_count(count, allowed * seconds)?, Some(allowed)),
+            SymbolErrors | RcvErrors => (judge_count(excess, allowed * seconds)?, Some(allowed)),
             LinkErrorRecoveries
-                if count >= ERRORS_FOR_WARNING
-                    && count as f64 / seconds * 60.0 > RETRAININGS_A_MINUTE =>
+                if excess >= ERRORS_FOR_WARNING
+                    && excess as f64 / seconds * 60.0 > RETRAININGS_A_MINUTE =>
             {
                 (Severity::Critical, None)
             }
@@ -83,11 +111,12 @@ fn judge_count(count: u64, expected: f64) -> Option<Severity> {
     }
 }
 
-/// Large totals, of unknown age.
+/// Totals that were already large when the watch began, and so are of unknown age.
 pub(crate) fn lifetime(sample: &Sample) -> impl Iterator<Item = Charge> {
-    PHYSICAL.into_iter().filter_map(|(counter, noun, large)| {
-        let count =
-            sample.value(counter).filter(|count| (large..IMPLAUSIBLE_TOTAL).contains(count))?;
+    PHYSICAL.into_iter().filter_map(|Physical { counter, noun, large_total, .. }| {
+        let count = sample.plausible_errors(counter).filter(|count| {
+            count.saturating_sub(sample.rise(counter).unwrap_or(0)) >= large_total
+        })?;
         Some(Charge {
             counter,
             noun,

@@ -8,7 +8,9 @@ use serde_json::json;
 /// Whether no link has been made Active, and no manager is at work on it.
 pub(crate) fn is_unconfigured(topology: &Topology) -> bool {
     let mut linked = topology.ports().filter(|(_, port)| port.is_linked());
-    !has_manager(topology) && linked.all(|(_, port)| port.state != Some(LinkState::Active))
+    topology.link_count() > 0
+        && !has_manager(topology)
+        && linked.all(|(_, port)| port.state != Some(LinkState::Active))
 }
 
 fn has_manager(topology: &Topology) -> bool {
@@ -23,7 +25,8 @@ pub(crate) fn no_manager(snapshot: &Snapshot) -> Option<Finding> {
     let is_unconfigured = is_unconfigured(topology);
     // It may run on a node that we could not ask.
     let has_blind_spots = || {
-        topology.ports().any(|(_, port)| port.far_end_silent)
+        topology.link_count() == 0
+            || topology.ports().any(|(_, port)| port.far_end_silent)
             || topology.nodes().any(|(_, node)| node.silent)
     };
     if has_manager(topology) || (!is_unconfigured && last_manager.is_none() && has_blind_spots()) {

@@ -5,11 +5,14 @@ mod errors;
 mod identity;
 mod saturation;
 mod silence;
+mod switches;
 
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use fabwatch_model::{Counter, CounterSet, Finding, PortId, Report, Sample, Snapshot, Verdict};
+use fabwatch_model::{
+    Counter, CounterSet, Finding, PortId, PortStatus, Report, Sample, Severity, Snapshot, Verdict,
+};
 
 /// Judges a snapshot whose ports have been read twice.
 pub fn check(snapshot: &Snapshot) -> Report {
@@ -32,7 +35,10 @@ pub fn check(snapshot: &Snapshot) -> Report {
                 && topology.node(other.node).present
                 && other.peer.or(other.last_peer) == Some(id)
         });
-        if (far.is_some() || port.far_end_silent) && !is_judged_from_far_end {
+        // A port that looks empty may have a flapping link, so it is judged if it was read.
+        let has_evidence =
+            far.is_some() || port.far_end_silent || snapshot.status(id) == PortStatus::Ok;
+        if has_evidence && !is_judged_from_far_end {
             let cable = cable::Cable::new(snapshot, id, far);
             findings.extend(cable.judge(expects_active));
             cable
@@ -41,6 +47,7 @@ pub fn check(snapshot: &Snapshot) -> Report {
                 .for_each(|(end, sample)| tally.add(snapshot, end, sample));
         }
     }
+    switches::merge_events(snapshot, &mut findings);
     findings.extend(saturation::finding(topology, &tally.saturated));
 
     let rank = |finding: &Finding| {
@@ -81,10 +88,11 @@ impl Tally {
         } else {
             *self.seconds_watched.select_nth_unstable_by(judged_ports / 2, f64::total_cmp).1
         };
-        let verdict = match findings.first() {
-            Some(worst) => worst.severity.into(),
-            None if 2 * judged_ports <= self.linked => Verdict::Unknown,
-            None => Verdict::Ok,
+        let verdict = match findings.first().map(|worst| worst.severity) {
+            Some(Severity::Critical) => Verdict::Critical,
+            Some(Severity::Warning) if 2 * judged_ports >= self.linked => Verdict::Warning,
+            None if judged_ports == self.linked && judged_ports > 0 => Verdict::Ok,
+            _ => Verdict::Unknown,
         };
         Report {
             verdict,

@@ -15,10 +15,10 @@ pub(crate) fn blinding(sample: &Sample) -> Option<CounterSet> {
     }
     let watched: CounterSet = PHYSICAL
         .iter()
-        .map(|(counter, ..)| *counter)
+        .map(|physical| physical.counter)
         .chain([Counter::LinkDowned, Counter::XmitDiscards])
         .collect();
-    Some(sample.saturated & watched).filter(|counters| !counters.is_empty())
+    Some((sample.saturated - sample.unread) & watched).filter(|counters| !counters.is_empty())
 }
 
 /// One finding for the whole fabric, since one command cures it.

@@ -43,12 +43,15 @@ pub(crate) fn silent_nodes(snapshot: &Snapshot) -> Vec<Finding> {
 }
 
 fn unknown_node(topology: &Topology, port: PortId) -> Finding {
-    Finding {
-        kind: FindingKind::NodeSilent,
-        severity: Severity::Warning,
+    let (severity, loss) = if Some(port) == topology.origin {
+        (Severity::Critical, " That is this host's own link, so nothing else could be checked.")
+    } else {
+        (Severity::Warning, "")
+    };
+    Finding { kind: FindingKind::NodeSilent, severity,
         weight: 1.0,
         ports: vec![port],
-        summary: format!("The node behind {} does not answer, although its link is up.", topology.port_label(port)),
+        summary: format!("The node behind {} does not answer, although its link is up.{loss}", topology.port_label(port)),
         advice: "Follow the cable. The node there has hung or is booting: restart its driver, or the node. If the subnet has an M_Key, give it with --m-key.".to_owned(),
         evidence: json!({"silent_to": "discovery"}),
     }

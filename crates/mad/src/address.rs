@@ -73,12 +73,12 @@ pub struct Binding {
 }
 
 impl Binding {
-    /// A client of LID-routed SMPs.
-    pub const SMP: Self = Self::new(Class::SMP, Smp::VERSION);
-    /// A client of directed-route SMPs.
-    pub const SMP_DIRECTED: Self = Self::new(Class::SMP_DIRECTED, Smp::VERSION);
-    /// A client of performance agents.
-    pub const PERF: Self = Self::new(Class::PERF, PerfMad::VERSION);
+    /// A client of InfiniBand's LID-routed SMPs.
+    pub const IB_SMP: Self = Self::new(Class::SMP, Smp::VERSION);
+    /// A client of InfiniBand's directed-route SMPs.
+    pub const IB_SMP_DIRECTED: Self = Self::new(Class::SMP_DIRECTED, Smp::VERSION);
+    /// A client of InfiniBand's performance agents.
+    pub const IB_PERF: Self = Self::new(Class::PERF, PerfMad::VERSION);
 
     /// A client of `class`.
     pub const fn new(class: Class, version: u8) -> Self {

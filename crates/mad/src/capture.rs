@@ -8,8 +8,8 @@ use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
-use fabwatch_wire::ib::DATA_OFFSET;
 use fabwatch_wire::ib::smp::{PortInfo, SmpAttribute};
+use fabwatch_wire::ib::{DATA_OFFSET, sa};
 use fabwatch_wire::{AttributeId, Class, Layout, Lid, MadHeader};
 
 use crate::{Address, Binding, Received, Transport};
@@ -25,8 +25,11 @@ const HEADERS_LEN: usize = 8 + 12 + 8;
 const CHECKSUMS_LEN: usize = 4 + 2;
 const UD_SEND_ONLY: u8 = 0x64;
 const SM_INFO: AttributeId = AttributeId(0x20);
+const PORT_INFO_RECORD: AttributeId = AttributeId(0x12);
+const SM_INFO_RECORD: AttributeId = AttributeId(0x18);
 
-/// A transport that also writes what passes through it to a file, with every key zeroed.
+/// A transport that also writes what passes through it to a file, with every M_Key and SM_Key
+/// zeroed.
 ///
 /// The kernel shows only the MAD and its address, so the packet headers around it are made up to
 /// match. A failure to write does not disturb the traffic; [`Capture::finish`] reports it.
@@ -126,10 +129,12 @@ fn packet(source: (Lid, u32), destination: (Lid, u32), peer: &Address, mad: &[u8
     packet
 }
 
-/// Where keys can be: most classes have one after the header, and two attributes hold another.
+/// Where keys can be: most classes have one after the header, two SMP attributes hold another,
+/// and the records that repeat those attributes are blanked whole.
 fn key_fields(mad: &[u8]) -> [Range<usize>; 2] {
     let Ok(header) = MadHeader::parse(mad) else { return [0..0, 0..0] };
     match (header.class(), header.attribute_id()) {
+        (Class::SA, PORT_INFO_RECORD | SM_INFO_RECORD) => [36..44, sa::RECORD_OFFSET..mad.len()],
         (Class::SA, _) => [36..44, 0..0],
         (class, PortInfo::ID) if class.is_smp() => [24..32, DATA_OFFSET..DATA_OFFSET + 8],
         (class, SM_INFO) if class.is_smp() => [24..32, DATA_OFFSET + 8..DATA_OFFSET + 16],
@@ -158,6 +163,10 @@ impl<T: Transport> Transport for Capture<T> {
 
     fn wait(&self, timeout: Duration) -> io::Result<()> {
         self.inner.wait(timeout)
+    }
+
+    fn pause(&self, time: Duration) {
+        self.inner.pause(time);
     }
 
     fn can_send(&self) -> bool {

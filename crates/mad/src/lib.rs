@@ -15,9 +15,9 @@
 //! use fabwatch_mad::{Binding, Config, Port, Request};
 //!
 //! let port = Port::new(Umad::open(&Options::default())?, Config::default());
-//! port.bind(Binding::PERF)?;
+//! port.bind(Binding::IB_PERF)?;
 //!
-//! let requests = (1..=1000).map(|lid| Request::perf(Lid(lid), PerfMad::get::<PortCounters>(1)));
+//! let requests = (1..=1000).map(|lid| Request::ib_perf(Lid(lid), PerfMad::get::<PortCounters>(1)));
 //! for (index, result) in port.batch(requests)?.iter().enumerate() {
 //!     match result {
 //!         Ok(reply) => {

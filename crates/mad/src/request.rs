@@ -3,10 +3,11 @@
 use std::fmt;
 use std::ops::Range;
 
+use fabwatch_wire::ib::ClassPortInfo;
 use fabwatch_wire::ib::perf::{PORT_SELECT_OFFSET, PerfAttribute, PerfMad};
 use fabwatch_wire::ib::smp::{PortInfo, Smp, SmpAttribute};
 use fabwatch_wire::ib::{DirectedPath, MAD_LEN};
-use fabwatch_wire::{Class, ClassPortInfo, Layout, Lid, MadHeader, Status};
+use fabwatch_wire::{Class, Layout, Lid, MadHeader, Status};
 
 use crate::{Address, Mad};
 
@@ -48,19 +49,19 @@ impl<M: AsRef<[u8]>> Request<M> {
 
 impl Request<Smp> {
     /// A LID-routed SMP.
-    pub fn smp(to: Lid, smp: Smp) -> Self {
+    pub fn ib_smp(to: Lid, smp: Smp) -> Self {
         Self::new(Address::smp(to), smp).expect_len(MAD_LEN)
     }
 
     /// A directed-route Get of `A`.
-    pub fn directed<A: SmpAttribute>(path: &DirectedPath, modifier: u32) -> Self {
-        Self::smp(Lid::PERMISSIVE, Smp::get_directed::<A>(path, modifier))
+    pub fn ib_directed<A: SmpAttribute>(path: &DirectedPath, modifier: u32) -> Self {
+        Self::ib_smp(Lid::PERMISSIVE, Smp::get_directed::<A>(path, modifier))
     }
 }
 
 impl Request<PerfMad> {
     /// A performance request, whose reply must be about the same port.
-    pub fn perf(to: Lid, mad: PerfMad) -> Self {
+    pub fn ib_perf(to: Lid, mad: PerfMad) -> Self {
         let names_port = mad.header().attribute_id() != ClassPortInfo::ID;
         let echo = PORT_SELECT_OFFSET..PORT_SELECT_OFFSET + usize::from(names_port);
         Self::new(Address::general(to), mad).expect_len(MAD_LEN).expect_echo(echo)

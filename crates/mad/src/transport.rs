@@ -6,7 +6,7 @@ use crate::{Address, Binding};
 
 /// Moves datagrams between a [`Port`](crate::Port) and a fabric, real or not.
 ///
-/// A port makes one call at a time, except that one thread may be in [`wait`](Self::wait) while
+/// A port makes one call at a time, except that one thread may be in `wait` or `pause` while
 /// another binds or sends.
 pub trait Transport: Send + Sync {
     /// Prepares for MADs of a class and version.
@@ -21,6 +21,11 @@ pub trait Transport: Send + Sync {
 
     /// Returns when there may be something to receive, or after `timeout`.
     fn wait(&self, timeout: Duration) -> io::Result<()>;
+
+    /// Lets replies gather for `time` before a wait, where being woken for each is costly.
+    fn pause(&self, time: Duration) {
+        let _ = time;
+    }
 
     /// False while the transport must receive before it can take another datagram.
     fn can_send(&self) -> bool {
@@ -59,6 +64,10 @@ impl<T: Transport + ?Sized> Transport for Arc<T> {
 
     fn wait(&self, timeout: Duration) -> io::Result<()> {
         (**self).wait(timeout)
+    }
+
+    fn pause(&self, time: Duration) {
+        (**self).pause(time);
     }
 
     fn can_send(&self) -> bool {

@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::num::NonZeroU32;
 use std::time::{Duration, Instant};
 
+use fabwatch_mad::wire::ib::ClassPortInfo;
 use fabwatch_mad::wire::ib::DirectedPath;
 use fabwatch_mad::wire::ib::perf::{PerfMad, PortCounters};
 use fabwatch_mad::wire::ib::smp::{PortInfo, Smp};
-use fabwatch_mad::wire::{AttributeId, Class, ClassPortInfo, Layout, Lid, MadHeader, Status};
+use fabwatch_mad::wire::{AttributeId, Class, Layout, Lid, MadHeader, Status};
 use fabwatch_mad::*;
 use proptest::prelude::*;
 
@@ -46,7 +47,7 @@ impl Bench {
         let mut config = Config::default();
         change(&mut config);
         let mut engine = Engine::new(config);
-        for binding in [Binding::PERF, Binding::SMP, Binding::SMP_DIRECTED] {
+        for binding in [Binding::IB_PERF, Binding::IB_SMP, Binding::IB_SMP_DIRECTED] {
             engine.bind(binding).unwrap();
         }
         let start = Instant::now();
@@ -55,13 +56,13 @@ impl Bench {
 
     fn ask(&mut self, lid: u32, token: u64) {
         self.engine
-            .submit(&Request::perf(Lid(lid), PerfMad::get::<PortCounters>(1)), token)
+            .submit(&Request::ib_perf(Lid(lid), PerfMad::get::<PortCounters>(1)), token)
             .unwrap();
     }
 
     fn ask_directed(&mut self, exit: u8) {
         let path = DirectedPath::new(&[1, exit]).unwrap();
-        self.engine.submit(&Request::directed::<PortInfo>(&path, 3), exit.into()).unwrap();
+        self.engine.submit(&Request::ib_directed::<PortInfo>(&path, 3), exit.into()).unwrap();
     }
 
     fn sent(&mut self) -> Vec<Sent> {
@@ -110,10 +111,10 @@ impl Bench {
 #[test]
 fn binding_twice_and_not_at_all_are_errors() {
     let mut engine = Engine::new(Config::default());
-    let request = Request::perf(Lid(1), PerfMad::get::<PortCounters>(1));
+    let request = Request::ib_perf(Lid(1), PerfMad::get::<PortCounters>(1));
     assert!(matches!(engine.submit(&request, 0), Err(Error::NotBound(Class::PERF, 1))));
-    engine.bind(Binding::PERF).unwrap();
-    assert!(matches!(engine.bind(Binding::PERF), Err(Error::AlreadyBound(Class::PERF, 1))));
+    engine.bind(Binding::IB_PERF).unwrap();
+    assert!(matches!(engine.bind(Binding::IB_PERF), Err(Error::AlreadyBound(Class::PERF, 1))));
     engine.bind(Binding::new(Class::PERF, 0x80)).unwrap();
     assert!(matches!(
         engine.submit(&Request::new(Address::general(Lid(1)), [1; 23]), 0),
@@ -322,7 +323,7 @@ proptest! {
             let copy = sent.iter().rev().nth(usize::from(choice % 8)).cloned();
             match (action, copy) {
                 (0, _) => {
-                    let request = Request::smp(Lid(1), Smp::get::<PortInfo>(0));
+                    let request = Request::ib_smp(Lid(1), Smp::get::<PortInfo>(0));
                     bench.engine.submit(&request, submitted).unwrap();
                     submitted += 1;
                 }

@@ -29,7 +29,7 @@ fn own_address() -> Address {
 #[ignore = "needs a kernel with ib_umad: run it through tools/in-guest"]
 fn a_request_is_answered_by_our_agent_and_another_times_out() {
     let agent = Port::new(open(), Config::default());
-    agent.bind(Binding::PERF.serving(Method::GET)).unwrap();
+    agent.bind(Binding::IB_PERF.serving(Method::GET)).unwrap();
     let answer = |context: &mut Context, event| {
         let Event::Incoming(request) = event else { return };
         let mut reply = request.mad.parse::<PerfMad>().unwrap().clone();
@@ -43,7 +43,7 @@ fn a_request_is_answered_by_our_agent_and_another_times_out() {
     let mut config = Config::default();
     config.general.budget = Duration::from_secs(4);
     let client = Port::new(open(), config);
-    client.bind(Binding::PERF).unwrap();
+    client.bind(Binding::IB_PERF).unwrap();
 
     let done = AtomicBool::new(false);
     let results = thread::scope(|scope| {
@@ -91,6 +91,6 @@ fn the_kernels_notice_of_a_timeout_is_a_loss() {
 fn an_ethernet_port_is_refused_with_its_reason() {
     let message = Umad::open(&Options::default()).unwrap_err().to_string();
     assert!(message.contains("rxe0 port 1: it is in Ethernet mode"), "{message}");
-    let message = open().bind(&Binding::SMP_DIRECTED).unwrap_err().to_string();
+    let message = open().bind(&Binding::IB_SMP_DIRECTED).unwrap_err().to_string();
     assert!(message.contains("this port carries no SMPs"), "{message}");
 }

@@ -90,8 +90,8 @@ impl Transport for Loopback {
 
 fn port_over(transport: impl Transport + 'static, config: Config) -> Port {
     let port = Port::new(transport, config);
-    port.bind(Binding::PERF.serving(Method::GET)).unwrap();
-    port.bind(Binding::SMP_DIRECTED).unwrap();
+    port.bind(Binding::IB_PERF.serving(Method::GET)).unwrap();
+    port.bind(Binding::IB_SMP_DIRECTED).unwrap();
     port
 }
 
@@ -100,7 +100,7 @@ fn port() -> Port {
 }
 
 fn ask(lid: u32) -> Request<PerfMad> {
-    Request::perf(Lid(lid), PerfMad::get::<PortCounters>(1))
+    Request::ib_perf(Lid(lid), PerfMad::get::<PortCounters>(1))
 }
 
 fn rcv_data(result: &Result<Mad, Failure>) -> u32 {
@@ -122,8 +122,8 @@ fn a_batch_of_which_nothing_is_sent_is_an_error() {
     assert!(port.batch([].map(ask)).unwrap().is_empty());
 
     let sent = port.stats().sent;
-    let bound = Request::directed::<PortInfo>(&DirectedPath::LOCAL, 0);
-    let unbound = Request::smp(Lid(1), Smp::get::<PortInfo>(0));
+    let bound = Request::ib_directed::<PortInfo>(&DirectedPath::LOCAL, 0);
+    let unbound = Request::ib_smp(Lid(1), Smp::get::<PortInfo>(0));
     assert!(matches!(port.batch([bound, unbound]), Err(Error::NotBound(Class::SMP, 1))));
     port.drain();
     assert_eq!(port.stats().sent, sent);
@@ -194,7 +194,7 @@ fn handlers_get_requests_replies_and_failures() {
 
     port.send(&ask(OURSELVES), 1).unwrap();
     port.send(&ask(SILENT), 2).unwrap();
-    port.send(&Request::perf(Lid(7), PerfMad::get::<PortCountersExtended>(1)), 3).unwrap();
+    port.send(&Request::ib_perf(Lid(7), PerfMad::get::<PortCountersExtended>(1)), 3).unwrap();
     port.drain();
     assert_eq!(ended.try_iter().collect::<Vec<_>>(), [(1, Some(42)), (2, None)]);
     assert_eq!(port.stats().unhandled, 1);
@@ -209,7 +209,7 @@ fn directed_route_smps_go_to_the_lid_routed_handler() {
     let port = port();
     let (ends, ended) = mpsc::channel();
     port.register(Class::SMP, PortInfo::ID, move |_, event| ends.send(event).unwrap()).unwrap();
-    port.send(&Request::directed::<PortInfo>(&DirectedPath::LOCAL, 0), 5).unwrap();
+    port.send(&Request::ib_directed::<PortInfo>(&DirectedPath::LOCAL, 0), 5).unwrap();
     port.drain();
     assert!(matches!(
         ended.try_recv(),
@@ -232,7 +232,7 @@ fn a_capture_is_private_and_holds_no_key() {
     let mut smp = Smp::get_directed::<PortInfo>(&DirectedPath::LOCAL, 0);
     smp.attribute_mut::<PortInfo>().set_m_key(key).set_gid_prefix(u64::from_be_bytes(*b"retained"));
     let replies = port_over(Arc::clone(&capture), config)
-        .batch([Request::smp(Lid::PERMISSIVE, smp)])
+        .batch([Request::ib_smp(Lid::PERMISSIVE, smp)])
         .unwrap();
     capture.finish().unwrap();
 

@@ -67,7 +67,7 @@ pub enum Verdict {
     Ok,
     Warning,
     Critical,
-    /// Nothing was found, but too little was seen to call it healthy.
+    /// Too little was seen to say that nothing is critical.
     Unknown,
 }
 

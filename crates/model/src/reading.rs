@@ -46,6 +46,8 @@ pub enum PortStatus {
     Timeout,
     /// Its agent answered, but with an error.
     Refused,
+    /// The local port refused to send its request.
+    SendFailed,
     /// It had no link when the sweep began.
     #[default]
     NotLinked,
@@ -75,6 +77,7 @@ impl PortStatus {
             Self::Ok => return None,
             Self::Timeout => "timeout",
             Self::Refused => "refused",
+            Self::SendFailed => "send_failed",
             Self::NotLinked => "not_linked",
             Self::NoLid => "no_lid",
             Self::NotActive => "not_active",

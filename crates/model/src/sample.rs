@@ -1,9 +1,11 @@
 //! What two readings of a port mean: values, rises, rates, and the ways of not knowing them.
 
-use crate::{Counter, CounterSet, LinkRate, Moment, PortStatus, Reading};
+use crate::{Bank, Counter, CounterSet, LinkRate, Moment, PortStatus, Reading};
 
 /// Firmware may serve counters that are this many seconds old.
 const AGENT_LAG: f64 = 0.01;
+/// Some 64-bit error counters read just under 2^64. No link can have had this many errors.
+const IMPLAUSIBLE_ERRORS: u64 = 1 << 56;
 
 #[derive(Debug, Clone)]
 pub struct Sample {
@@ -11,7 +13,7 @@ pub struct Sample {
     pub at: Moment,
     /// Counters with a value. Those that the agent lacks are in none of these sets.
     pub known: CounterSet,
-    /// Offered, but not read this time.
+    /// A form that the agent offers was not read this time. A value, if any, is a lower bound.
     pub unread: CounterSet,
     /// Stuck at their maximum: the value is a lower bound.
     pub saturated: CounterSet,
@@ -22,6 +24,7 @@ pub struct Sample {
     /// Forms that began again from zero, whoever did it.
     pub wide_restarted: CounterSet,
     pub narrow_restarted: CounterSet,
+    narrow: Bank<u32, 0, { Counter::MAIN }>,
     nonzero: CounterSet,
     risen: CounterSet,
     has_rise: CounterSet,
@@ -60,13 +63,19 @@ impl Sample {
         let mut sample = Self {
             status: now.status,
             at: if now.wide.is_fresh { now.wide.at } else { now.narrow.at },
-            known: if is_read { fresh - now.unread } else { CounterSet::NONE },
+            // A narrow error counter still shows growth when its wide twin could not be read.
+            known: if is_read {
+                fresh - (now.unread - (now.narrow.fresh() & CounterSet::ERRORS))
+            } else {
+                CounterSet::NONE
+            },
             unread: if is_read { now.unread } else { CounterSet::NONE },
             saturated: CounterSet::NONE,
             cleared: CounterSet::NONE,
             rejected: CounterSet::NONE,
             wide_restarted: CounterSet::NONE,
             narrow_restarted: CounterSet::NONE,
+            narrow: now.narrow,
             nonzero: CounterSet::NONE,
             risen: CounterSet::NONE,
             has_rise: CounterSet::NONE,
@@ -134,6 +143,13 @@ impl Sample {
         self.known.contains(counter).then_some(self.values[counter as usize])
     }
 
+    /// An error counter's value, or its narrow form's if the wide one cannot be true.
+    pub fn plausible_errors(&self, counter: Counter) -> Option<u64> {
+        self.value(counter).and_then(|value| {
+            if value < IMPLAUSIBLE_ERRORS { Some(value) } else { self.narrow.get(counter) }
+        })
+    }
+
     /// The known counters that are above zero.
     pub fn nonzero(&self) -> CounterSet {
         self.nonzero
@@ -179,7 +195,10 @@ impl Sample {
             .filter(|_| !(is_pinned && wide.is_some() && CounterSet::TRAFFIC.contains(counter)));
         self.values[counter as usize] = wide.max(narrow).unwrap_or(0);
         self.nonzero.insert_if(counter, self.values[counter as usize] > 0);
-        self.saturated.insert_if(counter, wide == Some(u64::MAX) || (is_pinned && narrow > wide));
+        let believed =
+            wide.filter(|wide| *wide < IMPLAUSIBLE_ERRORS || CounterSet::TRAFFIC.contains(counter));
+        self.saturated
+            .insert_if(counter, wide == Some(u64::MAX) || (is_pinned && narrow > believed));
     }
 
     fn set_rise(&mut self, counter: Counter, step: Step, bytes_per_second: f64) {

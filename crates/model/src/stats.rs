@@ -16,6 +16,24 @@ pub struct PhaseStats {
     pub round_trip: Option<[Duration; 3]>,
 }
 
+impl PhaseStats {
+    fn add(&mut self, later: &Self) {
+        let share = later.mads as f64 / (self.mads + later.mads).max(1) as f64;
+        self.round_trip = match (self.round_trip, later.round_trip) {
+            (Some(a), Some(b)) => Some([
+                a[0].min(b[0]),
+                a[1].mul_f64(1.0 - share) + b[1].mul_f64(share),
+                a[2].max(b[2]),
+            ]),
+            (a, b) => a.or(b),
+        };
+        self.mads += later.mads;
+        self.retries += later.retries;
+        self.timeouts += later.timeouts;
+        self.duration += later.duration;
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct SweepStats {
     /// Reading the counters; discovery and the topology checks lie outside it.
@@ -26,21 +44,32 @@ pub struct SweepStats {
     pub redirects: u64,
     /// Late, duplicate, stray and misfit replies.
     pub dropped_replies: u64,
+    /// Requests that the local port would not send, and why it refused the first.
+    pub send_failures: u64,
+    pub send_error: Option<String>,
     pub smp_window: usize,
     pub window: usize,
     pub node_window: usize,
 }
 
 impl SweepStats {
-    /// Adds a later sweep's costs. Its phases stay apart, and its windows replace these.
+    /// Adds a later sweep's costs. Its windows replace these.
     pub fn add(&mut self, later: Self) {
-        let phases = [std::mem::take(&mut self.phases), later.phases].concat();
+        let mut phases = std::mem::take(&mut self.phases);
+        for phase in later.phases {
+            match phases.iter_mut().find(|known| known.name == phase.name) {
+                Some(known) => known.add(&phase),
+                None => phases.push(phase),
+            }
+        }
         *self = Self {
             duration: self.duration + later.duration,
             phases,
             busy: self.busy + later.busy,
             redirects: self.redirects + later.redirects,
             dropped_replies: self.dropped_replies + later.dropped_replies,
+            send_failures: self.send_failures + later.send_failures,
+            send_error: self.send_error.take().or(later.send_error),
             ..later
         };
     }

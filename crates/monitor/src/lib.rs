@@ -2,6 +2,7 @@
 
 mod governor;
 mod ledger;
+mod watch;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -55,7 +56,7 @@ impl Monitor {
         let explorer =
             Explorer::discover(&driver, PortDetail::BothEnds, std::mem::take(&mut options.names))?;
         Ok(Self {
-            reader: CounterReader::new(options.details),
+            reader: CounterReader::new(options.details, false),
             ledger: Ledger::default(),
             governor: Governor::new(driver.port.config().windows),
             suspicions: Suspicions::default(),
@@ -77,22 +78,9 @@ impl Monitor {
     /// Drop the last snapshot first, and its memory is used again.
     pub fn next_snapshot(&mut self) -> Result<Snapshot, SweepError> {
         if self.next_sweep.is_some() {
-            self.maintain()?;
+            self.maintain(Duration::ZERO)?;
         }
         self.sweep_when_due()
-    }
-
-    /// Two sweeps, and then a look at whatever they found amiss, so that a node that has gone is
-    /// told from one that is silent.
-    pub fn watch_once(&mut self) -> Result<Snapshot, SweepError> {
-        let mut stats = self.sweep_when_due()?.stats;
-        let mut snapshot = self.sweep_when_due()?;
-        self.next_sweep = None;
-        self.maintain()?;
-        (snapshot.changes, snapshot.topology) = self.publish();
-        stats.add(std::mem::take(&mut snapshot.stats));
-        stats.add(self.driver.take_stats(Duration::ZERO));
-        Ok(Snapshot { stats, ..snapshot })
     }
 
     fn sweep_when_due(&mut self) -> Result<Snapshot, SweepError> {
@@ -190,7 +178,8 @@ impl Monitor {
         Ok(verdicts)
     }
 
-    fn maintain(&mut self) -> Result<(), SweepError> {
+    /// Also makes the routine checks of the topology that would fall due within `ahead`.
+    fn maintain(&mut self, ahead: Duration) -> Result<(), SweepError> {
         let rota = Rota { from: self.maintained, to: self.driver.elapsed() };
         self.maintained = rota.to;
         let topology = Arc::clone(&self.published);
@@ -207,6 +196,7 @@ impl Monitor {
         let margin = 2 * self.driver.port.config().smp.budget;
         let patience_ends =
             self.next_sweep.unwrap_or_default().saturating_sub(margin).max(rota.to + MIN_PATIENCE);
+        let rota = Rota { to: rota.to + ahead, ..rota };
         self.explorer.maintain(
             &self.driver,
             &std::mem::take(&mut self.suspicions),

@@ -4,6 +4,9 @@
 //! remain to be started, the window is therefore spread over as many as it can hold; they get
 //! their full share of it only at the end.
 
+use std::io;
+use std::sync::Arc;
+
 use fabwatch_mad::{Completion, Failure, Mad, Session};
 use fabwatch_model::Moment;
 use fabwatch_wire::Class;
@@ -69,12 +72,25 @@ struct Dispatcher<'a, P: Plan> {
     /// One entry for each node that has been started.
     progress: Vec<Progress>,
     asked: Slab<Asked<P::Step>>,
+    /// Why a request could not be sent. It fails the sweep if none could.
+    refusal: Option<Arc<io::Error>>,
+    has_sent: bool,
 }
 
 pub(crate) fn dispatch(driver: &Driver, plan: &mut impl Plan) -> Result<(), SweepError> {
     let progress = Vec::with_capacity(plan.node_count());
     let (session, windows) = (driver.port.session(), driver.port.config().windows);
-    Dispatcher { driver, plan, session, windows, progress, asked: Slab::new() }.run()
+    Dispatcher {
+        driver,
+        plan,
+        session,
+        windows,
+        progress,
+        asked: Slab::new(),
+        refusal: None,
+        has_sent: false,
+    }
+    .run()
 }
 
 impl<P: Plan> Dispatcher<'_, P> {
@@ -92,8 +108,12 @@ impl<P: Plan> Dispatcher<'_, P> {
             match done {
                 Some(done) => self.complete(&done)?,
                 None if self.has_unstarted() => {}
-                None => return Ok(()),
+                None => break,
             }
+        }
+        match self.refusal.take().filter(|_| !self.has_sent) {
+            Some(error) => Err(fabwatch_mad::Error::Transport(error).into()),
+            None => Ok(()),
         }
     }
 
@@ -139,6 +159,12 @@ impl<P: Plan> Dispatcher<'_, P> {
             return Ok(());
         };
         self.driver.account(P::phase(step), done)?;
+        match &done.result {
+            Err(Failure::Transport(error)) => {
+                _ = self.refusal.get_or_insert_with(|| Arc::clone(error))
+            }
+            _ => self.has_sent = true,
+        }
         let progress = &mut self.progress[node];
         progress.in_flight -= 1;
         if done.result.as_ref().err().is_some_and(is_silence) {

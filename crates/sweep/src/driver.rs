@@ -40,12 +40,13 @@ pub struct Driver {
     epoch: Instant,
     phases: RefCell<Phases>,
     reported: Cell<Stats>,
+    send_error: RefCell<Option<String>>,
 }
 
 impl Driver {
     /// Work ends with [`SweepError::Interrupted`] soon after `stop` is set.
     pub fn new(port: Port, stop: Arc<AtomicBool>) -> Result<Self, SweepError> {
-        [Binding::SMP_DIRECTED, Binding::SMP, Binding::PERF]
+        [Binding::IB_SMP_DIRECTED, Binding::IB_SMP, Binding::IB_PERF]
             .into_iter()
             .try_for_each(|binding| port.bind(binding))?;
         Ok(Self {
@@ -54,6 +55,7 @@ impl Driver {
             stop,
             phases: RefCell::default(),
             reported: Cell::default(),
+            send_error: RefCell::default(),
         })
     }
 
@@ -82,6 +84,8 @@ impl Driver {
             busy: now.busy - before.busy,
             redirects: now.redirects - before.redirects,
             dropped_replies: dropped(now) - dropped(before),
+            send_failures: now.send_failures - before.send_failures,
+            send_error: self.send_error.take(),
             smp_window: windows.smp,
             window: windows.general,
             node_window: windows.per_agent,
@@ -108,8 +112,9 @@ impl Driver {
     /// Books a request's end. Fails if there is no point in going on.
     pub(crate) fn account(&self, phase: &'static str, done: &Completion) -> Result<(), SweepError> {
         self.phases.borrow_mut().record(phase, done);
-        if matches!(done.result, Err(Failure::Transport(_))) {
+        if let Err(Failure::Transport(error)) = &done.result {
             self.port.check()?;
+            self.send_error.borrow_mut().get_or_insert_with(|| error.to_string());
         }
         self.check_stop()
     }

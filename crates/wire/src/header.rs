@@ -87,7 +87,7 @@ impl Status {
     pub const OK: Self = Self(0);
     /// The agent had no time; the reply has no data.
     pub const BUSY: Self = Self(0x01);
-    /// Ask elsewhere; the data is a [`ClassPortInfo`](crate::ClassPortInfo) that says where.
+    /// Ask elsewhere; the data is a [`ClassPortInfo`](crate::ib::ClassPortInfo) that says where.
     pub const REDIRECT: Self = Self(0x02);
     /// The agent does not know this class or version.
     pub const BAD_VERSION: Self = Self(0x04);

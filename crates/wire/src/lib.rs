@@ -2,6 +2,7 @@
 //!
 //! Every structure is a view over its bytes. `parse` checks the length once and borrows the
 //! buffer; after that no accessor can fail. Getters and setters carry the specification's names.
+//! The structures also implement `zerocopy`'s traits, which are not part of the stable interface.
 //!
 //! ```
 //! use fabwatch_wire::ib::perf::{PerfMad, PortCounters};
@@ -24,10 +25,9 @@
 
 #[macro_use]
 mod layout;
-mod class_port_info;
+
 mod header;
 pub mod ib;
 
-pub use class_port_info::ClassPortInfo;
 pub use header::{AttributeId, Class, Lid, MadHeader, Method, Status};
 pub use layout::{Field, Layout, Truncated};

@@ -1,11 +1,12 @@
 //! Both directions against MADs that infiniband-diags exchanged with ibsim: our requests equal
 //! theirs, replies decode to what the tools printed, and those values encode to the same bytes.
 
+use fabwatch_wire::ib::ClassPortInfo;
 use fabwatch_wire::ib::perf::*;
 use fabwatch_wire::ib::sa::{self, PathRecord, SaMad};
 use fabwatch_wire::ib::smp::*;
 use fabwatch_wire::ib::{DATA_OFFSET, DirectedPath};
-use fabwatch_wire::{ClassPortInfo, Layout, MadHeader, Method, Status};
+use fabwatch_wire::{Layout, MadHeader, Method, Status};
 
 const VECTORS: &str = include_str!("ib-vectors.txt");
 
@@ -129,6 +130,7 @@ fn node_description() {
     let printed = v.printed("Node Description").as_bytes();
     assert_eq!(v.reply::<Smp>().attribute::<NodeDescription>().text(), printed);
     v.assert_data(&NodeDescription::new(printed));
+    assert_eq!(v.reply::<Smp>().data(), NodeDescription::new(printed).as_bytes());
     assert_eq!(NodeDescription::new(&[b'x'; 70]).text(), [b'x'; 64]);
 }
 

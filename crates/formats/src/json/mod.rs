@@ -137,6 +137,8 @@ fn stats(stats: &SweepStats) -> Value {
         "busy": stats.busy,
         "redirects": stats.redirects,
         "dropped_replies": stats.dropped_replies,
+        "send_failures": stats.send_failures,
+        "send_error": stats.send_error,
         "windows": {"smp": stats.smp_window, "counters": stats.window, "node": stats.node_window},
         "phases": phases.collect::<Value>(),
     })

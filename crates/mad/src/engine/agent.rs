@@ -32,6 +32,10 @@ impl RoundTrip {
         }
     }
 
+    pub(super) fn mean(self) -> Duration {
+        Duration::from_nanos(self.smoothed)
+    }
+
     pub(super) fn or(self, fallback: Self) -> Self {
         if self.smoothed == 0 { fallback } else { self }
     }

@@ -10,7 +10,7 @@ mod transactions;
 use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use fabwatch_wire::ib::smp::Smp;
 use fabwatch_wire::{Class, Layout, Lid, MadHeader, Status};
@@ -40,8 +40,8 @@ use crate::{
 /// use fabwatch_mad::{Binding, Config, Engine, Event, Request};
 ///
 /// let mut engine = Engine::new(Config::default());
-/// engine.bind(Binding::PERF)?;
-/// engine.submit(&Request::perf(Lid(7), PerfMad::get::<PortCounters>(1)), "leaf 7")?;
+/// engine.bind(Binding::IB_PERF)?;
+/// engine.submit(&Request::ib_perf(Lid(7), PerfMad::get::<PortCounters>(1)), "leaf 7")?;
 ///
 /// // The first copy is lost.
 /// let mut now = Instant::now();
@@ -129,6 +129,15 @@ struct Lane {
     round_trip: RoundTrip,
     /// When the youngest request to have been answered was sent.
     answered_up_to: Option<Instant>,
+    /// The longest round trip of late, and when it ended.
+    slowest: Option<(Duration, Instant)>,
+}
+
+impl Lane {
+    fn slowest_of_late(&self, now: Instant) -> Duration {
+        const MEMORY: Duration = Duration::from_secs(2);
+        self.slowest.filter(|(_, at)| now < *at + MEMORY).map_or(Duration::ZERO, |(time, _)| time)
+    }
 }
 
 const SMP_LANE: usize = 0;

@@ -2,8 +2,9 @@
 
 use std::time::Instant;
 
+use fabwatch_wire::ib::ClassPortInfo;
 use fabwatch_wire::ib::{DATA_OFFSET, MAX_UNICAST_LID, sa};
-use fabwatch_wire::{Class, ClassPortInfo, Layout, MadHeader, Status};
+use fabwatch_wire::{Class, Layout, MadHeader, Status};
 
 use super::transactions::SentCopy;
 use super::{Engine, Key};
@@ -83,6 +84,9 @@ impl<T> Engine<T> {
         self.agents[pending.agent].round_trip.record(sample);
         let lane = &mut self.lanes[pending.lane];
         lane.round_trip.record(sample);
+        if sample >= lane.slowest_of_late(now) {
+            lane.slowest = Some((sample, now));
+        }
         lane.answered_up_to = lane.answered_up_to.max(Some(copy.sent_at));
     }
 

@@ -35,6 +35,18 @@ impl<T> Engine<T> {
         }
     }
 
+    /// How long replies may be left to gather. With many in flight, one wake-up then serves a
+    /// dozen; a tenth of the round trip costs little, and a much shorter sleep cannot be had.
+    pub(crate) fn affordable_pause(&self) -> Duration {
+        let lane = &self.lanes[GENERAL_LANE];
+        let pause = (lane.round_trip.mean() / 10).min(Duration::from_micros(100));
+        if lane.in_flight >= 64 && pause >= Duration::from_micros(50) {
+            pause
+        } else {
+            Duration::ZERO
+        }
+    }
+
     fn first_timer(&mut self) -> Option<(Instant, Key)> {
         while let Some(&Reverse((at, key))) = self.timers.peek() {
             let pending = self.requests.get(key.slot);
@@ -60,15 +72,20 @@ impl<T> Engine<T> {
             self.agents[pending.agent].redirect = None;
             return self.end(now, key.slot, Err(failure), None);
         }
+        let last_copy = pending.last_copy.and_then(|id| self.transactions.get(id));
+        let (sent_at, is_awaited) =
+            last_copy.map_or((now, false), |copy| (copy.sent_at, !copy.settled));
         if now >= resend_at {
+            // Many routes lead to one switch, so its queue shows only in the lane as a whole. While
+            // slow answers keep coming, this SMP is likely in that queue, and a copy would lengthen it.
+            let due = sent_at + self.lanes[SMP_LANE].slowest_of_late(now).mul_f64(2.0 + JITTER);
+            if pending.lane == SMP_LANE && is_awaited && due > now {
+                return self.set_timer(key.slot, due.min(expires_at));
+            }
             return self.queue_resend(key);
         }
         // A late request that younger ones have overtaken is in no queue that the window protects.
         // While none has, the whole fabric may be slow, and more requests would make it worse.
-        let sent_at = pending
-            .last_copy
-            .and_then(|id| self.transactions.get(id))
-            .map_or(now, |copy| copy.sent_at);
         let mut next = resend_at.min(expires_at);
         if self.lanes[pending.lane].answered_up_to.is_some_and(|up_to| up_to >= sent_at) {
             self.leave_lane(key.slot);

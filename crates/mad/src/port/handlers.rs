@@ -66,7 +66,7 @@ impl Port {
     ///
     /// /// For a minute, be an agent whose every port has seven symbol errors.
     /// fn serve(port: &Port) -> Result<(), Error> {
-    ///     port.bind(Binding::PERF.serving(Method::GET))?;
+    ///     port.bind(Binding::IB_PERF.serving(Method::GET))?;
     ///     port.register(Class::PERF, PortCounters::ID, |context, event| {
     ///         let Event::Incoming(request) = event else { return };
     ///         let Ok(mut reply) = request.mad.parse::<PerfMad>().cloned() else { return };

@@ -168,9 +168,13 @@ impl Port {
         let wake_at = state.engine.poll_timeout().into_iter().chain(deadline).min();
         let timeout =
             wake_at.map_or(WAIT_SLICE, |at| at.saturating_duration_since(now).min(WAIT_SLICE));
+        let pause = state.engine.affordable_pause().min(timeout);
         state.has_waiter = true;
         drop(state);
-        let waited = self.transport.wait(timeout);
+        if !pause.is_zero() {
+            self.transport.pause(pause);
+        }
+        let waited = self.transport.wait(timeout - pause);
         let mut state = self.lock();
         state.has_waiter = false;
         if state.followers > 0 {

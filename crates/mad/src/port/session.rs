@@ -20,13 +20,13 @@ use crate::{Completion, Error, Failure, Mad, Request};
 /// fn neighbours(port: &Port) -> Result<usize, Box<dyn std::error::Error>> {
 ///     let switch = DirectedPath::new(&[1])?;
 ///     let mut session = port.session();
-///     session.submit(&Request::directed::<NodeInfo>(&switch, 0), 0)?;
+///     session.submit(&Request::ib_directed::<NodeInfo>(&switch, 0), 0)?;
 ///     let mut answered = 0;
 ///     while let Some(done) = session.wait() {
 ///         match (done.token, done.result) {
 ///             (0, reply) => {
 ///                 for exit in 1..=reply?.parse::<Smp>()?.attribute::<NodeInfo>().port_count() {
-///                     let request = Request::directed::<NodeInfo>(&switch.then(exit)?, 0);
+///                     let request = Request::ib_directed::<NodeInfo>(&switch.then(exit)?, 0);
 ///                     session.submit(&request, exit.into())?;
 ///                 }
 ///             }

@@ -182,11 +182,11 @@ mod tests {
     #[test]
     fn registrations_name_queue_pair_class_and_methods() {
         let binding =
-            Binding { oui: 0x12_3456, ..Binding::PERF.serving(Method::GET).serving(Method(65)) };
+            Binding { oui: 0x12_3456, ..Binding::IB_PERF.serving(Method::GET).serving(Method(65)) };
         let new = registration(&binding);
         assert_eq!((new[4], new[8], new[9], new[16], new[24]), (1, 4, 1, 2, 2));
         assert_eq!(new[32..36], [0x56, 0x34, 0x12, 0]);
         assert_eq!(old_registration(&binding)[20..26], [1, 4, 1, 0x12, 0x34, 0x56]);
-        assert_eq!(old_registration(&Binding::SMP_DIRECTED)[20..23], [0, 0x81, 1]);
+        assert_eq!(old_registration(&Binding::IB_SMP_DIRECTED)[20..23], [0, 0x81, 1]);
     }
 }

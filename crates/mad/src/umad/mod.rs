@@ -112,6 +112,10 @@ impl Transport for Umad {
         self.devices.iter().try_for_each(Device::check_responsive)
     }
 
+    fn pause(&self, time: Duration) {
+        std::thread::sleep(time);
+    }
+
     fn can_send(&self) -> bool {
         self.devices.iter().all(Device::can_send)
     }

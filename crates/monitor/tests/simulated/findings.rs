@@ -220,3 +220,82 @@ fn duplicates_and_the_manager() {
         ["critical no_subnet_manager: "]
     );
 }
+
+#[test]
+fn a_link_that_is_down_at_both_sweeps_and_flaps_between_is_found() {
+    let flap = "kind = 'flap', on = 'leaf002:20', every = '1s', for = '900ms'";
+    assert_eq!(
+        findings(&[flap]),
+        ["critical link_flapping: leaf002:20", "critical link_flapping: spine001:11"]
+    );
+    assert_eq!(
+        findings(&["kind = 'link_down', on = 'cn00007'", &total("leaf001:7", "rcv_errors", 5000)]),
+        NONE
+    );
+}
+
+#[test]
+fn a_drop_excuses_only_so_many_errors() {
+    let faults = [
+        "kind = 'link_down', on = 'cn00007', at = '60s', for = '100ms'",
+        &errors("cn00007", "rcv_errors", 0.5),
+    ];
+    assert_eq!(findings_over(1800, &faults), ["critical bad_cable: cn00007:1 leaf001:7"]);
+}
+
+#[test]
+fn errors_are_found_on_ports_that_missed_a_sweep_or_an_attribute() {
+    for (seconds, per_second, mishap) in [
+        (2, 50.0, "kind = 'silent', on = 'leaf002', to = 'extended_counters'"),
+        (2, 50.0, "kind = 'silent', on = 'leaf002', to = 'counters', for = '1s'"),
+        (2, 50.0, "kind = 'silent', on = 'leaf002', to = 'counters', at = '1s', for = '2s'"),
+        (2, 50.0, "kind = 'lid_change', on = 'leaf002', lid = 900, at = '1s'"),
+        (2, 50.0, "kind = 'not_active', on = 'cn00025', for = '1s'"),
+        (2, 50.0, "kind = 'link_down', on = 'cn00025', for = '1s'"),
+        (1800, 0.5, "kind = 'silent', on = 'leaf002', to = 'counters', for = '1s'"),
+    ] {
+        let found =
+            findings_over(seconds, &[mishap, &errors("leaf002:7", "symbol_errors", per_second)]);
+        assert_eq!(found, ["critical bad_cable: leaf002:7 cn00025:1"], "{mishap}");
+    }
+}
+
+#[test]
+fn a_wide_total_that_cannot_be_true_does_not_hide_the_narrow_one() {
+    let absurd = total("cn00007", "rcv_errors", i64::MAX.cast_unsigned());
+    assert_eq!(
+        findings(&[&absurd]),
+        ["warning bad_cable: cn00007:1 leaf001:7", "warning counter_saturated: cn00007:1"]
+    );
+}
+
+#[test]
+fn a_switch_that_restarts_or_goes_is_one_finding() {
+    for (fault, start) in [
+        ("reboot", "critical node_rebooted: leaf002 "),
+        ("link_down", "critical link_not_active: leaf002 "),
+    ] {
+        let found = findings(&[&format!("kind = '{fault}', on = 'leaf002', at = '500ms'")]);
+        assert!(found.len() == 1 && found[0].starts_with(start), "{found:?}");
+    }
+}
+
+#[test]
+fn trouble_on_the_local_link_is_critical_and_blames_nothing_else() {
+    assert_eq!(findings(&["kind = 'silent', on = 'leaf001'"]), ["critical node_silent: cn00001:1"]);
+    assert_eq!(
+        findings(&["kind = 'not_active', on = 'cn00001'"]),
+        ["critical link_not_active: leaf001:1 cn00001:1"]
+    );
+    assert_eq!(
+        findings(&["kind = 'link_down', on = 'cn00001', at = '1s'"]),
+        ["critical link_not_active: leaf001:1 cn00001:1"]
+    );
+}
+
+#[test]
+fn a_switch_that_is_only_slow_is_not_called_silent() {
+    let (_, report) =
+        watch(&Bench::fat_tree(72, &["kind = 'slow', on = 'leaf003', latency = '150ms'"]), 2);
+    assert_eq!((report.verdict, report.findings, report.judged_ports), (Verdict::Ok, vec![], 288));
+}

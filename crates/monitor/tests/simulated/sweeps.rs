@@ -1,7 +1,14 @@
-use fabwatch_mad::Config;
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use fabwatch_mad::{Address, Binding, Config, Port, Received, Transport};
 use fabwatch_model::Counter::{self, *};
-use fabwatch_model::{CounterSet, PortStatus, Snapshot};
-use fabwatch_sim::fat_tree;
+use fabwatch_model::{CounterSet, PortStatus, Snapshot, Verdict};
+use fabwatch_monitor::{Monitor, Options};
+use fabwatch_sim::{Sim, fat_tree};
+use fabwatch_sweep::Driver;
 use fabwatch_sweep::ib::{self, ClearScope, Explorer, PortDetail};
 
 use crate::bench::*;
@@ -247,7 +254,7 @@ fn clear_zeroes_the_named_ports_in_every_form_and_says_which_did_not_answer() {
         let outcomes = ib::clear(&driver, explorer.topology(), &ports, scope).unwrap();
         assert_eq!(
             outcomes,
-            [Ok(()), Err("no response".to_owned()), Err("its LID has just moved".to_owned())]
+            [Ok(vec![]), Err("no response".to_owned()), Err("its LID has just moved".to_owned())]
         );
 
         let snapshot = after(&mut bench.monitor_with(|options| options.details = true), 1);
@@ -283,4 +290,50 @@ fn dropped_management_packets_shrink_the_windows_for_a_while() {
         [1, 1, 3, 100].map(|count| windows(after(&mut monitor, count))),
         [(4, 128, 2), (2, 64, 1), (1, 64, 1), (4, 128, 2)]
     );
+}
+
+/// The simulator, behind a local port that will not send counter requests to some LIDs.
+struct Refusing(Arc<Sim>, Range<u32>);
+
+impl Transport for Refusing {
+    fn bind(&self, binding: &Binding) -> io::Result<()> {
+        self.0.bind(binding)
+    }
+
+    fn send(&self, to: &Address, mad: &[u8], timeout: Duration) -> io::Result<()> {
+        if to.qp == 1 && self.1.contains(&to.lid.0) {
+            Err(io::Error::other("not allowed"))
+        } else {
+            self.0.send(to, mad, timeout)
+        }
+    }
+
+    fn receive(&self, mad: &mut Vec<u8>) -> io::Result<Option<Received>> {
+        self.0.receive(mad)
+    }
+
+    fn wait(&self, timeout: Duration) -> io::Result<()> {
+        self.0.wait(timeout)
+    }
+
+    fn now(&self) -> Instant {
+        self.0.now()
+    }
+}
+
+#[test]
+fn a_request_that_cannot_be_sent_is_no_timeout_and_gives_its_cause() {
+    let watch = |lids| {
+        let port = Port::new(Refusing(Bench::fat_tree(36, &[]).sim, lids), Config::default());
+        Monitor::start(Driver::new(port, Arc::default()).unwrap(), Options::default())
+            .unwrap()
+            .watch_once()
+    };
+    let snapshot = watch(7..8).unwrap();
+    assert_eq!(unread(&snapshot), [("cn00007 mlx5_0 port 1".to_owned(), PortStatus::SendFailed)]);
+    assert_eq!(
+        (snapshot.stats.send_error.as_deref(), fabwatch_health::check(&snapshot).verdict),
+        (Some("not allowed"), Verdict::Unknown)
+    );
+    assert_eq!(watch(0..100).unwrap_err().to_string(), "not allowed");
 }

@@ -2,11 +2,12 @@
 
 use fabwatch_model::Counter::{self, *};
 use fabwatch_model::{CounterSet, PortId};
+use fabwatch_wire::ib::ClassPortInfo;
 use fabwatch_wire::ib::perf::{
     self, PerfAttribute, PerfMad, PortCounters, PortCountersExtended, PortRcvErrorDetails,
     PortVlXmitWait, PortXmitDiscardDetails,
 };
-use fabwatch_wire::{ClassPortInfo, Method, Status};
+use fabwatch_wire::{Method, Status};
 
 use crate::counters::{Time, View};
 use crate::fabric::Fabric;

@@ -1,6 +1,6 @@
 use fabwatch_model::Counter::*;
 use fabwatch_model::CounterSet;
-use fabwatch_wire::ClassPortInfo;
+use fabwatch_wire::ib::ClassPortInfo;
 use fabwatch_wire::ib::perf;
 
 /// The counters that an agent offers in each form.

@@ -3,15 +3,16 @@
 use fabwatch_mad::{Failure, Request};
 use fabwatch_model::Counter::{self, *};
 use fabwatch_model::{CounterSet, Lid, PortId, PortStatus, Reading, Topology};
+use fabwatch_wire::Status;
+use fabwatch_wire::ib::ClassPortInfo;
 use fabwatch_wire::ib::perf::{
     PerfMad, PortCounters, PortCountersExtended, PortRcvErrorDetails, PortXmitDiscardDetails,
 };
-use fabwatch_wire::{ClassPortInfo, Status};
 use rustc_hash::FxHashMap;
 
 use super::capabilities::Capabilities;
 use super::counters::Addresses;
-use super::{Ownership, decode, verify_owners};
+use super::{Answer, Ownership, Value, decode, verify_owners};
 use crate::dispatch::is_silence;
 use crate::{Driver, SweepError};
 
@@ -59,7 +60,7 @@ pub fn clear_nearly_full(
     for group in addressed.chunks(PORTS_AT_ONCE) {
         let gets = group
             .iter()
-            .map(|(_, lid, number)| Request::perf(*lid, PerfMad::get::<PortCounters>(*number)));
+            .map(|(_, lid, number)| Request::ib_perf(*lid, PerfMad::get::<PortCounters>(*number)));
         let mut sets = Vec::new();
         for ((port, lid, number), done) in group.iter().zip(driver.exchange(PHASE, gets)?) {
             let Some(mad) =
@@ -75,7 +76,7 @@ pub fn clear_nearly_full(
             );
             reading.clear_sent = nearly_full(reading, fraction);
             if !reading.clear_sent.is_empty() {
-                sets.push((*port, Request::perf(*lid, narrow_set(*number, reading.clear_sent))));
+                sets.push((*port, Request::ib_perf(*lid, narrow_set(*number, reading.clear_sent))));
             }
         }
         let (ports, sets): (Vec<PortId>, Vec<_>) = sets.into_iter().unzip();
@@ -105,7 +106,7 @@ pub fn clear(
     topology: &Topology,
     ports: &[PortId],
     scope: ClearScope,
-) -> Result<Vec<Result<(), String>>, SweepError> {
+) -> Result<Vec<Answer>, SweepError> {
     let agents = prepare(driver, topology, ports)?;
     let wanted = if scope == ClearScope::Errors {
         CounterSet::ERRORS
@@ -119,7 +120,7 @@ pub fn clear(
             (agents[&topology.agent_of(*port)].clone(), topology.port(*port).number);
         outcomes.push(agent.map(|(lid, offered)| {
             let mut add =
-                |is_optional, mad| sets.push(((index, is_optional), Request::perf(lid, mad)));
+                |is_optional, mad| sets.push(((index, is_optional), Request::ib_perf(lid, mad)));
             add(false, narrow_set(number, offered.narrow & wanted));
             if !(offered.wide & wanted).is_empty() {
                 add(false, wide_set(number, offered.wide & wanted));
@@ -138,12 +139,17 @@ pub fn clear(
                         .set_counter_select(0x0F),
                 ),
             );
+            Vec::new()
         }));
     }
     let (purposes, sets): (Vec<_>, Vec<_>) = sets.into_iter().unzip();
     for ((index, is_optional), done) in purposes.into_iter().zip(driver.exchange(PHASE, sets)?) {
         match done.result {
             Err(Failure::Status(status)) if is_optional && status.code() != Status::OK => {}
+            // The counters that matter are gone, and nobody must think otherwise.
+            Err(_) if is_optional => outcomes[index].iter_mut().for_each(|remarks| {
+                *remarks = vec![("details", Value::Text("unconfirmed".to_owned()))]
+            }),
             Err(failure) => outcomes[index] = Err(failure.to_string()),
             Ok(_) => {}
         }
@@ -180,7 +186,7 @@ fn prepare(driver: &Driver, topology: &Topology, ports: &[PortId]) -> Result<Pre
         }
     }
     let requests = verified.iter().map(|(agent, lid)| {
-        Request::perf(*lid, PerfMad::get::<ClassPortInfo>(topology.port(*agent).number))
+        Request::ib_perf(*lid, PerfMad::get::<ClassPortInfo>(topology.port(*agent).number))
     });
     for ((agent, lid), done) in verified.iter().zip(driver.exchange(PHASE, requests)?) {
         let info = match &done.result {

@@ -4,10 +4,11 @@ use std::cmp::Reverse;
 
 use fabwatch_mad::{Failure, Mad, Request, Session};
 use fabwatch_model::{CounterSet, Lid, LinkState, Moment, PortId, PortStatus, Reading, Topology};
+use fabwatch_wire::Status;
+use fabwatch_wire::ib::ClassPortInfo;
 use fabwatch_wire::ib::perf::{
     PerfMad, PortCounters, PortCountersExtended, PortRcvErrorDetails, PortXmitDiscardDetails,
 };
-use fabwatch_wire::{ClassPortInfo, Status};
 
 use super::capabilities::Capabilities;
 use super::decode;
@@ -22,6 +23,7 @@ const ATTRIBUTE_STRIKES: u8 = 2;
 #[derive(Debug, Default)]
 pub struct CounterReader {
     with_details: bool,
+    with_empty_ports: bool,
     /// By the agent's port.
     agents: Vec<AgentMemory>,
 }
@@ -33,8 +35,9 @@ struct AgentMemory {
 }
 
 impl CounterReader {
-    pub fn new(with_details: bool) -> Self {
-        Self { with_details, agents: Vec::new() }
+    /// A switch's empty ports are worth reading for a link that flaps and is down just now.
+    pub fn new(with_details: bool, with_empty_ports: bool) -> Self {
+        Self { with_details, with_empty_ports, agents: Vec::new() }
     }
 
     /// For when a node has rebooted, perhaps into other firmware.
@@ -206,7 +209,10 @@ impl Plan for Sweep<'_> {
         };
         loop {
             let port = PortId(job.remaining.clone().next()?);
-            match Part::ALL.get(job.next_part).filter(|_| self.topology.port(port).is_linked()) {
+            let found = self.topology.port(port);
+            let is_wanted =
+                found.is_linked() || (self.reader.with_empty_ports && found.number != 0);
+            match Part::ALL.get(job.next_part).filter(|_| is_wanted) {
                 None => job.skip_rest_of_port(),
                 Some(&part) => {
                     job.next_part += 1;
@@ -239,7 +245,7 @@ impl Plan for Sweep<'_> {
                 PerfMad::get::<PortXmitDiscardDetails>(number(port))
             }
         };
-        session.submit(&Request::perf(self.jobs[node].lid, mad), token)
+        session.submit(&Request::ib_perf(self.jobs[node].lid, mad), token)
     }
 
     fn phase(step: Step) -> &'static str {
@@ -278,6 +284,14 @@ impl Plan for Sweep<'_> {
     }
 
     fn fail(&mut self, node: usize, step: Step, failure: &Failure) {
+        if matches!(failure, Failure::Transport(_)) {
+            for port in self.topology.ports_of_agent(self.jobs[node].agent) {
+                let status = &mut self.readings[port.index()].status;
+                if *status == PortStatus::Timeout {
+                    *status = PortStatus::SendFailed;
+                }
+            }
+        }
         match step {
             Step::Capabilities if is_silence(failure) => {}
             Step::Capabilities => self.learn(node, &ClassPortInfo::default()),
@@ -290,7 +304,7 @@ impl Plan for Sweep<'_> {
             }
             Step::Read(port, part) => {
                 let status = &mut self.readings[port.index()].status;
-                if *status != PortStatus::Ok {
+                if *status == PortStatus::Timeout {
                     *status = PortStatus::Refused;
                 }
                 // An invalid value may be this port's fault alone; the other codes are the agent's.

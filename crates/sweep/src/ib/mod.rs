@@ -10,7 +10,7 @@ mod query;
 
 pub use clear::{ClearScope, clear, clear_nearly_full, nearly_full};
 pub use counters::{Addresses, CounterReader};
-pub use discovery::{Explorer, PortDetail, Suspicions};
+pub use discovery::{EMPTY_PORT_PERIOD, Explorer, PortDetail, Suspicions};
 pub use owners::{Ownership, verify_owners};
 pub use query::{Answer, Attribute, Place, Query, Route, Value, locate, query};
 

@@ -24,7 +24,7 @@ pub fn verify_owners(
     let addressed = || agents.iter().filter_map(|agent| Some((*agent, topology.port(*agent).lid?)));
     let results = driver.exchange(
         TOPOLOGY_CHECKS,
-        addressed().map(|(_, lid)| Request::smp(lid, Smp::get::<NodeInfo>(0))),
+        addressed().map(|(_, lid)| Request::ib_smp(lid, Smp::get::<NodeInfo>(0))),
     )?;
     let judge = |agent: PortId, info: &NodeInfo| {
         let node = topology.node_of(agent);

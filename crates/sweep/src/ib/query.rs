@@ -2,6 +2,8 @@
 
 use fabwatch_mad::{Completion, Request};
 use fabwatch_model::{CounterSet, Guid, Lid, NodeKind};
+use fabwatch_wire::Layout;
+use fabwatch_wire::ib::ClassPortInfo;
 use fabwatch_wire::ib::DirectedPath;
 use fabwatch_wire::ib::perf::{
     PerfAttribute, PerfMad, PortCounters, PortCountersExtended, PortRcvErrorDetails,
@@ -10,7 +12,6 @@ use fabwatch_wire::ib::perf::{
 use fabwatch_wire::ib::smp::{
     MlnxExtPortInfo, NodeDescription, NodeInfo, PortInfo, Smp, SmpAttribute, SwitchInfo,
 };
-use fabwatch_wire::{ClassPortInfo, Layout};
 
 use super::capabilities::Capabilities;
 use super::decode;
@@ -166,8 +167,8 @@ fn fields(attribute: &impl Layout) -> Fields {
 
 fn smp_request<A: SmpAttribute>(route: Route, modifier: u32) -> Request<Smp> {
     match route {
-        Route::Lid(lid) => Request::smp(lid, Smp::get::<A>(modifier)),
-        Route::Directed(path) => Request::directed::<A>(&path, modifier),
+        Route::Lid(lid) => Request::ib_smp(lid, Smp::get::<A>(modifier)),
+        Route::Directed(path) => Request::ib_directed::<A>(&path, modifier),
     }
 }
 
@@ -185,7 +186,7 @@ fn smp<A: SmpAttribute>(
 
 fn perf_request<A: PerfAttribute>(query: &Query) -> Option<Request<PerfMad>> {
     let Route::Lid(lid) = query.route? else { return None };
-    Some(Request::perf(lid, PerfMad::get::<A>(query.port)))
+    Some(Request::ib_perf(lid, PerfMad::get::<A>(query.port)))
 }
 
 fn perf<A: PerfAttribute>(

@@ -4,8 +4,10 @@ pub mod perf;
 pub mod sa;
 pub mod smp;
 
+mod class_port_info;
 mod path;
 
+pub use class_port_info::ClassPortInfo;
 pub use path::{DirectedPath, PathTooLong};
 
 /// The size of every InfiniBand MAD.
@@ -31,6 +33,16 @@ macro_rules! mad_parts {
             #[inline]
             pub fn header_mut(&mut self) -> &mut crate::MadHeader {
                 crate::layout::overlay_mut::<_, 24>(&mut self.0)
+            }
+
+            /// The attribute's bytes, for one that this crate does not name.
+            pub fn data(&self) -> &[u8] {
+                &self.0[$offset..][..$room]
+            }
+
+            /// The same, for writing.
+            pub fn data_mut(&mut self) -> &mut [u8] {
+                &mut self.0[$offset..][..$room]
             }
 
             /// The data, read as `A`. The header says which attribute it really is.

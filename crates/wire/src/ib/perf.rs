@@ -3,7 +3,8 @@
 //! Counters stop at all ones; they do not wrap. Data counters count words of four bytes.
 
 use super::{DATA_OFFSET, MAD_LEN, attribute_ids, mad_parts};
-use crate::{AttributeId, Class, ClassPortInfo, Layout, MadHeader, Method};
+use crate::ib::ClassPortInfo;
+use crate::{AttributeId, Class, Layout, MadHeader, Method};
 
 /// In [`ClassPortInfo::capability_mask`]: [`PortCountersExtended`] is offered.
 pub const CAP_EXTENDED: u16 = 1 << 9;
@@ -105,7 +106,7 @@ layout! {
     ///
     /// `counter_select` names the first eight in wire order, and `counter_select2` the rest, which
     /// are valid only with [`CAP2_WIDE_ERRORS`].
-    PortCountersExtended[184] {
+    PortCountersExtended[192] {
         port_select, set_port_select: u8 = [1, 0, 8];
         counter_select, set_counter_select: u16 = [2, 0, 16];
         counter_select2, set_counter_select2: u32 = [4, 0, 32];

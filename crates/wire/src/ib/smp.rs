@@ -112,7 +112,7 @@ impl NodeInfo {
 
 layout! {
     /// A switch's tables and limits. `port_state_change` is the subnet manager's to clear.
-    SwitchInfo[20] {
+    SwitchInfo[64] {
         linear_fdb_cap, set_linear_fdb_cap: u16 = [0, 0, 16];
         random_fdb_cap, set_random_fdb_cap: u16 = [2, 0, 16];
         multicast_fdb_cap, set_multicast_fdb_cap: u16 = [4, 0, 16];
@@ -207,7 +207,7 @@ impl PortInfo {
 
 layout! {
     /// Mellanox's addition to [`PortInfo`], which alone tells FDR10 from QDR.
-    MlnxExtPortInfo[16] {
+    MlnxExtPortInfo[64] {
         speed_supported, set_speed_supported: u8 = [7, 0, 8];
         speed_enabled, set_speed_enabled: u8 = [11, 0, 8];
         speed_active, set_speed_active: u8 = [15, 0, 8];

@@ -14,7 +14,7 @@ mod upkeep;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use fabwatch_mad::Request;
+use fabwatch_mad::{Failure, Request};
 use fabwatch_model::{Guid, Lid, NodeId, PortId, Topology};
 use fabwatch_wire::ib::DirectedPath;
 use fabwatch_wire::ib::smp::{NodeInfo, Smp};
@@ -22,7 +22,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::run::Round;
 use self::task::{Kind, Task};
-pub use self::upkeep::Suspicions;
+pub use self::upkeep::{EMPTY_PORT_PERIOD, Suspicions};
 use super::decode::{self, SpeedFields};
 use crate::{Driver, SweepError};
 
@@ -157,11 +157,12 @@ impl Explorer {
 fn local_node_info(driver: &Driver) -> Result<NodeInfo, SweepError> {
     let ask = || {
         driver
-            .exchange(PHASE, [Request::directed::<NodeInfo>(&DirectedPath::LOCAL, 0)])
+            .exchange(PHASE, [Request::ib_directed::<NodeInfo>(&DirectedPath::LOCAL, 0)])
             .map(|mut results| results.remove(0).result)
     };
     let reply = match ask()? {
         Ok(reply) => reply,
+        Err(Failure::Transport(error)) => return Err(fabwatch_mad::Error::Transport(error).into()),
         Err(_) => ask()?.map_err(SweepError::LocalPortSilent)?,
     };
     Ok(reply

@@ -116,18 +116,18 @@ impl Explorer {
         let path = self.path(task.port, beyond)?;
         let number = u32::from(self.topology.port(task.port).number);
         Some(match task.kind {
-            Kind::Describe => Request::directed::<NodeDescription>(&path, 0),
-            Kind::SwitchInfo => Request::directed::<SwitchInfo>(&path, 0),
-            Kind::Fdr10 => Request::directed::<MlnxExtPortInfo>(&path, number),
-            Kind::FarLid => Request::directed::<PortInfo>(&path, 0),
-            Kind::Probe | Kind::Tour(_) => Request::directed::<NodeInfo>(&path, 0),
+            Kind::Describe => Request::ib_directed::<NodeDescription>(&path, 0),
+            Kind::SwitchInfo => Request::ib_directed::<SwitchInfo>(&path, 0),
+            Kind::Fdr10 => Request::ib_directed::<MlnxExtPortInfo>(&path, number),
+            Kind::FarLid => Request::ib_directed::<PortInfo>(&path, 0),
+            Kind::Probe | Kind::Tour(_) => Request::ib_directed::<NodeInfo>(&path, 0),
             Kind::Refresh | Kind::Explore | Kind::Recheck => {
                 let flag = if self.uses_speed_flag(task.port) {
                     PortInfo::MODIFIER_EXTENDED_SPEEDS
                 } else {
                     0
                 };
-                Request::directed::<PortInfo>(&path, number | flag)
+                Request::ib_directed::<PortInfo>(&path, number | flag)
             }
         })
     }

@@ -12,7 +12,7 @@ use crate::{Driver, Rota, SweepError};
 
 /// How often each empty port and each silent node is looked at. With a sweep every 10 s, a new
 /// link is in the output within a minute.
-const EMPTY_PORT_PERIOD: Duration = Duration::from_secs(40);
+pub const EMPTY_PORT_PERIOD: Duration = Duration::from_secs(40);
 /// The same for links that wait for the subnet manager.
 const INACTIVE_LINK_PERIOD: Duration = Duration::from_secs(10);
 /// And for everything else: names, rates, and where the manager runs.

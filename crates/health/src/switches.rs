@@ -1,0 +1,63 @@
+//! When a switch restarts or goes, its links drop together, and no cable is to blame.
+
+use fabwatch_model::text::counted;
+use fabwatch_model::{Finding, FindingKind, Node, NodeId, PortId, Severity, Snapshot};
+use rustc_hash::FxHashMap;
+use serde_json::json;
+
+/// Replaces the findings about such links by one about their switch.
+pub(crate) fn merge_events(snapshot: &Snapshot, findings: &mut Vec<Finding>) {
+    let topology = &*snapshot.topology;
+    let is_drop = |finding: &Finding| {
+        matches!(finding.kind, FindingKind::LinkFlapping | FindingKind::LinkNotActive)
+    };
+    let mut dropped: FxHashMap<NodeId, Vec<PortId>> = FxHashMap::default();
+    for port in
+        findings.iter().filter(|finding| is_drop(finding)).flat_map(|finding| &finding.ports)
+    {
+        let node = topology.node_of(*port);
+        if node.is_switch() && (!node.present || snapshot.sample(*port).has_restarted()) {
+            dropped.entry(topology.port(*port).node).or_default().push(*port);
+        }
+    }
+    dropped.retain(|_, ports| ports.len() > 1);
+    findings.retain(|finding| {
+        !(is_drop(finding)
+            && finding.ports.iter().any(|port| dropped.contains_key(&topology.port(*port).node)))
+    });
+    findings.extend(dropped.iter().map(|(id, ports)| event(snapshot, topology.node(*id), ports)));
+}
+
+fn event(snapshot: &Snapshot, switch: &Node, dropped: &[PortId]) -> Finding {
+    let topology = &*snapshot.topology;
+    let (label, links) = (switch.label(), counted(dropped.len(), "link"));
+    let neighbours = switch.external_ports().filter_map(|port| topology.port(port).last_peer);
+    let cut_off = neighbours.filter(|port| !topology.node_of(*port).present).count();
+    let (kind, summary) = if switch.present {
+        (
+            FindingKind::NodeRebooted,
+            format!(
+                "The switch {label} restarted: {links} dropped together, and its counters began again."
+            ),
+        )
+    } else {
+        (
+            FindingKind::LinkNotActive,
+            format!(
+                "The switch {label} has gone: {links} to it went down together, cutting off {} beyond it.",
+                counted(cut_off, "more link")
+            ),
+        )
+    };
+    Finding {
+        kind,
+        severity: Severity::Critical,
+        weight: dropped.len() as f64,
+        ports: switch.port(0).into_iter().chain(dropped.iter().copied()).collect(),
+        summary,
+        advice:
+            "The cables are not to blame. Check the switch's power and cooling, and read its log."
+                .to_owned(),
+        evidence: json!({"links_dropped": dropped.len(), "links_cut_off": cut_off}),
+    }
+}

@@ -1,0 +1,88 @@
+//! One watch of the fabric, for `check`: a first and a last reading of as many ports as can be had.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use fabwatch_model::{PortId, PortStatus, Reading, Snapshot, SweepStats};
+use fabwatch_sweep::SweepError;
+use fabwatch_sweep::ib::{CounterReader, EMPTY_PORT_PERIOD};
+
+use crate::Monitor;
+
+/// Before a sweep that is made for the sake of ports that were missed.
+const CATCH_UP_WAIT: Duration = Duration::from_secs(1);
+/// From this length on, a port that misses the first sweep is not left until the last.
+const LONG_WATCH: Duration = Duration::from_secs(10);
+/// A link that is found at the very end needs two.
+const MAX_EXTRA_SWEEPS: usize = 2;
+
+impl Monitor {
+    /// Two sweeps an interval apart, and then a look at whatever they found amiss, so that a node
+    /// that has gone is told from one that is silent. The snapshot's rises span the whole watch.
+    pub fn watch_once(mut self) -> Result<Snapshot, SweepError> {
+        self.reader = CounterReader::new(self.options.details, true);
+        let mut stats = SweepStats::default();
+        let first = self.sweep_when_due()?;
+        let (mut baseline, end) = (first.readings, self.next_sweep);
+        stats.add(first.stats);
+
+        if self.options.interval >= LONG_WATCH && !self.suspicions.unread_agents.is_empty() {
+            self.next_sweep = None;
+            self.maintain(Duration::ZERO)?;
+            let again = self.catch_up()?;
+            fill_baseline(&mut baseline, &again.readings);
+            stats.add(again.stats);
+            self.next_sweep = end;
+        }
+
+        let mut last = self.sweep_when_due()?;
+        for extra_sweeps in 0.. {
+            self.next_sweep = None;
+            self.maintain(if extra_sweeps == 0 { EMPTY_PORT_PERIOD } else { Duration::ZERO })?;
+            let swept = Arc::clone(&last.topology);
+            (last.changes, last.topology) = self.publish();
+            stats.add(std::mem::take(&mut last.stats));
+            let may_gain = |port: PortId| match (has_reading(&baseline, port), last.status(port)) {
+                (has_first, PortStatus::Ok) => !has_first,
+                (_, PortStatus::NotLinked) => true,
+                // It has answered before, or the topology has something new on it.
+                (has_first, _) => {
+                    let agent = swept.agent_of(port);
+                    (has_first && extra_sweeps == 0)
+                        || swept.port(agent) != last.topology.port(agent)
+                }
+            };
+            if extra_sweeps == MAX_EXTRA_SWEEPS
+                || !last.topology.ports().any(|(id, port)| port.is_linked() && may_gain(id))
+            {
+                break;
+            }
+            fill_baseline(&mut baseline, &last.readings);
+            last = self.catch_up()?;
+        }
+        stats.add(self.driver.take_stats(Duration::ZERO));
+        Ok(Snapshot { earlier: baseline, stats, ..last })
+    }
+
+    fn catch_up(&mut self) -> Result<Snapshot, SweepError> {
+        self.next_sweep = Some(self.driver.elapsed() + CATCH_UP_WAIT.min(self.options.interval));
+        self.sweep_when_due()
+    }
+}
+
+fn has_reading(readings: &[Reading], port: PortId) -> bool {
+    readings
+        .get(port.index())
+        .is_some_and(|reading| reading.status == PortStatus::Ok && reading.narrow.is_fresh)
+}
+
+/// Gives the ports that have no first reading the one in `later`.
+fn fill_baseline(baseline: &mut Arc<Vec<Reading>>, later: &[Reading]) {
+    let baseline = Arc::make_mut(baseline);
+    baseline.resize(later.len(), Reading::default());
+    for port in (0..).map(PortId).take(later.len()) {
+        if !has_reading(baseline, port) {
+            baseline[port.index()] = later[port.index()];
+        }
+    }
+}
