@@ -1,0 +1,335 @@
+//! Who moves each connection along: the program's own calls, or the helper thread.
+//!
+//! While the program polls a connection, its link is disarmed and the helper thread never takes
+//! the lock. The helper only raises a flag at each tick, and the program's next call sweeps the
+//! active connections and arms those that it has stopped polling. If a flag goes unanswered, the
+//! helper arms them all. With nothing active the tick stops, and the process is wholly asleep.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use super::{Device, LINGER, Slot};
+use crate::descriptor::Place;
+use crate::link::{Interest, Link};
+use crate::poller::{TICK, Wakeup};
+use crate::protocol::queue::Finished;
+use crate::protocol::{Connection, Farewell};
+use crate::slab::Key;
+use crate::{Result, Side};
+
+/// A connection with no traffic for this long is left to its doorbell.
+const QUIET: Duration = Duration::from_millis(10);
+/// Sends in a row that go out at once, before the rest are gathered.
+const PROMPT_SENDS: u32 = 2;
+/// Polls that must find traffic before a link that has needed the helper for RDMA is disarmed.
+const DISTRUST: u32 = 64;
+
+#[derive(Debug, Default)]
+pub(super) struct Attention {
+    /// Whether it is on each of the device's lists.
+    active: bool,
+    holding: bool,
+    busy: bool,
+    armed: bool,
+    watched_for: Interest,
+    /// Since the last sweep: polled by name, and polled through a completion queue.
+    polled: bool,
+    polled_by_cq: bool,
+    quiet: bool,
+    /// The traffic count, and the sweep that first saw it.
+    traffic: u32,
+    still_since: Option<Instant>,
+    /// The first sweep after the link was last armed.
+    armed_since: Option<Instant>,
+    /// Sends since the last poll or sweep.
+    burst: u32,
+    /// While above zero the link stays armed: the program seems to watch memory, not queues.
+    distrust: u32,
+}
+
+impl Attention {
+    #[inline(always)]
+    pub fn is_active(&self) -> bool {
+        self.active
+    }
+}
+
+impl Slot {
+    fn is_watched(&self) -> bool {
+        self.vi.queues.sends.watched || self.vi.queues.receives.watched
+    }
+
+    fn counts(&self) -> (u32, u32) {
+        self.vi.connection.as_ref().map_or((0, 0), |c| (c.traffic, c.remote_operations))
+    }
+}
+
+impl Device {
+    #[inline(always)]
+    pub(super) fn finish_call(&mut self) {
+        if self.poller.sweep_due.load(Relaxed) {
+            self.sweep(Instant::now(), true);
+        }
+        self.settle();
+    }
+
+    /// Posts a send that the express path left, and sees to it that what is unsent will go.
+    #[inline(never)]
+    pub(super) fn finish_send(&mut self, key: Key, unposted: Option<Place>) -> Result<()> {
+        let Some(Slot { vi, attention, .. }) = self.vis.get_mut(key) else { return Ok(()) };
+        attention.burst = attention.burst.saturating_add(1);
+        let mut posted = Ok(());
+        let express = |place: &Place| vi.send_express::<false>(&mut self.host, *place).is_none();
+        if let Some(place) = unposted.filter(express) {
+            posted = vi.post_send(&mut self.host, place);
+        } else if (vi.is_holding() && attention.burst <= PROMPT_SENDS) || vi.has_sends_to_retire() {
+            vi.transmit(&mut self.host);
+        }
+        let holds = vi.is_holding();
+        if holds && !std::mem::replace(&mut attention.holding, true) {
+            self.holding.push(key);
+        }
+        let waits = |it: &Connection| holds || it.wants_room() || it.has_more_to_send();
+        let rearm = attention.armed && vi.connection.as_ref().is_some_and(waits);
+        if !attention.active {
+            self.enlist(key);
+        }
+        if rearm {
+            self.arm(key);
+        }
+        posted.inspect_err(|_| self.settle())
+    }
+
+    /// Sends what has been held back: the program has stopped posting and started waiting.
+    #[inline(never)]
+    fn release_held(&mut self) {
+        while let Some(key) = self.holding.pop() {
+            let Some(slot) = self.vis.get_mut(key) else { continue };
+            (slot.attention.holding, slot.attention.burst) = (false, 0);
+            slot.vi.transmit(&mut self.host);
+            if slot.attention.armed {
+                self.arm(key);
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn poll_queue(&mut self, key: Key, side: Side) -> Option<Finished> {
+        if !self.holding.is_empty() {
+            self.release_held();
+        }
+        let slot = self.vis.get_mut(key)?;
+        (slot.attention.polled, slot.attention.burst) = (true, 0);
+        let finished = if slot.attention.armed {
+            self.poll_armed(key);
+            self.vis.get_mut(key)?.vi.dequeue(side)
+        } else {
+            slot.vi.advance(&mut self.host);
+            slot.vi.dequeue(side)
+        };
+        self.finish_call();
+        finished
+    }
+
+    pub(super) fn poll_cq(&mut self, cq: Key) {
+        if !self.holding.is_empty() {
+            self.release_held();
+        }
+        for at in 0..self.active.len() {
+            let key = self.active[at];
+            let Some(slot) = self.vis.get_mut(key) else { continue };
+            if !slot.vi.is_tied_to(cq) {
+                continue;
+            }
+            (slot.attention.polled_by_cq, slot.attention.burst) = (true, 0);
+            if !slot.attention.armed {
+                slot.vi.advance(&mut self.host);
+            } else if !slot.attention.quiet {
+                self.poll_armed(key);
+            }
+        }
+        self.finish_call();
+    }
+
+    /// Polls a link that is armed, and disarms it unless someone relies on the helper thread.
+    #[inline(never)]
+    fn poll_armed(&mut self, key: Key) {
+        self.enlist(key);
+        let Some(slot) = self.vis.get_mut(key) else { return };
+        let cqs =
+            [Side::Send, Side::Receive].map(|side| self.host.outbox.cqs.get(slot.vi.cq(side)?));
+        let watched = slot.is_watched() || cqs.into_iter().flatten().any(|cq| cq.watched);
+        let before = slot.counts();
+        slot.vi.advance(&mut self.host);
+        if !watched && slot.attention.distrust == 0 {
+            slot.attention.armed = false;
+            slot.vi.connection.iter_mut().for_each(|connection| connection.link.disarm());
+            self.watch(key, None);
+        } else if slot.counts() != before {
+            slot.attention.distrust = slot.attention.distrust.saturating_sub(1);
+            self.arm(key);
+        }
+    }
+
+    pub(super) fn enlist(&mut self, key: Key) {
+        let Some(slot) = self.vis.get_mut(key) else { return };
+        if slot.vi.connection.is_some() && !std::mem::replace(&mut slot.attention.active, true) {
+            (slot.attention.still_since, slot.attention.quiet) = (None, false);
+            self.active.push(key);
+            self.update_tick();
+        }
+    }
+
+    fn update_tick(&mut self) {
+        let needed = !self.active.is_empty() || !self.closing.is_empty();
+        if std::mem::replace(&mut self.ticking, needed) != needed {
+            self.poller.set_ticking(needed);
+        }
+    }
+
+    /// Leaves a connection to the helper thread.
+    pub(super) fn arm(&mut self, key: Key) {
+        let Some(slot) = self.vis.get_mut(key) else { return };
+        let Some(connection) = slot.vi.connection.as_mut() else { return };
+        let wanted = Interest { data: connection.wants_data(), room: connection.wants_room() };
+        let idle = connection.link.arm(wanted) && !connection.has_more_to_send();
+        (slot.attention.armed, slot.attention.armed_since) = (true, None);
+        if !idle && !std::mem::replace(&mut slot.attention.busy, true) {
+            if self.busy.is_empty() {
+                self.poller.kick.set();
+            }
+            self.busy.push(key);
+        }
+        self.watch(key, Some(wanted));
+    }
+
+    fn watch(&mut self, key: Key, wanted: Option<Interest>) {
+        let Some(slot) = self.vis.get_mut(key) else { return };
+        let Some(Connection { link, .. }) = slot.vi.connection.as_ref() else { return };
+        let new = link.watch(wanted);
+        match self.poller.watch(link.fd(), key, slot.attention.watched_for, new) {
+            Ok(()) => slot.attention.watched_for = new,
+            // A connection that cannot wake anyone would hang its program.
+            Err(_) => slot.vi.lose(&mut self.host),
+        }
+    }
+
+    /// Arms every connection: the caller is about to sleep, or to rely on a handler.
+    pub fn rest(&mut self) {
+        self.release_held();
+        for at in 0..self.active.len() {
+            let key = self.active[at];
+            if self.vis.get(key).is_some_and(|slot| !slot.attention.armed) {
+                self.arm(key);
+            }
+        }
+        self.settle();
+    }
+
+    /// Gives a connection a turn that the program did not ask for, and returns whether anything
+    /// moved. With `unattended`, the program is known not to be polling it.
+    pub(super) fn serve(&mut self, key: Key, unattended: bool) -> bool {
+        let Some(slot) = self.vis.get_mut(key) else { return false };
+        let before = slot.counts();
+        slot.vi.advance(&mut self.host);
+        let (traffic, remote_operations) = slot.counts();
+        slot.attention.quiet &= traffic == before.0;
+        if remote_operations != before.1 && (unattended || slot.attention.distrust > 0) {
+            slot.attention.distrust = DISTRUST;
+        }
+        let moved = traffic != before.0;
+        if moved && slot.attention.armed {
+            self.arm(key);
+        }
+        moved
+    }
+
+    /// The helper thread's whole job.
+    pub fn help(&mut self, wakeup: &Wakeup) {
+        for key in std::mem::take(&mut self.busy) {
+            self.vis.get_mut(key).into_iter().for_each(|slot| slot.attention.busy = false);
+            self.help_one(key, false);
+        }
+        for &key in &wakeup.links {
+            self.help_one(key, true);
+        }
+        if wakeup.neglected {
+            self.sweep(Instant::now(), false);
+        }
+        self.settle();
+    }
+
+    fn help_one(&mut self, key: Key, signalled: bool) {
+        self.enlist(key);
+        let Some(slot) = self.vis.get_mut(key) else { return };
+        let Some(connection) = slot.vi.connection.as_mut() else { return };
+        if signalled {
+            connection.link.woken();
+        }
+        let armed = slot.attention.armed;
+        let moved = self.serve(key, false);
+        if !armed {
+            self.watch(key, None);
+        } else if !moved {
+            self.arm(key);
+        }
+    }
+
+    /// `attended` says that the program is making calls.
+    #[cold]
+    fn sweep(&mut self, now: Instant, attended: bool) {
+        self.poller.sweep_due.store(false, Relaxed);
+        self.release_held();
+        let mut active = std::mem::take(&mut self.active);
+        active.retain(|key| self.review(*key, now, attended));
+        self.active = active;
+        self.closing.retain_mut(|(farewell, deadline)| !farewell.advance() && now < *deadline);
+        self.update_tick();
+    }
+
+    /// Returns whether the connection stays active.
+    fn review(&mut self, key: Key, now: Instant, attended: bool) -> bool {
+        let Some(slot) = self.vis.get_mut(key) else { return false };
+        let attention = &mut slot.attention;
+        let polled = attended && (attention.polled || (attention.polled_by_cq && !attention.quiet));
+        let armed = attention.armed;
+        // A connection that is being polled is left alone: between two of its calls the program
+        // may have no receive posted.
+        if !polled || armed {
+            self.serve(key, !polled && !armed);
+        }
+        if !polled && !armed {
+            self.arm(key);
+        }
+        let Some(Slot { vi, attention, .. }) = self.vis.get_mut(key) else {
+            return false;
+        };
+        let Some(connection) = vi.connection.as_mut() else { return false };
+        (attention.polled, attention.polled_by_cq, attention.burst) = (false, false, 0);
+        if std::mem::replace(&mut attention.traffic, connection.traffic) != connection.traffic {
+            attention.still_since = None;
+        }
+        let still_for = now.saturating_duration_since(*attention.still_since.get_or_insert(now));
+        let stalled = connection.is_stalled();
+        connection.out_of_patience = stalled && still_for >= self.services.config.peer_timeout;
+        attention.quiet = still_for >= QUIET;
+        // An armed link needs one more look, well after any packet that raced with its arming.
+        let armed_for = now.saturating_duration_since(*attention.armed_since.get_or_insert(now));
+        attention.active = polled || stalled || !attention.quiet || armed_for < TICK / 2;
+        attention.active
+    }
+
+    /// Takes over the link of a connection that has ended.
+    pub(super) fn bid_farewell(&mut self, key: Key, mut farewell: Farewell) {
+        if let Some(slot) = self.vis.get_mut(key) {
+            let watched_for = std::mem::take(&mut slot.attention).watched_for;
+            // If this fails the descriptor was not being watched.
+            let _ = self.poller.watch(farewell.link.fd(), key, watched_for, Interest::default());
+        }
+        self.active.retain(|active| *active != key);
+        if !farewell.advance() {
+            self.closing.push((farewell, Instant::now() + LINGER));
+        }
+        self.update_tick();
+    }
+}

@@ -1,0 +1,128 @@
+//! Transports. A link carries one connection's packets, reliably and in order, and knows nothing
+//! of what they mean.
+
+mod ring;
+pub(crate) mod shm;
+pub(crate) mod tcp;
+
+use std::fmt::Debug;
+use std::os::fd::BorrowedFd;
+
+use crate::Transport;
+use crate::memory::Span;
+use crate::protocol::packet::Header;
+
+/// Why a link carries no more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Loss {
+    /// The peer closed it or died, and everything that it sent has been read.
+    Closed,
+    /// The network failed, or the peer sent nonsense.
+    Failed,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Peek {
+    Nothing,
+    /// A packet whose payload has all come. Its RDMA address may be missing.
+    Whole(Header),
+    /// Something that only `next` can deal with.
+    Other,
+}
+
+/// What to be woken for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Interest {
+    pub data: bool,
+    pub room: bool,
+}
+
+/// No method blocks.
+pub(crate) trait Link: Send + Debug {
+    fn transport(&self) -> Transport;
+
+    /// The most that one packet carries.
+    fn max_payload(&self) -> u32;
+
+    /// Takes the whole packet or, for lack of room, none of it. It may stay here until `flush`.
+    fn send(&mut self, header: &Header, payload: Span<'_>) -> bool;
+
+    fn flush(&mut self);
+
+    /// How much has been taken, in any unit. A packet has left when `departed` reaches the value
+    /// that this had just after it was taken.
+    fn accepted(&self) -> u64;
+
+    fn departed(&self) -> u64;
+
+    /// The next packet, if one has come. The last one's payload must have been read.
+    fn next(&mut self) -> Result<Option<Header>, Loss>;
+
+    /// Looks at the next packet and leaves it there. The last one's payload must have been read.
+    fn peek(&mut self) -> Peek;
+
+    /// Takes the whole packet that `peek` showed. `into` is as long as its payload.
+    fn take(&mut self, into: Span<'_>);
+
+    /// Reads as much of the current payload as has come. `into` is no longer than what is left.
+    fn read(&mut self, into: Span<'_>) -> Result<usize, Loss>;
+
+    /// The descriptor to sleep on.
+    fn fd(&self) -> BorrowedFd<'_>;
+
+    /// What to watch it for, when armed for `wanted` or else when polled.
+    fn watch(&self, wanted: Option<Interest>) -> Interest;
+
+    /// Has the descriptor signal from now on. Returns false if there is work to do already.
+    fn arm(&mut self, wanted: Interest) -> bool;
+
+    /// Spares the peer the trouble of signalling.
+    fn disarm(&mut self);
+
+    /// The descriptor has signalled.
+    fn woken(&mut self);
+
+    /// Discards what arrives, and once `sent_all` tells the peer that this is the end. Returns
+    /// whether the link can be dropped without the peer missing anything.
+    fn close(&mut self, sent_all: bool) -> bool;
+}
+
+/// Any link. Shared memory is fast enough for an indirect call to show, so it is spared one.
+#[derive(Debug)]
+pub(crate) enum AnyLink {
+    Shm(shm::ShmLink),
+    Other(Box<dyn Link>),
+}
+
+macro_rules! forward {
+    ($(fn $name:ident(&$($mutable:ident)? $(, $argument:ident: $kind:ty)*) $(-> $result:ty)?;)*) => {$(
+        #[inline(always)]
+        fn $name(&$($mutable)? self $(, $argument: $kind)*) $(-> $result)? {
+            match self {
+                Self::Shm(link) => link.$name($($argument),*),
+                Self::Other(link) => link.$name($($argument),*),
+            }
+        }
+    )*};
+}
+
+impl Link for AnyLink {
+    forward! {
+        fn transport(&) -> Transport;
+        fn max_payload(&) -> u32;
+        fn send(&mut, header: &Header, payload: Span<'_>) -> bool;
+        fn flush(&mut);
+        fn accepted(&) -> u64;
+        fn departed(&) -> u64;
+        fn next(&mut) -> Result<Option<Header>, Loss>;
+        fn peek(&mut) -> Peek;
+        fn take(&mut, into: Span<'_>);
+        fn read(&mut, into: Span<'_>) -> Result<usize, Loss>;
+        fn fd(&) -> BorrowedFd<'_>;
+        fn watch(&, wanted: Option<Interest>) -> Interest;
+        fn arm(&mut, wanted: Interest) -> bool;
+        fn disarm(&mut);
+        fn woken(&mut);
+        fn close(&mut, sent_all: bool) -> bool;
+    }
+}

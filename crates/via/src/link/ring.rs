@@ -1,0 +1,376 @@
+//! A one-way ring of packets between one writer and one reader, who do not trust each other.
+//!
+//! Each packet takes a slot: a stamp, the header and a short payload, so that a small message
+//! crosses between cores as one cache line. A longer payload lies in a second ring of bytes, at an
+//! offset that each side works out for itself. The reader hands room back in one credit word.
+//! Nothing that is read from the ring is ever used as an index.
+
+use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
+
+use super::{Loss, Peek};
+use crate::memory::Span;
+use crate::protocol::packet::Header;
+
+/// How many slots ahead a writer asks for the cache line, so that it is not waited for later.
+const AHEAD: u32 = 16;
+
+/// A shared word.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Word {
+    /// One more than the number of packets before the one in this slot.
+    Stamp(u32),
+    Header(u32, usize),
+    /// Slots read in the high half, and bulk bytes read in the low.
+    Credit,
+}
+
+/// A shared payload area.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Area {
+    Slot(u32),
+    Bulk(u32),
+}
+
+/// The memory of a ring: a mapping, or a model of one. Sizes are powers of two, but for `INLINE`.
+pub(super) trait Storage {
+    const SLOTS: u32;
+    /// Payload bytes in a slot.
+    const INLINE: u32;
+    const BULK: u32;
+    /// The longest payload: at most half of `BULK`.
+    const CHUNK: u32;
+    /// Bulk payloads start at multiples of this.
+    const ALIGN: u32;
+
+    fn load(&self, word: Word, order: Ordering) -> u64;
+    fn store(&self, word: Word, value: u64, order: Ordering);
+    /// Says that a slot will soon be written or read, probably with a payload this long.
+    fn prefetch(&self, _slot: u32, _payload: u32, _to_write: bool) {}
+    fn put(&self, area: Area, payload: Span<'_>);
+    fn get(&self, area: Area, offset: u32, into: Span<'_>);
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Position {
+    packets: u64,
+    bulk: u32,
+}
+
+impl Position {
+    #[inline]
+    fn slots(self) -> u32 {
+        (self.packets & 0xFFFF_FFFF) as u32
+    }
+
+    /// Where the packet at this position keeps its payload, and the position after it.
+    #[inline(always)]
+    fn step<S: Storage>(self, payload: u32) -> (Area, Self) {
+        let packets = self.packets + 1;
+        if payload <= S::INLINE {
+            return (Area::Slot(self.slots() % S::SLOTS), Self { packets, ..self });
+        }
+        let to_end = S::BULK - self.bulk % S::BULK;
+        let start = self.bulk.wrapping_add(if payload > to_end { to_end } else { 0 });
+        let bulk = start.wrapping_add(payload.next_multiple_of(S::ALIGN));
+        (Area::Bulk(start % S::BULK), Self { packets, bulk })
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Writer {
+    at: Position,
+    /// The credit word when it was last read.
+    credit: u64,
+}
+
+impl Writer {
+    #[inline(always)]
+    fn fits<S: Storage>(&self, end: Position) -> bool {
+        let (slots, bulk) = ((self.credit >> 32) as u32, (self.credit & 0xFFFF_FFFF) as u32);
+        end.slots().wrapping_sub(slots) <= S::SLOTS && end.bulk.wrapping_sub(bulk) <= S::BULK
+    }
+
+    /// The slot that the next packet will take.
+    #[inline(always)]
+    pub fn slot<S: Storage>(&self) -> u32 {
+        self.at.slots() % S::SLOTS
+    }
+
+    /// Whether the reader has handed back room since it was last looked for.
+    pub fn has_new_credit<S: Storage>(&self, storage: &S) -> bool {
+        storage.load(Word::Credit, Relaxed) != self.credit
+    }
+
+    /// Returns false if there is no room.
+    #[inline(always)]
+    pub fn write<S: Storage>(&mut self, storage: &S, header: &Header, payload: Span<'_>) -> bool {
+        assert!(header.payload() <= S::CHUNK && header.payload() as usize == payload.len());
+        // Two calls, so that the short case is compiled knowing that it is short.
+        if header.payload() <= S::INLINE {
+            self.place(storage, header, payload, self.at.step::<S>(0))
+        } else {
+            self.place(storage, header, payload, self.at.step::<S>(header.payload()))
+        }
+    }
+
+    #[inline(always)]
+    fn place<S: Storage>(
+        &mut self,
+        storage: &S,
+        header: &Header,
+        payload: Span<'_>,
+        (area, end): (Area, Position),
+    ) -> bool {
+        if !self.fits::<S>(end) {
+            self.credit = storage.load(Word::Credit, Acquire);
+            if !self.fits::<S>(end) {
+                return false;
+            }
+        }
+        let slot = self.slot::<S>();
+        storage.put(area, payload);
+        for (index, word) in header.0.iter().enumerate() {
+            storage.store(Word::Header(slot, index), *word, Relaxed);
+        }
+        storage.store(Word::Stamp(slot), end.packets, Release);
+        self.at = end;
+        storage.prefetch(end.slots().wrapping_add(AHEAD) % S::SLOTS, header.payload(), true);
+        true
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Reader {
+    /// Just past the current packet.
+    at: Position,
+    area: Area,
+    offset: u32,
+    length: u32,
+    credited: Position,
+}
+
+impl Default for Reader {
+    fn default() -> Self {
+        let at = Position::default();
+        Self { at, area: Area::Slot(0), offset: 0, length: 0, credited: at }
+    }
+}
+
+impl Reader {
+    /// Whether the next slot differs from what the last lap left in it.
+    #[inline(always)]
+    pub fn has_packet<S: Storage>(&self, storage: &S) -> bool {
+        let old = (self.at.packets + 1).saturating_sub(S::SLOTS.into());
+        storage.load(Word::Stamp(self.at.slots() % S::SLOTS), Relaxed) != old
+    }
+
+    /// The next packet's header, but for its last word, and it stays in the ring.
+    #[inline(always)]
+    pub fn peek<S: Storage>(&self, storage: &S) -> Peek {
+        let slot = self.at.slots() % S::SLOTS;
+        if storage.load(Word::Stamp(slot), Acquire) != self.at.packets + 1 {
+            return if self.has_packet(storage) { Peek::Other } else { Peek::Nothing };
+        }
+        let word = |index| storage.load(Word::Header(slot, index), Relaxed);
+        let header = Header([word(0), word(1), word(2), word(3), word(4), 0]);
+        storage.prefetch(slot, header.payload(), false);
+        if header.payload() <= S::CHUNK { Peek::Whole(header) } else { Peek::Other }
+    }
+
+    /// Takes the packet that `peek` showed, whose payload is as long as `into`.
+    #[inline(always)]
+    pub fn take<S: Storage>(&mut self, storage: &S, into: Span<'_>) {
+        let payload = u32::try_from(into.len()).unwrap_or(S::CHUNK);
+        if payload <= S::INLINE {
+            storage.get(Area::Slot(self.at.slots() % S::SLOTS), 0, into);
+            self.at.packets += 1;
+        } else {
+            let (area, end) = self.at.step::<S>(payload);
+            storage.get(area, 0, into);
+            self.at = end;
+        }
+        storage.prefetch(self.at.slots().wrapping_add(AHEAD / 4) % S::SLOTS, 0, false);
+    }
+
+    pub fn next<S: Storage>(&mut self, storage: &S) -> Result<Option<Header>, Loss> {
+        if !self.has_packet(storage) {
+            return Ok(None);
+        }
+        let slot = self.at.slots() % S::SLOTS;
+        let stamp = storage.load(Word::Stamp(slot), Acquire);
+        let word = |index| storage.load(Word::Header(slot, index), Relaxed);
+        let header = Header([word(0), word(1), word(2), word(3), word(4), word(5)]);
+        if stamp != self.at.packets + 1 || header.payload() > S::CHUNK {
+            return Err(Loss::Failed);
+        }
+        (self.area, self.at) = self.at.step::<S>(header.payload());
+        (self.offset, self.length) = (0, header.payload());
+        Ok(Some(header))
+    }
+
+    #[inline(always)]
+    pub fn read<S: Storage>(&mut self, storage: &S, into: Span<'_>) -> usize {
+        let length = u32::try_from(into.len()).unwrap_or(u32::MAX).min(self.length - self.offset);
+        storage.get(self.area, self.offset, into.part(0, length as usize));
+        self.offset += length;
+        length as usize
+    }
+
+    /// Hands back room if the current packet is read and enough has built up, and returns whether
+    /// it did. A writer that is out of room has always filled more than that.
+    #[inline(always)]
+    pub fn give_credit<S: Storage>(&mut self, storage: &S) -> bool {
+        let due = self.at.packets - self.credited.packets >= u64::from(S::SLOTS.div_ceil(8))
+            || self.at.bulk.wrapping_sub(self.credited.bulk) >= S::CHUNK / 2;
+        if !due || self.offset < self.length {
+            return false;
+        }
+        let credit = u64::from(self.at.slots()) << 32 | u64::from(self.at.bulk);
+        storage.store(Word::Credit, credit, Release);
+        self.credited = self.at;
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use loom::cell::UnsafeCell;
+    use loom::sync::Arc;
+    use loom::sync::atomic::AtomicU64;
+
+    use super::*;
+
+    /// A tiny ring in which loom sees every access, and fails on any that is not ordered.
+    #[derive(Default)]
+    struct Model {
+        stamps: [AtomicU64; 2],
+        headers: [[UnsafeCell<u64>; 6]; 2],
+        credit: AtomicU64,
+        inline: [UnsafeCell<u8>; 2],
+        bulk: [UnsafeCell<u8>; 8],
+    }
+
+    impl Model {
+        fn cells(&self, area: Area) -> &[UnsafeCell<u8>] {
+            match area {
+                Area::Slot(slot) => std::slice::from_ref(&self.inline[slot as usize]),
+                Area::Bulk(start) => &self.bulk[start as usize..],
+            }
+        }
+    }
+
+    #[allow(unsafe_code)]
+    impl Storage for Model {
+        const SLOTS: u32 = 2;
+        const INLINE: u32 = 1;
+        const BULK: u32 = 8;
+        const CHUNK: u32 = 4;
+        const ALIGN: u32 = 1;
+
+        fn load(&self, word: Word, order: Ordering) -> u64 {
+            match word {
+                Word::Stamp(slot) => self.stamps[slot as usize].load(order),
+                Word::Credit => self.credit.load(order),
+                // SAFETY: loom panics before a racing access.
+                Word::Header(slot, at) => self.headers[slot as usize][at].with(|w| unsafe { *w }),
+            }
+        }
+
+        fn store(&self, word: Word, value: u64, order: Ordering) {
+            match word {
+                Word::Stamp(slot) => self.stamps[slot as usize].store(value, order),
+                Word::Credit => self.credit.store(value, order),
+                Word::Header(slot, at) => {
+                    // SAFETY: loom panics before a racing access.
+                    self.headers[slot as usize][at].with_mut(|word| unsafe { *word = value });
+                }
+            }
+        }
+
+        fn put(&self, area: Area, payload: Span<'_>) {
+            let mut bytes = Vec::new();
+            payload.append_to(&mut bytes);
+            for (at, byte) in bytes.into_iter().enumerate() {
+                // SAFETY: loom panics before a racing access.
+                self.cells(area)[at].with_mut(|cell| unsafe { *cell = byte });
+            }
+        }
+
+        fn get(&self, area: Area, offset: u32, into: Span<'_>) {
+            let cells = &self.cells(area)[offset as usize..][..into.len()];
+            // SAFETY: loom panics before a racing access.
+            let bytes: Vec<_> = cells.iter().map(|cell| cell.with(|b| unsafe { *b })).collect();
+            into.fill(&bytes);
+        }
+    }
+
+    fn packet(number: u8, length: u8) -> (Header, Vec<u8>) {
+        let header = Header([u64::from(number); 6]).with_payload(length.into());
+        (header, (0..length).map(|at| number * 16 + at).collect())
+    }
+
+    /// Every interleaving must deliver these packets intact, with no race and no deadlock.
+    fn explore(lengths: &'static [u8]) {
+        let mut explorer = loom::model::Builder::new();
+        explorer.preemption_bound = Some(3);
+        explorer.check(move || {
+            let ring = Arc::new(Model::default());
+            let shared = ring.clone();
+            let writer = loom::thread::spawn(move || {
+                let mut writer = Writer::default();
+                for (number, &length) in (1..).zip(lengths) {
+                    let (header, mut payload) = packet(number, length);
+                    while !writer.write(&*shared, &header, Span::of(&mut payload)) {
+                        loom::thread::yield_now();
+                    }
+                }
+            });
+            let mut reader = Reader::default();
+            for (number, &length) in (1..).zip(lengths) {
+                if number % 2 == 0 {
+                    let header = loop {
+                        match reader.peek(&*ring) {
+                            Peek::Whole(header) => break header,
+                            _ => loom::thread::yield_now(),
+                        }
+                    };
+                    let (expected, mut payload) = (packet(number, length), vec![0; length.into()]);
+                    reader.take(&*ring, Span::of(&mut payload));
+                    reader.give_credit(&*ring);
+                    assert_eq!((&header.0[..5], payload), (&expected.0.0[..5], expected.1));
+                    continue;
+                }
+                let header = loop {
+                    match reader.next(&*ring).unwrap() {
+                        Some(header) => break header,
+                        None => loom::thread::yield_now(),
+                    }
+                };
+                reader.give_credit(&*ring);
+                let mut payload = vec![0; length.into()];
+                for half in payload.chunks_mut(2) {
+                    assert_eq!(reader.read(&*ring, Span::of(half)), half.len());
+                    reader.give_credit(&*ring);
+                }
+                assert_eq!((header, payload), packet(number, length));
+            }
+            writer.join().unwrap();
+            assert_eq!(reader.next(&*ring), Ok(None));
+        });
+    }
+
+    #[test]
+    fn loom_slots_are_reused_only_after_they_are_read() {
+        explore(&[1, 0, 1, 1]);
+    }
+
+    #[test]
+    fn loom_bulk_payloads_skip_the_end_and_wrap() {
+        explore(&[3, 4, 4, 2]);
+    }
+
+    #[test]
+    fn loom_short_and_long_payloads_mix() {
+        explore(&[4, 1, 3, 3]);
+    }
+}

@@ -1,0 +1,264 @@
+//! A mutex that costs its usual user no atomic read-modify-write.
+//!
+//! Such an instruction waits for every earlier store, and after a send that means waiting for a
+//! cache line to come back from the peer's core. So a thread that takes the lock many times in a
+//! row is given its *bias*: it then enters by setting a plain flag. Any other thread takes the
+//! mutex, withdraws the bias, has the kernel run a barrier on every thread of the process, and
+//! waits for the flag to clear. Without `membarrier` nobody is given the bias.
+#![allow(unsafe_code)]
+
+use std::cell::UnsafeCell;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, compiler_fence};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use rustix::thread::{MembarrierCommand, membarrier};
+
+/// Turns in a row that earn the bias: enough to repay the barrier that withdraws it.
+const STREAK: u32 = 256;
+const SEATS: usize = 16;
+
+/// Locks a mutex whose data stays consistent whatever panics.
+pub(crate) fn hold<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[derive(Debug)]
+struct Turns {
+    last: usize,
+    streak: u32,
+    /// The thread that each flag of `inside` belongs to, for good: a thread that lost the bias
+    /// may still be about to touch its flag.
+    seats: [usize; SEATS],
+}
+
+#[derive(Debug)]
+#[repr(align(128))]
+pub(crate) struct BiasedLock<T> {
+    /// The favoured thread, with its seat in the low bits, or 0.
+    bias: AtomicUsize,
+    inside: [AtomicBool; SEATS],
+    value: UnsafeCell<T>,
+    turns: Mutex<Turns>,
+    /// Kept here so that a `Guard` fits in registers.
+    held: UnsafeCell<Option<Held>>,
+}
+
+type Held = MutexGuard<'static, Turns>;
+
+// SAFETY: the lock gives one thread at a time access to the value.
+unsafe impl<T: Send> Sync for BiasedLock<T> {}
+
+pub(crate) struct Guard<'a, T> {
+    lock: &'a BiasedLock<T>,
+    /// `None` if it holds the mutex.
+    flag: Option<&'a AtomicBool>,
+    /// It stays on its thread.
+    value: PhantomData<*mut T>,
+}
+
+/// Differs among live threads, and is a multiple of `SEATS`.
+#[inline]
+fn this_thread() -> usize {
+    let thread: usize;
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the x86-64 ELF ABI keeps the thread pointer at offset 0 of the FS segment.
+    unsafe {
+        std::arch::asm!("mov {}, fs:0", out(reg) thread, options(nostack, pure, readonly));
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    {
+        // SAFETY: the call has no preconditions.
+        thread = unsafe { libc::pthread_self() } as usize;
+    }
+    thread * SEATS
+}
+
+impl<T> BiasedLock<T> {
+    pub const fn new(value: T) -> Self {
+        Self {
+            bias: AtomicUsize::new(0),
+            inside: [const { AtomicBool::new(false) }; SEATS],
+            value: UnsafeCell::new(value),
+            turns: Mutex::new(Turns { last: 0, streak: 0, seats: [0; SEATS] }),
+            held: UnsafeCell::new(None),
+        }
+    }
+
+    #[inline(always)]
+    pub fn lock(&self) -> Guard<'_, T> {
+        self.lock_if_favoured().unwrap_or_else(|| self.lock_otherwise())
+    }
+
+    /// Locks only if that takes no call: for the first thread to have had the bias, while it does.
+    #[inline(always)]
+    pub fn lock_if_favoured(&self) -> Option<Guard<'_, T>> {
+        self.enter_by(0)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn lock_otherwise(&self) -> Guard<'_, T> {
+        self.enter_by(self.bias.load(Relaxed) % SEATS)
+            .unwrap_or_else(|| self.guard(self.take_turn()))
+    }
+
+    #[inline(always)]
+    fn enter_by(&self, seat: usize) -> Option<Guard<'_, T>> {
+        let (bias, flag) = (this_thread() | seat, &self.inside[seat]);
+        // A set flag means that a signal handler has re-entered: better to block than to alias.
+        if self.bias.load(Relaxed) != bias || flag.load(Relaxed) {
+            return None;
+        }
+        flag.store(true, Relaxed);
+        // `withdraw` makes this a full barrier when it matters.
+        compiler_fence(SeqCst);
+        let guard = Guard { lock: self, flag: Some(flag), value: PhantomData };
+        (self.bias.load(Acquire) == bias).then_some(guard)
+    }
+
+    fn guard(&self, turns: MutexGuard<'_, Turns>) -> Guard<'_, T> {
+        // SAFETY: `held` is used only by the mutex's holder, and is emptied when the guard, which
+        // borrows `self`, is dropped.
+        unsafe {
+            *self.held.get() = Some(std::mem::transmute::<MutexGuard<'_, Turns>, Held>(turns))
+        };
+        Guard { lock: self, flag: None, value: PhantomData }
+    }
+
+    /// Locks without earning the bias, and gives it up if this thread has it.
+    pub fn lock_plainly(&self) -> Guard<'_, T> {
+        let mut turns = hold(&self.turns);
+        self.withdraw();
+        turns.streak = 0;
+        self.guard(turns)
+    }
+
+    #[cold]
+    fn take_turn(&self) -> MutexGuard<'_, Turns> {
+        let me = this_thread();
+        let mut turns = hold(&self.turns);
+        self.withdraw();
+        turns.streak = if turns.last == me { turns.streak.saturating_add(1) } else { 0 };
+        turns.last = me;
+        if turns.streak == STREAK
+            && let Some(seat) = turns.seats.iter().position(|seat| *seat == me || *seat == 0)
+            && barrier_is_ready()
+        {
+            turns.seats[seat] = me;
+            self.bias.store(me | seat, Relaxed);
+        }
+        turns
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn unlock(&self) {
+        // SAFETY: the caller holds the mutex until the value taken is dropped.
+        drop(unsafe { (*self.held.get()).take() });
+    }
+
+    /// The caller holds the mutex.
+    fn withdraw(&self) {
+        let bias = self.bias.load(Relaxed);
+        if bias == 0 {
+            return;
+        }
+        self.bias.store(0, SeqCst);
+        if bias ^ this_thread() >= SEATS {
+            // Going on without the barrier could let two threads in. The kernel refuses it only
+            // for want of memory, which passes.
+            while membarrier(MembarrierCommand::PrivateExpedited).is_err() {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+        }
+        let mut spins = 0;
+        while self.inside[bias % SEATS].load(Acquire) {
+            if spins < 200 {
+                spins += 1;
+                std::hint::spin_loop();
+            } else {
+                std::thread::sleep(Duration::from_micros(20));
+            }
+        }
+    }
+}
+
+static BARRIER: AtomicBool = AtomicBool::new(false);
+
+fn barrier_is_ready() -> bool {
+    BARRIER.load(Acquire)
+}
+
+/// Registers for the barrier. That takes milliseconds once a process has several threads, so it
+/// is done when a NIC is opened and not on the data path.
+pub(crate) fn prepare() {
+    let ready = membarrier(MembarrierCommand::RegisterPrivateExpedited)
+        .and_then(|()| membarrier(MembarrierCommand::PrivateExpedited));
+    BARRIER.store(ready.is_ok(), Release);
+}
+
+impl<T> Deref for Guard<'_, T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        // SAFETY: the guard proves that no other thread is inside.
+        unsafe { &*self.lock.value.get() }
+    }
+}
+
+impl<T> DerefMut for Guard<'_, T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: the guard proves that no other thread is inside.
+        unsafe { &mut *self.lock.value.get() }
+    }
+}
+
+impl<T> Drop for Guard<'_, T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        match self.flag {
+            Some(flag) => flag.store(false, Release),
+            None => self.lock.unlock(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_update_is_lost_while_the_bias_changes_hands() {
+        prepare();
+        let lock = BiasedLock::new(0_u64);
+        let step = |mut count: Guard<'_, u64>| *count = std::hint::black_box(*count) + 1;
+        let stop = AtomicBool::new(false);
+        let busy = || {
+            let mut steps = 0;
+            while !stop.load(Relaxed) {
+                step(lock.lock());
+                steps += 1;
+            }
+            steps
+        };
+        let steps = std::thread::scope(|scope| {
+            let busy = scope.spawn(busy);
+            for _ in 0..300 {
+                while barrier_is_ready() && lock.bias.load(Relaxed) == 0 {
+                    std::thread::sleep(Duration::from_micros(10));
+                }
+                (0..2 * STREAK).for_each(|_| step(lock.lock()));
+                step(lock.lock_plainly());
+            }
+            stop.store(true, Relaxed);
+            busy.join().unwrap()
+        });
+        assert_eq!(*lock.lock(), steps + 300 * (2 * u64::from(STREAK) + 1));
+    }
+}

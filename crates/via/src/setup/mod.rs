@@ -1,0 +1,147 @@
+//! Making connections, and the threads of a NIC handle.
+//!
+//! As on a real VI adapter, a host has one address and a discriminator picks the program. So a
+//! listener is an abstract Unix socket named after its route, and all of a user's processes share
+//! the TCP port: whichever accepts a connection passes it on to the socket that its hello names.
+
+mod channel;
+mod dial;
+mod handshake;
+mod listen;
+
+use std::collections::HashMap;
+use std::io;
+use std::net::SocketAddr;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, Weak, mpsc};
+use std::thread::{self, JoinHandle};
+
+pub(crate) use self::channel::{Patience, deadline_after};
+pub(crate) use self::handshake::Offer;
+use self::handshake::Route;
+pub use self::listen::{Listener, Request};
+use crate::device::Job;
+use crate::lock::hold;
+use crate::poller::Event;
+use crate::{Config, Error, Result, address};
+
+/// The parts of a NIC handle that are used without its lock.
+#[derive(Debug)]
+pub(crate) struct Services {
+    pub config: Config,
+    pub address: SocketAddr,
+    /// Names this handle in packets.
+    pub number: u32,
+    pub process: u32,
+    /// Set when the handle closes.
+    stop: Arc<Event>,
+    stopped: AtomicBool,
+    threads: Mutex<Vec<JoinHandle<()>>>,
+    /// `None` ends the callback thread.
+    jobs: mpsc::Sender<Option<Job>>,
+    door_is_open: Mutex<bool>,
+    listeners: Mutex<HashMap<Route, Weak<Listener>>>,
+}
+
+impl Services {
+    pub fn start(config: Config) -> Result<Arc<Self>> {
+        config.check()?;
+        // A free port can only be found by taking it.
+        let door = (config.port == 0).then(|| listen::bind_door(&config)).transpose()?;
+        let port = door.as_ref().map_or(config.port, |door| door.1);
+        let listen = config.listen.to_canonical();
+        let ip = if listen.is_unspecified() { address::advertised(listen) } else { listen };
+        let (jobs, queue) = mpsc::channel();
+        let services = Arc::new(Self {
+            config,
+            address: SocketAddr::new(ip, port),
+            number: getrandom::u32().map_err(|cause| Error::system("get random bytes", cause))?,
+            process: std::process::id(),
+            stop: new_event()?,
+            stopped: AtomicBool::new(false),
+            threads: Mutex::default(),
+            jobs,
+            door_is_open: Mutex::new(door.is_some()),
+            listeners: Mutex::default(),
+        });
+        let own = services.clone();
+        services.spawn("via-callbacks", move || {
+            for job in queue.iter().map_while(|job| job) {
+                // The panic has been printed, and the other handlers are not to blame.
+                let run = || if own.stopped.load(SeqCst) { drop(job) } else { job() };
+                let _ = catch_unwind(AssertUnwindSafe(run));
+            }
+        })?;
+        if let Some((door, _)) = door {
+            services.keep_door(door).inspect_err(|_| services.stop())?;
+        }
+        Ok(services)
+    }
+
+    /// Has the callback thread run a job.
+    pub fn run_later(&self, job: Job) {
+        if let Err(unsent) = self.jobs.send(Some(job)) {
+            // Dropping it could call into the provider, whose lock the caller may hold.
+            std::mem::forget(unsent);
+        }
+    }
+
+    /// Starts a thread that `stop` waits for.
+    pub fn spawn(&self, name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
+        let mut threads = hold(&self.threads);
+        if self.stopped.load(SeqCst) {
+            return Err(Error::stale());
+        }
+        for finished in threads.extract_if(.., |thread| thread.is_finished()) {
+            let _ = finished.join();
+        }
+        let thread = without_signals(|| thread::Builder::new().name(name.into()).spawn(work));
+        threads.push(thread.map_err(|cause| Error::system("start a thread", cause))?);
+        Ok(())
+    }
+
+    /// Ends every thread and every wait for a connection.
+    pub fn stop(&self) {
+        self.stopped.store(true, SeqCst);
+        self.stop.set();
+        let _ = self.jobs.send(None);
+        let threads = std::mem::take(&mut *hold(&self.threads));
+        // A handler may close its own NIC, and cannot wait for itself.
+        for other in threads.into_iter().filter(|thread| !is_current(thread)) {
+            let _ = other.join();
+        }
+    }
+
+    pub fn patience(&self, deadline: Option<std::time::Instant>, cancel: &Arc<Event>) -> Patience {
+        Patience { deadline, cancels: vec![self.stop.clone(), cancel.clone()] }
+    }
+}
+
+pub(crate) fn new_event() -> Result<Arc<Event>> {
+    Event::new().map(Arc::new).map_err(|cause| Error::system("make an event descriptor", cause))
+}
+
+#[allow(unsafe_code)]
+fn is_current(thread: &JoinHandle<()>) -> bool {
+    use std::os::unix::thread::JoinHandleExt;
+    // SAFETY: the call has no preconditions. `thread::current` would allocate on a C thread.
+    thread.as_pthread_t() == unsafe { libc::pthread_self() }
+}
+
+/// A new thread inherits the mask, so the program's signals never land on the provider's threads.
+#[allow(unsafe_code)]
+fn without_signals<T>(spawn: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    // SAFETY: both sets are initialised before they are read, and the old mask is put back.
+    unsafe {
+        let (mut all, mut old) = (std::mem::zeroed(), std::mem::zeroed());
+        libc::sigfillset(&raw mut all);
+        for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE] {
+            libc::sigdelset(&raw mut all, fault);
+        }
+        libc::pthread_sigmask(libc::SIG_SETMASK, &raw const all, &raw mut old);
+        let spawned = spawn();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &raw const old, std::ptr::null_mut());
+        spawned
+    }
+}

@@ -1,0 +1,97 @@
+/*
+ * The loops that time every contender. Two processes, on processors 0 and 1.
+ *
+ *     PROGRAM TRANSPORT latency|rate|bandwidth SIZE COUNT
+ *
+ * prints microseconds one way, millions of messages a second, or 10^9 bytes a second.
+ * The including file defines the four functions below.
+ */
+#ifndef MEASURE_H
+#define MEASURE_H
+
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+static void open_link(void);
+static void send_message(void);
+static void receive_message(void);
+static void finish_sends(void);
+
+static const char *transport;
+static size_t size;
+static int side, streaming;
+static int partner; /* a socket to the other process, for setting up */
+
+static void require(int holds, const char *what) {
+    if (!holds) {
+        fprintf(stderr, "cannot %s\n", what);
+        _exit(1);
+    }
+}
+
+static void exchange(const void *ours, void *theirs, size_t length) {
+    require(write(partner, ours, length) == (ssize_t)length, "tell the other process");
+    require(recv(partner, theirs, length, MSG_WAITALL) == (ssize_t)length, "hear from it");
+}
+
+static double clock_now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
+
+static double timed(long count) {
+    double start = clock_now();
+    for (long turn = 0; turn < count; turn++) {
+        if (side == 0)
+            send_message();
+        if (side == 1 || !streaming)
+            receive_message();
+        if (side == 1 && !streaming)
+            send_message();
+    }
+    return clock_now() - start;
+}
+
+int main(int argc, char **argv) {
+    int pair[2], status = 0;
+    require(argc == 5, "run without TRANSPORT latency|rate|bandwidth SIZE COUNT");
+    transport = argv[1];
+    streaming = strcmp(argv[2], "latency") != 0;
+    size = strtoul(argv[3], NULL, 10);
+    long count = strtol(argv[4], NULL, 10);
+    require(socketpair(AF_UNIX, SOCK_STREAM, 0, pair) == 0, "make a socket pair");
+    side = fork() != 0;
+    partner = pair[side];
+    close(pair[!side]);
+    alarm(60);
+    cpu_set_t processor;
+    CPU_ZERO(&processor);
+    CPU_SET(side, &processor);
+    require(sched_setaffinity(0, sizeof processor, &processor) == 0, "use processors 0 and 1");
+
+    open_link();
+    /* Lets idle connections go quiet. A sleep would invite the hypervisor to move the processor. */
+    for (double start = clock_now(); clock_now() - start < 0.04;) {
+    }
+    timed(count / 10);
+    double each = timed(count) / (double)count;
+    finish_sends();
+    exchange(&status, &status, sizeof status);
+    if (side == 0)
+        return 0;
+    if (!streaming)
+        printf("%f\n", each / 2 * 1e6);
+    else
+        printf("%f\n", strcmp(argv[2], "rate") == 0 ? 1e-6 / each : (double)size * 1e-9 / each);
+    require(wait(&status) > 0 && status == 0, "finish the other process");
+    return 0;
+}
+
+#endif

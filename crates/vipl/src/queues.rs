@@ -1,0 +1,196 @@
+//! The data path: work queues and completion queues.
+
+use std::ffi::{c_int, c_ulong};
+
+use via::Side;
+use via::raw::{Finished, Key, Notice, RawNic};
+
+use crate::boundary::{Context, Outcome, Pointer, Return, Valid, enter, timeout};
+use crate::handle::{Handle, Kind};
+
+/// `VIP_STATUS_ERROR_MASK`.
+const ERRORS: u32 = 0x1FE;
+
+const fn side(receives: bool) -> Side {
+    if receives { Side::Receive } else { Side::Send }
+}
+
+type QueueHandler = Option<extern "C" fn(Context, Handle, Handle, u64)>;
+
+/// The side is a constant so that each function gets a body of its own.
+///
+/// # Safety
+/// The program leaves the descriptor and its buffers alone until it is dequeued.
+#[inline(never)]
+unsafe fn post<const RECEIVES: bool>(vi: Handle, descriptor: u64, memory: Key) -> Return {
+    enter(move || {
+        let (nic, vi) = vi.open(Kind::Vi)?;
+        if descriptor == 0 {
+            return Err(Return::InvalidParameter);
+        }
+        // SAFETY: the caller makes the same promise.
+        Ok(unsafe { nic.post(vi, side(RECEIVES), descriptor, memory) }?)
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn VipPostSend(vi: Handle, descriptor: u64, memory: Key) -> Return {
+    // SAFETY: that is what posting means.
+    unsafe { post::<false>(vi, descriptor, memory) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn VipPostRecv(vi: Handle, descriptor: u64, memory: Key) -> Return {
+    // SAFETY: that is what posting means.
+    unsafe {
+        match vi.open(Kind::Vi) {
+            Ok((nic, key)) if nic.post_receive_quickly(key, descriptor, memory) => Return::Success,
+            _ => post::<true>(vi, descriptor, memory),
+        }
+    }
+}
+
+#[inline(always)]
+fn dequeue(
+    vi: Handle,
+    descriptor: &Pointer<u64>,
+    take: impl FnOnce(RawNic, Key) -> via::Result<Option<Finished>>,
+) -> Return {
+    enter(|| {
+        let descriptor = descriptor.required()?;
+        descriptor.write(0);
+        let (nic, vi) = vi.open(Kind::Vi)?;
+        let finished = take(nic, vi)?.ok_or(Return::NotDone)?;
+        hand_over(finished, &descriptor)
+    })
+}
+
+#[inline(always)]
+fn hand_over(finished: Finished, descriptor: &Valid<u64>) -> Outcome {
+    descriptor.write(finished.descriptor);
+    if finished.status & ERRORS == 0 { Ok(()) } else { Err(Return::DescriptorError) }
+}
+
+#[inline(always)]
+fn done<const RECEIVES: bool>(vi: Handle, descriptor: Pointer<u64>) -> Return {
+    if let (Ok((nic, key)), Ok(descriptor)) = (vi.open(Kind::Vi), descriptor.required())
+        && let Some(finished) = nic.done_quickly(key, side(RECEIVES))
+    {
+        return hand_over(finished, &descriptor).err().unwrap_or(Return::Success);
+    }
+    poll::<RECEIVES>(vi, descriptor)
+}
+
+#[inline(never)]
+fn poll<const RECEIVES: bool>(vi: Handle, descriptor: Pointer<u64>) -> Return {
+    dequeue(vi, &descriptor, |nic, vi| nic.done(vi, side(RECEIVES)))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn VipSendDone(vi: Handle, descriptor: Pointer<u64>) -> Return {
+    done::<false>(vi, descriptor)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn VipRecvDone(vi: Handle, descriptor: Pointer<u64>) -> Return {
+    done::<true>(vi, descriptor)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn VipSendWait(vi: Handle, time: c_ulong, descriptor: Pointer<u64>) -> Return {
+    dequeue(vi, &descriptor, |nic, vi| nic.wait(vi, Side::Send, timeout(time)).map(Some))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn VipRecvWait(vi: Handle, time: c_ulong, descriptor: Pointer<u64>) -> Return {
+    dequeue(vi, &descriptor, |nic, vi| nic.wait(vi, Side::Receive, timeout(time)).map(Some))
+}
+
+fn notify(vi: Handle, side: Side, context: Context, handler: QueueHandler) -> Return {
+    enter(|| {
+        let ((nic, key), handler) = (vi.open(Kind::Vi)?, handler.ok_or(Return::InvalidParameter)?);
+        Ok(nic.notify(key, side, move |notice| {
+            if let Notice::Descriptor(finished) = notice {
+                handler(context, Handle::of_nic(nic), vi, finished.descriptor);
+            }
+        })?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn VipSendNotify(vi: Handle, context: Context, handler: QueueHandler) -> Return {
+    notify(vi, Side::Send, context, handler)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn VipRecvNotify(vi: Handle, context: Context, handler: QueueHandler) -> Return {
+    notify(vi, Side::Receive, context, handler)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn VipCreateCQ(nic: Handle, entries: usize, created: Pointer<Handle>) -> Return {
+    enter(|| {
+        let (nic, created) = (nic.nic()?, created.required()?);
+        created.write(Handle::new(Kind::Cq, nic, nic.create_cq(entries)?));
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn VipDestroyCQ(cq: Handle) -> Return {
+    enter(|| cq.open(Kind::Cq).and_then(|(nic, cq)| Ok(nic.destroy_cq(cq)?)))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn VipResizeCQ(cq: Handle, entries: usize) -> Return {
+    enter(|| cq.open(Kind::Cq).and_then(|(nic, cq)| Ok(nic.resize_cq(cq, entries)?)))
+}
+
+#[inline(always)]
+fn take_entry(
+    cq: Handle,
+    vi: &Pointer<Handle>,
+    is_receive: &Pointer<c_int>,
+    take: impl FnOnce(RawNic, Key) -> Outcome<(Key, Side)>,
+) -> Return {
+    enter(|| {
+        let ((nic, cq), vi, is_receive) =
+            (cq.open(Kind::Cq)?, vi.required()?, is_receive.required()?);
+        let (key, side) = take(nic, cq)?;
+        vi.write(Handle::new(Kind::Vi, nic, key));
+        is_receive.write((side == Side::Receive).into());
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn VipCQDone(cq: Handle, vi: Pointer<Handle>, is_receive: Pointer<c_int>) -> Return {
+    take_entry(cq, &vi, &is_receive, |nic, cq| nic.cq_done(cq)?.ok_or(Return::NotDone))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn VipCQWait(
+    cq: Handle,
+    time: c_ulong,
+    vi: Pointer<Handle>,
+    is_receive: Pointer<c_int>,
+) -> Return {
+    take_entry(cq, &vi, &is_receive, |nic, cq| Ok(nic.cq_wait(cq, timeout(time))?))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn VipCQNotify(
+    cq: Handle,
+    context: Context,
+    handler: Option<extern "C" fn(Context, Handle, Handle, c_int)>,
+) -> Return {
+    enter(|| {
+        let ((nic, cq), handler) = (cq.open(Kind::Cq)?, handler.ok_or(Return::InvalidParameter)?);
+        Ok(nic.cq_notify(cq, move |notice| {
+            if let Notice::Entry(vi, side) = notice {
+                let vi = Handle::new(Kind::Vi, nic, vi);
+                handler(context, Handle::of_nic(nic), vi, (side == Side::Receive).into());
+            }
+        })?)
+    })
+}
