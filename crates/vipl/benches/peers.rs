@@ -138,6 +138,41 @@ fn placement(folder: &Path) -> &'static str {
     }
 }
 
+/// A row's runs, by placement and then by contender.
+type Figures = BTreeMap<&'static str, BTreeMap<usize, Vec<f64>>>;
+
+/// Gives every contender a run in each round. A run during which the placement changed is dropped.
+fn take_turns(folder: &Path, row: &Row, contenders: &[Contender], rounds: u32) -> Figures {
+    let (mut figures, mut before) = (Figures::new(), placement(folder));
+    for _ in 0..rounds {
+        for (order, contender) in contenders.iter().enumerate() {
+            let (figure, after) = (contender.measure(row), placement(folder));
+            if std::mem::replace(&mut before, after) == after {
+                figures.entry(after).or_default().entry(order).or_default().push(figure);
+            }
+        }
+    }
+    figures
+}
+
+fn quartiles(runs: &mut [f64]) -> [f64; 3] {
+    runs.sort_by(f64::total_cmp);
+    [1, 2, 3].map(|quarter| runs[runs.len() * quarter / 4])
+}
+
+/// The last column is the first contender's median over this one's.
+fn print(name: &str, contenders: &[Contender], figures: Figures) {
+    for (placement, mut by_contender) in figures {
+        let ours = by_contender.get_mut(&0).map(|runs| quartiles(runs)[1]);
+        for (order, mut runs) in by_contender {
+            let ([low, median, high], who) = (quartiles(&mut runs), &contenders[order].name);
+            let ratio = ours.map_or_else(String::new, |ours| format!("{:.2}", ours / median));
+            let figures = format!("{median:.3} | {low:.3} to {high:.3} | {}", runs.len());
+            println!("| {name} | {placement} | {who} | {figures} | {ratio} |");
+        }
+    }
+}
+
 fn main() {
     let words: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let rounds = words.first().and_then(|word| word.parse::<u32>().ok());
@@ -149,28 +184,14 @@ fn main() {
     let libraries = format!("-Wl,-rpath,{}", prefix().join("lib").display());
     compile(folder, &["benches/c/fabric.c"], &["-lfabric", &libraries]);
 
+    println!("Latency is in µs one way, rate in millions a second, and bandwidth in GB/s.\n");
+    println!("| test | placement | contender | median | quartiles | runs | vipl over it |");
+    println!("|---|---|---|---|---|---|---|");
     for row in &ROWS {
         let name = format!("{} {} {}", row.0, row.1, row.2);
-        if !words.iter().all(|word| name.split(' ').any(|part| part == word)) {
-            continue;
-        }
-        let contenders = contenders(folder, row);
-        let mut figures: BTreeMap<_, Vec<f64>> = BTreeMap::new();
-        let mut before = placement(folder);
-        for _ in 0..rounds.unwrap_or(15) {
-            for (order, contender) in contenders.iter().enumerate() {
-                let (figure, after) = (contender.measure(row), placement(folder));
-                if std::mem::replace(&mut before, after) == after {
-                    figures.entry((after, order)).or_default().push(figure);
-                }
-            }
-        }
-        println!("{name}: placement, contender, median, quartiles, runs");
-        for ((placement, order), mut runs) in figures {
-            runs.sort_by(f64::total_cmp);
-            let [low, median, high] = [1, 2, 3].map(|quarter| runs[runs.len() * quarter / 4]);
-            let (who, count) = (&contenders[order].name, runs.len());
-            println!("  {placement:8} {who:20} {median:7.3} {low:7.3} to {high:7.3} {count:3}");
+        if words.iter().all(|word| name.split(' ').any(|part| part == word)) {
+            let contenders = contenders(folder, row);
+            print(&name, &contenders, take_turns(folder, row, &contenders, rounds.unwrap_or(15)));
         }
     }
 }

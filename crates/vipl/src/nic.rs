@@ -14,10 +14,10 @@ use crate::{connect, names};
 
 const NAME: &str = "VINIC";
 
-/// Old programs have their vendor's device name compiled in.
+/// Old programs have their vendor's device name compiled in. Some count up from 0 until a name
+/// fails, so there is no device 1. A name under `via_` is that of a network interface.
 fn is_device(name: &str) -> bool {
-    let stem = name.trim_end_matches(|letter: char| letter.is_ascii_digit());
-    matches!(stem, NAME | "nic" | "/dev/clanvi")
+    matches!(name.strip_suffix('0').unwrap_or(name), NAME | "nic" | "/dev/clanvi")
         || name.starts_with("/dev/via_")
         || name.starts_with("/etc/via_")
 }

@@ -17,6 +17,8 @@ static void vendors_device_names(void) {
         OK(VipOpenNic(names[at], &nic));
         OK(VipCloseNic(nic));
     }
+    VIP_NIC_HANDLE second;
+    EXPECT(VipOpenNic("VINIC1", &second), VIP_INVALID_PARAMETER); /* ends a search by number */
     Address unset = {.bytes = {0}};
     OK(VipNSGetHostByName(a.nic, "localhost", &unset.net, 0));
     EXPECT(unset.net.HostAddressLen, 6);
