@@ -94,7 +94,7 @@ impl<'a> Cable<'a> {
         let mut ports: Vec<PortId> = self.ends().map(|(port, _)| port).collect();
         ports.sort_by_key(|port| *port != first);
         let [summary, advice] = texts;
-        Finding { kind, severity, weight, ports, summary, advice, evidence }
+        Finding { kind, severity, weight, ports, victims: Vec::new(), summary, advice, evidence }
     }
 
     /// The end that people start from: the switch's.

@@ -7,11 +7,10 @@ mod saturation;
 mod silence;
 mod switches;
 
-use std::cmp::Reverse;
 use std::time::Duration;
 
 use fabwatch_model::{
-    Counter, CounterSet, Finding, PortId, PortStatus, Report, Sample, Severity, Snapshot, Verdict,
+    Counter, CounterSet, Finding, PortId, PortStatus, Report, Sample, Snapshot, Verdict,
 };
 
 /// Judges a snapshot whose ports have been read twice.
@@ -49,23 +48,14 @@ pub fn check(snapshot: &Snapshot) -> Report {
     }
     switches::merge_events(snapshot, &mut findings);
     findings.extend(saturation::finding(topology, &tally.saturated));
-
-    let rank = |finding: &Finding| {
-        (
-            Reverse(finding.severity),
-            finding.kind,
-            Reverse(finding.weight.to_bits()),
-            finding.summary.clone(),
-        )
-    };
-    findings.sort_by_cached_key(rank);
-    tally.report(findings)
+    tally.report(findings, snapshot.earlier.is_empty())
 }
 
 /// What was seen of the linked ports.
 #[derive(Default)]
 struct Tally {
     linked: usize,
+    read: usize,
     seconds_watched: Vec<f64>,
     seconds_for_proof: f64,
     saturated: Vec<(PortId, CounterSet)>,
@@ -74,6 +64,7 @@ struct Tally {
 impl Tally {
     fn add(&mut self, snapshot: &Snapshot, port: PortId, sample: &Sample) {
         self.linked += 1;
+        self.read += usize::from(sample.status == PortStatus::Ok);
         self.seconds_watched.extend(sample.seconds(Counter::SymbolErrors));
         if let Some(rate) = snapshot.topology.link_rate(port) {
             self.seconds_for_proof = self.seconds_for_proof.max(errors::seconds_for_proof(rate));
@@ -81,26 +72,23 @@ impl Tally {
         self.saturated.extend(saturation::blinding(sample).map(|counters| (port, counters)));
     }
 
-    fn report(mut self, findings: Vec<Finding>) -> Report {
+    fn report(mut self, findings: Vec<Finding>, is_lifetime: bool) -> Report {
         let judged_ports = self.seconds_watched.len();
         let watched = if judged_ports == 0 {
             0.0
         } else {
             *self.seconds_watched.select_nth_unstable_by(judged_ports / 2, f64::total_cmp).1
         };
-        let verdict = match findings.first().map(|worst| worst.severity) {
-            Some(Severity::Critical) => Verdict::Critical,
-            Some(Severity::Warning) if 2 * judged_ports >= self.linked => Verdict::Warning,
-            None if judged_ports == self.linked && judged_ports > 0 => Verdict::Ok,
-            _ => Verdict::Unknown,
-        };
-        Report {
-            verdict,
+        let mut report = Report {
+            verdict: Verdict::Unknown,
             findings,
             watched: Duration::from_secs_f64(watched),
             needed_for_proof: Duration::from_secs_f64(self.seconds_for_proof),
             linked_ports: self.linked,
-            judged_ports,
-        }
+            judged_ports: if is_lifetime { self.read } else { judged_ports },
+            is_lifetime,
+        };
+        report.settle();
+        report
     }
 }

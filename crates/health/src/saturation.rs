@@ -35,6 +35,7 @@ pub(crate) fn finding(topology: &Topology, saturated: &[(PortId, CounterSet)]) -
         kind: FindingKind::CounterSaturated,
         severity: Severity::Warning,
         weight: 1.0,
+        victims: Vec::new(),
         ports: saturated.iter().map(|(port, _)| *port).collect(),
         summary: format!("Error counters are stuck at their maximum on {place}, so new errors there cannot be seen: {}.", names(all).join(", ")),
         advice: "Keep the totals with `fabwatch sweep --format json`, then clear the full counters with `fabwatch sweep --clear-at 1`. Other tools will see them fall.".to_owned(),

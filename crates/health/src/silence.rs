@@ -50,6 +50,7 @@ fn unknown_node(topology: &Topology, port: PortId) -> Finding {
     };
     Finding { kind: FindingKind::NodeSilent, severity,
         weight: 1.0,
+        victims: Vec::new(),
         ports: vec![port],
         summary: format!("The node behind {} does not answer, although its link is up.{loss}", topology.port_label(port)),
         advice: "Follow the cable. The node there has hung or is booting: restart its driver, or the node. If the subnet has an M_Key, give it with --m-key.".to_owned(),
@@ -94,6 +95,7 @@ fn known_node(snapshot: &Snapshot, agent: PortId) -> Finding {
             Severity::Warning
         },
         weight: 1.0 + unread.len() as f64,
+        victims: Vec::new(),
         summary: format!("{label}{place} {problem}."),
         advice: format!("{cure}{route}"),
         evidence: json!({"silent_to": if node.silent { "everything" } else { "counters" }, "lid": topology.port(agent).lid.map(|lid| lid.0), "unread_ports": unread.len()}),
@@ -106,6 +108,7 @@ fn everyone(topology: &Topology, count: usize) -> Finding {
         kind: FindingKind::NodeSilent,
         severity: Severity::Critical,
         weight: f64::MAX,
+        victims: Vec::new(),
         ports: Vec::from_iter(topology.origin),
         summary: format!("None of {} gives its counters, so the cause is likely at this end.", counted(count, "node")),
         advice: "Make this port a full member of the default partition (0xffff), or choose a partition with --pkey-index; some fabrics also need --sl, or protect their counters with a key.".to_owned(),

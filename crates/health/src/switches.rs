@@ -53,6 +53,7 @@ fn event(snapshot: &Snapshot, switch: &Node, dropped: &[PortId]) -> Finding {
         kind,
         severity: Severity::Critical,
         weight: dropped.len() as f64,
+        victims: Vec::new(),
         ports: switch.port(0).into_iter().chain(dropped.iter().copied()).collect(),
         summary,
         advice:

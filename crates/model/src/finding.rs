@@ -1,5 +1,6 @@
 //! What is wrong with a fabric.
 
+use std::cmp::Reverse;
 use std::time::Duration;
 
 use crate::PortId;
@@ -28,6 +29,9 @@ pub enum FindingKind {
     NodeSilent,
     NodeRebooted,
     LinkDegraded,
+    HostMissing,
+    Congestion,
+    Discards,
     CounterSaturated,
 }
 
@@ -43,6 +47,9 @@ impl FindingKind {
             Self::NodeSilent => "node_silent",
             Self::NodeRebooted => "node_rebooted",
             Self::LinkDegraded => "link_degraded",
+            Self::HostMissing => "host_missing",
+            Self::Congestion => "congestion",
+            Self::Discards => "discards",
             Self::CounterSaturated => "counter_saturated",
         }
     }
@@ -56,6 +63,8 @@ pub struct Finding {
     pub weight: f64,
     /// For a cable both ends, the one that shows the fault first.
     pub ports: Vec<PortId>,
+    /// For congestion, the ports that wait because of it, the worst first.
+    pub victims: Vec<PortId>,
     /// It holds names, and so is untrusted.
     pub summary: String,
     pub advice: String,
@@ -101,6 +110,25 @@ pub struct Report {
     /// How long the slowest link must run clean to show that it meets its error limit.
     pub needed_for_proof: Duration,
     pub linked_ports: usize,
-    /// Those with two readings.
+    /// Those with two readings, or with one if `is_lifetime`.
     pub judged_ports: usize,
+    /// There was one reading, so totals of unknown age were judged in place of rates.
+    pub is_lifetime: bool,
+}
+
+impl Report {
+    /// Ranks the findings and gives the verdict, after any change to them.
+    pub fn settle(&mut self) {
+        let rank = |finding: &Finding| {
+            (Reverse(finding.severity), finding.kind, Reverse(finding.weight.to_bits()))
+        };
+        self.findings.sort_by(|a, b| rank(a).cmp(&rank(b)).then_with(|| a.summary.cmp(&b.summary)));
+        let (judged, linked) = (self.judged_ports, self.linked_ports);
+        self.verdict = match self.findings.first().map(|worst| worst.severity) {
+            Some(Severity::Critical) => Verdict::Critical,
+            Some(Severity::Warning) if 2 * judged >= linked => Verdict::Warning,
+            None if judged == linked && judged > 0 => Verdict::Ok,
+            _ => Verdict::Unknown,
+        };
+    }
 }
