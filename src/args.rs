@@ -41,6 +41,9 @@ pub enum Command {
     /// Set error counters to zero, for every program that reads them
     #[command(after_help = TARGETS)]
     Clear(ClearArgs),
+    /// Use the simulator from other programs
+    #[command(subcommand)]
+    Sim(crate::commands::sim::SimCommand),
 }
 
 #[derive(Debug, Args)]

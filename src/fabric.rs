@@ -81,7 +81,7 @@ fn open(attachment: &Attachment) -> Result<(Source, SharedTransport, Address, Cl
     }
 }
 
-fn simulate(spec: &str, relative_to: &Path) -> Result<(Sim, Clock)> {
+pub fn simulate(spec: &str, relative_to: &Path) -> Result<(Sim, Clock)> {
     let path = relative_to.join(spec);
     let in_file = || path.display().to_string();
     let text = match path.extension() {

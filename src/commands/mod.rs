@@ -3,6 +3,7 @@
 mod check;
 mod clear;
 mod query;
+pub mod sim;
 mod sweep;
 mod topology;
 
@@ -22,6 +23,7 @@ pub fn run(command: Command) -> Result<ExitCode> {
         Command::Topology(args) => topology::run(&args),
         Command::Query(args) => query::run(&args),
         Command::Clear(args) => clear::run(&args),
+        Command::Sim(command) => sim::run(&command),
     }
 }
 

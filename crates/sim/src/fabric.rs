@@ -50,6 +50,8 @@ pub(crate) struct Fabric {
     pub(crate) m_key: u64,
     /// False until a subnet manager has run: no LIDs, and no Active link.
     pub(crate) is_configured: bool,
+    /// A program under `sim run` has declared itself a subnet manager.
+    pub(crate) has_outside_manager: bool,
     seed: u64,
     load: f64,
     /// The agent that gets what is sent to each LID; `None` after any change.
@@ -76,6 +78,7 @@ impl Fabric {
             latency: scenario.latency,
             m_key: scenario.m_key,
             is_configured: true,
+            has_outside_manager: false,
             seed: scenario.seed,
             load: scenario.load.unwrap_or(DEFAULT_LOAD),
             by_lid: None,

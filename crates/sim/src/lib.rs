@@ -1,16 +1,20 @@
-//! Internal to fabwatch: a simulated fabric's agents, traffic and faults, behind a `Transport`.
+//! Internal to fabwatch: a simulated fabric's agents, traffic and faults, behind a `Transport`
+//! or served as a device.
 //!
 //! This is the other side of the wire. It shares no code with the sweeper but the layouts.
 
 mod counters;
+mod device;
 mod fabric;
 mod fat_tree;
 mod faults;
 mod ib;
+mod local;
 mod network;
 mod scenario;
 mod transport;
 
+pub use device::RunError;
 pub use fat_tree::{TooManyHosts, fat_tree};
 pub use network::Observed;
 pub use scenario::{Clock, Scenario, ScenarioError};

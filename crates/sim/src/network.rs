@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
-use fabwatch_mad::Address;
+use fabwatch_mad::{Address, MAX_MAD_LEN};
 use fabwatch_model::PortId;
+use fabwatch_wire::ib::DATA_OFFSET;
 use fabwatch_wire::ib::perf::{PerfAttribute, PerfMad, PortCountersExtended};
 use fabwatch_wire::ib::smp::Smp;
-use fabwatch_wire::ib::{DATA_OFFSET, MAD_LEN};
 use fabwatch_wire::{AttributeId, Class, Layout, Lid, MadHeader, Method, Status};
 use slab::Slab;
 
@@ -19,6 +19,7 @@ use crate::scenario::Requests;
 
 /// The longest that a reordered or repeated reply is held back; past the first resend.
 const MAX_DELAY: Time = 60_000_000;
+const MAX_SPARE: usize = 1024;
 
 /// What the fabric saw of its client: the other side of the sweeper's own statistics.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -39,12 +40,11 @@ pub struct Observed {
 pub(crate) struct Packet {
     /// The agent's address, on the way there and back.
     pub(crate) address: Address,
-    pub(crate) bytes: [u8; MAD_LEN],
-    pub(crate) len: usize,
+    pub(crate) bytes: Vec<u8>,
 }
 
 impl Packet {
-    fn header(&mut self) -> &mut MadHeader {
+    pub(crate) fn header(&mut self) -> &mut MadHeader {
         MadHeader::parse_mut(&mut self.bytes).expect("a MAD holds a header")
     }
 }
@@ -76,6 +76,8 @@ pub(crate) struct Network {
     /// For each node its performance agent, then its subnet management agent.
     queues: Vec<[Queue; 2]>,
     pub(crate) queued: [usize; 2],
+    /// Buffers for packets, so that a steady stream allocates nothing.
+    spare: Vec<Vec<u8>>,
 }
 
 impl Network {
@@ -91,6 +93,20 @@ impl Network {
             due: BinaryHeap::new(),
             sequence: 0,
             queued: [0; 2],
+            spare: Vec::new(),
+        }
+    }
+
+    pub(crate) fn packet(&mut self, address: Address, mad: &[u8]) -> Packet {
+        let mut bytes = self.spare.pop().unwrap_or_default();
+        bytes.clear();
+        bytes.extend_from_slice(mad);
+        Packet { address, bytes }
+    }
+
+    pub(crate) fn recycle(&mut self, packet: Packet) {
+        if self.spare.len() < MAX_SPARE && packet.bytes.capacity() <= 2 * MAX_MAD_LEN {
+            self.spare.push(packet.bytes);
         }
     }
 
@@ -174,7 +190,7 @@ impl Network {
             self.falsify(&mut packet);
         }
         if self.happens(behaviour.truncate) {
-            packet.len = self.random.usize(..MAD_LEN);
+            packet.bytes.truncate(self.random.usize(..packet.bytes.len()));
         }
         if self.happens(behaviour.duplicate) {
             self.delay(now, packet.clone());
@@ -188,10 +204,10 @@ impl Network {
 
     /// Makes a reply answer something else, with data that would be noticed if it were believed.
     fn falsify(&mut self, packet: &mut Packet) {
-        packet.bytes[DATA_OFFSET + 4..DATA_OFFSET + 64].fill(0x5A);
+        packet.bytes.iter_mut().skip(DATA_OFFSET + 4).take(60).for_each(|byte| *byte = 0x5A);
         let is_directed = packet.address.lid == Lid::PERMISSIVE;
-        let names_port =
-            !packet.header().class().is_smp() && packet.header().attribute_id() != AttributeId(1);
+        let names_port = packet.header().class() == Class::PERF
+            && packet.header().attribute_id() != AttributeId(1);
         match self.random.u8(..4) {
             0 if !is_directed => packet.address.lid.0 += 1,
             1 if names_port => {

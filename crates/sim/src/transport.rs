@@ -12,7 +12,7 @@ use fabwatch_wire::ib::MAD_LEN;
 use crate::counters::Time;
 use crate::fabric::Fabric;
 use crate::faults::nanoseconds;
-use crate::network::{Network, Observed, Packet};
+use crate::network::{Network, Observed};
 use crate::{Clock, Scenario, ScenarioError};
 
 #[derive(Debug)]
@@ -73,6 +73,10 @@ impl Sim {
         network.fabric.counters[port.index()].at(now).ever(counter)
     }
 
+    pub(crate) fn into_network(self) -> Network {
+        self.network.into_inner().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn elapsed(&self) -> Time {
         self.virtual_time
             .as_ref()
@@ -93,11 +97,15 @@ impl Transport for Sim {
     }
 
     fn send(&self, to: &Address, mad: &[u8], _: Duration) -> io::Result<()> {
-        let bytes = mad.try_into().map_err(|_| {
-            io::Error::new(io::ErrorKind::InvalidInput, "an InfiniBand MAD has 256 bytes")
-        })?;
+        if mad.len() != MAD_LEN {
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidInput,
+                "an InfiniBand MAD has 256 bytes",
+            ));
+        }
         let (mut network, now) = self.up_to_date();
-        network.send(now, Packet { address: *to, bytes, len: MAD_LEN });
+        let packet = network.packet(*to, mad);
+        network.send(now, packet);
         if self.has_sleeper.load(Ordering::Relaxed) {
             self.sent.notify_all();
         }
@@ -111,8 +119,10 @@ impl Transport for Sim {
         }
         Ok(network.arrived.pop_front().map(|packet| {
             mad.clear();
-            mad.extend_from_slice(&packet.bytes[..packet.len]);
-            Received::From(packet.address)
+            mad.extend_from_slice(&packet.bytes);
+            let from = packet.address;
+            network.recycle(packet);
+            Received::From(from)
         }))
     }
 

@@ -1,5 +1,6 @@
 //! InfiniBand's agents.
 
+mod administrator;
 mod performance;
 mod subnet;
 
@@ -28,6 +29,7 @@ pub(crate) fn answer(
             packet.address.qp,
             Layout::parse_mut(&mut packet.bytes).ok()?,
         )),
+        Class::SA => administrator::answer(fabric, entry, &mut packet.bytes),
         _ => Some(Status::BAD_VERSION),
     }
 }

@@ -1,0 +1,54 @@
+//! The local port, as its host's kernel knows it.
+
+use fabwatch_model::{Guid, Lid, LinkRate, LinkState};
+
+use crate::fabric::Fabric;
+
+pub(crate) const DEFAULT_PREFIX: u64 = 0xFE80 << 48;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct LocalPort {
+    pub(crate) is_omni_path: bool,
+    pub(crate) guid: Guid,
+    pub(crate) prefix: u64,
+    /// This and the manager's are 0 until a manager has set them.
+    pub(crate) lid: Lid,
+    pub(crate) manager_lid: Lid,
+    pub(crate) lmc: u8,
+    pub(crate) runs_manager: bool,
+    pub(crate) state: LinkState,
+    pub(crate) rate: Option<LinkRate>,
+    pub(crate) pkeys: [u16; 16],
+}
+
+impl LocalPort {
+    pub(crate) fn of(fabric: &Fabric) -> Self {
+        let port = fabric.topology.port(fabric.origin);
+        let lid = port.lid.filter(|_| fabric.is_configured).unwrap_or(Lid(0));
+        let mut pkeys = [0; 16];
+        pkeys[0] = 0xFFFF;
+        Self {
+            is_omni_path: false,
+            guid: port.guid,
+            prefix: DEFAULT_PREFIX,
+            lid,
+            manager_lid: lid,
+            lmc: port.lmc,
+            runs_manager: port.runs_manager || fabric.has_outside_manager,
+            state: port.state.unwrap_or(LinkState::Down),
+            rate: port.rate,
+            pkeys,
+        }
+    }
+
+    pub(crate) fn max_mad_len(&self) -> usize {
+        if self.is_omni_path { 2048 } else { 256 }
+    }
+
+    /// Where the key that a packet came with is in the table, or else its partition's other key.
+    pub(crate) fn index_of(&self, pkey: Option<u16>) -> u16 {
+        let find = |wanted| (0..).zip(self.pkeys).find(|(_, held)| *held == wanted);
+        let pkey = pkey.unwrap_or(0xFFFF);
+        find(pkey).or_else(|| find(pkey ^ 0x8000)).map_or(0, |(index, _)| index)
+    }
+}
