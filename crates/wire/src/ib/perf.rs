@@ -28,11 +28,13 @@ pub trait PerfAttribute: Layout {
 
 attribute_ids!(PerfAttribute {
     ClassPortInfo = 0x01,
+    PortSamplesControl = 0x10,
     PortCounters = 0x12,
     PortRcvErrorDetails = 0x15,
     PortXmitDiscardDetails = 0x16,
     PortVlXmitWait = 0x1C,
     PortCountersExtended = 0x1D,
+    PortExtendedSpeedsCounters = 0x1F,
 });
 
 layout! {
@@ -182,5 +184,65 @@ layout! {
         vl13, set_vl13: u16 = [30, 0, 16];
         vl14, set_vl14: u16 = [32, 0, 16];
         vl15, set_vl15: u16 = [34, 0, 16];
+    }
+}
+
+layout! {
+    /// The sampling mechanism. Its `tick` is also the unit of `xmit_wait`.
+    PortSamplesControl[68] {
+        port_select, set_port_select: u8 = [1, 0, 8];
+        tick, set_tick: u8 = [2, 0, 8];
+    }
+}
+
+layout! {
+    /// Forward error correction, from FDR on.
+    ///
+    /// With a Reed-Solomon code the three `fec_` totals count, and [`Self::corrected_on_lane`] is in
+    /// symbols. Otherwise the totals are reserved, and both counters of each lane are in blocks.
+    PortExtendedSpeedsCounters[152] {
+        port_select, set_port_select: u8 = [1, 0, 8];
+        sync_header_errors, set_sync_header_errors: u16 = [16, 0, 16];
+        unknown_blocks, set_unknown_blocks: u16 = [18, 0, 16];
+        fec_corrected_blocks, set_fec_corrected_blocks: u32 = [140, 0, 32];
+        fec_uncorrectable_blocks, set_fec_uncorrectable_blocks: u32 = [144, 0, 32];
+        fec_corrected_symbols, set_fec_corrected_symbols: u32 = [148, 0, 32];
+    }
+}
+
+impl PortExtendedSpeedsCounters {
+    const LANES: usize = 12;
+    const CORRECTED: usize = 44;
+    const UNCORRECTABLE: usize = 92;
+
+    /// What was corrected on each of the twelve lanes.
+    pub fn corrected_on_lane(&self) -> [u32; 12] {
+        self.lanes(Self::CORRECTED)
+    }
+
+    /// The blocks that could not be corrected on each lane.
+    pub fn uncorrectable_on_lane(&self) -> [u32; 12] {
+        self.lanes(Self::UNCORRECTABLE)
+    }
+
+    /// Sets [`Self::corrected_on_lane`].
+    pub fn set_corrected_on_lane(&mut self, counts: [u32; 12]) -> &mut Self {
+        self.set_lanes(Self::CORRECTED, counts)
+    }
+
+    /// Sets [`Self::uncorrectable_on_lane`].
+    pub fn set_uncorrectable_on_lane(&mut self, counts: [u32; 12]) -> &mut Self {
+        self.set_lanes(Self::UNCORRECTABLE, counts)
+    }
+
+    fn lanes(&self, start: usize) -> [u32; Self::LANES] {
+        let (words, _) = self.0[start..].as_chunks();
+        core::array::from_fn(|lane| u32::from_be_bytes(words[lane]))
+    }
+
+    fn set_lanes(&mut self, start: usize, counts: [u32; Self::LANES]) -> &mut Self {
+        let (words, _) = self.0[start..].as_chunks_mut();
+        words.iter_mut().zip(counts).for_each(|(word, count)| *word = count.to_be_bytes());
+        self
     }
 }

@@ -14,6 +14,9 @@ attribute_ids!(SmpAttribute {
     NodeInfo = 0x11,
     SwitchInfo = 0x12,
     PortInfo = 0x15,
+    LinearForwardingTable = 0x19,
+    MlnxAdaptiveRoutingInfo = 0xFF20,
+    MlnxCableInfo = 0xFF60,
     MlnxExtPortInfo = 0xFF90,
 });
 
@@ -217,4 +220,59 @@ layout! {
 impl MlnxExtPortInfo {
     /// FDR10's bit in the three speed fields.
     pub const FDR10: u8 = 1;
+}
+
+layout! {
+    /// The exit ports for 64 LIDs. The modifier is the first LID divided by 64.
+    LinearForwardingTable[64] {}
+}
+
+impl LinearForwardingTable {
+    /// The exit of a LID that has no route.
+    pub const NO_ROUTE: u8 = 0xFF;
+
+    /// A block with these exits.
+    pub fn new(exits: [u8; 64]) -> Self {
+        Self(exits)
+    }
+
+    /// Each LID's exit port.
+    pub fn exits(&self) -> &[u8; 64] {
+        &self.0
+    }
+}
+
+layout! {
+    /// Whether a Mellanox switch may choose other exits than its forwarding table's.
+    MlnxAdaptiveRoutingInfo[64] {
+        enabled, set_enabled: u8 = [3, 7, 1];
+    }
+}
+
+layout! {
+    /// Mellanox's window on the memory of the module in a port, whose number is the modifier. A Get
+    /// fills in these fields, and may not cross a multiple of 128.
+    MlnxCableInfo[64] {
+        i2c_address, set_i2c_address: u8 = [0, 0, 8];
+        page, set_page: u8 = [1, 0, 8];
+        address, set_address: u16 = [2, 0, 16];
+        size, set_size: u16 = [6, 0, 16];
+    }
+}
+
+impl MlnxCableInfo {
+    /// The `i2c_address` of a QSFP's or an OSFP's memory.
+    pub const MODULE: u8 = 0x50;
+    /// The largest `size`.
+    pub const MAX_SIZE: u16 = 48;
+
+    /// The memory, of which the first `size` bytes are valid.
+    pub fn data(&self) -> &[u8] {
+        &self.0[16..]
+    }
+
+    /// The same, for writing.
+    pub fn data_mut(&mut self) -> &mut [u8] {
+        &mut self.0[16..]
+    }
 }
