@@ -6,6 +6,8 @@ use fabwatch_model::{Ability, Counter, Guid, Lid, LinkRate, LinkState, PortId, S
 use fabwatch_wire::ib::{DirectedPath, MAX_UNICAST_LID};
 
 use crate::counters::{Counters, Time};
+use crate::flows::Flows;
+use crate::routing::Routing;
 use crate::scenario::{Offer, Requests, Scenario};
 
 /// For files that give no rate.
@@ -20,6 +22,7 @@ pub(crate) struct Behaviour {
     pub(crate) offer: Offer,
     pub(crate) silent_to: Option<Requests>,
     pub(crate) redirects: bool,
+    pub(crate) routes_adaptively: bool,
     pub(crate) loss: f64,
     pub(crate) duplicate: f64,
     pub(crate) reorder: f64,
@@ -52,6 +55,8 @@ pub(crate) struct Fabric {
     pub(crate) is_configured: bool,
     /// A program under `sim run` has declared itself a subnet manager.
     pub(crate) has_outside_manager: bool,
+    pub(crate) routing: Routing,
+    pub(crate) flows: Flows,
     seed: u64,
     load: f64,
     /// The agent that gets what is sent to each LID; `None` after any change.
@@ -79,6 +84,8 @@ impl Fabric {
             m_key: scenario.m_key,
             is_configured: true,
             has_outside_manager: false,
+            routing: Routing::default(),
+            flows: Flows::default(),
             seed: scenario.seed,
             load: scenario.load.unwrap_or(DEFAULT_LOAD),
             by_lid: None,
@@ -144,15 +151,26 @@ impl Fabric {
             if before.rate.is_some() && before.rate != self.topology.port(end).rate && now > 0 {
                 self.counters[end.index()].add(Counter::LinkDowned, 1);
             }
+        }
+        self.update_traffic(now, port);
+        self.forget_routes();
+    }
+
+    /// Makes the counters at both ends of the cable at `port` follow what it carries now.
+    pub(crate) fn update_traffic(&mut self, now: Time, port: PortId) {
+        for end in [Some(port), self.topology.port(port).peer].into_iter().flatten() {
             let traffic = self.traffic(end);
             self.counters[end.index()].set_traffic(now, traffic);
         }
-        self.by_lid = None;
+    }
+
+    fn forget_routes(&mut self) {
+        (self.by_lid, self.routing, self.flows.is_stale) = (None, Routing::default(), true);
     }
 
     pub(crate) fn set_lid(&mut self, agent: PortId, lid: Option<Lid>) {
         self.topology.port_mut(agent).lid = lid;
-        self.by_lid = None;
+        self.forget_routes();
     }
 
     fn train(&mut self, id: PortId) {
@@ -175,18 +193,34 @@ impl Fabric {
         (port.rate, port.state) = (rate, Some(state));
     }
 
-    /// Words a second, out and in. Each direction has its own steady share, drawn from the seed.
+    /// Words a second, out and in.
     fn traffic(&self, id: PortId) -> Option<[f64; 2]> {
         let port = self.topology.port(id);
-        let capacity = port.rate.filter(|_| self.is_active(id))?.data_bytes_per_second() / 4.0;
-        let share = |sender: PortId| {
-            let draw = fastrand::Rng::with_seed(
-                self.seed ^ u64::from(sender.0).wrapping_mul(0x9E37_79B9_7F4A_7C15),
-            )
-            .f64();
-            (2.0 * draw * self.load).min(1.0)
+        let capacity = port.rate.filter(|_| self.is_active(id))?.data_bytes_per_second();
+        let bytes = |(sender, receiver)| {
+            capacity * self.background(sender) * self.flows.drain(receiver)
+                + self.flows.bytes_per_second(sender)
         };
-        Some([id, port.peer?].map(|sender| capacity * share(sender)))
+        Some([(id, port.peer?), (port.peer?, id)].map(|way| bytes(way) / 4.0))
+    }
+
+    /// The steady share of its link that a port sends apart from flows, drawn from the seed.
+    pub(crate) fn background(&self, sender: PortId) -> f64 {
+        let seed = self.seed ^ u64::from(sender.0).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        (2.0 * fastrand::Rng::with_seed(seed).f64() * self.load).min(1.0)
+    }
+
+    /// PortSamplesControl's Tick, which goes by the generation of the chip.
+    pub(crate) fn tick(&self, port: PortId) -> u8 {
+        let fastest = self.topology.port(port).enabled.speeds().last();
+        if fastest >= Some(Speed::Hdr) { 7 } else { 31 }
+    }
+
+    /// How fast `xmit_wait` rises at a port that can send nothing.
+    pub(crate) fn waits_per_stalled_second(&self, port: PortId) -> f64 {
+        let Some(rate) = self.topology.port(port).rate else { return 0.0 };
+        let bytes_per_tick = if self.tick(port) == 7 { 8.0 } else { 32.0 * f64::from(rate.width) };
+        rate.data_bytes_per_second() / bytes_per_tick
     }
 
     fn is_active(&self, port: PortId) -> bool {

@@ -8,6 +8,7 @@ use fabwatch_model::{Counter, CounterSet, Lid, NodeId, PortId, Selector};
 
 use crate::counters::Time;
 use crate::fabric::{Behaviour, Fabric, Impairment};
+use crate::flows::Flow;
 use crate::scenario::{Fault, Offer, ScenarioError, Share, TimedFault};
 
 pub(crate) fn nanoseconds(duration: Duration) -> Time {
@@ -22,6 +23,7 @@ struct Aimed {
     other: Option<PortId>,
     /// What `lid_change` replaced, by port.
     old_lids: Vec<Option<Lid>>,
+    flows: Vec<Flow>,
 }
 
 #[derive(Debug, Default)]
@@ -68,7 +70,10 @@ impl Schedule {
                 Some(Reverse((now + nanoseconds(span?.0), index, begins)))
             }));
         }
-        aimed.apply(now, fabric, begins);
+        aimed.apply(now, fabric, index, begins);
+        if self.next_at() != Some(now) {
+            fabric.reflow(now);
+        }
     }
 }
 
@@ -106,11 +111,37 @@ fn aim(
     {
         return Err("`plug` joins two ports; write `on` and `to` as NODE:PORT".to_owned());
     }
-    Ok(Aimed { timed: timed.clone(), ports, other, old_lids: Vec::new() })
+    let is_switch = |port: &PortId| fabric.topology.node_of(*port).is_switch();
+    let flows = match &timed.fault {
+        Fault::Flow { to, load } => {
+            let mut ends = [ports.clone(), select(to)?];
+            ends.iter_mut().for_each(|ports| ports.retain(|port| !is_switch(port)));
+            pair(ends, load.map_or(1.0, |share| share.0), random)?
+        }
+        Fault::SlowReceiver { .. } if ports.iter().any(is_switch) => {
+            return Err("only a host can be a slow receiver; name one in `on`".to_owned());
+        }
+        _ => Vec::new(),
+    };
+    Ok(Aimed { timed: timed.clone(), ports, other, old_lids: Vec::new(), flows })
+}
+
+/// Deals the receivers out to the senders, in an order drawn from the seed.
+fn pair(
+    [senders, mut receivers]: [Vec<PortId>; 2],
+    load: f64,
+    random: &mut fastrand::Rng,
+) -> Result<Vec<Flow>, String> {
+    if receivers.is_empty() {
+        return Err("a flow goes from hosts to hosts; name some in `to`".to_owned());
+    }
+    random.shuffle(&mut receivers);
+    let pairs = senders.into_iter().zip(receivers.into_iter().cycle());
+    Ok(pairs.filter(|(from, to)| from != to).map(|(from, to)| Flow { from, to, load }).collect())
 }
 
 impl Aimed {
-    fn apply(&mut self, now: Time, fabric: &mut Fabric, begins: bool) {
+    fn apply(&mut self, now: Time, fabric: &mut Fabric, index: usize, begins: bool) {
         let chance = |share: &Share| if begins { share.0 } else { 0.0 };
         let every_counter = CounterSet::from_iter(Counter::ALL);
         match &self.timed.fault {
@@ -167,6 +198,21 @@ impl Aimed {
                 });
             }
             Fault::NotActive {} => impair(now, fabric, &self.ports, |end| end.not_active = begins),
+            Fault::Flow { .. } => {
+                fabric.flows.running.remove(&index);
+                fabric.flows.running.extend(begins.then(|| (index, self.flows.clone())));
+                fabric.flows.is_stale = true;
+            }
+            Fault::SlowReceiver { load } => {
+                for port in &self.ports {
+                    fabric.flows.drains.insert(*port, if begins { load.0 } else { 1.0 });
+                    fabric.update_traffic(now, *port);
+                }
+                fabric.flows.is_stale = true;
+            }
+            Fault::AdaptiveRouting {} => {
+                self.behave(fabric, |agent| agent.routes_adaptively = begins)
+            }
             Fault::LidChange { lid } => {
                 let agents: Vec<PortId> =
                     self.ports.iter().map(|port| fabric.topology.agent_of(*port)).collect();

@@ -3,19 +3,24 @@
 //!
 //! This is the other side of the wire. It shares no code with the sweeper but the layouts.
 
+mod back_pressure;
 mod counters;
 mod device;
 mod fabric;
 mod fat_tree;
 mod faults;
+mod flows;
 mod ib;
 mod local;
+mod module;
 mod network;
+mod routing;
 mod scenario;
 mod transport;
 
 pub use device::RunError;
 pub use fat_tree::{TooManyHosts, fat_tree};
+pub use flows::Bottleneck;
 pub use network::Observed;
 pub use scenario::{Clock, Scenario, ScenarioError};
 pub use transport::Sim;

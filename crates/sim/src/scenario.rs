@@ -151,6 +151,14 @@ pub(crate) enum Fault {
         speed: Option<Speed>,
     },
     NotActive {},
+    Flow {
+        to: String,
+        load: Option<Share>,
+    },
+    SlowReceiver {
+        load: Share,
+    },
+    AdaptiveRouting {},
     Plug {
         to: String,
     },

@@ -13,7 +13,7 @@ use crate::counters::Time;
 use crate::fabric::Fabric;
 use crate::faults::nanoseconds;
 use crate::network::{Network, Observed};
-use crate::{Clock, Scenario, ScenarioError};
+use crate::{Bottleneck, Clock, Scenario, ScenarioError};
 
 #[derive(Debug)]
 pub struct Sim {
@@ -71,6 +71,12 @@ impl Sim {
     pub fn true_count(&self, port: PortId, counter: Counter) -> u64 {
         let (network, now) = self.up_to_date();
         network.fabric.counters[port.index()].at(now).ever(counter)
+    }
+
+    /// The truth about congestion: every link that has held others up so far.
+    pub fn bottlenecks(&self) -> Vec<Bottleneck> {
+        let (mut network, now) = self.up_to_date();
+        network.fabric.flows.record(now).cloned().collect()
     }
 
     pub(crate) fn into_network(self) -> Network {

@@ -1,11 +1,11 @@
 //! The performance agent.
 
 use fabwatch_model::Counter::{self, *};
-use fabwatch_model::{CounterSet, PortId};
+use fabwatch_model::{CounterSet, LinkRate, PortId, Speed};
 use fabwatch_wire::ib::ClassPortInfo;
 use fabwatch_wire::ib::perf::{
-    self, PerfAttribute, PerfMad, PortCounters, PortCountersExtended, PortRcvErrorDetails,
-    PortVlXmitWait, PortXmitDiscardDetails,
+    self, PerfAttribute, PerfMad, PortCounters, PortCountersExtended, PortExtendedSpeedsCounters,
+    PortRcvErrorDetails, PortSamplesControl, PortVlXmitWait, PortXmitDiscardDetails,
 };
 use fabwatch_wire::{Method, Status};
 
@@ -59,12 +59,18 @@ pub(super) fn answer(
         }
         _ => return Status::BAD_METHOD,
     }
-    let view = counters.at(now);
+    let view = fabric.counters[port.index()].at(now);
     match attribute {
         PortCounters::ID => narrow(&view, offer, mad.attribute_mut()),
         PortCountersExtended::ID => wide(&view, offer, mad.attribute_mut()),
         PortRcvErrorDetails::ID => rcv_error_details(&view, mad.attribute_mut()),
         PortXmitDiscardDetails::ID => discard_details(&view, mad.attribute_mut()),
+        PortSamplesControl::ID => {
+            _ = mad.attribute_mut::<PortSamplesControl>().set_tick(fabric.tick(port))
+        }
+        PortExtendedSpeedsCounters::ID => {
+            corrections(&view, fabric.topology.port(port).rate, mad.attribute_mut())
+        }
         PortVlXmitWait::ID => {
             _ = mad
                 .attribute_mut::<PortVlXmitWait>()
@@ -182,6 +188,28 @@ fn wide(view: &View<'_>, offer: Offer, out: &mut PortCountersExtended) {
         .set_vl15_dropped(view.wide(Vl15Dropped))
         .set_xmit_wait(view.wide(XmitWait))
         .set_qp1_dropped(view.wide(Qp1Dropped));
+}
+
+/// Every lane has a few errors corrected. Each symbol error is a block that could not be, and
+/// comes with a thousand that could, all on the last lane.
+fn corrections(view: &View<'_>, rate: Option<LinkRate>, out: &mut PortExtendedSpeedsCounters) {
+    const WORDS_PER_CORRECTION: u64 = 1 << 26;
+    let Some(rate) = rate.filter(|rate| rate.speed >= Speed::Fdr) else { return };
+    let count = |count: u64| u32::try_from(count).unwrap_or(u32::MAX);
+    let (last, errors) = (usize::from(rate.width - 1), view.wide(SymbolErrors));
+    let (mut corrected, mut uncorrectable) = ([0; 12], [0; 12]);
+    corrected[..=last].fill(count(view.wide(RcvData) / WORDS_PER_CORRECTION));
+    corrected[last] = corrected[last].saturating_add(count(errors.saturating_mul(1000)));
+    uncorrectable[last] = count(errors);
+    out.set_corrected_on_lane(corrected);
+    if rate.speed == Speed::Fdr {
+        out.set_uncorrectable_on_lane(uncorrectable);
+    } else {
+        let total = corrected.into_iter().fold(0, u32::saturating_add);
+        out.set_fec_corrected_blocks(total)
+            .set_fec_corrected_symbols(total)
+            .set_fec_uncorrectable_blocks(count(errors));
+    }
 }
 
 fn rcv_error_details(view: &View<'_>, out: &mut PortRcvErrorDetails) {

@@ -2,20 +2,23 @@
 
 use fabwatch_model::{Lid, LinkRate, LinkState, NodeKind, PortId, Speed};
 use fabwatch_wire::ib::smp::{
-    MlnxExtPortInfo, NodeDescription, NodeInfo, PortInfo, Smp, SmpAttribute, SwitchInfo,
+    LinearForwardingTable, MlnxAdaptiveRoutingInfo, MlnxCableInfo, MlnxExtPortInfo,
+    NodeDescription, NodeInfo, PortInfo, Smp, SmpAttribute, SwitchInfo,
 };
 use fabwatch_wire::{Method, Status};
 
 use crate::fabric::Fabric;
+use crate::scenario::Offer;
 
-pub(super) fn answer(fabric: &Fabric, entry: PortId, smp: &mut Smp) -> Option<Status> {
+pub(super) fn answer(fabric: &mut Fabric, entry: PortId, smp: &mut Smp) -> Option<Status> {
     if smp.m_key() != fabric.m_key && fabric.m_key != 0 {
         return None;
     }
     if smp.header().method() != Method::GET {
         return Some(Status::UNSUPPORTED);
     }
-    let node = fabric.topology.node_of(entry);
+    let (id, node) = (fabric.topology.port(entry).node, fabric.topology.node_of(entry));
+    let behaviour = &fabric.behaviours[id.index()];
     let modifier = smp.header().modifier();
     let port = match u8::try_from(modifier & !PortInfo::MODIFIER_EXTENDED_SPEEDS) {
         Ok(0) if !node.is_switch() => Some(entry),
@@ -31,6 +34,21 @@ pub(super) fn answer(fabric: &Fabric, entry: PortId, smp: &mut Smp) -> Option<St
             smp.attribute_mut::<SwitchInfo>()
                 .set_linear_fdb_cap(0xC000)
                 .set_enhanced_port0(node.enhanced_port0.into());
+            smp.attribute_mut::<SwitchInfo>()
+                .set_linear_fdb_top(fabric.top_lid().try_into().unwrap_or(0));
+        }
+        (LinearForwardingTable::ID, _) if node.is_switch() => {
+            *smp.attribute_mut() =
+                LinearForwardingTable::new(fabric.forwarding_block(id, modifier));
+        }
+        (MlnxAdaptiveRoutingInfo::ID, _) if node.is_switch() => {
+            smp.attribute_mut::<MlnxAdaptiveRoutingInfo>()
+                .set_enabled(behaviour.routes_adaptively.into());
+        }
+        (MlnxCableInfo::ID, Some(port)) if behaviour.offer != Offer::Narrow => {
+            return Some(
+                cable_info(fabric, port, smp.attribute_mut()).unwrap_or(Status::BAD_VALUE),
+            );
         }
         (PortInfo::ID, Some(port)) => port_info(fabric, entry, port, smp.attribute_mut()),
         (MlnxExtPortInfo::ID, Some(port)) => {
@@ -45,6 +63,14 @@ pub(super) fn answer(fabric: &Fabric, entry: PortId, smp: &mut Smp) -> Option<St
         (PortInfo::ID | MlnxExtPortInfo::ID, None) => return Some(Status::BAD_VALUE),
         _ => return Some(Status::UNSUPPORTED),
     }
+    Some(Status::OK)
+}
+
+fn cable_info(fabric: &Fabric, port: PortId, info: &mut MlnxCableInfo) -> Option<Status> {
+    let is_page_0 = (info.i2c_address(), info.page()) == (MlnxCableInfo::MODULE, 0);
+    let memory = fabric.module_memory(port).filter(|_| is_page_0)?;
+    let (address, size) = (usize::from(info.address()), usize::from(info.size()));
+    info.data_mut().get_mut(..size)?.copy_from_slice(memory.get(address..address + size)?);
     Some(Status::OK)
 }
 
