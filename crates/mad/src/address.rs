@@ -1,7 +1,7 @@
 //! Where a MAD goes, and which classes a program speaks.
 
 use fabwatch_wire::ib::{perf::PerfMad, smp::Smp};
-use fabwatch_wire::{Class, Lid, Method};
+use fabwatch_wire::{Class, Lid, Method, opa};
 
 /// The other end of a datagram.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,7 +36,8 @@ impl Address {
     pub(crate) fn is_port_of(&self, source: &Self) -> bool {
         match (self.global, source.global) {
             (Some(asked), Some(answered)) => asked.gid == answered.gid,
-            _ => self.lid == source.lid,
+            // Linux cuts the source of a reply to 16 bits.
+            _ => source.lid == self.lid || source.lid.0 == self.lid.0 & 0xFFFF,
         }
     }
 }
@@ -79,6 +80,13 @@ impl Binding {
     pub const IB_SMP_DIRECTED: Self = Self::new(Class::SMP_DIRECTED, Smp::VERSION);
     /// A client of InfiniBand's performance agents.
     pub const IB_PERF: Self = Self::new(Class::PERF, PerfMad::VERSION);
+
+    /// A client of Omni-Path's LID-routed SMPs.
+    pub const OPA_SMP: Self = Self::new(Class::SMP, opa::VERSION);
+    /// A client of Omni-Path's directed-route SMPs.
+    pub const OPA_SMP_DIRECTED: Self = Self::new(Class::SMP_DIRECTED, opa::VERSION);
+    /// A client of Omni-Path's performance agents.
+    pub const OPA_PERF: Self = Self::new(Class::PERF, opa::VERSION);
 
     /// A client of `class`.
     pub const fn new(class: Class, version: u8) -> Self {

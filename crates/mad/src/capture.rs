@@ -10,20 +10,24 @@ use std::time::{Duration, Instant, SystemTime};
 
 use fabwatch_wire::ib::smp::{PortInfo, SmpAttribute};
 use fabwatch_wire::ib::{DATA_OFFSET, sa};
-use fabwatch_wire::{AttributeId, Class, Layout, Lid, MadHeader};
+use fabwatch_wire::{AttributeId, Class, Layout, Lid, MadHeader, opa};
 
+use crate::request::is_opa;
 use crate::{Address, Binding, Received, Transport};
 
 /// Packets are wrapped in ERF records, as ibdump wraps them: every Wireshark reads those.
 const LINKTYPE_ERF: u32 = 197;
 const ERF_INFINIBAND: u8 = 21;
+const ERF_OMNI_PATH: u8 = 29;
 const ERF_VARIABLE_LENGTH: u8 = 0x04;
 const ERF_HEADER_LEN: usize = 16;
 /// The local route, base transport and datagram headers.
 const HEADERS_LEN: usize = 8 + 12 + 8;
-/// The two checksums, which are left zero.
-const CHECKSUMS_LEN: usize = 4 + 2;
+/// The two checksums are left zero. Omni-Path has only the first.
+const INVARIANT_CHECKSUM_LEN: usize = 4;
+const VARIANT_CHECKSUM_LEN: usize = 2;
 const UD_SEND_ONLY: u8 = 0x64;
+const OPA_M_KEY_OFFSET: usize = 112;
 const SM_INFO: AttributeId = AttributeId(0x20);
 const PORT_INFO_RECORD: AttributeId = AttributeId(0x12);
 const SM_INFO_RECORD: AttributeId = AttributeId(0x18);
@@ -81,7 +85,9 @@ impl<T: Transport> Capture<T> {
         let ends = [(local, peer.qp.min(1)), (peer.lid, peer.qp)];
         let (source, destination) =
             if is_outgoing { (ends[0], ends[1]) } else { (ends[1], ends[0]) };
-        let record = pcap_record(time, &packet(source, destination, peer, mad));
+        let kind =
+            if MadHeader::parse(mad).is_ok_and(is_opa) { ERF_OMNI_PATH } else { ERF_INFINIBAND };
+        let record = pcap_record(time, kind, &packet(source, destination, peer, mad));
         let mut file = self.file();
         if let Ok(Err(error)) = file.as_mut().map(|file| file.write_all(&record)) {
             *file = Err(error);
@@ -90,7 +96,7 @@ impl<T: Transport> Capture<T> {
 }
 
 #[allow(clippy::cast_possible_truncation)] // Each field is as wide as its format says.
-fn pcap_record(time: Duration, packet: &[u8]) -> Vec<u8> {
+fn pcap_record(time: Duration, kind: u8, packet: &[u8]) -> Vec<u8> {
     let len = ERF_HEADER_LEN + packet.len();
     let mut record = Vec::with_capacity(16 + len);
     for word in [time.as_secs() as u32, time.subsec_micros(), len as u32, len as u32] {
@@ -98,7 +104,7 @@ fn pcap_record(time: Duration, packet: &[u8]) -> Vec<u8> {
     }
     let fraction = (u64::from(time.subsec_nanos()) << 32) / 1_000_000_000;
     record.extend((time.as_secs() << 32 | fraction).to_le_bytes());
-    record.extend([ERF_INFINIBAND, ERF_VARIABLE_LENGTH]);
+    record.extend([kind, ERF_VARIABLE_LENGTH]);
     for word in [len as u16, 0, packet.len() as u16] {
         record.extend(word.to_be_bytes());
     }
@@ -125,21 +131,39 @@ fn packet(source: (Lid, u32), destination: (Lid, u32), peer: &Address, mad: &[u8
     for key in key_fields(mad) {
         packet[HEADERS_LEN..].iter_mut().take(key.end).skip(key.start).for_each(|byte| *byte = 0);
     }
-    packet.resize(HEADERS_LEN + padded + CHECKSUMS_LEN, 0);
+    let variant = if MadHeader::parse(mad).is_ok_and(is_opa) { 0 } else { VARIANT_CHECKSUM_LEN };
+    packet.resize(HEADERS_LEN + padded + INVARIANT_CHECKSUM_LEN + variant, 0);
     packet
 }
 
 /// Where keys can be: most classes have one after the header, two SMP attributes hold another,
-/// and the records that repeat those attributes are blanked whole.
-fn key_fields(mad: &[u8]) -> [Range<usize>; 2] {
-    let Ok(header) = MadHeader::parse(mad) else { return [0..0, 0..0] };
-    match (header.class(), header.attribute_id()) {
-        (Class::SA, PORT_INFO_RECORD | SM_INFO_RECORD) => [36..44, sa::RECORD_OFFSET..mad.len()],
-        (Class::SA, _) => [36..44, 0..0],
-        (class, PortInfo::ID) if class.is_smp() => [24..32, DATA_OFFSET..DATA_OFFSET + 8],
-        (class, SM_INFO) if class.is_smp() => [24..32, DATA_OFFSET + 8..DATA_OFFSET + 16],
-        _ => [24..32, 0..0],
+/// and whatever repeats those attributes is blanked whole.
+fn key_fields(mad: &[u8]) -> Vec<Range<usize>> {
+    use opa::smp::{Aggregate, SmpAttribute as _};
+    let Ok(header) = MadHeader::parse(mad) else { return Vec::new() };
+    let (class, is_opa) = (header.class(), is_opa(header));
+    let data = if is_opa { opa::smp::data_offset(class) } else { DATA_OFFSET };
+    let mut fields = Vec::new();
+    match header.attribute_id() {
+        PORT_INFO_RECORD | SM_INFO_RECORD if class == Class::SA => {
+            fields.push(sa::RECORD_OFFSET..mad.len())
+        }
+        _ if !class.is_smp() => {}
+        <PortInfo as SmpAttribute>::ID if is_opa => {
+            let starts = (data + OPA_M_KEY_OFFSET..mad.len()).step_by(opa::smp::PortInfo::STRIDE);
+            fields.extend(starts.map(|start| start..start + 8));
+        }
+        <PortInfo as SmpAttribute>::ID => fields.push(data..data + 8),
+        SM_INFO => fields.push(data + 8..data + 16),
+        Aggregate::ID if is_opa => fields.push(data..mad.len()),
+        _ => {}
     }
+    match class {
+        Class::SA => fields.push(36..44),
+        Class::PERF if is_opa => {}
+        _ => fields.push(24..32),
+    }
+    fields
 }
 
 impl<T: Transport> Transport for Capture<T> {

@@ -35,6 +35,7 @@ impl Default for Config {
         let timing = |min_wait, budget| Timing {
             min_wait: Duration::from_millis(min_wait),
             budget: Duration::from_millis(budget),
+            is_fixed: false,
         };
         Self {
             windows: Windows::default(),
@@ -79,6 +80,8 @@ pub struct Timing {
     pub min_wait: Duration,
     /// The time from the first send to the timeout; at most an hour.
     pub budget: Duration,
+    /// Every wait is `min_wait` exactly, whatever the agent has done before. Off by default.
+    pub is_fixed: bool,
 }
 
 /// A subnet's management key. It cannot be printed.

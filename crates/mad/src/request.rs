@@ -7,12 +7,13 @@ use fabwatch_wire::ib::ClassPortInfo;
 use fabwatch_wire::ib::perf::{PORT_SELECT_OFFSET, PerfAttribute, PerfMad};
 use fabwatch_wire::ib::smp::{PortInfo, Smp, SmpAttribute};
 use fabwatch_wire::ib::{DirectedPath, MAD_LEN};
+use fabwatch_wire::opa::{self, perf::PerfRequest, perf::PortBlock, smp::SmpRequest};
 use fabwatch_wire::{Class, Layout, Lid, MadHeader, Status};
 
 use crate::{Address, Mad};
 
 /// The longest MAD that the engine takes, which is Omni-Path's.
-pub const MAX_MAD_LEN: usize = 2048;
+pub const MAX_MAD_LEN: usize = opa::MAX_MAD_LEN;
 
 /// A MAD and where to send it. The engine copies it and fills in the transaction id.
 ///
@@ -68,6 +69,36 @@ impl Request<PerfMad> {
     }
 }
 
+impl Request<SmpRequest> {
+    /// A LID-routed SMP.
+    pub fn opa_smp(to: Lid, smp: SmpRequest) -> Self {
+        let len = smp.reply_len();
+        Self::new(Address::smp(to), smp).expect_len(len)
+    }
+
+    /// A directed-route Get of `A`.
+    pub fn opa_directed<A: opa::smp::SmpAttribute>(path: &DirectedPath, modifier: u32) -> Self {
+        Self::opa_smp(Lid::PERMISSIVE, SmpRequest::get_directed::<A>(path, modifier))
+    }
+}
+
+impl Request<PerfRequest> {
+    /// A performance request, whose reply must be whole and repeat its masks. The port number in
+    /// each block is the caller's to check.
+    pub fn opa_perf(to: Lid, mad: PerfRequest) -> Self {
+        let start = opa::perf::DATA_OFFSET;
+        let echo = match mad.header().attribute_id() {
+            opa::perf::ClassPortInfo::ID => 0..0,
+            opa::perf::PortStatus::ID => start + 4..start + 8,
+            // What an agent makes of the selection of records is not laid down.
+            opa::perf::ErrorInfo::ID => start..start + 32,
+            _ => start..start + 36,
+        };
+        let len = mad.reply_len();
+        Self::new(Address::general(to), mad).expect_len(len).expect_echo(echo)
+    }
+}
+
 /// Leaves the bytes out: they can hold keys.
 impl<M> fmt::Debug for Request<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -93,7 +124,9 @@ impl ReplyCheck {
         }
         if header.status() != Status::OK {
             // Of the refusals, only a redirection has data.
-            return !header.status().is_redirect() || reply.len() >= self.min_len;
+            let opa_len = opa::perf::DATA_OFFSET + opa::perf::ClassPortInfo::LEN;
+            let min_len = if is_opa(asked) { opa_len } else { self.min_len };
+            return !header.status().is_redirect() || reply.len() >= min_len;
         }
         reply.len() >= self.min_len
             && reply.get(self.echo.clone()) == request.get(self.echo.clone())
@@ -104,19 +137,22 @@ impl ReplyCheck {
 fn smp_fits(request: &Mad, header: &MadHeader, reply: &[u8]) -> bool {
     let asked = request.header();
     // An agent need not repeat this flag.
-    let modifier_fits =
-        (asked.modifier() ^ header.modifier()) & !PortInfo::MODIFIER_EXTENDED_SPEEDS == 0;
-    match ib_route(request) {
-        Some(path) => modifier_fits && Smp::parse(reply).is_ok_and(|smp| smp.path() == Ok(path)),
-        None => modifier_fits,
-    }
+    let optional = if is_opa(asked) { 0 } else { PortInfo::MODIFIER_EXTENDED_SPEEDS };
+    (asked.modifier() ^ header.modifier()) & !optional == 0
+        && route(asked, request).is_none_or(|path| route(asked, reply) == Some(path))
 }
 
-/// The route of an InfiniBand directed-route SMP.
-pub(crate) fn ib_route(mad: &Mad) -> Option<DirectedPath> {
-    let header = mad.header();
-    if header.class() != Class::SMP_DIRECTED || header.base_version() != 1 {
-        return None;
+pub(crate) fn is_opa(header: &MadHeader) -> bool {
+    header.base_version() == opa::VERSION
+}
+
+/// The route in `mad`, if `header` is that of a directed-route SMP.
+pub(crate) fn route(header: &MadHeader, mad: &[u8]) -> Option<DirectedPath> {
+    match (header.class(), header.base_version()) {
+        (Class::SMP_DIRECTED, 1) => Smp::parse(mad).ok()?.path().ok(),
+        (Class::SMP_DIRECTED, opa::VERSION) => {
+            opa::smp::DirectedHeader::parse(mad).ok()?.path().ok()
+        }
+        _ => None,
     }
-    mad.parse::<Smp>().ok()?.path().ok()
 }

@@ -82,6 +82,22 @@ pub(crate) fn overlay_mut<T: Layout, const ROOM: usize>(data: &mut [u8]) -> &mut
     T::parse_mut(&mut data[..ROOM]).expect("the attribute fits")
 }
 
+/// Borrows `T` from `offset` on. An error counts from the start of `bytes`.
+#[inline]
+pub(crate) fn parse_at<T: Layout>(bytes: &[u8], offset: usize) -> Result<&T, Truncated> {
+    let truncated = Truncated { need: offset.saturating_add(T::LEN), got: bytes.len() };
+    bytes.get(offset..).and_then(|rest| T::parse(rest).ok()).ok_or(truncated)
+}
+
+#[inline]
+pub(crate) fn parse_at_mut<T: Layout>(
+    bytes: &mut [u8],
+    offset: usize,
+) -> Result<&mut T, Truncated> {
+    let truncated = Truncated { need: offset.saturating_add(T::LEN), got: bytes.len() };
+    bytes.get_mut(offset..).and_then(|rest| T::parse_mut(rest).ok()).ok_or(truncated)
+}
+
 /// Each field is `getter, setter: type = [byte, bit from the top, width in bits]`.
 /// Fields under `secret` get accessors but are never listed or printed.
 macro_rules! layout {

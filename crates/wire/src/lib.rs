@@ -28,6 +28,7 @@ mod layout;
 
 mod header;
 pub mod ib;
+pub mod opa;
 
 pub use header::{AttributeId, Class, Lid, MadHeader, Method, Status};
 pub use layout::{Field, Layout, Truncated};

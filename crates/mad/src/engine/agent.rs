@@ -10,7 +10,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use slab::Slab;
 
 use super::Key;
-use crate::request::ib_route;
+use crate::request::route;
 use crate::{Address, Mad};
 
 /// A smoothed round trip and its variation, with the gains of RFC 6298.
@@ -75,7 +75,7 @@ impl Agents {
     /// The agent of a new request, kept until that request calls `leave`.
     pub(super) fn enter(&mut self, to: &Address, mad: &Mad) -> usize {
         let class = mad.header().class();
-        let name = match (ib_route(mad), to.global) {
+        let name = match (route(mad.header(), mad), to.global) {
             (Some(path), _) => Name::Route(FxBuildHasher.hash_one(path.exits())),
             (None, Some(global)) => Name::Gid(class, FxBuildHasher.hash_one(global.gid)),
             (None, None) => Name::Lid(class, to.lid),

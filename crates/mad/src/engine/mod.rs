@@ -12,7 +12,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use fabwatch_wire::ib::smp::Smp;
+use fabwatch_wire::opa::smp::SmpHeader;
 use fabwatch_wire::{Class, Layout, Lid, MadHeader, Status};
 use slab::Slab;
 
@@ -180,8 +180,9 @@ impl<T> Engine<T> {
     pub fn submit<M: AsRef<[u8]>>(&mut self, request: &Request<M>, token: T) -> Result<(), Error> {
         let mut mad = self.copy_checked(request.mad.as_ref())?;
         let class = mad.header().class();
+        // The key is in the same place on InfiniBand.
         if let (true, Some(key), Ok(smp)) =
-            (class.is_smp(), self.config.m_key, mad.parse_mut::<Smp>())
+            (class.is_smp(), self.config.m_key, mad.parse_mut::<SmpHeader>())
         {
             smp.set_m_key(key.0);
         }

@@ -4,10 +4,11 @@ use std::time::Instant;
 
 use fabwatch_wire::ib::ClassPortInfo;
 use fabwatch_wire::ib::{DATA_OFFSET, MAX_UNICAST_LID, sa};
-use fabwatch_wire::{Class, Layout, MadHeader, Status};
+use fabwatch_wire::{Class, Layout, Lid, MadHeader, Status, opa};
 
 use super::transactions::SentCopy;
 use super::{Engine, Key};
+use crate::request::is_opa;
 use crate::{Address, Event, Failure, Incoming, MAX_MAD_LEN};
 
 /// More than any real chain, and it ends a circle.
@@ -104,8 +105,7 @@ impl<T> Engine<T> {
             return;
         }
         if status.is_redirect() {
-            let target =
-                redirection(header.class(), mad).filter(|_| live.redirects < MAX_REDIRECTS);
+            let target = redirection(header, mad).filter(|_| live.redirects < MAX_REDIRECTS);
             self.agents[pending.agent].redirect = target.map(Box::new);
             if target.is_some() {
                 live.redirects += 1;
@@ -119,17 +119,28 @@ impl<T> Engine<T> {
 }
 
 /// Where a reply with the redirect bit points. A GID alone is not followed.
-fn redirection(class: Class, mad: &[u8]) -> Option<Address> {
-    let offset = if class == Class::SA { sa::RECORD_OFFSET } else { DATA_OFFSET };
-    let info = ClassPortInfo::parse(mad.get(offset..)?).ok().filter(|_| !class.is_smp())?;
-    if !(1..=MAX_UNICAST_LID).contains(&info.redirect_lid()) || info.redirect_qp() == 0 {
-        return None;
+fn redirection(header: &MadHeader, mad: &[u8]) -> Option<Address> {
+    macro_rules! target {
+        ($info:expr, $max_lid:expr) => {{
+            let info = $info.ok().filter(|info| (1..=$max_lid).contains(&info.redirect_lid()))?;
+            Address {
+                qp: info.redirect_qp(),
+                qkey: info.redirect_qkey(),
+                sl: Some(info.redirect_sl()),
+                pkey: Some(info.redirect_pkey()).filter(|pkey| pkey & 0x7FFF != 0),
+                ..Address::general(Lid(info.redirect_lid().into()))
+            }
+        }};
     }
-    Some(Address {
-        qp: info.redirect_qp(),
-        qkey: info.redirect_qkey(),
-        sl: Some(info.redirect_sl()),
-        pkey: Some(info.redirect_pkey()).filter(|pkey| pkey & 0x7FFF != 0),
-        ..Address::general(info.redirect_lid().into())
-    })
+    let data = mad.get(match header.class() {
+        Class::SA => sa::RECORD_OFFSET..,
+        _ if is_opa(header) => opa::perf::DATA_OFFSET..,
+        _ => DATA_OFFSET..,
+    })?;
+    let target = if is_opa(header) {
+        target!(opa::perf::ClassPortInfo::parse(data), opa::MAX_UNICAST_LID)
+    } else {
+        target!(ClassPortInfo::parse(data), MAX_UNICAST_LID)
+    };
+    (target.qp != 0 && !header.class().is_smp()).then_some(target)
 }

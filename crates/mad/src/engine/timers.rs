@@ -79,7 +79,7 @@ impl<T> Engine<T> {
             // Many routes lead to one switch, so its queue shows only in the lane as a whole. While
             // slow answers keep coming, this SMP is likely in that queue, and a copy would lengthen it.
             let due = sent_at + self.lanes[SMP_LANE].slowest_of_late(now).mul_f64(2.0 + JITTER);
-            if pending.lane == SMP_LANE && is_awaited && due > now {
+            if pending.lane == SMP_LANE && is_awaited && due > now && !self.config.smp.is_fixed {
                 return self.set_timer(key.slot, due.min(expires_at));
             }
             return self.queue_resend(key);
@@ -117,7 +117,8 @@ impl<T> Engine<T> {
         let growth = BACKOFF.powi(unanswered.cast_signed()) * (1.0 + JITTER * self.jitter.f64());
         // However slow the agent has been, there is time for a second copy.
         let wait = expected.min(timing.budget / 2).max(timing.min_wait);
-        let resend_at = now + Duration::from_secs_f64(wait.as_secs_f64() * growth);
+        let wait = if timing.is_fixed { timing.min_wait } else { wait.mul_f64(growth) };
+        let resend_at = now + wait;
         live.resend_at = Some(resend_at);
 
         let mut next = resend_at.min(expires_at);
@@ -144,7 +145,7 @@ impl<T> Engine<T> {
             self.agents[pending.agent].round_trip.or(self.lanes[pending.lane].round_trip);
         let sane = |time: Duration| time.clamp(TICK, MAX_BUDGET);
         (
-            Timing { min_wait: sane(timing.min_wait), budget: sane(timing.budget) },
+            Timing { min_wait: sane(timing.min_wait), budget: sane(timing.budget), ..timing },
             round_trip.timeout(),
         )
     }

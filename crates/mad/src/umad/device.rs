@@ -5,10 +5,12 @@ use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use fabwatch_wire::{Class, Layout, MadHeader};
+use fabwatch_wire::{Class, Layout, Lid, MadHeader, opa};
 
 use super::header::{self, Header, HeaderSize};
+use super::omni_path;
 use super::sys::{self, Control, Descriptor};
+use crate::request::is_opa;
 use crate::{Address, Binding, MAX_MAD_LEN, Received};
 
 /// ibsim's socket holds about 167 datagrams each way. With more unanswered a write can block, and
@@ -27,6 +29,22 @@ pub(super) struct Spec {
     pub(super) pkeys: Vec<u16>,
     pub(super) pkey_index: u16,
     pub(super) sl: u8,
+    /// Going by the adapter's name. Only an SMP can tell for sure.
+    pub(super) seems_omni_path: bool,
+    pub(super) lid: Lid,
+    pub(super) subnet_prefix: u64,
+}
+
+impl Spec {
+    pub(super) fn index_of(&self, pkey: u16) -> Option<u16> {
+        (0..).zip(&self.pkeys).find_map(|(index, held)| (*held == pkey).then_some(index))
+    }
+}
+
+pub(super) fn not_a_member(pkey: u16) -> io::Error {
+    let message =
+        format!("this port is not in partition {pkey:#06x}; have the subnet manager add it");
+    io::Error::new(io::ErrorKind::PermissionDenied, message)
 }
 
 #[derive(Debug)]
@@ -117,14 +135,23 @@ impl Device {
                 "the MAD is too long, or its class is not bound",
             ));
         };
-        // SMPs have their own lane and ignore partitions.
-        let (sl, pkey_index) =
-            if to.qp == 0 { (0, 0) } else { (to.sl.unwrap_or(self.spec.sl), self.pkey_index(to)?) };
+        // SMPs have their own lane.
+        let sl = if to.qp == 0 { 0 } else { to.sl.unwrap_or(self.spec.sl) };
+        let (outgoing, len) = if is_opa(header) {
+            let pkey_index = omni_path::pkey_index(&self.spec, to, header)?;
+            let to = omni_path::reachable(&self.spec, to, header.class());
+            (
+                Header::outgoing(agent, &to, sl, pkey_index, timeout)?.one_hop(),
+                opa::padded_len(mad.len()),
+            )
+        } else {
+            (Header::outgoing(agent, to, sl, self.pkey_index(to)?, timeout)?, mad.len())
+        };
         let size = size as usize;
-        let record = &mut state.buffer[..size + mad.len()];
-        record[..size]
-            .copy_from_slice(&Header::outgoing(agent, to, sl, pkey_index, timeout)?.0[..size]);
-        record[size..].copy_from_slice(mad);
+        let record = &mut state.buffer[..size + len];
+        record[..size].copy_from_slice(&outgoing.0[..size]);
+        record[size..][..mad.len()].copy_from_slice(mad);
+        record[size + mad.len()..].fill(0);
         self.descriptor.write(record).map_err(|error| self.explain("send to", &error))?;
         state.unanswered += usize::from(!timeout.is_zero());
         Ok(())
@@ -151,7 +178,7 @@ impl Device {
         Ok(Some(if header.is_failure() {
             Received::Lost
         } else {
-            Received::From(header.source(&self.spec.pkeys))
+            Received::From(omni_path::with_whole_lid(header.source(&self.spec.pkeys)))
         }))
     }
 
@@ -187,17 +214,15 @@ impl Device {
     }
 
     fn pkey_index(&self, to: &Address) -> io::Result<u16> {
+        if to.qp == 0 {
+            // InfiniBand's SMPs ignore partitions, but on Omni-Path key 0 is the applications'.
+            let limited = self.spec.index_of(opa::LIMITED_MANAGEMENT_KEY);
+            return Ok(limited.filter(|_| self.spec.seems_omni_path).unwrap_or(0));
+        }
         let Some(wanted) = to.pkey else { return Ok(self.spec.pkey_index) };
         // Full membership is preferred, since two limited members cannot talk.
-        let found = [wanted | 0x8000, wanted & 0x7FFF]
-            .into_iter()
-            .find_map(|key| (0..).zip(&self.spec.pkeys).find(|(_, held)| **held == key));
-        found.map(|(index, _)| index).ok_or_else(|| {
-            let message = format!(
-                "this port is not in partition {wanted:#06x}; have the subnet manager add it"
-            );
-            io::Error::new(io::ErrorKind::PermissionDenied, message)
-        })
+        let found = self.spec.index_of(wanted | 0x8000).or(self.spec.index_of(wanted & 0x7FFF));
+        found.ok_or_else(|| not_a_member(wanted))
     }
 
     fn explain(&self, action: &str, error: &io::Error) -> io::Error {

@@ -63,6 +63,12 @@ impl Header {
         Ok(header)
     }
 
+    /// A global route header that only carries a long LID goes through no router.
+    pub(super) fn one_hop(mut self) -> Self {
+        self.0[HOP_LIMIT] = self.0[GRH_PRESENT];
+        self
+    }
+
     /// The header at the start of what a read returned.
     pub(super) fn incoming(record: &[u8], size: HeaderSize) -> Option<Self> {
         let mut header = Self([0; _]);

@@ -5,6 +5,7 @@
 
 mod device;
 mod header;
+mod omni_path;
 mod select;
 mod sys;
 mod sysfs;
@@ -20,8 +21,8 @@ use self::device::Device;
 pub use self::select::OpenError;
 use crate::{Address, Binding, Received, Transport};
 
-/// Which port to open, and how to send on it. By default, the first active InfiniBand port; if
-/// there is none, the first whose link is up, since directed routes need no subnet manager.
+/// Which port to open, and how to send on it. By default, the first active InfiniBand or
+/// Omni-Path port; if there is none, the first whose link is up, since directed routes need no subnet manager.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Options {

@@ -5,6 +5,8 @@ use std::{fmt, io};
 
 use fabwatch_wire::ib::smp::PortInfo;
 
+use fabwatch_wire::opa::FULL_MANAGEMENT_KEY;
+
 use super::device::Spec;
 use super::sysfs::{self, SysfsPort};
 use super::{LocalPort, Options};
@@ -35,8 +37,8 @@ pub(super) fn open<D>(
 ) -> Result<(LocalPort, Vec<D>), OpenError> {
     let all = sysfs::ports(root);
     if all.is_empty() {
-        let summary = "this host has no InfiniBand port: /sys/class/infiniband lists no adapter; \
-            load the adapter's driver (such as `modprobe mlx5_ib`), or run on a host of the fabric";
+        let summary = "this host has no InfiniBand or Omni-Path port: /sys/class/infiniband lists no adapter; \
+            load the adapter's driver (such as `modprobe mlx5_ib` or `modprobe hfi1`), or run on a host of the fabric";
         return Err(OpenError { summary: summary.to_owned(), tried: Vec::new() });
     }
     let mut candidates: Vec<&SysfsPort> =
@@ -49,7 +51,10 @@ pub(super) fn open<D>(
             format!("no port matches {}; choose one of these:", describe_selection(options));
         return Err(OpenError { summary, tried: tried.collect() });
     }
-    candidates.sort_by_key(|port| port.state != Some(PortInfo::STATE_ACTIVE));
+    candidates.sort_by_cached_key(|port| {
+        let cannot_manage = port.is_omni_path && !port.pkeys().contains(&FULL_MANAGEMENT_KEY);
+        (port.state != Some(PortInfo::STATE_ACTIVE), cannot_manage)
+    });
 
     let mut tried = Vec::new();
     for port in candidates {
@@ -63,7 +68,7 @@ pub(super) fn open<D>(
             Err(why) => tried.push((port.local.clone(), why)),
         }
     }
-    Err(OpenError { summary: "no InfiniBand port is usable:".to_owned(), tried })
+    Err(OpenError { summary: "no port is usable:".to_owned(), tried })
 }
 
 fn is_selected(local: &LocalPort, options: &Options) -> bool {
@@ -117,11 +122,7 @@ fn check_link(port: &SysfsPort, options: &Options) -> Result<(), String> {
                 .to_owned(),
         );
     }
-    if port.is_omni_path {
-        return Err(
-            "it is an Omni-Path port, which is not supported; choose an InfiniBand port".to_owned()
-        );
-    }
+
     match port.state {
         None => Err(
             "its state cannot be read from sysfs; look for the driver's errors in the kernel's log"
@@ -153,7 +154,15 @@ fn open_one<D>(
             ));
         }
     };
-    let spec = Spec { path, pkeys, pkey_index, sl: options.sl };
+    let spec = Spec {
+        path,
+        pkeys,
+        pkey_index,
+        sl: options.sl,
+        seems_omni_path: port.is_omni_path,
+        lid: port.local.lid,
+        subnet_prefix: port.subnet_prefix,
+    };
     open_device(&spec).map_err(|error| {
         let cure = match error.kind() {
             io::ErrorKind::PermissionDenied => {

@@ -18,6 +18,7 @@ pub(super) struct SysfsPort {
     pub(super) is_ethernet: bool,
     pub(super) is_omni_path: bool,
     pub(super) carries_smps: bool,
+    pub(super) subnet_prefix: u64,
     pub(super) device_file: Option<PathBuf>,
     directory: PathBuf,
 }
@@ -32,15 +33,13 @@ pub(super) fn ports(root: &Path) -> Vec<SysfsPort> {
             let Ok(port) = number.parse() else { continue };
             let text = |name: &str| read(&directory.join(name)).unwrap_or_default();
             let capabilities = hex(&text("cap_mask")).unwrap_or(0);
-            let guid_digits: String = text("gids/0").split(':').skip(4).collect();
+            let gid = text("gids/0");
+            let gid_half = |first: usize| {
+                hex(&String::from_iter(gid.split(':').skip(first).take(4))).unwrap_or(0)
+            };
             let lid = Lid(hex(&text("lid")).and_then(|lid| lid.try_into().ok()).unwrap_or(0));
             ports.push(SysfsPort {
-                local: LocalPort {
-                    device: device.clone(),
-                    port,
-                    guid: hex(&guid_digits).unwrap_or(0),
-                    lid,
-                },
+                local: LocalPort { device: device.clone(), port, guid: gid_half(4), lid },
                 state: text("state").split(':').next().and_then(|code| code.parse().ok()),
                 physical_state: text("phys_state")
                     .rsplit(": ")
@@ -52,6 +51,7 @@ pub(super) fn ports(root: &Path) -> Vec<SysfsPort> {
                 // These also call their link layer InfiniBand.
                 is_omni_path: device.starts_with("hfi") || device.starts_with("opa"),
                 carries_smps: capabilities & u64::from(PortInfo::CAP_SM_DISABLED) == 0,
+                subnet_prefix: gid_half(0),
                 device_file: device_files
                     .iter()
                     .find(|(name, number, _)| (name, *number) == (&device, port))

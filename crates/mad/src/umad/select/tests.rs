@@ -77,6 +77,21 @@ fn the_first_active_infiniband_port_is_chosen() {
 }
 
 #[test]
+fn an_omni_path_port_that_may_manage_is_preferred_and_sends_with_that_key() {
+    let limited = [("pkeys/0", "0x8001"), ("pkeys/1", "0x7fff")];
+    let full = [limited[0], limited[1], ("pkeys/2", "0xffff")];
+    let (local, specs) = Host::new()
+        .port("hfi1_0", &limited)
+        .port("hfi1_1", &full)
+        .open(&Options::default())
+        .unwrap();
+    assert_eq!(
+        (&*local.device, specs[0].pkey_index, specs[0].subnet_prefix),
+        ("hfi1_1", 2, 0xFE80 << 48)
+    );
+}
+
+#[test]
 fn a_link_without_a_manager_will_do() {
     let (local, _) =
         Host::new().port("a", DOWN).port("b", UNMANAGED).open(&Options::default()).unwrap();
@@ -86,17 +101,13 @@ fn a_link_without_a_manager_will_do() {
 #[test]
 fn every_unfit_port_is_named_with_its_cause_and_cure() {
     let mut host = Host::new();
-    host.port("eth", ETHERNET)
-        .port("down", DOWN)
-        .port("hfi1_0", &[])
-        .port("odd", &[("state", "?")]);
+    host.port("eth", ETHERNET).port("down", DOWN).port("odd", &[("state", "?")]);
     host.port("vf", &[("cap_mask", "0x400")]).port("nomodule", &[]);
-    fs::remove_dir_all(host.root.path().join("sys/class/infiniband_mad/umad5")).unwrap();
+    fs::remove_dir_all(host.root.path().join("sys/class/infiniband_mad/umad4")).unwrap();
     let message = host.open(&Options::default()).unwrap_err();
     for expected in [
         "eth port 1: it is in Ethernet mode",
         "down port 1: its link is down (Polling); check the cable",
-        "hfi1_0 port 1: it is an Omni-Path port",
         "odd port 1: its state cannot be read",
         "vf port 1: it carries no SMPs",
         "nomodule port 1: it has no MAD device; run `modprobe ib_umad`",
