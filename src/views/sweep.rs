@@ -43,7 +43,9 @@ pub fn write(
             continue;
         }
         let totals = CounterSet::DATA.iter().map(|counter| {
-            sample.value(counter).map(|words| words as f64 * counter.units_per_count())
+            sample
+                .value(counter)
+                .map(|words| words as f64 * sample.technology.units_per_count(counter))
         });
         for bytes in totals.chain(CounterSet::DATA.iter().map(|counter| sample.rate(counter))) {
             write_bytes(out, bytes)?;
@@ -104,7 +106,7 @@ fn write_remarks(
     ];
     let flagged = sample.saturated | sample.cleared | sample.rejected;
     let errors = (sample.nonzero() | totals.iter().map(|(counter, _)| *counter).collect())
-        - CounterSet::TRAFFIC;
+        - CounterSet::HEALTHY;
     for counter in (errors | flagged).iter() {
         let value = sample.value(counter).unwrap_or(0);
         write!(out, "  {} {value}", counter.name())?;

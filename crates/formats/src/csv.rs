@@ -103,10 +103,12 @@ pub fn write_sweep(
     is_first: bool,
 ) -> io::Result<()> {
     let (mut table, topology) = (Table::new(out, source), &snapshot.topology);
+    let columns = || topology.technology.counters().iter();
     if is_first {
         let start = ["time", "guid", "port", "name", "lid", "status", "reason"].map(str::to_owned);
-        let counters = Counter::ALL.map(|counter| counter.name().to_owned());
-        let rates = Counter::ALL.map(|counter| format!("{}_per_second", counter.rate_name()));
+        let counters = Vec::from_iter(columns().map(|counter| counter.name().to_owned()));
+        let rates =
+            Vec::from_iter(columns().map(|counter| format!("{}_per_second", counter.rate_name())));
         table.header(
             [
                 &start[..],
@@ -135,8 +137,8 @@ pub fn write_sweep(
                 sample.status.name().to_owned(),
                 optional(sample.status.reason()),
             ])
-            .chain(Counter::ALL.map(|counter| optional(sample.value(counter))))
-            .chain(Counter::ALL.map(|counter| optional(sample.rate(counter))))
+            .chain(columns().map(|counter| optional(sample.value(counter))))
+            .chain(columns().map(|counter| optional(sample.rate(counter))))
             .chain([sample.saturated, sample.cleared, sample.unread, sample.rejected].map(names))
             .chain([totals.join(" ")]);
         table.row(cells)?;

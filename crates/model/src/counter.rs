@@ -1,4 +1,4 @@
-//! The counters of a port.
+//! The counters of a port. One that both technologies have has one name.
 
 use std::ops::{BitAnd, BitOr, BitOrAssign, Range, Sub};
 
@@ -58,15 +58,33 @@ counters! {
     NeighborMtuDiscards "neighbor_mtu_discards" 16,
     SwLifetimeLimitDiscards "sw_lifetime_limit_discards" 16,
     SwHoqLifetimeLimitDiscards "sw_hoq_lifetime_limit_discards" 16,
+    CongestionDiscards "congestion_discards" 0,
+    RcvFecn "rcv_fecn" 0,
+    RcvBecn "rcv_becn" 0,
+    XmitTimeCongestion "xmit_time_congestion" 0,
+    XmitWastedBandwidth "xmit_wasted_bandwidth" 0,
+    XmitWaitData "xmit_wait_data" 0,
+    RcvBubble "rcv_bubble" 0,
+    MarkFecn "mark_fecn" 0,
+    FmConfigErrors "fm_config_errors" 0,
+    UncorrectableErrors "uncorrectable_errors" 0,
 }
 
 impl Counter {
     /// The counters before the first detail counter.
     pub const MAIN: usize = Self::LocalPhysicalErrors as usize;
 
-    /// Data counters count words of four bytes at every width; their rates are in bytes.
-    pub fn units_per_count(self) -> f64 {
-        if CounterSet::DATA.contains(self) { 4.0 } else { 1.0 }
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|counter| counter.name() == name)
+    }
+
+    /// Where it stops on Omni-Path.
+    pub fn opa_max(self) -> u64 {
+        match self {
+            Self::LinkErrorRecoveries | Self::LinkDowned => u32::MAX.into(),
+            Self::UncorrectableErrors => u8::MAX.into(),
+            _ => u64::MAX,
+        }
     }
 
     pub fn rate_name(self) -> &'static str {
@@ -79,7 +97,7 @@ impl Counter {
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct CounterSet(u32);
+pub struct CounterSet(u64);
 
 impl CounterSet {
     pub const NONE: Self = Self(0);
@@ -93,9 +111,69 @@ impl CounterSet {
         Self::range(Counter::InactiveDiscards, Counter::SwHoqLifetimeLimitDiscards);
     pub const DETAILS: Self = Self(Self::RCV_ERROR_DETAILS.0 | Self::DISCARD_DETAILS.0);
 
+    /// What InfiniBand's two counter attributes hold. The sets above are InfiniBand's too.
+    pub const MAIN: Self = Self(Self::TRAFFIC.0 | Self::ERRORS.0);
+
+    /// What Omni-Path calls data counters, and those of them that each virtual lane has.
+    pub const OPA_DATA: Self = Self(
+        Self::OPA_VL_DATA.0
+            | Self::range(Counter::MulticastXmitPackets, Counter::MulticastRcvPackets).0,
+    );
+    pub const OPA_VL_DATA: Self = Self(
+        Self::range(Counter::XmitData, Counter::RcvPackets).0
+            | Self::of(&[Counter::XmitWait]).0
+            | Self::range(Counter::CongestionDiscards, Counter::MarkFecn).0,
+    );
+    pub const OPA_ERRORS: Self = Self(
+        Self::range(Counter::LinkErrorRecoveries, Counter::ExcessiveBufferOverruns).0
+            | Self::range(Counter::FmConfigErrors, Counter::UncorrectableErrors).0,
+    );
+    /// The counters of either technology that move on a healthy port.
+    pub const HEALTHY: Self =
+        Self(Self::TRAFFIC.0 | Self::range(Counter::RcvFecn, Counter::MarkFecn).0);
+
     /// From `first` to `last`, both included.
     pub const fn range(first: Counter, last: Counter) -> Self {
-        Self(u32::MAX >> (31 - last as u32) & u32::MAX << first as u32)
+        Self(u64::MAX >> (63 - last as u32) & u64::MAX << first as u32)
+    }
+
+    pub const fn of(counters: &[Counter]) -> Self {
+        match counters {
+            [] => Self::NONE,
+            [first, rest @ ..] => Self(1 << *first as u32 | Self::of(rest).0),
+        }
+    }
+
+    pub const fn len(self) -> usize {
+        self.0.count_ones() as usize
+    }
+
+    /// For a [`Bank`](crate::Bank)'s type. They change as counters are added, so never store them.
+    pub const fn bits(self) -> u64 {
+        self.0
+    }
+
+    pub(crate) const fn from_bits(bits: u64) -> Self {
+        Self(bits)
+    }
+
+    /// For every counter, how many members come before it.
+    pub(crate) const fn ranks(self) -> [u8; Counter::COUNT] {
+        let (mut ranks, mut index) = ([0; _], 1);
+        while index < Counter::COUNT {
+            ranks[index] = ranks[index - 1] + (self.0 >> (index - 1) & 1 != 0) as u8;
+            index += 1;
+        }
+        ranks
+    }
+
+    pub(crate) const fn members<const N: usize>(self) -> [Counter; N] {
+        let (mut members, mut left, mut index) = ([Counter::XmitData; N], self.0, 0);
+        while index < N {
+            members[index] = Counter::ALL[left.trailing_zeros() as usize];
+            (left, index) = (left & (left - 1), index + 1);
+        }
+        members
     }
 
     pub fn contains(self, counter: Counter) -> bool {
@@ -107,12 +185,12 @@ impl CounterSet {
     }
 
     pub fn insert_if(&mut self, counter: Counter, condition: bool) {
-        self.0 |= u32::from(condition) << counter as u32;
+        self.0 |= u64::from(condition) << counter as u32;
     }
 
     /// Its members as runs of neighbours, each from its first index to one past its last.
     pub fn runs(self) -> impl Iterator<Item = Range<usize>> {
-        let mut left = u64::from(self.0);
+        let mut left = self.0;
         std::iter::from_fn(move || {
             let start = (left != 0).then(|| left.trailing_zeros())?;
             let end = start + (left >> start).trailing_ones();

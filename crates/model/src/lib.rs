@@ -1,29 +1,39 @@
 //! Internal to fabwatch: the types that describe a fabric and what was read from it.
 
+mod bank;
 mod change;
 mod counter;
 mod duration;
+mod event;
 mod finding;
 mod guid;
+mod omni_path;
 mod rate;
 mod reading;
 mod sample;
 mod select;
 mod snapshot;
 mod stats;
+mod tallies;
+mod technology;
 pub mod text;
 mod topology;
 
+pub use bank::{Bank, Moment};
 pub use change::{Change, changes};
 pub use counter::{Counter, CounterSet};
 pub use duration::{Span, SpanError};
+pub use event::{Event, EventKind, NamedPort, rfc3339};
 pub use fabwatch_wire::Lid;
 pub use finding::{Finding, FindingKind, Report, Severity, Verdict};
 pub use guid::{Guid, GuidError};
+pub use omni_path::{ActiveLanes, DownReason, ErrorRecord, OpaCounters, VlCounters};
 pub use rate::{Ability, LinkRate, Speed};
-pub use reading::{Bank, Moment, PortStatus, Reading};
+pub use reading::{Counters, IbCounters, PortStatus, Reading};
 pub use sample::Sample;
 pub use select::{SelectError, Selector};
 pub use snapshot::{Carried, Snapshot};
 pub use stats::{PhaseStats, SweepStats};
+pub use tallies::Tallies;
+pub use technology::Technology;
 pub use topology::{LinkState, Node, NodeId, NodeKind, Port, PortId, Topology};

@@ -3,7 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
-/// The speed of one lane, slowest first.
+use crate::Technology;
+
+/// The speed of one lane, slowest first within each technology.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum Speed {
@@ -16,10 +18,18 @@ pub enum Speed {
     Hdr,
     Ndr,
     Xdr,
+    #[serde(rename = "12.5G")]
+    Opa12,
+    #[serde(rename = "25G")]
+    Opa25,
+    #[serde(rename = "50G")]
+    Opa50,
+    #[serde(rename = "100G")]
+    Opa100,
 }
 
 impl Speed {
-    pub const ALL: [Self; 9] = [
+    pub const INFINIBAND: [Self; 9] = [
         Self::Sdr,
         Self::Ddr,
         Self::Qdr,
@@ -30,6 +40,29 @@ impl Speed {
         Self::Ndr,
         Self::Xdr,
     ];
+
+    /// Omni-Path's, in the order of their bits on the wire.
+    pub const OMNI_PATH: [Self; 4] = [Self::Opa12, Self::Opa25, Self::Opa50, Self::Opa100];
+
+    pub const ALL: [Self; 13] = {
+        let mut all = [Self::Sdr; _];
+        let (infiniband, omni_path) = all.split_at_mut(Self::INFINIBAND.len());
+        infiniband.copy_from_slice(&Self::INFINIBAND);
+        omni_path.copy_from_slice(&Self::OMNI_PATH);
+        all
+    };
+
+    pub fn technology(self) -> Technology {
+        if self >= Self::Opa12 { Technology::OmniPath } else { Technology::InfiniBand }
+    }
+
+    /// The widths that a link of this speed can have.
+    pub fn widths(self) -> &'static [u8] {
+        match self.technology() {
+            Technology::InfiniBand => &LinkRate::WIDTHS,
+            Technology::OmniPath => &[1, 2, 3, 4],
+        }
+    }
 
     /// The name, and megabits a second on the wire and of data.
     fn facts(self) -> (&'static str, f64, f64) {
@@ -43,6 +76,10 @@ impl Speed {
             Self::Hdr => ("HDR", 53_125.0, 50_000.0),
             Self::Ndr => ("NDR", 106_250.0, 100_000.0),
             Self::Xdr => ("XDR", 212_500.0, 200_000.0),
+            Self::Opa12 => ("12.5G", 12_890.625, 12_500.0),
+            Self::Opa25 => ("25G", 25_781.25, 25_000.0),
+            Self::Opa50 => ("50G", 53_125.0, 50_000.0),
+            Self::Opa100 => ("100G", 106_250.0, 100_000.0),
         }
     }
 
@@ -51,7 +88,7 @@ impl Speed {
     }
 }
 
-/// What a link runs at. It prints as `4xEDR`.
+/// What a link runs at. It prints as `4xEDR` or `4x25G`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct LinkRate {
     /// The number of lanes.
@@ -60,6 +97,7 @@ pub struct LinkRate {
 }
 
 impl LinkRate {
+    /// InfiniBand's.
     pub const WIDTHS: [u8; 5] = [1, 2, 4, 8, 12];
     pub const FASTEST: Self = Self { width: 12, speed: Speed::Xdr };
 
@@ -89,11 +127,11 @@ impl FromStr for LinkRate {
 
     fn from_str(text: &str) -> Result<Self, ()> {
         let (width, speed) = text.split_once(['x', 'X']).ok_or(())?;
-        let width = width.parse().ok().filter(|width| Self::WIDTHS.contains(width)).ok_or(())?;
         let speed = Speed::ALL
             .into_iter()
             .find(|known| known.name().eq_ignore_ascii_case(speed))
             .ok_or(())?;
+        let width = width.parse().ok().filter(|width| speed.widths().contains(width)).ok_or(())?;
         Ok(Self { width, speed })
     }
 }
@@ -106,11 +144,13 @@ pub struct Ability {
 }
 
 impl Ability {
+    const WIDTHS: [u8; 6] = [1, 2, 3, 4, 8, 12];
+
     pub fn new(
         widths: impl IntoIterator<Item = u8>,
         speeds: impl IntoIterator<Item = Speed>,
     ) -> Self {
-        let widths = widths.into_iter().filter(|width| LinkRate::WIDTHS.contains(width));
+        let widths = widths.into_iter().filter(|width| Self::WIDTHS.contains(width));
         Self {
             widths: widths.fold(0, |mask, width| mask | 1 << width),
             speeds: speeds.into_iter().fold(0, |mask, speed| mask | 1 << speed as u8),
@@ -118,7 +158,7 @@ impl Ability {
     }
 
     pub fn widths(self) -> impl Iterator<Item = u8> {
-        LinkRate::WIDTHS.into_iter().filter(move |width| self.widths & 1 << width != 0)
+        Self::WIDTHS.into_iter().filter(move |width| self.widths & 1 << width != 0)
     }
 
     pub fn speeds(self) -> impl Iterator<Item = Speed> {

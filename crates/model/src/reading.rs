@@ -1,43 +1,7 @@
 //! A port's counters exactly as its agent gave them.
 
-use std::time::Duration;
-
-use crate::{Counter, CounterSet};
-
-/// When an agent made a reply, on the watcher's own steady clock.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Moment {
-    nanoseconds: u64,
-    /// How far off that may be, either way.
-    spread_microseconds: u32,
-}
-
-impl Moment {
-    /// Somewhere between a request's leaving and its reply's arrival.
-    pub fn between(sent: Duration, answered: Duration) -> Self {
-        let nanoseconds = |time: Duration| u64::try_from(time.as_nanos()).unwrap_or(u64::MAX);
-        let (sent, answered) = (nanoseconds(sent), nanoseconds(answered));
-        Self {
-            nanoseconds: sent.midpoint(answered),
-            spread_microseconds: u32::try_from(sent.abs_diff(answered) / 2000).unwrap_or(u32::MAX),
-        }
-    }
-
-    pub fn elapsed(self) -> Duration {
-        Duration::from_nanos(self.nanoseconds)
-    }
-
-    /// The seconds since `earlier`: the best guess, and the most that they can be.
-    pub(crate) fn seconds_since(self, earlier: Self) -> (f64, f64) {
-        let seconds = self.nanoseconds.saturating_sub(earlier.nanoseconds) as f64 / 1e9;
-        (
-            seconds,
-            seconds
-                + (f64::from(self.spread_microseconds) + f64::from(earlier.spread_microseconds))
-                    / 1e6,
-        )
-    }
-}
+use crate::bank::bank;
+use crate::{Counter, CounterSet, OpaCounters, Technology};
 
 /// What became of a port in one sweep.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -57,6 +21,8 @@ pub enum PortStatus {
     DuplicateLid,
     /// It answered, but perhaps another node now has its LID.
     Unverified,
+    /// The settings leave its node out.
+    Excluded,
 }
 
 impl PortStatus {
@@ -83,91 +49,143 @@ impl PortStatus {
             Self::NotActive => "not_active",
             Self::DuplicateLid => "duplicate_lid",
             Self::Unverified => "lid_unverified",
+            Self::Excluded => "excluded",
         })
     }
 }
 
-/// `N` counters of one width, from number `FIRST` on, that were read together.
-#[derive(Debug, Clone, Copy)]
-pub struct Bank<T, const FIRST: usize, const N: usize> {
-    values: [T; N],
-    pub has: CounterSet,
-    pub at: Moment,
-    /// False if it is left over from an earlier sweep, as the base of the next rate.
-    pub is_fresh: bool,
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct IbCounters {
+    pub wide: bank!(u64, CounterSet::MAIN),
+    pub narrow: bank!(u32, CounterSet::MAIN),
+    pub details: bank!(u16, CounterSet::DETAILS),
 }
 
-impl<T: Copy + Default, const FIRST: usize, const N: usize> Default for Bank<T, FIRST, N> {
-    fn default() -> Self {
-        Self {
-            values: [T::default(); N],
-            has: CounterSet::NONE,
-            at: Moment::default(),
-            is_fresh: false,
-        }
-    }
-}
-
-impl<T: Copy + Into<u64>, const FIRST: usize, const N: usize> Bank<T, FIRST, N> {
-    #[inline]
-    pub fn get(&self, counter: Counter) -> Option<u64> {
-        self.has.contains(counter).then(|| self.values[counter as usize - FIRST].into())
-    }
-
-    /// Stores those of `values` that are `offered`.
-    #[inline]
-    pub fn store(&mut self, at: Moment, offered: CounterSet, values: &[(Counter, T)]) {
-        values.iter().for_each(|(counter, value)| self.values[*counter as usize - FIRST] = *value);
-        (self.has, self.at, self.is_fresh) = (self.has | offered, at, true);
-    }
-
-    /// The counters that it has with a value above zero.
-    #[inline]
-    pub(crate) fn nonzero(&self) -> CounterSet {
-        let mut set = CounterSet::NONE;
-        self.values
-            .iter()
-            .zip(&Counter::ALL[FIRST..])
-            .for_each(|(value, counter)| set.insert_if(*counter, (*value).into() != 0));
-        set & self.has
-    }
-
-    pub(crate) fn fresh(&self) -> CounterSet {
-        if self.is_fresh { self.has } else { CounterSet::NONE }
-    }
-
-    fn fill_from(&mut self, older: &Self) {
-        if !self.is_fresh {
-            *self = Self { is_fresh: false, ..*older };
-        }
-    }
-}
-
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Reading {
-    pub status: PortStatus,
-    pub wide: Bank<u64, 0, { Counter::MAIN }>,
-    pub narrow: Bank<u32, 0, { Counter::MAIN }>,
-    pub details: Bank<u16, { Counter::MAIN }, { Counter::COUNT - Counter::MAIN }>,
-    /// Offered by the agent, but their request failed.
-    pub unread: CounterSet,
-    /// Narrow counters that we asked to have zeroed after they were read, and those confirmed.
-    pub clear_sent: CounterSet,
-    pub clear_confirmed: CounterSet,
-}
-
-impl Reading {
+impl IbCounters {
     pub(crate) fn nonzero(&self) -> CounterSet {
         self.wide.nonzero() | self.narrow.nonzero() | self.details.nonzero()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Counters {
+    InfiniBand(IbCounters),
+    OmniPath(OpaCounters),
+}
+
+/// No counters at all, which suits a port of either technology that has not been read.
+impl Default for Counters {
+    fn default() -> Self {
+        Self::InfiniBand(IbCounters::default())
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Reading {
+    pub status: PortStatus,
+    pub counters: Counters,
+    /// Offered by the agent, but their request failed.
+    pub unread: CounterSet,
+    /// Counters that we asked to have zeroed after they were read, and those confirmed. On
+    /// InfiniBand they are the narrow forms.
+    pub clear_sent: CounterSet,
+    pub clear_confirmed: CounterSet,
+    /// PortSamplesControl's Tick, which scales `xmit_wait` on InfiniBand.
+    pub tick: Option<u8>,
+}
+
+static NO_COUNTERS: std::sync::LazyLock<IbCounters> = std::sync::LazyLock::new(IbCounters::default);
+
+impl Reading {
+    pub fn technology(&self) -> Technology {
+        match self.counters {
+            Counters::InfiniBand(_) => Technology::InfiniBand,
+            Counters::OmniPath(_) => Technology::OmniPath,
+        }
+    }
+
+    /// Empty on Omni-Path.
+    #[inline]
+    pub fn infiniband(&self) -> &IbCounters {
+        match &self.counters {
+            Counters::InfiniBand(counters) => counters,
+            Counters::OmniPath(_) => &NO_COUNTERS,
+        }
+    }
+
+    /// Makes it InfiniBand's first, if it is not.
+    #[inline]
+    pub fn infiniband_mut(&mut self) -> &mut IbCounters {
+        if self.technology() != Technology::InfiniBand {
+            self.counters = Counters::default();
+        }
+        let Counters::InfiniBand(counters) = &mut self.counters else { unreachable!() };
+        counters
+    }
+
+    #[inline]
+    pub fn omni_path(&self) -> Option<&OpaCounters> {
+        match &self.counters {
+            Counters::InfiniBand(_) => None,
+            Counters::OmniPath(counters) => Some(counters),
+        }
+    }
+
+    /// Makes it Omni-Path's first, if it is not.
+    #[inline]
+    pub fn omni_path_mut(&mut self) -> &mut OpaCounters {
+        if self.technology() != Technology::OmniPath {
+            self.counters = Counters::OmniPath(OpaCounters::default());
+        }
+        let Counters::OmniPath(counters) = &mut self.counters else { unreachable!() };
+        counters
+    }
+
+    pub fn is_read(&self) -> bool {
+        self.status == PortStatus::Ok
+    }
+
+    /// Whether its error counters are from this sweep.
+    pub fn has_fresh_errors(&self) -> bool {
+        self.omni_path().map_or(self.infiniband().narrow.is_fresh, |port| port.errors.is_fresh)
+    }
+
+    /// Whether a clear that was sent in this sweep went unconfirmed.
+    pub fn has_failed_clear(&self) -> bool {
+        !((self.clear_sent - self.clear_confirmed) & self.clearable()).is_empty()
+    }
+
+    /// The wide form of a counter, which on Omni-Path is the only one.
+    pub(crate) fn wide(&self, counter: Counter) -> Option<u64> {
+        self.omni_path().map_or(self.infiniband().wide.get(counter), |port| port.get(counter))
+    }
+
+    pub(crate) fn narrow(&self, counter: Counter) -> Option<u64> {
+        self.infiniband().narrow.get(counter).or(self.infiniband().details.get(counter))
     }
 
     /// Keeps what `older` knew of the banks that were not read, so that no rise is lost in a gap.
     pub fn fill_gaps_from(&mut self, older: &Self) {
-        if !self.narrow.is_fresh {
-            (self.clear_sent, self.clear_confirmed) = (older.clear_sent, older.clear_confirmed);
+        let fresh = self.clearable();
+        self.clear_sent |= older.clear_sent - fresh;
+        self.clear_confirmed |= older.clear_confirmed - fresh;
+        match (&older.counters, self.technology()) {
+            (Counters::OmniPath(older), _) => self.omni_path_mut().fill_gaps_from(older),
+            (Counters::InfiniBand(older), Technology::InfiniBand) => {
+                let counters = self.infiniband_mut();
+                counters.wide.fill_from(&older.wide);
+                counters.narrow.fill_from(&older.narrow);
+                counters.details.fill_from(&older.details);
+            }
+            (Counters::InfiniBand(_), Technology::OmniPath) => {}
         }
-        self.wide.fill_from(&older.wide);
-        self.narrow.fill_from(&older.narrow);
-        self.details.fill_from(&older.details);
+    }
+
+    /// The counters of this sweep that a clear of ours can have been for.
+    fn clearable(&self) -> CounterSet {
+        match &self.counters {
+            Counters::InfiniBand(counters) => counters.narrow.fresh(),
+            Counters::OmniPath(counters) => counters.data.fresh() | counters.errors.fresh(),
+        }
     }
 }

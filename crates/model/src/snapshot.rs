@@ -4,7 +4,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
-use crate::{Change, Counter, Moment, PortId, PortStatus, Reading, Sample, SweepStats, Topology};
+use crate::{
+    Change, Counter, ErrorRecord, Moment, PortId, PortStatus, Reading, Sample, SweepStats, Topology,
+};
 
 /// One sweep of a whole subnet. Its arrays are indexed by port, and shared read-only.
 #[derive(Debug, Clone)]
@@ -38,6 +40,24 @@ impl Snapshot {
         }
     }
 
+    /// Omni-Path: the number and the sample of each virtual lane that was read.
+    pub fn vl_samples(&self, port: PortId) -> Vec<(u8, Sample)> {
+        let Some(now) = self.readings.get(port.index()).filter(|now| now.is_read()) else {
+            return Vec::new();
+        };
+        let (none, link) = (Reading::default(), self.topology.link_rate(port));
+        let before = self.earlier.get(port.index()).unwrap_or(&none);
+        let vls = now.omni_path().into_iter().flat_map(|counters| &counters.vls);
+        vls.filter_map(|vl| Some((vl.number, Sample::of_vl(before, now, vl.number, link)?)))
+            .collect()
+    }
+
+    /// Omni-Path: the errors that the port has described.
+    pub fn error_records(&self, port: PortId) -> &[ErrorRecord] {
+        let counters = self.readings.get(port.index()).and_then(Reading::omni_path);
+        counters.and_then(|counters| counters.records.as_deref()).unwrap_or_default()
+    }
+
     pub fn time_of(&self, moment: Moment) -> Timestamp {
         self.time.checked_add(moment.elapsed().saturating_sub(self.elapsed)).unwrap_or(self.time)
     }
@@ -49,8 +69,8 @@ impl Snapshot {
         let reading = &self.readings[port.index()];
         let total = |&(counter, wide, narrow): &(Counter, u64, u64)| {
             let value = sample.value(counter)?;
-            let wide = reading.wide.get(counter).map(|now| now.saturating_add(wide));
-            let narrow = narrow_value(reading, counter).map(|now| now.saturating_add(narrow));
+            let wide = reading.wide(counter).map(|now| now.saturating_add(wide));
+            let narrow = reading.narrow(counter).map(|now| now.saturating_add(narrow));
             Some((counter, wide.max(narrow)?)).filter(|(_, total)| *total > value)
         };
         carried.iter().filter_map(total).collect()
@@ -62,11 +82,25 @@ impl Snapshot {
 pub struct Carried(FxHashMap<PortId, Vec<(Counter, u64, u64)>>);
 
 impl Carried {
+    /// Each counter, in rising order, with its wide and its narrow sum.
+    pub fn of(&self, port: PortId) -> &[(Counter, u64, u64)] {
+        self.0.get(&port).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn set(&mut self, port: PortId, mut entries: Vec<(Counter, u64, u64)>) {
+        entries.sort_unstable();
+        if entries.is_empty() {
+            self.0.remove(&port)
+        } else {
+            self.0.insert(port, entries)
+        };
+    }
+
     /// Adds what `sample` shows to have been zeroed since `before`.
     pub fn add(&mut self, port: PortId, before: &Reading, sample: &Sample) {
         // A narrow traffic counter has long been full, and has no total to carry.
         let narrow_restarted =
-            sample.narrow_restarted - (before.wide.has & crate::CounterSet::TRAFFIC);
+            sample.narrow_restarted - (before.infiniband().wide.has & crate::CounterSet::TRAFFIC);
         for counter in (sample.wide_restarted | narrow_restarted).iter() {
             let entries = self.0.entry(port).or_default();
             let at = entries.binary_search_by_key(&counter, |entry| entry.0).unwrap_or_else(|at| {
@@ -75,15 +109,11 @@ impl Carried {
             });
             let (_, wide, narrow) = &mut entries[at];
             if sample.wide_restarted.contains(counter) {
-                *wide = wide.saturating_add(before.wide.get(counter).unwrap_or(0));
+                *wide = wide.saturating_add(before.wide(counter).unwrap_or(0));
             }
             if narrow_restarted.contains(counter) {
-                *narrow = narrow.saturating_add(narrow_value(before, counter).unwrap_or(0));
+                *narrow = narrow.saturating_add(before.narrow(counter).unwrap_or(0));
             }
         }
     }
-}
-
-fn narrow_value(reading: &Reading, counter: Counter) -> Option<u64> {
-    reading.narrow.get(counter).or(reading.details.get(counter))
 }

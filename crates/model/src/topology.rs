@@ -1,6 +1,8 @@
 //! Nodes, ports and the cables between them.
 
-use crate::{Ability, Guid, Lid, LinkRate};
+use std::collections::BTreeMap;
+
+use crate::{Ability, ActiveLanes, DownReason, Guid, Lid, LinkRate, Technology};
 
 /// A node's index in its topology.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -124,7 +126,16 @@ pub struct Port {
     /// `None` if it has not been read.
     pub state: Option<LinkState>,
     pub rate: Option<LinkRate>,
+    /// The faster rate that this cable ran at earlier.
+    pub former_rate: Option<LinkRate>,
     pub enabled: Ability,
+    /// Omni-Path: the lanes in use now, where `rate` has those that the link trained to.
+    pub lanes: Option<ActiveLanes>,
+    /// Omni-Path: why the link last went down, by this end's account and by the other's.
+    pub down_reason: Option<DownReason>,
+    pub peer_down_reason: Option<DownReason>,
+    /// Omni-Path: bit `n` for each virtual lane `n` that is in use.
+    pub vls: u16,
     pub peer: Option<PortId>,
     /// Who was at the other end when the link went down.
     pub last_peer: Option<PortId>,
@@ -137,17 +148,26 @@ impl Port {
     pub fn is_linked(&self) -> bool {
         self.peer.is_some() || self.far_end_silent
     }
+
+    /// How many of the lanes that the link trained to are out of use, in its worse direction.
+    pub fn lanes_lost(&self) -> u8 {
+        let both = self.rate.zip(self.lanes);
+        both.map_or(0, |(rate, lanes)| rate.width.saturating_sub(lanes.xmit.min(lanes.rcv)))
+    }
 }
 
 /// A subnet. Nodes are only ever added, so ids stay valid as a watched fabric changes.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Topology {
+    pub technology: Technology,
     nodes: Vec<Node>,
     ports: Vec<Port>,
     /// The port from which it was seen.
     pub origin: Option<PortId>,
     /// Where that port believes the master subnet manager is.
     pub manager_lid: Option<Lid>,
+    /// What files say is printed beside a port.
+    pub panel_labels: BTreeMap<PortId, String>,
 }
 
 impl Topology {
@@ -187,7 +207,12 @@ impl Topology {
             runs_manager: false,
             state: None,
             rate: None,
+            former_rate: None,
             enabled: Ability::default(),
+            lanes: None,
+            down_reason: None,
+            peer_down_reason: None,
+            vls: 0,
             peer: None,
             last_peer: None,
             far_end_silent: false,
@@ -322,6 +347,14 @@ impl Topology {
             }
             (a, b) => a.or(b),
         }
+    }
+
+    /// What `port` can send: the link's rate, less the lanes that are lost in that direction.
+    pub fn xmit_rate(&self, port: PortId) -> Option<LinkRate> {
+        let (near, rate) = (self.port(port), self.link_rate(port)?);
+        let far = near.peer.and_then(|peer| self.port(peer).lanes).map(|lanes| lanes.rcv);
+        let lanes = near.lanes.map(|lanes| lanes.xmit).into_iter().chain(far);
+        Some(LinkRate { width: lanes.fold(rate.width, u8::min), ..rate })
     }
 
     /// `leaf3 port 7`. Untrusted, like every name.

@@ -73,7 +73,7 @@ impl Monitor {
 fn has_reading(readings: &[Reading], port: PortId) -> bool {
     readings
         .get(port.index())
-        .is_some_and(|reading| reading.status == PortStatus::Ok && reading.narrow.is_fresh)
+        .is_some_and(|reading| reading.is_read() && reading.has_fresh_errors())
 }
 
 /// Gives the ports that have no first reading the one in `later`.
@@ -82,7 +82,7 @@ fn fill_baseline(baseline: &mut Arc<Vec<Reading>>, later: &[Reading]) {
     baseline.resize(later.len(), Reading::default());
     for port in (0..).map(PortId).take(later.len()) {
         if !has_reading(baseline, port) {
-            baseline[port.index()] = later[port.index()];
+            baseline[port.index()] = later[port.index()].clone();
         }
     }
 }

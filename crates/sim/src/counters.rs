@@ -23,7 +23,7 @@ pub(crate) struct Counters {
     history: Option<Box<History>>,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 struct History {
     added: [u64; Counter::COUNT],
     accrued: [f64; Counter::COUNT],
@@ -31,6 +31,18 @@ struct History {
     /// The true count when each form was last zeroed.
     wide_zero: [u64; Counter::COUNT],
     narrow_zero: [u64; Counter::COUNT],
+}
+
+impl Default for History {
+    fn default() -> Self {
+        Self {
+            added: [0; _],
+            accrued: [0.0; _],
+            per_second: [0.0; _],
+            wide_zero: [0; _],
+            narrow_zero: [0; _],
+        }
+    }
 }
 
 /// The counters at one time.

@@ -33,7 +33,7 @@ pub fn tangle(seed: u64) -> Topology {
         topology.connect(pair[0], pair[1]);
         let rate = LinkRate {
             width: random.choice(LinkRate::WIDTHS).unwrap(),
-            speed: random.choice(Speed::ALL).unwrap(),
+            speed: random.choice(Speed::INFINIBAND).unwrap(),
         };
         topology.port_mut(pair[0]).rate = Some(rate);
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use fabwatch_mad::{Address, Binding, Config, Port, Received, Transport};
-use fabwatch_model::Counter::{self, *};
+use fabwatch_model::Counter::*;
 use fabwatch_model::{CounterSet, PortStatus, Snapshot, Verdict};
 use fabwatch_monitor::{Monitor, Options};
 use fabwatch_sim::{Sim, fat_tree};
@@ -259,9 +259,10 @@ fn clear_zeroes_the_named_ports_in_every_form_and_says_which_did_not_answer() {
 
         let snapshot = after(&mut bench.monitor_with(|options| options.details = true), 1);
         let values = |target| {
-            Counter::ALL.map(|counter| {
-                snapshot.sample(port(&snapshot.topology, target)).value(counter).unwrap()
-            })
+            let sample = snapshot.sample(port(&snapshot.topology, target));
+            Vec::from_iter(
+                sample.technology.counters().iter().map(|counter| sample.value(counter).unwrap()),
+            )
         };
         assert_eq!(values("leaf002:4")[SymbolErrors as usize..], [0; 23]);
         assert_eq!(values("leaf002:4")[XmitData as usize] > 1 << 36, keeps_traffic);

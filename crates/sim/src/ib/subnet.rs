@@ -169,5 +169,6 @@ fn speed_bits(speed: Speed) -> [u8; 3] {
         Speed::Hdr => [4, 4, 0],
         Speed::Ndr => [4, 8, 0],
         Speed::Xdr => [4, 8, 1],
+        Speed::Opa12 | Speed::Opa25 | Speed::Opa50 | Speed::Opa100 => [0; 3],
     }
 }

@@ -33,11 +33,11 @@ pub enum ClearScope {
 /// The narrow error counters that have reached `fraction` of their maximum.
 pub fn nearly_full(reading: &Reading, fraction: f64) -> CounterSet {
     let is_over = |counter: &Counter| {
-        reading.narrow.get(*counter).is_some_and(|value| {
+        reading.infiniband().narrow.get(*counter).is_some_and(|value| {
             value > 0 && value as f64 >= fraction * counter.narrow_max() as f64
         })
     };
-    if reading.narrow.is_fresh {
+    if reading.infiniband().narrow.is_fresh {
         CounterSet::ERRORS.iter().filter(is_over).collect()
     } else {
         CounterSet::NONE
@@ -69,7 +69,7 @@ pub fn clear_nearly_full(
                 continue;
             };
             let reading = &mut readings[port.index()];
-            reading.narrow.store(
+            reading.infiniband_mut().narrow.store(
                 driver.moment_of(&done),
                 CounterSet::NONE,
                 &decode::narrow_counters(mad.attribute()),
@@ -89,10 +89,9 @@ pub fn clear_nearly_full(
                 .ok()
                 .and_then(|reply| reply.parse::<PerfMad>().ok())
                 .map(|mad| decode::narrow_counters(mad.attribute()));
-            let fallen = after
-                .into_iter()
-                .flatten()
-                .filter(|(counter, value)| Some(u64::from(*value)) < reading.narrow.get(*counter));
+            let fallen = after.into_iter().flatten().filter(|(counter, value)| {
+                Some(u64::from(*value)) < reading.infiniband().narrow.get(*counter)
+            });
             reading.clear_confirmed =
                 reading.clear_sent & fallen.map(|(counter, _)| counter).collect();
         }

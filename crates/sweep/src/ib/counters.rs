@@ -267,16 +267,26 @@ impl Plan for Sweep<'_> {
         self.jobs[node].strikes[part as usize] = 0;
         let reading = &mut self.readings[port.index()];
         match part {
-            Part::Narrow => {
-                reading.narrow.store(at, offered, &decode::narrow_counters(mad.attribute()))
-            }
-            Part::Wide => reading.wide.store(at, offered, &decode::wide_counters(mad.attribute())),
-            Part::RcvErrorDetails => {
-                reading.details.store(at, offered, &decode::rcv_error_details(mad.attribute()))
-            }
-            Part::DiscardDetails => {
-                reading.details.store(at, offered, &decode::discard_details(mad.attribute()))
-            }
+            Part::Narrow => reading.infiniband_mut().narrow.store(
+                at,
+                offered,
+                &decode::narrow_counters(mad.attribute()),
+            ),
+            Part::Wide => reading.infiniband_mut().wide.store(
+                at,
+                offered,
+                &decode::wide_counters(mad.attribute()),
+            ),
+            Part::RcvErrorDetails => reading.infiniband_mut().details.store(
+                at,
+                offered,
+                &decode::rcv_error_details(mad.attribute()),
+            ),
+            Part::DiscardDetails => reading.infiniband_mut().details.store(
+                at,
+                offered,
+                &decode::discard_details(mad.attribute()),
+            ),
         }
         if matches!(part, Part::Narrow | Part::Wide) {
             reading.status = PortStatus::Ok;
@@ -332,11 +342,12 @@ impl Plan for Sweep<'_> {
         for port in self.topology.ports_of_agent(self.jobs[node].agent) {
             let reading = &mut self.readings[port.index()];
             // Either form of an error counter may be the one that counts, so both are needed.
-            let narrow =
-                offered.narrow - reading.narrow.has - (reading.wide.has & CounterSet::TRAFFIC);
+            let narrow = offered.narrow
+                - reading.infiniband().narrow.has
+                - (reading.infiniband().wide.has & CounterSet::TRAFFIC);
             reading.unread = narrow
-                | (offered.wide - reading.wide.has)
-                | (offered.details - reading.details.has);
+                | (offered.wide - reading.infiniband().wide.has)
+                | (offered.details - reading.infiniband().details.has);
         }
     }
 }

@@ -1,88 +1,22 @@
-//! What two readings of a port mean: values, rises, rates, and the ways of not knowing them.
+//! An InfiniBand counter has a narrow form, and often a wide one that need not agree with it.
 
-use crate::{Bank, Counter, CounterSet, LinkRate, Moment, PortStatus, Reading};
-
-/// Firmware may serve counters that are this many seconds old.
-const AGENT_LAG: f64 = 0.01;
-/// Some 64-bit error counters read just under 2^64. No link can have had this many errors.
-const IMPLAUSIBLE_ERRORS: u64 = 1 << 56;
-
-#[derive(Debug, Clone)]
-pub struct Sample {
-    pub status: PortStatus,
-    pub at: Moment,
-    /// Counters with a value. Those that the agent lacks are in none of these sets.
-    pub known: CounterSet,
-    /// A form that the agent offers was not read this time. A value, if any, is a lower bound.
-    pub unread: CounterSet,
-    /// Stuck at their maximum: the value is a lower bound.
-    pub saturated: CounterSet,
-    /// Zeroed by someone else since the last reading.
-    pub cleared: CounterSet,
-    /// They rose by more than the link could produce.
-    pub rejected: CounterSet,
-    /// Forms that began again from zero, whoever did it.
-    pub wide_restarted: CounterSet,
-    pub narrow_restarted: CounterSet,
-    narrow: Bank<u32, 0, { Counter::MAIN }>,
-    nonzero: CounterSet,
-    risen: CounterSet,
-    has_rise: CounterSet,
-    values: [u64; Counter::COUNT],
-    rises: [u64; Counter::COUNT],
-    seconds: [f64; Counter::COUNT],
-}
-
-/// One form of a counter, wide or narrow, from one reading to the next.
-#[derive(Clone, Copy)]
-struct Step {
-    before: u64,
-    /// After a restart, the least that it can be.
-    rise: u64,
-    restarted: bool,
-    seconds: (f64, f64),
-}
-
-impl Step {
-    fn new(
-        before: Option<u64>,
-        now: Option<u64>,
-        was_zeroed: bool,
-        seconds: (f64, f64),
-    ) -> Option<Self> {
-        let (before, now) = (before?, now?);
-        let restarted = was_zeroed || now < before;
-        Some(Self { before, rise: if restarted { now } else { now - before }, restarted, seconds })
-    }
-}
+use super::{IMPLAUSIBLE_ERRORS, Sample, Step};
+use crate::{Counter, CounterSet, LinkRate, Reading};
 
 impl Sample {
-    pub fn between(before: &Reading, now: &Reading, link: Option<LinkRate>) -> Self {
+    pub(super) fn compare_ib(
+        &mut self,
+        earlier: &Reading,
+        reading: &Reading,
+        link: Option<LinkRate>,
+    ) {
+        let (before, now) = (earlier.infiniband(), reading.infiniband());
         let fresh = now.wide.fresh() | now.narrow.fresh() | now.details.fresh();
-        let is_read = now.status == PortStatus::Ok;
-        let mut sample = Self {
-            status: now.status,
-            at: if now.wide.is_fresh { now.wide.at } else { now.narrow.at },
+        self.at = if now.wide.is_fresh { now.wide.at } else { now.narrow.at };
+        if reading.is_read() {
             // A narrow error counter still shows growth when its wide twin could not be read.
-            known: if is_read {
-                fresh - (now.unread - (now.narrow.fresh() & CounterSet::ERRORS))
-            } else {
-                CounterSet::NONE
-            },
-            unread: if is_read { now.unread } else { CounterSet::NONE },
-            saturated: CounterSet::NONE,
-            cleared: CounterSet::NONE,
-            rejected: CounterSet::NONE,
-            wide_restarted: CounterSet::NONE,
-            narrow_restarted: CounterSet::NONE,
-            narrow: now.narrow,
-            nonzero: CounterSet::NONE,
-            risen: CounterSet::NONE,
-            has_rise: CounterSet::NONE,
-            values: [0; _],
-            rises: [0; _],
-            seconds: [0.0; _],
-        };
+            self.known = fresh - (reading.unread - (now.narrow.fresh() & CounterSet::ERRORS));
+        }
         let capacity = link.unwrap_or(LinkRate::FASTEST).data_bytes_per_second();
         let wide_seconds = now.wide.at.seconds_since(before.wide.at);
         let narrow_seconds = now.narrow.at.seconds_since(before.narrow.at);
@@ -96,9 +30,8 @@ impl Sample {
             | (with_step(now.narrow.fresh(), before.narrow.has, narrow_seconds)
                 - (now.wide.fresh() & CounterSet::TRAFFIC));
         let moving = now.nonzero() | before.nonzero() | CounterSet::DETAILS;
-        sample.has_rise = (sample.known & stepped) - moving;
-        sample.seconds =
-            [if narrow_seconds.0 > 0.0 { narrow_seconds.0 } else { wide_seconds.0 }; _];
+        self.has_rise = (self.known & stepped) - moving;
+        self.seconds = [if narrow_seconds.0 > 0.0 { narrow_seconds.0 } else { wide_seconds.0 }; _];
 
         for counter in (fresh & moving).iter() {
             let wide = now.wide.get(counter).filter(|_| now.wide.is_fresh);
@@ -108,20 +41,19 @@ impl Sample {
                 (narrow, Step::new(before.details.get(counter), narrow, false, detail_seconds))
             } else {
                 let narrow = now.narrow.get(counter).filter(|_| now.narrow.is_fresh);
-                let was_zeroed = before.clear_confirmed.contains(counter);
+                let was_zeroed = earlier.clear_confirmed.contains(counter);
                 (narrow, Step::new(before.narrow.get(counter), narrow, was_zeroed, narrow_seconds))
             };
             // Totals follow each form even while the counter as a whole is unknown.
-            sample.wide_restarted.insert_if(counter, wide_step.is_some_and(|step| step.restarted));
-            sample
-                .narrow_restarted
+            self.wide_restarted.insert_if(counter, wide_step.is_some_and(|step| step.restarted));
+            self.narrow_restarted
                 .insert_if(counter, narrow_step.is_some_and(|step| step.restarted));
-            if !sample.known.contains(counter) {
+            if !self.known.contains(counter) {
                 continue;
             }
-            sample.set_value(counter, wide, narrow);
+            self.set_value(counter, wide, narrow);
             let was_cleared = was_cleared(counter, wide_step, narrow_step);
-            sample.cleared.insert_if(counter, was_cleared && !before.clear_sent.contains(counter));
+            self.cleared.insert_if(counter, was_cleared && !earlier.clear_sent.contains(counter));
 
             let step = match (wide_step, narrow_step) {
                 _ if wide.is_some() && CounterSet::TRAFFIC.contains(counter) => wide_step,
@@ -132,60 +64,9 @@ impl Sample {
                 (wide, narrow) => wide.or(narrow),
             };
             if let Some(step) = step {
-                sample.set_rise(counter, step, capacity);
+                self.set_rise(counter, step, capacity);
             }
         }
-        sample
-    }
-
-    /// The wide counter, or the narrow one where that is larger.
-    pub fn value(&self, counter: Counter) -> Option<u64> {
-        self.known.contains(counter).then_some(self.values[counter as usize])
-    }
-
-    /// An error counter's value, or its narrow form's if the wide one cannot be true.
-    pub fn plausible_errors(&self, counter: Counter) -> Option<u64> {
-        self.value(counter).and_then(|value| {
-            if value < IMPLAUSIBLE_ERRORS { Some(value) } else { self.narrow.get(counter) }
-        })
-    }
-
-    /// The known counters that are above zero.
-    pub fn nonzero(&self) -> CounterSet {
-        self.nonzero
-    }
-
-    /// Those with a rise above zero.
-    pub fn risen(&self) -> CounterSet {
-        self.risen
-    }
-
-    /// Since the last reading; a lower bound if the counter is saturated or was cleared.
-    pub fn rise(&self, counter: Counter) -> Option<u64> {
-        self.has_rise.contains(counter).then_some(self.rises[counter as usize])
-    }
-
-    /// The time that [`Self::rise`] took.
-    pub fn seconds(&self, counter: Counter) -> Option<f64> {
-        self.has_rise.contains(counter).then_some(self.seconds[counter as usize])
-    }
-
-    /// The counters whose rise is exact, and so have a rate.
-    pub fn rated(&self) -> CounterSet {
-        self.has_rise - self.saturated - self.cleared
-    }
-
-    /// Bytes or events a second.
-    pub fn rate(&self, counter: Counter) -> Option<f64> {
-        let index = counter as usize;
-        self.rated()
-            .contains(counter)
-            .then(|| self.rises[index] as f64 * counter.units_per_count() / self.seconds[index])
-    }
-
-    /// Whether the node began counting anew, as it does when it reboots.
-    pub fn has_restarted(&self) -> bool {
-        self.cleared & CounterSet::DATA == CounterSet::DATA
     }
 
     fn set_value(&mut self, counter: Counter, wide: Option<u64>, narrow: Option<u64>) {
@@ -199,23 +80,6 @@ impl Sample {
             wide.filter(|wide| *wide < IMPLAUSIBLE_ERRORS || CounterSet::TRAFFIC.contains(counter));
         self.saturated
             .insert_if(counter, wide == Some(u64::MAX) || (is_pinned && narrow > believed));
-    }
-
-    fn set_rise(&mut self, counter: Counter, step: Step, bytes_per_second: f64) {
-        // No packet is shorter than a word, and no error or tick shorter than a bit.
-        let is_words = CounterSet::TRAFFIC.contains(counter) && counter != Counter::XmitWait;
-        let least_seconds =
-            step.rise as f64 * if is_words { 4.0 } else { 0.125 } / bytes_per_second;
-        let (seconds, most_seconds) = step.seconds;
-        if least_seconds > most_seconds + AGENT_LAG {
-            self.rejected |= counter.into();
-        } else if seconds > 0.0 {
-            self.has_rise |= counter.into();
-            self.risen.insert_if(counter, step.rise > 0);
-            self.rises[counter as usize] = step.rise;
-            // A full link proves how long the interval was, better than our clock does.
-            self.seconds[counter as usize] = seconds.max(least_seconds);
-        }
     }
 }
 
@@ -240,16 +104,16 @@ mod tests {
 
     use super::*;
     use crate::Counter::*;
-    use crate::Speed;
+    use crate::{Moment, PortStatus, Speed};
 
     const PINNED: u32 = u32::MAX;
 
     fn reading(second: u64, counter: Counter, wide: Option<u64>, narrow: u32) -> Reading {
         let at = Moment::between(Duration::from_secs(second), Duration::from_secs(second));
         let mut reading = Reading { status: PortStatus::Ok, ..Reading::default() };
-        reading.narrow.store(at, counter.into(), &[(counter, narrow)]);
+        reading.infiniband_mut().narrow.store(at, counter.into(), &[(counter, narrow)]);
         if let Some(wide) = wide {
-            reading.wide.store(at, counter.into(), &[(counter, wide)]);
+            reading.infiniband_mut().wide.store(at, counter.into(), &[(counter, wide)]);
         }
         reading
     }
