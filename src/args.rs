@@ -11,6 +11,9 @@ use serde::Deserialize;
 
 const TARGETS: &str = "A TARGET is a node's name, GUID (0x…) or LID, with :PORT after it for one port; or `all`, `switches` or `hosts`.";
 
+/// The flags that mean nothing beside a file.
+pub const LIVE_FLAGS: [&str; 5] = ["device", "port", "port_guid", "sim", "capture"];
+
 /// Finds the cable, port or node at fault in an InfiniBand fabric.
 #[derive(Debug, Parser)]
 #[command(
@@ -33,7 +36,7 @@ pub enum Command {
     Demo(ReportArgs),
     /// Print every port's counters and, from the second sweep on, their rates
     Sweep(SweepArgs),
-    /// Print the nodes and links of the fabric, or of an ibnetdiscover file
+    /// Print the nodes and links of the fabric, or of a file
     Topology(TopologyArgs),
     /// Read one attribute from many nodes at once
     #[command(after_help = format!("{TARGETS} A directed route, such as 0,1,19, will do for the first five attributes."))]
@@ -61,6 +64,9 @@ pub struct ReportArgs {
 
 #[derive(Debug, Args)]
 pub struct CheckArgs {
+    /// Judge a snapshot, an ibdiagnet dump or an opareport snapshot; with a LATER one, by rates
+    #[arg(long, num_args = 1..=2, value_names = ["FILE", "LATER"], action = clap::ArgAction::Set, conflicts_with_all = LIVE_FLAGS)]
+    pub from: Vec<PathBuf>,
     #[command(flatten)]
     pub report: ReportArgs,
     #[command(flatten)]
@@ -81,6 +87,9 @@ pub struct SweepArgs {
     /// Clear each narrow error counter that reaches this share of its maximum, such as 0.75
     #[arg(long, value_name = "FRACTION")]
     pub clear_at: Option<f64>,
+    /// Also write the latest sweep to a snapshot, gzipped if FILE ends in .gz
+    #[arg(long, value_name = "FILE")]
+    pub save: Option<PathBuf>,
     /// How to print the result [default: table]
     #[arg(long)]
     pub format: Option<Format>,
@@ -90,8 +99,8 @@ pub struct SweepArgs {
 
 #[derive(Debug, Args)]
 pub struct TopologyArgs {
-    /// Saved output of ibnetdiscover, or - for standard input
-    #[arg(conflicts_with_all = ["device", "port", "port_guid", "sim", "capture"])]
+    /// A snapshot, or the output of ibnetdiscover, ibdiagnet or opareport; - is standard input
+    #[arg(conflicts_with_all = LIVE_FLAGS)]
     pub file: Option<PathBuf>,
     /// How to print the result [default: table]
     #[arg(long)]
@@ -146,7 +155,7 @@ pub struct FabricArgs {
     /// The local port with this GUID
     #[arg(long, value_name = "GUID")]
     pub port_guid: Option<Guid>,
-    /// Simulate a fabric: ib:HOSTS, an ibnetdiscover file, or a scenario.toml
+    /// Simulate a fabric: ib:HOSTS, a file of a fabric or a plan, or a scenario.toml
     #[arg(long, value_name = "SPEC", conflicts_with_all = ["device", "port", "port_guid"])]
     pub sim: Option<String>,
     /// Names for GUIDs, in infiniband-diags' format

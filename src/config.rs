@@ -29,6 +29,7 @@ struct File {
     sim: Option<String>,
     node_name_map: Option<PathBuf>,
     capture: Option<PathBuf>,
+    save: Option<PathBuf>,
     /// Any value, so that no message about its type can repeat it.
     m_key: Option<toml::Value>,
     sl: Option<u8>,
@@ -55,7 +56,7 @@ pub enum Attachment {
     Simulator { spec: String, relative_to: PathBuf },
 }
 
-/// The last six fields are the file's, for a command to use where it has no flag.
+/// From `format` on, the fields are the file's, for a command to use where it has no flag.
 #[derive(Debug)]
 pub struct Settings {
     pub attachment: Attachment,
@@ -68,6 +69,7 @@ pub struct Settings {
     pub details: bool,
     pub clear_at: Option<f64>,
     pub all: bool,
+    pub save: Option<PathBuf>,
 }
 
 impl Settings {
@@ -94,6 +96,7 @@ impl Settings {
             details: file.details.unwrap_or(false),
             clear_at: file.clear_at,
             all: file.all.unwrap_or(false),
+            save: path(&None, &file.save),
         })
     }
 }

@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
-use fabwatch_formats::{Source, ibnetdiscover, name_map, text_file};
+use fabwatch_formats::saved::Contents;
+use fabwatch_formats::{Recording, Source, name_map, text_file};
 use fabwatch_mad::umad::Umad;
 use fabwatch_mad::{Address, Capture, Port, Transport};
-use fabwatch_model::{Guid, Topology};
+use fabwatch_model::{Guid, Snapshot};
 use fabwatch_sim::{Clock, Scenario, Sim, fat_tree};
 use fabwatch_sweep::Driver;
 use jiff::Timestamp;
@@ -15,6 +16,7 @@ use rustc_hash::FxHashMap;
 
 use crate::config::{self, Attachment, Settings};
 use crate::exit::{Usage, note};
+use crate::input;
 use crate::interrupt::Interrupt;
 
 /// `--sim` takes this for the fabric of `fabwatch demo`.
@@ -91,7 +93,7 @@ pub fn simulate(spec: &str, relative_to: &Path) -> Result<(Sim, Clock)> {
         }
         _ => {
             return Ok((
-                Sim::new(simulated_topology(spec, relative_to)?, &Scenario::default())
+                Sim::twin(&original(spec, relative_to)?, &Scenario::default())
                     .with_context(in_file)?,
                 Clock::Real,
             ));
@@ -103,54 +105,50 @@ pub fn simulate(spec: &str, relative_to: &Path) -> Result<(Sim, Clock)> {
         .as_deref()
         .context("it names no fabric; add a line such as fabric = \"ib:648\"")
         .with_context(in_file)?;
-    let topology =
-        simulated_topology(fabric, path.parent().unwrap_or(relative_to)).with_context(in_file)?;
-    Ok((Sim::new(topology, &scenario).with_context(in_file)?, scenario.clock))
+    let original = original(fabric, path.parent().unwrap_or(relative_to)).with_context(in_file)?;
+    Ok((Sim::twin(&original, &scenario).with_context(in_file)?, scenario.clock))
 }
 
-fn simulated_topology(spec: &str, relative_to: &Path) -> Result<Topology> {
+/// The fabric that the simulator is to be a twin of.
+fn original(spec: &str, relative_to: &Path) -> Result<Snapshot> {
     let usage = |problem: &str| Usage(format!("cannot simulate {spec:?}: {problem}"));
     match spec.split_once(':') {
         Some(("ib", hosts)) => {
             let hosts = hosts
                 .parse()
                 .map_err(|_| usage("write the number of hosts after the colon, as in ib:648"))?;
-            Ok(fat_tree(hosts).map_err(|error| usage(&error.to_string()))?)
+            Ok(Recording::new(fat_tree(hosts).map_err(|error| usage(&error.to_string()))?)
+                .into_snapshot())
         }
         Some(("opa", _)) => {
             Err(usage("Omni-Path is not supported; write ib:HOSTS for InfiniBand").into())
         }
-        _ if spec == "-" => read_topology(Path::new(spec)),
+        _ if spec == "-" => read_original(Path::new(spec)),
         _ if !relative_to.join(spec).exists() => Err(usage(
-            "there is no such file; give ib:HOSTS, an ibnetdiscover file or a scenario.toml",
+            "there is no such file; give ib:HOSTS, a file of a fabric or a scenario.toml",
         )
         .into()),
-        _ => read_topology(&relative_to.join(spec)),
+        _ => read_original(&relative_to.join(spec)),
     }
 }
 
-pub fn read_topology(path: &Path) -> Result<Topology> {
-    let read =
-        || anyhow::Ok(ibnetdiscover::parse(&text_file::read(path, ibnetdiscover::LIMIT_MIB)?)?);
-    read().with_context(|| path.display().to_string())
+/// A plan becomes the fabric that it asks for.
+fn read_original(path: &Path) -> Result<Snapshot> {
+    let recording = match input::read(path)? {
+        Contents::Fabric(recording) => recording,
+        Contents::Plan(plan, _) => Recording::new(
+            plan.to_topology()
+                .map_err(|(line, why)| anyhow!("{}: line {line}: {why}", path.display()))?,
+        ),
+    };
+    Ok(recording.into_snapshot())
 }
 
 pub fn read_names(settings: &Settings) -> Result<FxHashMap<Guid, String>> {
-    const WARNINGS_SHOWN: usize = 10;
     let read = |path: &PathBuf| {
         let parse = || anyhow::Ok(name_map::parse(&text_file::read(path, name_map::LIMIT_MIB)?)?);
         let map = parse().with_context(|| path.display().to_string())?;
-        map.warnings
-            .iter()
-            .take(WARNINGS_SHOWN)
-            .for_each(|warning| note(format_args!("{}: {warning}", path.display())));
-        if map.warnings.len() > WARNINGS_SHOWN {
-            note(format_args!(
-                "{}: {} more lines are ignored",
-                path.display(),
-                map.warnings.len() - WARNINGS_SHOWN
-            ));
-        }
+        input::warn(path, &map.warnings);
         if map.names.is_empty() {
             note(format_args!("{}: it names no node", path.display()));
         }

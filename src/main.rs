@@ -5,6 +5,7 @@ mod commands;
 mod config;
 mod exit;
 mod fabric;
+mod input;
 mod interrupt;
 mod views;
 

@@ -2,30 +2,35 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use fabwatch_formats::{csv, json};
+use fabwatch_formats::{Source, csv, json};
 use fabwatch_model::text::counted;
-use fabwatch_model::{Span, Verdict};
+use fabwatch_model::{Snapshot, Span, Verdict};
 use fabwatch_monitor::{Monitor, Options};
 
 use super::print;
 use crate::args::{CheckArgs, FabricArgs, Format, ReportArgs};
 use crate::config::Settings;
+use crate::input::{Input, Stored};
 use crate::views::{self, Progress};
 use crate::{exit, fabric};
 
 const DEFAULT_INTERVAL: Span = Span(Duration::from_secs(2));
 
 pub fn check(args: &CheckArgs) -> Result<ExitCode> {
-    judge(&args.report, &args.fabric).map(exit::of_verdict)
+    let input = Input::of_files(&args.from, args.report.interval);
+    judge(input, &args.report, &args.fabric).map(exit::of_verdict)
 }
 
 pub fn demo(args: &ReportArgs) -> Result<ExitCode> {
-    judge(args, &FabricArgs { sim: Some(fabric::DEMO.to_owned()), ..FabricArgs::default() })
-        .map(|_| ExitCode::SUCCESS)
+    let flags = FabricArgs { sim: Some(fabric::DEMO.to_owned()), ..FabricArgs::default() };
+    judge(Input::Live, args, &flags).map(|_| ExitCode::SUCCESS)
 }
 
-fn judge(args: &ReportArgs, flags: &FabricArgs) -> Result<Verdict> {
+fn judge(input: Input<'_>, args: &ReportArgs, flags: &FabricArgs) -> Result<Verdict> {
     let settings = Settings::load(flags)?;
+    if let Some(Stored { source, snapshot }) = input.stored(&settings)? {
+        return conclude(args, &settings, &source, &snapshot);
+    }
     let interval = args.interval.or(settings.interval).unwrap_or(DEFAULT_INTERVAL);
     fabric::attach(&settings, |fabric| {
         let source = &fabric.source;
@@ -43,19 +48,27 @@ fn judge(args: &ReportArgs, flags: &FabricArgs) -> Result<Verdict> {
         ));
         let snapshot = monitor.watch_once()?;
         drop(progress);
-
-        let report = fabwatch_health::check(&snapshot);
-        let printed = print(|out| match args.format.unwrap_or(settings.format) {
-            Format::Table => {
-                views::report::write(out, source, &snapshot, &report, args.all || settings.all)
-            }
-            Format::Json => json::write_report(out, source, &snapshot, &report),
-            Format::Csv => csv::write_report(out, source, &snapshot.topology, &report),
-        });
-        match printed {
-            // The verdict stands although nobody read all of it.
-            Err(error) if !exit::is_closed_pipe(&error) => Err(error),
-            _ => Ok(report.verdict),
-        }
+        conclude(args, &settings, source, &snapshot)
     })
+}
+
+fn conclude(
+    args: &ReportArgs,
+    settings: &Settings,
+    source: &Source,
+    snapshot: &Snapshot,
+) -> Result<Verdict> {
+    let report = fabwatch_health::check(snapshot);
+    let printed = print(|out| match args.format.unwrap_or(settings.format) {
+        Format::Table => {
+            views::report::write(out, source, snapshot, &report, args.all || settings.all)
+        }
+        Format::Json => json::write_report(out, source, snapshot, &report),
+        Format::Csv => csv::write_report(out, source, &snapshot.topology, &report),
+    });
+    match printed {
+        // The verdict stands although nobody read all of it.
+        Err(error) if !exit::is_closed_pipe(&error) => Err(error),
+        _ => Ok(report.verdict),
+    }
 }

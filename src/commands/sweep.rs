@@ -1,8 +1,8 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::Result;
-use fabwatch_formats::{csv, json};
+use anyhow::{Context, Result};
+use fabwatch_formats::{csv, json, snapshot};
 use fabwatch_monitor::{Monitor, Options};
 
 use super::print;
@@ -22,6 +22,13 @@ pub fn run(args: &SweepArgs) -> Result<ExitCode> {
     if let Some(fraction) = clear_at.filter(|fraction| !(*fraction > 0.0 && *fraction <= 1.0)) {
         return Err(Usage(format!("--clear-at (`clear_at` in a configuration) is {fraction}; it must be above 0 and at most 1, such as 0.75")).into());
     }
+    let save = args.save.as_ref().or(settings.save.as_ref());
+    if count == 0 && save.is_some_and(|path| path.as_os_str() == "-") {
+        return Err(Usage(
+            "--save - writes the last sweep, and --count 0 has none; name a file".to_owned(),
+        )
+        .into());
+    }
     fabric::attach(&settings, |fabric| {
         let source = &fabric.source;
         let options = Options {
@@ -37,6 +44,17 @@ pub fn run(args: &SweepArgs) -> Result<ExitCode> {
 
         for done in (0..).take_while(|done| count == 0 || *done < count) {
             let snapshot = monitor.next_snapshot()?;
+            match save {
+                Some(path) if path.as_os_str() == "-" => {
+                    if done + 1 == count {
+                        print(|out| snapshot::write(out, source, &snapshot))?;
+                    }
+                    continue;
+                }
+                Some(path) => snapshot::save(path, source, &snapshot)
+                    .with_context(|| format!("cannot save the snapshot {}", path.display()))?,
+                None => {}
+            }
             print(|out| match format {
                 Format::Table => views::sweep::write(out, source, &snapshot, done == 0),
                 Format::Json => json::write_sweep(out, source, &snapshot),

@@ -1,13 +1,22 @@
 //! Internal to fabwatch: other people's files, and our own documents.
 
+mod assembly;
 pub mod csv;
 pub mod dot;
+mod ibdiagnet;
 pub mod ibnetdiscover;
 pub mod json;
+mod lines;
 pub mod name_map;
+mod opareport;
+mod plan;
+mod port_list;
+pub mod saved;
+pub mod snapshot;
 mod source;
 pub mod text_file;
 
+pub use saved::Recording;
 pub use source::Source;
 
 /// What is wrong at one line of a file. The caller adds the file's name.
@@ -16,4 +25,10 @@ pub use source::Source;
 pub struct LineError {
     pub line: usize,
     pub message: String,
+}
+
+impl LineError {
+    pub(crate) fn new(line: usize, message: impl Into<String>) -> Self {
+        Self { line, message: message.into() }
+    }
 }

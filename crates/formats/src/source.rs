@@ -10,13 +10,19 @@ pub enum Source {
         port: u8,
     },
     File(String),
+    /// A file that records a fabric, and the one before it if there were two.
+    Recording {
+        file: String,
+        earlier: Option<String>,
+        is_simulated: bool,
+    },
     /// What was given to `--sim`.
     Simulator(String),
 }
 
 impl Source {
     pub fn is_simulated(&self) -> bool {
-        matches!(self, Self::Simulator(_))
+        matches!(self, Self::Simulator(_) | Self::Recording { is_simulated: true, .. })
     }
 
     pub(crate) fn to_json(&self) -> Value {
@@ -25,6 +31,12 @@ impl Source {
                 json!({"device": device, "port": port, "simulated": false})
             }
             Self::File(path) => json!({"file": path, "simulated": false}),
+            Self::Recording { file, earlier: None, is_simulated } => {
+                json!({"file": file, "simulated": is_simulated})
+            }
+            Self::Recording { file, earlier, is_simulated } => {
+                json!({"file": file, "earlier_file": earlier, "simulated": is_simulated})
+            }
             Self::Simulator(spec) => json!({"sim": spec, "simulated": true}),
         }
     }
@@ -35,6 +47,12 @@ impl fmt::Display for Source {
         let text = match self {
             Self::Port { device, port } => format!("the fabric at {device} port {port}"),
             Self::File(path) => format!("the file {path}"),
+            Self::Recording { file, earlier, is_simulated } => {
+                let files = earlier.as_ref().map_or(format!("the file {file}"), |earlier| {
+                    format!("the files {earlier} and {file}")
+                });
+                format!("{files}{}", if *is_simulated { " of a simulated fabric" } else { "" })
+            }
             Self::Simulator(spec) => format!("the simulated fabric {spec}"),
         };
         f.write_str(&fabwatch_model::text::printable(&text))

@@ -22,7 +22,7 @@ fn the_quirks_of_real_files_are_read() {
         links(&topology),
         [
             "edge #1 port 1 LID Some(3) - edge #1 port 2 LID Some(3) 4xFDR",
-            "edge #1 port 7 LID Some(3) - db \"primary\" lid 9 mlx4_0 port 2 LID Some(14) 4xFDR10",
+            "edge #1 port 7 (panel 2) LID Some(3) - db \"primary\" lid 9 mlx4_0 port 2 LID Some(14) 4xFDR10",
             "edge #1 port 8 LID Some(3) - db \"primary\" lid 9 mlx4_0 port 1 LID Some(10) 1xSDR",
             "edge #1 port 9 LID Some(3) - gateway port 1 LID None ?",
         ]
@@ -49,7 +49,9 @@ fn a_hand_written_ibsim_file_needs_only_names() {
 
 #[test]
 fn what_we_write_we_read_back() {
-    let original = ibnetdiscover::parse(&QUIRKS.replace("\"primary\"", "primary")).unwrap();
+    // The format has no place for quotes within names, nor for labels.
+    let plain = QUIRKS.replace("\"primary\"", "primary").replace("[ext 2]", "");
+    let original = ibnetdiscover::parse(&plain).unwrap();
     let mut text = Vec::new();
     ibnetdiscover::write(&mut text, &Source::File("x".into()), &original).unwrap();
     let again = ibnetdiscover::parse(str::from_utf8(&text).unwrap()).unwrap();
@@ -77,7 +79,7 @@ fn each_fault_names_its_line_and_its_cause() {
         ("Rt\t1", "Rt\t300", 34, "1 to 255 ports"),
         ("devid=0x1003", "devid=ten", 25, "not a hex number"),
         ("Ca\t2", "Cx\t2", 28, "belongs to no node"),
-        ("Non-Chassis Nodes", "SW 3 1 0xa0 4x FDR", 22, "--ports"),
+        ("\"gateway\" lid", "\"gate\nway\" lid", 20, "wrapped"),
     ] {
         let error = ibnetdiscover::parse(&QUIRKS.replacen(from, to, 1)).unwrap_err();
         assert!(error.line == line && error.message.contains(cause), "{to}: {error}");

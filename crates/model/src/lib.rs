@@ -8,10 +8,13 @@ mod event;
 mod finding;
 mod guid;
 mod omni_path;
+mod panel;
+mod plan;
 mod rate;
 mod reading;
 mod sample;
 mod select;
+mod sequel;
 mod snapshot;
 mod stats;
 mod tallies;
@@ -28,6 +31,9 @@ pub use fabwatch_wire::Lid;
 pub use finding::{Finding, FindingKind, Report, Severity, Verdict};
 pub use guid::{Guid, GuidError};
 pub use omni_path::{ActiveLanes, DownReason, ErrorRecord, OpaCounters, VlCounters};
+pub use plan::{
+    ListedCable, Plan, PlannedCable, PlannedDevices, PlannedEnd, PlannedRate, PortName, name_key,
+};
 pub use rate::{Ability, LinkRate, Speed};
 pub use reading::{Counters, IbCounters, PortStatus, Reading};
 pub use sample::Sample;

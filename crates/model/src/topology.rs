@@ -82,13 +82,9 @@ impl Node {
 
     /// What people call it: `leaf3` for `MF0;leaf3:MQM8700/U1`, and the GUID if it has no name.
     pub fn label(&self) -> String {
-        let name = self.name().unwrap_or_default().trim();
-        // The chips of a director share their name, and differ in the slot before the unit.
-        let managed = name.strip_prefix("MF0;").and_then(|rest| rest.split_once(':'));
-        match managed.filter(|(_, model)| model.matches('/').count() <= 1) {
-            Some((short, _)) if !short.is_empty() => short.to_owned(),
-            _ if name.is_empty() => self.guid.to_string(),
-            _ => name.to_owned(),
+        match short_name(self.name().unwrap_or_default()) {
+            "" => self.guid.to_string(),
+            name => name.to_owned(),
         }
     }
 
@@ -111,6 +107,16 @@ impl Node {
 
     fn lowest_port(&self) -> u8 {
         u8::from(!self.is_switch())
+    }
+}
+
+pub(crate) fn short_name(name: &str) -> &str {
+    let name = name.trim();
+    // The chips of a director share their name, and differ in the slot before the unit.
+    let managed = name.strip_prefix("MF0;").and_then(|rest| rest.split_once(':'));
+    match managed.filter(|(_, model)| model.matches('/').count() <= 1) {
+        Some((short, _)) if !short.is_empty() => short,
+        _ => name,
     }
 }
 
@@ -278,7 +284,8 @@ impl Topology {
     pub fn sorted_links(&self) -> Vec<(PortId, PortId)> {
         let mut is_listed = vec![false; self.ports.len()];
         let link = |near: PortId| {
-            let far = self.port(near).peer.filter(|far| !is_listed[far.index()])?;
+            let is_new = |far: &PortId| !is_listed[far.index()] || !self.leads_to(*far, near);
+            let far = self.port(near).peer.filter(is_new)?;
             is_listed[near.index()] = true;
             Some((near, far))
         };
@@ -294,7 +301,19 @@ impl Topology {
     }
 
     pub fn link_count(&self) -> usize {
-        self.ports().filter(|(id, port)| port.peer.is_some_and(|peer| *id <= peer)).count()
+        let counts = |id: PortId, peer: PortId| id <= peer || !self.leads_to(peer, id);
+        self.ports().filter(|(id, port)| port.peer.is_some_and(|peer| counts(*id, peer))).count()
+    }
+
+    /// A peer leads back, except in a file that gives one adapter's port two cables.
+    fn leads_to(&self, near: PortId, far: PortId) -> bool {
+        self.port(near).peer == Some(far)
+    }
+
+    /// The port of the master subnet manager.
+    pub fn master(&self) -> Option<PortId> {
+        let lid = self.manager_lid?;
+        self.agents().find(|agent| self.port(*agent).lid == Some(lid))
     }
 
     pub fn count(&self, kind: NodeKind) -> usize {
@@ -357,11 +376,13 @@ impl Topology {
         Some(LinkRate { width: lanes.fold(rate.width, u8::min), ..rate })
     }
 
-    /// `leaf3 port 7`. Untrusted, like every name.
+    /// `leaf3 port 7`, or `leaf3 port 7 (panel 1/4/1)`. Untrusted, like every name.
     pub fn port_label(&self, port: PortId) -> String {
-        match self.port(port).number {
-            0 => self.node_of(port).label(),
-            number => format!("{} port {number}", self.node_of(port).label()),
+        let node = self.node_of(port).label();
+        match (self.port(port).number, self.panel_label(port)) {
+            (0, _) => node,
+            (number, None) => format!("{node} port {number}"),
+            (number, Some(panel)) => format!("{node} port {number} (panel {panel})"),
         }
     }
 

@@ -84,6 +84,18 @@ impl Counters {
         *added = added.saturating_add(count);
     }
 
+    /// Gives each counter's wide and narrow form its value at time 0.
+    pub(crate) fn start_from(&mut self, totals: impl Iterator<Item = (Counter, u64, u64)>) {
+        self.settle(0);
+        self.words = [0; 2];
+        let history = self.history.get_or_insert_default();
+        for (counter, wide, narrow) in totals {
+            let (index, most) = (counter as usize, wide.max(narrow));
+            history.added[index] = most;
+            (history.wide_zero[index], history.narrow_zero[index]) = (most - wide, most - narrow);
+        }
+    }
+
     pub(crate) fn set_rate(&mut self, now: Time, counter: Counter, per_second: f64) {
         self.settle(now);
         self.history.get_or_insert_default().per_second[counter as usize] = per_second;

@@ -17,6 +17,7 @@ mod network;
 mod routing;
 mod scenario;
 mod transport;
+mod twin;
 
 pub use device::RunError;
 pub use fat_tree::{TooManyHosts, fat_tree};

@@ -29,10 +29,20 @@ pub struct Sim {
 impl Sim {
     /// Runs `scenario` on `topology`, from the port that the topology was seen from.
     pub fn new(topology: Topology, scenario: &Scenario) -> Result<Self, ScenarioError> {
-        let fabric = Fabric::new(topology, scenario).map_err(|why| ScenarioError {
+        Self::prepared(topology, scenario, |_| {})
+    }
+
+    /// `prepare` changes the fabric before any fault does.
+    pub(crate) fn prepared(
+        topology: Topology,
+        scenario: &Scenario,
+        prepare: impl FnOnce(&mut Fabric),
+    ) -> Result<Self, ScenarioError> {
+        let mut fabric = Fabric::new(topology, scenario).map_err(|why| ScenarioError {
             line: 1,
             message: format!("the fabric cannot be simulated: {why}"),
         })?;
+        prepare(&mut fabric);
         let mut network = Network::new(fabric, scenario.seed);
         network.schedule.add(0, &scenario.faults, &network.fabric, &mut network.random)?;
         network.advance(0);

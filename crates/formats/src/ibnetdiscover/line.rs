@@ -3,7 +3,7 @@
 use fabwatch_model::text::excerpt;
 use fabwatch_model::{Guid, Lid, LinkRate, NodeKind};
 
-const MAX_UNICAST_LID: u32 = 0xBFFF;
+use crate::assembly::infiniband_lid;
 
 #[derive(Debug)]
 pub(super) enum Line<'a> {
@@ -13,8 +13,7 @@ pub(super) enum Line<'a> {
     Port(PortLine<'a>),
     /// The node and port GUIDs of the host that made the file.
     Origin(Guid, Guid),
-    /// A row of `ibnetdiscover --ports`.
-    PortsReport,
+
     /// Comments, headings, and warnings that were captured with the output.
     Other,
 }
@@ -38,7 +37,9 @@ pub(super) struct NodeLine<'a> {
 #[derive(Debug)]
 pub(super) struct PortLine<'a> {
     pub(super) number: u8,
-    pub(super) guid: Option<Guid>,
+    /// What is in brackets or parentheses after the number: a panel label, an adapter's GUID, or both.
+    pub(super) first_note: Option<&'a str>,
+    pub(super) last_note: Option<&'a str>,
     pub(super) far_id: &'a str,
     pub(super) far_number: u8,
     pub(super) comment: Comment<'a>,
@@ -64,6 +65,16 @@ impl<'a> Comment<'a> {
         }
     }
 
+    /// Whether it has a description's opening quote but not its closing one.
+    pub(super) fn is_broken(&self) -> bool {
+        self.description.is_none() && self.after.contains('"')
+    }
+
+    /// Whether it has a rate, or says that it does not know it.
+    pub(super) fn is_complete(&self) -> bool {
+        self.rate().is_some() || self.after.contains("???")
+    }
+
     /// `None` also for the `???` of a speed that ibnetdiscover did not know.
     pub(super) fn rate(&self) -> Option<LinkRate> {
         self.after.split_whitespace().find_map(|word| word.parse().ok())
@@ -73,13 +84,20 @@ impl<'a> Comment<'a> {
 /// The LID and LMC in `lid 7 lmc 0`.
 pub(super) fn address(text: &str) -> (Option<Lid>, u8) {
     let after = |key| text.split_whitespace().skip_while(|word| *word != key).nth(1);
-    let lid = after("lid")
-        .and_then(|lid| lid.parse().ok())
-        .filter(|lid| (1..=MAX_UNICAST_LID).contains(lid));
+    let lid = after("lid").and_then(|lid| lid.parse().ok());
     (
-        lid.map(Lid),
+        lid.and_then(infiniband_lid),
         after("lmc").and_then(|lmc| lmc.parse().ok()).filter(|lmc| *lmc < 8).unwrap_or(0),
     )
+}
+
+/// Whether only this format has such a line.
+pub(crate) fn is_start(line: &str) -> bool {
+    match parse(line) {
+        Ok(Line::Node(node)) => !node.id.starts_with(','),
+        Ok(Line::Property(..) | Line::Origin(..)) => true,
+        _ => false,
+    }
 }
 
 pub(super) fn parse(line: &str) -> Result<Line<'_>, String> {
@@ -87,28 +105,32 @@ pub(super) fn parse(line: &str) -> Result<Line<'_>, String> {
     if let Some(comment) = line.strip_prefix('#') {
         return Ok(origin(comment).unwrap_or(Line::Other));
     }
+    // A shell's `[1]+ Done` and a prompt's `[root@host ~]#` are no ports.
     if line.strip_prefix('[').is_some_and(|rest| {
-        rest.split_once(']')
-            .is_none_or(|(inside, _)| inside.trim().bytes().all(|byte| byte.is_ascii_digit()))
+        let (inside, after) = rest.split_once(']').unwrap_or((rest, ""));
+        inside.trim().bytes().all(|byte| byte.is_ascii_digit()) && !after.starts_with(['+', '-'])
     }) {
         let cure = "a port's line looks like [1] \"S-0002c9030004e938\"[7]";
-        return port(line).map(Line::Port).ok_or_else(|| {
-            format!("cannot read {:?}: {cure}; the file may be cut short", excerpt(line))
-        });
+        return port(line)
+            .map(Line::Port)
+            .ok_or_else(|| format!("cannot read {:?}: {cure}", excerpt(line)));
     }
     let (word, rest) =
         line.split_at(line.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(line.len()));
-    let starts_with_number = rest.trim_start().starts_with(|c: char| c.is_ascii_digit())
-        && rest.starts_with(char::is_whitespace);
+    // A terminal may have swallowed the tab, but then the id must follow: `Switch1` is a name.
+    let after_number = rest.trim_start().trim_start_matches(|c: char| c.is_ascii_digit());
+    let starts_with_number = after_number.len() < rest.trim_start().len()
+        && (rest.starts_with(char::is_whitespace) || after_number.trim_start().starts_with('"'));
+    let is_property = rest.trim_start().starts_with('=') || rest.is_empty();
     let kind = match word {
-        "vendid" => return property(Property::Vendor, rest),
-        "devid" => return property(Property::Device, rest),
-        "sysimgguid" => return property(Property::SystemGuid, rest),
-        "switchguid" | "caguid" | "hcaguid" | "rtguid" => {
+        "vendid" if is_property => return property(Property::Vendor, rest),
+        "devid" if is_property => return property(Property::Device, rest),
+        "sysimgguid" if is_property => return property(Property::SystemGuid, rest),
+        "switchguid" | "caguid" | "hcaguid" | "rtguid" if is_property => {
             return property(Property::NodeGuid, rest);
         }
         _ if !starts_with_number => return Ok(Line::Other),
-        "SW" | "CA" | "RT" => return Ok(Line::PortsReport),
+
         "Switch" => NodeKind::Switch,
         "Ca" | "Hca" => NodeKind::Host,
         "Rt" => NodeKind::Router,
@@ -134,7 +156,7 @@ fn property(property: Property, rest: &str) -> Result<Line<'_>, String> {
     let value =
         value.split(|c: char| c.is_whitespace() || c == '(' || c == '#').next().unwrap_or_default();
     let number = value.parse::<Guid>().map_err(|_| {
-        format!("{:?} is not a hex number such as 0x2c9; the file may be cut short", excerpt(value))
+        format!("{:?} is not a hex number such as 0x2c9; correct it", excerpt(value))
     })?;
     Ok(Line::Property(property, number.0))
 }
@@ -150,17 +172,22 @@ fn node(kind: NodeKind, rest: &str) -> Option<NodeLine<'_>> {
     })
 }
 
-/// `[3][ext 1](guid) "far"[7][ext 2](guid) # …`, of which only the first number and the id must be there.
+/// `[3][ext 1](label)(guid) "far"[7][ext 2](guid) # …`, of which only the first number and the id must be there.
 fn port(line: &str) -> Option<PortLine<'_>> {
     let (near, rest) = line.split_once('"')?;
     let (far_id, rest) = rest.split_once('"')?;
     let number =
         |text: &str| text.trim_start().strip_prefix('[')?.split_once(']')?.0.trim().parse().ok();
-    let guid = near.split_once('(').and_then(|(_, rest)| rest.split_once(')')?.0.parse().ok());
+    let mut notes = near
+        .split(['[', '('])
+        .skip(2)
+        .filter_map(|note| Some(note.split_once([']', ')'])?.0.trim_start_matches("ext ").trim()));
+    let first_note = notes.next();
     let far_number = if rest.trim_start().starts_with('[') { number(rest)? } else { 1 };
     Some(PortLine {
         number: number(near)?,
-        guid,
+        first_note,
+        last_note: notes.last().or(first_note),
         far_id,
         far_number,
         comment: Comment::parse(rest),

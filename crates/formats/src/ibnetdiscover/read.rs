@@ -2,11 +2,11 @@
 //! that is how a damaged or shortened file is told from a smaller fabric.
 
 use fabwatch_model::text::excerpt;
-use fabwatch_model::{Guid, LinkRate, NodeId, NodeKind, PortId, Topology};
+use fabwatch_model::{Guid, LinkRate, NodeId, NodeKind, PortId, Speed, Topology};
 use rustc_hash::FxHashMap;
 
 use super::line::{self, Line, NodeLine, PortLine, Property};
-use crate::LineError;
+use crate::{LineError, Recording, assembly, lines};
 
 /// Hand-written ibsim files have no GUIDs; their nodes get this plus 256 times their position.
 const MADE_UP_GUIDS: u64 = 0x10_0000;
@@ -22,42 +22,68 @@ struct Reader<'a> {
     claims: Vec<Option<(usize, &'a str, u8)>>,
 }
 
+/// The topology alone, for a text that is known to be of this format.
 pub fn parse(text: &str) -> Result<Topology, LineError> {
-    let (mut reader, mut origin, mut last_line) = (Reader::default(), None, 1);
-    for (number, content) in (1..).zip(text.lines()) {
+    read(text).map(|recording| recording.topology).map_err(|error| lines::blame_cut(text, error))
+}
+
+pub(crate) fn read(text: &str) -> Result<Recording, LineError> {
+    let (mut reader, mut origin) = (Reader::default(), None);
+    // The lines of cables without a rate, and how many have one.
+    let (mut without_rate, mut with_rate) = (Vec::new(), 0);
+    for (number, content) in lines::numbered(text) {
         let at_line = |message| LineError { line: number, message };
         match line::parse(content).map_err(at_line)? {
             Line::Property(property, value) => {
                 (reader.properties[property as usize], reader.current) = (Some(value), None)
             }
+            Line::Node(NodeLine { comment, .. }) | Line::Port(PortLine { comment, .. })
+                if comment.is_broken() =>
+            {
+                return Err(at_line(
+                    "a name's closing quote is missing; if the line was wrapped, join its halves"
+                        .to_owned(),
+                ));
+            }
             Line::Node(node) => reader.add_node(&node).map_err(at_line)?,
-            Line::Port(port) => reader.add_port(number, &port).map_err(at_line)?,
+            Line::Port(port) => {
+                reader.add_port(number, &port).map_err(at_line)?;
+                if port.comment.is_complete() { with_rate += 1 } else { without_rate.push(number) }
+            }
             Line::Origin(node, port) => origin = Some((node, port)),
-            Line::PortsReport => return Err(at_line(
-                "this is the output of `ibnetdiscover --ports`; save that of plain `ibnetdiscover`"
-                    .to_owned(),
-            )),
             Line::Other => {}
         }
-        last_line = number;
     }
-    let at_end = |message: &str| LineError { line: last_line, message: message.to_owned() };
+    let cut = |how: &str| Err(lines::truncated(lines::last(text), how));
     if reader.topology.node_slots() == 0 {
-        return Err(at_end(
-            "the file ends without a Switch, Ca or Rt line; save the output of `ibnetdiscover`",
-        ));
+        return cut("it ends without a Switch, Ca or Rt line");
     }
     if reader.properties.iter().any(Option::is_some) {
-        return Err(at_end("the file is cut short in the middle of a node; save it again"));
+        return cut("it ends in the middle of a node");
+    }
+    let lacks_rates = with_rate >= without_rate.len();
+    if lacks_rates && without_rate.last().is_some_and(|line| lines::is_unfinished(text, *line)) {
+        return cut("it ends in the middle of this line");
     }
     reader.connect()?;
     let mut topology = reader.topology;
+    if topology.link_count() == 0
+        && origin.is_some_and(|(guid, _)| topology.nodes().all(|(_, node)| node.guid != guid))
+    {
+        return cut("it ends before the first cable");
+    }
     let is_origin = |agent: &PortId| {
         origin == Some((topology.node_of(*agent).guid, topology.port(*agent).guid))
     };
     let origin = topology.agents().find(is_origin);
     topology.origin = origin;
-    Ok(topology)
+    // Ours for an Omni-Path fabric has its rates.
+    let speed = topology.ports().find_map(|(_, port)| Some(port.rate?.speed));
+    topology.technology = speed.map(Speed::technology).unwrap_or_default();
+    let unknown = "this cable's rate cannot be read; if the line was wrapped, join its halves";
+    let warnings =
+        without_rate.into_iter().filter(|_| lacks_rates).map(|line| LineError::new(line, unknown));
+    Ok(Recording { warnings: warnings.collect(), ..Recording::new(topology) })
 }
 
 impl<'a> Reader<'a> {
@@ -72,14 +98,7 @@ impl<'a> Reader<'a> {
         let made_up = Guid(MADE_UP_GUIDS + 256 * self.topology.node_slots() as u64);
         let guid = property(Property::NodeGuid).map(Guid).or(in_id).unwrap_or(made_up);
 
-        let too_large = || {
-            format!(
-                "a subnet has at most {} nodes and {} ports; check the file",
-                Topology::MAX_NODES,
-                Topology::MAX_PORTS
-            )
-        };
-        let id = self.topology.add_node(guid, line.kind, line.port_count).ok_or_else(too_large)?;
+        let id = assembly::add_node(&mut self.topology, guid, line.kind, line.port_count)?;
         if self.by_id.insert(line.id, id).is_some() {
             return Err(format!(
                 "{:?} is described twice; if the file holds two runs of ibnetdiscover, keep one",
@@ -133,8 +152,10 @@ impl<'a> Reader<'a> {
         let port = self.topology.port_mut(id);
         port.rate = line.comment.rate();
         if !is_switch {
-            (port.guid, (port.lid, port.lmc)) =
-                (line.guid.unwrap_or_default(), line::address(line.comment.before));
+            port.guid = line.last_note.and_then(|guid| guid.parse().ok()).unwrap_or_default();
+            (port.lid, port.lmc) = line::address(line.comment.before);
+        } else if let Some(label) = line.first_note {
+            self.topology.set_panel_label(id, label);
         }
         Ok(())
     }
@@ -149,11 +170,11 @@ impl<'a> Reader<'a> {
                     excerpt(far_id)
                 ),
             };
-            let far = self.far_end(near).ok_or_else(|| at_line("which the file does not describe; it is cut short or incomplete, so save it again"))?;
+            let far = self.far_end(near).ok_or_else(|| at_line("which the file does not describe; it is truncated or incomplete, so save it again"))?;
             match self.claims[far.index()] {
                 None => {
                     return Err(at_line(
-                        "which does not list it; the file is cut short or incomplete, so save it again",
+                        "which does not list it; the file is truncated or incomplete, so save it again",
                     ));
                 }
                 Some((other, ..)) if self.far_end(far) != Some(near) => {

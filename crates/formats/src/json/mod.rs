@@ -1,5 +1,6 @@
 //! Our JSON documents, one to a line.
 
+mod read;
 mod sweep;
 mod topology;
 
@@ -10,6 +11,7 @@ use fabwatch_model::{NodeKind, PortId, Report, Snapshot, SweepStats, Topology};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+pub(crate) use self::read::{Values, parse_topology};
 pub use self::sweep::write_sweep;
 pub use self::topology::write_topology;
 use crate::Source;
@@ -90,7 +92,10 @@ pub fn write_report(
         "ports_judged": report.judged_ports,
     });
     Document::begin(out, source)?
-        .field("time", &format!("{:.6}", snapshot.time))?
+        .field(
+            "time",
+            &(snapshot.time != Snapshot::UNKNOWN_TIME).then(|| format!("{:.6}", snapshot.time)),
+        )?
         .field("status", &report.verdict.name())?
         .field(
             "watched_seconds",
@@ -108,12 +113,21 @@ pub fn write_report(
             });
             write_value(out, &finding)
         })?
-        .field("stats", &stats(&snapshot.stats))?
+        // A file was not swept.
+        .field("stats", &(snapshot.stats != SweepStats::default()).then(|| stats(&snapshot.stats)))?
         .end()
 }
 
 fn named_ports(topology: &Topology, ports: &[PortId]) -> Vec<Value> {
-    let named = |id: &PortId| json!({"guid": topology.node_of(*id).guid, "port": topology.port(*id).number, "name": topology.node_of(*id).name()});
+    let named = |id: &PortId| {
+        let node = topology.node_of(*id);
+        let mut port =
+            json!({"guid": node.guid, "port": topology.port(*id).number, "name": node.name()});
+        if let Some(panel) = topology.panel_label(*id) {
+            port["panel"] = json!(panel);
+        }
+        port
+    };
     ports.iter().map(named).collect()
 }
 

@@ -40,6 +40,8 @@ struct Link {
 struct End {
     guid: Guid,
     port: u8,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    panel: Option<String>,
 }
 
 fn known<T: Default + PartialEq>(value: T) -> Option<T> {
@@ -79,8 +81,11 @@ pub fn write_topology(
     };
     let link = |(a, b): (PortId, PortId)| {
         let rate = topology.link_rate(a);
-        let [a, b] = [a, b]
-            .map(|end| End { guid: topology.node_of(end).guid, port: topology.port(end).number });
+        let [a, b] = [a, b].map(|end| End {
+            guid: topology.node_of(end).guid,
+            port: topology.port(end).number,
+            panel: topology.panel_label(end).map(Into::into),
+        });
         Link {
             a,
             b,
@@ -90,10 +95,11 @@ pub fn write_topology(
         }
     };
     Document::begin(out, source)?
-        .field("technology", &"infiniband")?
+        .field("technology", &topology.technology.name())?
         .list("nodes", topology.sorted_nodes(), |out, id| write_value(out, &node(id)))?
         .list("links", topology.sorted_links(), |out, ends| write_value(out, &link(ends)))?
         .field("silent_links", &named_ports(topology, &topology.silent_links()))?
+        .field("manager_lid", &topology.manager_lid.map(|lid| lid.0))?
         .field("stats", &stats.map(super::stats))?
         .end()
 }

@@ -1,0 +1,61 @@
+//! The lines of a file that may have been captured from a terminal.
+
+use crate::LineError;
+
+/// Each line with its number, as the terminal showed it and without white space at its ends.
+pub(crate) fn numbered(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    (1..).zip(text.lines().map(as_shown))
+}
+
+/// Drops what a carriage return wrote over, such as a pager's prompt, and leading escapes.
+fn as_shown(line: &str) -> &str {
+    let line = line.trim_end();
+    let mut line = line.rsplit_once('\r').map_or(line, |(_, last)| last).trim_start();
+    while let Some(sequence) = line.strip_prefix("\x1b[") {
+        let end = sequence.find(|c: char| c.is_ascii_alphabetic());
+        line = end.map_or("", |end| &sequence[end + 1..]).trim_start();
+    }
+    line
+}
+
+/// The number of the last line.
+pub(crate) fn last(text: &str) -> usize {
+    text.lines().count().max(1)
+}
+
+/// The number of the line that holds byte `offset`.
+pub(crate) fn at(text: &str, offset: usize) -> usize {
+    1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
+}
+
+/// Whether `line` is the last, and has no line end.
+pub(crate) fn is_unfinished(text: &str, line: usize) -> bool {
+    !text.ends_with('\n') && line == last(text)
+}
+
+/// `how` goes on from "the file is truncated: ".
+pub(crate) fn truncated(line: usize, how: impl std::fmt::Display) -> LineError {
+    LineError::new(line, format!("the file is truncated: {how}; copy or save it again"))
+}
+
+/// A last line that has no end and cannot be read was cut, whatever else seems wrong with it.
+pub(crate) fn blame_cut(text: &str, error: LineError) -> LineError {
+    if is_unfinished(text, error.line) && !error.message.contains("truncated") {
+        return truncated(error.line, "it ends in the middle of this line");
+    }
+    error
+}
+
+/// Decimal, or hex after `0x`.
+pub(crate) fn number<T: TryFrom<u64>>(text: &str) -> Option<T> {
+    let value = match text.strip_prefix("0x").or(text.strip_prefix("0X")) {
+        Some(digits) => u64::from_str_radix(digits, 16),
+        None => text.parse(),
+    };
+    value.ok()?.try_into().ok()
+}
+
+/// A heading in lower case and without punctuation, so that its spellings compare equal.
+pub(crate) fn squashed(heading: &str) -> String {
+    heading.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
+}

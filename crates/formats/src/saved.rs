@@ -1,0 +1,180 @@
+//! Opens a file of any format that describes a fabric or plans one. Its content tells which.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fabwatch_model::{Carried, Change, Plan, PortStatus, Reading, Snapshot, SweepStats, Topology};
+use jiff::Timestamp;
+
+use crate::ibdiagnet::{db_csv, lst};
+use crate::ibnetdiscover::{self, ports};
+use crate::plan::{ibdm, spreadsheet};
+use crate::text_file::{self, ReadError};
+use crate::{LineError, json, lines, opareport, snapshot};
+
+/// Unpacked. The dump of the largest subnet takes about half of it.
+pub const LIMIT_MIB: u64 = 1024;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    Snapshot,
+    TopologyJson,
+    Ibnetdiscover,
+    IbnetdiscoverPorts,
+    IbdiagnetDump,
+    LinkList,
+    OpaSnapshot,
+    OpaTopology,
+    IbdmTopology,
+    Spreadsheet,
+}
+
+#[derive(Debug)]
+#[allow(clippy::large_enum_variant)] // There is one for each file.
+pub enum Contents {
+    Fabric(Recording),
+    Plan(Plan, Vec<LineError>),
+}
+
+/// What a file says of a fabric at one time.
+#[derive(Debug, Default)]
+pub struct Recording {
+    pub topology: Topology,
+    pub time: Option<Timestamp>,
+    /// By port. Empty if the file has no counters.
+    pub readings: Vec<Reading>,
+    /// What was passed over, or looks wrong.
+    pub warnings: Vec<LineError>,
+    pub is_simulated: bool,
+    /// Only our own snapshots have the rest.
+    pub elapsed: Duration,
+    pub earlier: Vec<Reading>,
+    pub carried: Carried,
+    pub changes: Vec<Change>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error(transparent)]
+    Read(#[from] ReadError),
+    #[error(transparent)]
+    Line(#[from] LineError),
+}
+
+impl Recording {
+    pub fn new(topology: Topology) -> Self {
+        Self { topology, ..Self::default() }
+    }
+
+    pub fn into_snapshot(self) -> Snapshot {
+        Snapshot {
+            topology: Arc::new(self.topology),
+            time: self.time.unwrap_or(Snapshot::UNKNOWN_TIME),
+            elapsed: self.elapsed,
+            readings: Arc::new(self.readings),
+            earlier: Arc::new(self.earlier),
+            carried: Arc::new(self.carried),
+            changes: self.changes,
+            stats: SweepStats::default(),
+        }
+    }
+}
+
+/// A reading for each port, for a file that has counters: a linked port without any did not answer.
+pub(crate) fn unanswered(topology: &Topology) -> Vec<Reading> {
+    let mut readings = vec![Reading::default(); topology.port_slots()];
+    for (id, port) in topology.ports().filter(|(_, port)| port.is_linked()) {
+        readings[id.index()].status = match port.state {
+            Some(fabwatch_model::LinkState::Active) | None => PortStatus::Timeout,
+            Some(_) => PortStatus::NotActive,
+        };
+    }
+    readings
+}
+
+/// Reads `path`, or standard input for `-`. ibdiagnet's directory stands for its dump.
+pub fn open(path: &Path) -> Result<Contents, OpenError> {
+    let dump = path.join("ibdiagnet2.db_csv");
+    Ok(parse(&text_file::read(if dump.is_file() { &dump } else { path }, LIMIT_MIB)?)?)
+}
+
+pub fn parse(text: &str) -> Result<Contents, LineError> {
+    let (format, start) = recognise(text)?;
+    let fabric = Contents::Fabric;
+    let plan = |(plan, warnings)| Contents::Plan(plan, warnings);
+    match format {
+        Format::Snapshot => snapshot::parse(text, start).map(fabric),
+        Format::TopologyJson => json::parse_topology(text, start).map(fabric),
+        Format::Ibnetdiscover => ibnetdiscover::read(text).map(fabric),
+        Format::IbnetdiscoverPorts => ports::parse(text).map(fabric),
+        Format::IbdiagnetDump => db_csv::parse(text).map(fabric),
+        Format::LinkList => lst::parse(text).map(fabric),
+        Format::OpaSnapshot => opareport::snapshot::parse(text, start).map(fabric),
+        Format::OpaTopology => opareport::topology::parse(text, start).map(plan),
+        Format::IbdmTopology => ibdm::parse(text).map(plan),
+        Format::Spreadsheet => spreadsheet::parse(text).map(plan),
+    }
+    .map_err(|error| lines::blame_cut(text, error))
+}
+
+/// The format of the first line that only one format has, and the offset of that line. Whatever
+/// is before it is a banner, a prompt or a warning.
+pub fn recognise(text: &str) -> Result<(Format, usize), LineError> {
+    let mut has_progress = false;
+    for (_, line) in lines::numbered(text) {
+        has_progress |= ports::is_progress(line);
+        if let Some(format) = format_of(line, text) {
+            return Ok((format, line.as_ptr().addr() - text.as_ptr().addr()));
+        }
+    }
+    if spreadsheet::has_header(text) {
+        return Ok((Format::Spreadsheet, 0));
+    }
+    let is_heading = |line: &str| {
+        ["# Topology file", "# This database file", "<?xml"].iter().any(|s| line.starts_with(s))
+    };
+    let has_only_comments = || {
+        lines::numbered(text).skip_while(|(_, line)| !is_heading(line)).skip(1).take(30).count()
+            < 30
+    };
+    if has_progress
+        || (lines::numbered(text).any(|(_, line)| is_heading(line)) && has_only_comments())
+    {
+        return Err(lines::truncated(lines::last(text), "it ends before the first node"));
+    }
+    let Some((number, line)) = lines::numbered(text).find(|(_, line)| !line.is_empty()) else {
+        return Err(LineError::new(1, "the file is empty; see whether its command failed"));
+    };
+    let message = format!(
+        "neither {:?} nor any later line is of a known format. Give a snapshot from `sweep --save`, \
+         the output of ibnetdiscover or `opareport -o snapshot`, or ibdiagnet2.db_csv or .lst. A \
+         plan is one of those, an ibdm .topo, a topology.xml, or a CSV with headings such as \
+         Device,Port,Peer,Peer port",
+        fabwatch_model::text::excerpt(line)
+    );
+    Err(LineError::new(number, message))
+}
+
+fn format_of(line: &str, text: &str) -> Option<Format> {
+    Some(match line {
+        _ if lst::is_row(line) => Format::LinkList,
+        _ if line == "{" || line.starts_with("{\"") => {
+            if text.contains(snapshot::MARK) {
+                Format::Snapshot
+            } else {
+                Format::TopologyJson
+            }
+        }
+        _ if line.starts_with('<') => match opareport::root(line)? {
+            "Snapshot" => Format::OpaSnapshot,
+            "Report" | "Topology" => Format::OpaTopology,
+            _ => return None,
+        },
+        _ if db_csv::is_start(line) => Format::IbdiagnetDump,
+        _ if ibnetdiscover::is_start(line) => Format::Ibnetdiscover,
+        _ if ports::is_row(line) && line.contains(" 0x") => Format::IbnetdiscoverPorts,
+        _ if ibdm::is_cable(line) => Format::IbdmTopology,
+        _ => return None,
+    })
+}

@@ -1,0 +1,189 @@
+//! The cables that a fabric should have, as somebody wrote them down.
+
+mod build;
+mod port_name;
+
+use std::fmt;
+
+use rustc_hash::FxHashMap;
+
+pub use self::port_name::PortName;
+use crate::{Guid, LinkRate, NodeKind, PortId, Speed, Technology, Topology};
+
+/// It may contradict itself, and list a cable from both ends. Its text is untrusted.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Plan {
+    /// `None` if the format serves both.
+    pub technology: Option<Technology>,
+    pub cables: Vec<PlannedCable>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct PlannedCable {
+    pub ends: [PlannedEnd; 2],
+    pub rate: PlannedRate,
+    /// What is written on the cable.
+    pub label: Option<String>,
+    /// Where the file has it; 0 in a plan that was made from a topology.
+    pub line: usize,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct PlannedEnd {
+    /// A node, a host or a chassis. Empty if there is only the GUID.
+    pub device: String,
+    pub guid: Option<Guid>,
+    pub kind: Option<NodeKind>,
+    /// As written. Empty for any port.
+    pub port: String,
+}
+
+/// The least that a link should run at. What is `None` may be anything.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct PlannedRate {
+    pub width: Option<u8>,
+    pub speed: Option<Speed>,
+    /// As it is sold, which for the older speeds counts the line code.
+    pub gbps: Option<f64>,
+}
+
+/// The devices of a plan, and which two each cable joins.
+#[derive(Debug)]
+pub struct PlannedDevices<'a> {
+    /// Each device's first mention and its kind.
+    pub devices: Vec<(&'a PlannedEnd, NodeKind)>,
+    /// Each cable once.
+    pub cables: Vec<ListedCable<'a>>,
+}
+
+#[derive(Debug)]
+pub struct ListedCable<'a> {
+    pub planned: &'a PlannedCable,
+    /// Each end's index in `devices`, and its port.
+    pub ends: [(usize, PortName); 2],
+}
+
+impl Plan {
+    /// Asks for a fabric to be as it was.
+    pub fn of_topology(topology: &Topology) -> Self {
+        let end = |port: PortId| {
+            let node = topology.node_of(port);
+            PlannedEnd {
+                device: node.name().unwrap_or_default().trim().to_owned(),
+                guid: Some(node.guid),
+                kind: Some(node.kind),
+                port: topology.port(port).number.to_string(),
+            }
+        };
+        let cable = |(a, b)| PlannedCable {
+            ends: [end(a), end(b)],
+            rate: topology.link_rate(a).map(PlannedRate::from).unwrap_or_default(),
+            ..PlannedCable::default()
+        };
+        let cables = topology.sorted_links().into_iter().map(cable).collect();
+        Self { technology: Some(topology.technology), cables }
+    }
+
+    pub fn devices(&self) -> PlannedDevices<'_> {
+        // A device that some rows give a GUID is the same in those that give only its name.
+        let mut guids = FxHashMap::default();
+        for end in self.cables.iter().flat_map(|cable| &cable.ends) {
+            if let Some(guid) = end.guid {
+                let known = guids.entry(name_key(&end.device)).or_insert(Some(guid));
+                *known = known.filter(|known| *known == guid);
+            }
+        }
+        let (mut index, mut firsts) = (FxHashMap::default(), Vec::new());
+        // By device: the kind that the plan states, and whether its ports are a switch's.
+        let mut kinds: Vec<(Option<NodeKind>, bool)> = Vec::new();
+        let (mut first_ends, mut cables) = (FxHashMap::default(), Vec::new());
+        for planned in &self.cables {
+            let ends = planned.ends.each_ref().map(|end| {
+                let name = name_key(&end.device);
+                let key = end.guid.or(guids.get(&name).copied().flatten()).ok_or(name);
+                let device = *index.entry(key).or_insert(firsts.len());
+                if device == firsts.len() {
+                    firsts.push(end);
+                    kinds.push((None, false));
+                }
+                firsts[device] = if firsts[device].guid.is_some() { firsts[device] } else { end };
+                let (port, (kind, is_switch)) = (PortName::parse(&end.port), &mut kinds[device]);
+                (*kind, *is_switch) = (kind.or(end.kind), *is_switch || port.is_on_switch());
+                (device, port)
+            });
+            let mut both = ends.clone();
+            both.sort();
+            if first_ends.insert(both, ()).is_none() {
+                cables.push(ListedCable { planned, ends });
+            }
+        }
+        let kind = |(stated, is_switch): (Option<NodeKind>, bool)| {
+            stated.unwrap_or(if is_switch { NodeKind::Switch } else { NodeKind::Host })
+        };
+        PlannedDevices {
+            devices: firsts.into_iter().zip(kinds.into_iter().map(kind)).collect(),
+            cables,
+        }
+    }
+}
+
+impl PlannedDevices<'_> {
+    pub fn count(&self, kind: NodeKind) -> usize {
+        self.devices.iter().filter(|(_, its)| *its == kind).count()
+    }
+}
+
+/// The spelling in which two names of one device are equal.
+pub fn name_key(name: &str) -> String {
+    name.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
+}
+
+impl PlannedEnd {
+    /// Its name, or else its GUID.
+    pub fn device_label(&self) -> String {
+        match self.guid {
+            Some(guid) if self.device.is_empty() => guid.to_string(),
+            _ => crate::topology::short_name(&self.device).to_owned(),
+        }
+    }
+}
+
+/// `leaf3 port 7`, or with the port as it was written.
+impl fmt::Display for PlannedEnd {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let device = self.device_label();
+        match &self.port {
+            port if port.is_empty() => f.write_str(&device),
+            port if port.starts_with(&self.device) && !self.device.is_empty() => f.write_str(port),
+            port if port.to_lowercase().contains("port") => write!(f, "{device} {port}"),
+            port => write!(f, "{device} port {port}"),
+        }
+    }
+}
+
+impl PlannedRate {
+    pub fn is_met_by(self, rate: LinkRate) -> bool {
+        let lanes = |speed| LinkRate { width: 1, speed }.gbps();
+        self.width.is_none_or(|width| rate.width >= width)
+            && self
+                .speed
+                .is_none_or(|speed| rate.speed >= speed || lanes(rate.speed) > lanes(speed))
+            && self.gbps.is_none_or(|gbps| rate.wire_bits_per_second() >= gbps * 1e9)
+    }
+}
+
+impl From<LinkRate> for PlannedRate {
+    fn from(rate: LinkRate) -> Self {
+        Self { width: Some(rate.width), speed: Some(rate.speed), gbps: None }
+    }
+}
+
+impl fmt::Display for PlannedRate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(gbps) = self.gbps {
+            return write!(f, "{gbps} Gb/s");
+        }
+        self.width.map_or(Ok(()), |width| write!(f, "{width}x"))?;
+        f.write_str(self.speed.map_or("", Speed::name))
+    }
+}

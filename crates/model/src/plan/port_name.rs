@@ -1,0 +1,106 @@
+//! The many ways in which people write a port.
+
+/// A port as a plan names it, in one spelling.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PortName {
+    /// The board, chip or adapter, as [`Self::words`] joined by `/`: `l16/u2`, `mlx5_0`.
+    pub part: String,
+    /// One number, or those of a panel label. None for any port of the part.
+    pub numbers: Vec<u16>,
+}
+
+impl PortName {
+    pub fn parse(text: &str) -> Self {
+        let text = text.trim().to_lowercase();
+        // A spreadsheet may have made 7.0 of 7.
+        let text = text.strip_suffix(".0").unwrap_or(&text);
+        if let Some(numbers) = numbers(text) {
+            return Self { part: String::new(), numbers };
+        }
+        // UFM's `Blade 16_Port 2/20` is port 20 of chip 2 on leaf 16.
+        if let Some((blade, port)) =
+            text.strip_prefix("blade").and_then(|rest| rest.split_once('_'))
+            && let (Ok(blade), Some(numbers)) = (blade.trim().parse::<u16>(), numbers(port))
+        {
+            return match &numbers[..] {
+                [chip, rest @ ..] if !rest.is_empty() => {
+                    Self { part: format!("l{blade}/u{chip}"), numbers: rest.to_vec() }
+                }
+                _ => Self { part: format!("l{blade}"), numbers },
+            };
+        }
+        let split = text
+            .match_indices(['/', ':', ' '])
+            .find_map(|(at, _)| Some((&text[..at], numbers(&text[at + 1..])?)));
+        let (part, numbers) = split.unwrap_or((text, Vec::new()));
+        Self { part: Self::words(part).collect::<Vec<_>>().join("/"), numbers }
+    }
+
+    /// The words of a part or of a node's name, in lower case, with `L01` as `l1`.
+    pub fn words(text: &str) -> impl Iterator<Item = String> {
+        let words = text.split(|c: char| c.is_whitespace() || "/:;".contains(c));
+        words.filter(|word| !word.is_empty()).map(|word| {
+            let word = word.to_lowercase();
+            match word.get(1..).map(str::parse::<u16>) {
+                Some(Ok(number)) if word.starts_with(['l', 's', 'u']) => {
+                    format!("{}{number}", &word[..1])
+                }
+                _ => word,
+            }
+        })
+    }
+
+    pub fn number(&self) -> Option<u8> {
+        if let [number] = self.numbers[..] { number.try_into().ok() } else { None }
+    }
+
+    pub fn is_any(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// An adapter has two ports at most, and no cages.
+    pub(super) fn is_on_switch(&self) -> bool {
+        self.numbers.len() > 1 || self.numbers.first().is_some_and(|number| *number > 2)
+    }
+}
+
+/// Those of `7`, `P7`, `Port 7`, `IB Port 7`, `1/4/1`, `ib1/7` or `sw4p1`. `ib0` is an interface.
+fn numbers(text: &str) -> Option<Vec<u16>> {
+    let text = text.trim();
+    let text = text.strip_prefix("ib").filter(|rest| rest.contains([' ', '/'])).unwrap_or(text);
+    let text = text.trim_start();
+    let bare = ["port", "p", "sw"].iter().find_map(|word| text.strip_prefix(word));
+    let parts =
+        bare.unwrap_or(text).trim_start_matches([' ', '#', '-', '_']).split(['/', 'p', 's']);
+    parts.map(|part| part.trim().parse().ok()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_usual_spelling_is_read() {
+        for (text, part, numbers) in [
+            ("07", "", &[7][..]),
+            ("7.0", "", &[7]),
+            ("P7", "", &[7]),
+            (" IB Port 7", "", &[7]),
+            ("1/4/1", "", &[1, 4, 1]),
+            ("IB1/7", "", &[1, 7]),
+            ("sw4p1", "", &[4, 1]),
+            ("Blade 16_Port 2/20", "l16/u2", &[20]),
+            ("L01/U2/P20", "l1/u2", &[20]),
+            ("M/P1", "m", &[1]),
+            ("mlx5_3:1", "mlx5_3", &[1]),
+            ("HCA-2 port 1", "hca-2", &[1]),
+            ("gpu7 ibp11s0f0", "gpu7/ibp11s0f0", &[]),
+            ("ib0", "ib0", &[]),
+            ("é", "é", &[]),
+            ("", "", &[]),
+        ] {
+            let name = PortName::parse(text);
+            assert_eq!((name.part.as_str(), &name.numbers[..]), (part, numbers), "{text}");
+        }
+    }
+}

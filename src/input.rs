@@ -1,0 +1,180 @@
+//! Where a command's fabric comes from: the live one, or what was stored of it.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use fabwatch_formats::saved::{self, Contents};
+use fabwatch_formats::{LineError, Recording, Source};
+use fabwatch_model::text::counted;
+use fabwatch_model::{NodeId, Snapshot, Span, SweepStats, Topology};
+use fabwatch_sweep::ib::{Explorer, PortDetail};
+
+use crate::config::Settings;
+use crate::exit::{Usage, note};
+use crate::fabric;
+use crate::views::Progress;
+
+const WARNINGS_SHOWN: usize = 10;
+
+#[derive(Debug, Clone, Copy)]
+pub enum Input<'a> {
+    /// The port or the simulator that the settings name.
+    Live,
+    File(&'a Path),
+    /// Two looks at one fabric, and the time between them if the user gave it.
+    Files {
+        earlier: &'a Path,
+        later: &'a Path,
+        gap: Option<Span>,
+    },
+}
+
+/// A fabric that is not there to be asked.
+#[derive(Debug)]
+pub struct Stored {
+    pub source: Source,
+    /// Without counters its `readings` are empty, and after a single look its `earlier`.
+    pub snapshot: Snapshot,
+}
+
+#[derive(Debug)]
+pub struct Seen {
+    pub source: Source,
+    pub topology: Arc<Topology>,
+    /// Those of the discovery, if there was one.
+    pub stats: Option<SweepStats>,
+}
+
+impl<'a> Input<'a> {
+    pub fn of_files(paths: &'a [PathBuf], gap: Option<Span>) -> Self {
+        match paths {
+            [] => Self::Live,
+            [path] => Self::File(path),
+            [earlier, later, ..] => Self::Files { earlier, later, gap },
+        }
+    }
+
+    /// `None` for the live fabric.
+    pub fn stored(self, settings: &Settings) -> Result<Option<Stored>> {
+        let mut stored = match self {
+            Self::Live => return Ok(None),
+            Self::File(path) => Stored::new(path, None, read_fabric(path)?),
+            Self::Files { earlier, later, gap } => read_pair(earlier, later, gap)?,
+        };
+        stored.apply_names(settings)?;
+        Ok(Some(stored))
+    }
+
+    pub fn topology(self, settings: &Settings) -> Result<Seen> {
+        if let Some(stored) = self.stored(settings)? {
+            return Ok(stored.into());
+        }
+        fabric::attach(settings, |fabric| {
+            let _progress = Progress::show(format_args!("Discovering {}", fabric.source));
+            let explorer = Explorer::discover(&fabric.driver, PortDetail::OneEnd, fabric.names)?;
+            Ok(Seen {
+                source: fabric.source,
+                topology: Arc::clone(explorer.topology()),
+                stats: Some(fabric.driver.take_stats(fabric.driver.elapsed())),
+            })
+        })
+    }
+}
+
+impl Stored {
+    pub fn new(path: &Path, earlier: Option<&Path>, recording: Recording) -> Self {
+        let source = Source::Recording {
+            file: path.display().to_string(),
+            earlier: earlier.map(|path| path.display().to_string()),
+            is_simulated: recording.is_simulated,
+        };
+        Self { source, snapshot: recording.into_snapshot() }
+    }
+
+    /// The node name map goes over the names that were stored.
+    pub fn apply_names(&mut self, settings: &Settings) -> Result<()> {
+        let names = fabric::read_names(settings)?;
+        let topology = Arc::make_mut(&mut self.snapshot.topology);
+        for id in (0..).map(NodeId).take(topology.node_slots()) {
+            let node = topology.node_mut(id);
+            node.mapped_name = names.get(&node.guid).cloned().or(node.mapped_name.take());
+        }
+        Ok(())
+    }
+}
+
+impl From<Stored> for Seen {
+    fn from(stored: Stored) -> Self {
+        Self { source: stored.source, topology: stored.snapshot.topology, stats: None }
+    }
+}
+
+/// Reads a file of any known format, and tells the user what was passed over in it.
+pub fn read(path: &Path) -> Result<Contents> {
+    let contents = saved::open(path).with_context(|| path.display().to_string())?;
+    match &contents {
+        Contents::Fabric(Recording { warnings, .. }) | Contents::Plan(_, warnings) => {
+            warn(path, warnings);
+        }
+    }
+    Ok(contents)
+}
+
+pub fn warn(path: &Path, warnings: &[LineError]) {
+    let path = path.display();
+    warnings
+        .iter()
+        .take(WARNINGS_SHOWN)
+        .for_each(|warning| note(format_args!("{path}: {warning}")));
+    if warnings.len() > WARNINGS_SHOWN {
+        note(format_args!(
+            "{path}: and {}",
+            counted(warnings.len() - WARNINGS_SHOWN, "more such line")
+        ));
+    }
+}
+
+/// Standard input can be read only once.
+pub fn expect_one_stdin<'a>(paths: impl IntoIterator<Item = &'a Path>) -> Result<(), Usage> {
+    match paths.into_iter().filter(|path| *path == Path::new("-")).count() {
+        0 | 1 => Ok(()),
+        _ => Err(Usage("only one file can be - for standard input; name the other".to_owned())),
+    }
+}
+
+fn read_fabric(path: &Path) -> Result<Recording> {
+    match read(path)? {
+        Contents::Fabric(recording) => Ok(recording),
+        Contents::Plan(..) => bail!(
+            "{}: this is a plan, not a record of a fabric; give it to `fabwatch check --plan`",
+            path.display()
+        ),
+    }
+}
+
+fn read_pair(earlier: &Path, later: &Path, gap: Option<Span>) -> Result<Stored> {
+    expect_one_stdin([earlier, later])?;
+    let (old, new) = (read_fabric(earlier)?, read_fabric(later)?);
+    let both = format!("{} and {}", earlier.display(), later.display());
+    if old.topology.technology != new.topology.technology
+        || old.topology.counterparts(&new.topology).iter().all(Option::is_none)
+    {
+        bail!("{both} have no node in common; give two files of one fabric");
+    }
+    let has_counters = !old.readings.is_empty() && !new.readings.is_empty();
+    let gap = match (gap, old.time.zip(new.time)) {
+        (Some(gap), _) => gap.0,
+        (_, Some((old, new))) if new > old => new.duration_since(old).unsigned_abs(),
+        (_, Some((old, new))) if new < old => {
+            bail!("{both} are of {old} and {new}; give the earlier one first")
+        }
+        _ if has_counters => bail!(
+            "{both} do not tell how far apart they were taken; give that time with --interval"
+        ),
+        _ => Duration::ZERO,
+    };
+    let Stored { source, snapshot } = Stored::new(later, Some(earlier), new);
+    Ok(Stored { source, snapshot: snapshot.following(&old.into_snapshot(), gap) })
+}
