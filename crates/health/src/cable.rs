@@ -4,19 +4,22 @@ use std::time::Duration;
 
 use fabwatch_model::text::{counted, grouped};
 use fabwatch_model::{
-    Counter, Finding, FindingKind, LinkRate, LinkState, PortId, Sample, Severity, Snapshot, Span,
+    Counter, Finding, FindingKind, LinkRate, LinkState, PortId, Sample, Severity, Span, Technology,
     Topology,
 };
 use serde_json::{Map, Value, json};
 
-use crate::errors::{self, Charge, PHYSICAL};
+use crate::errors::{self, Charge};
+use crate::expectation::Ground;
+use crate::{Case, ticket};
 
 const REPAIR: &str = "Reseat and clean both ends. If that does not help, replace the cable or its transceivers, and then suspect the port.";
 
 /// Firmware and then the driver may each bring the link up anew.
-const DROPS_PER_BOOT: u64 = 3;
+pub(crate) const DROPS_PER_BOOT: u64 = 3;
 
 pub(crate) struct Cable<'a> {
+    case: &'a Case<'a>,
     topology: &'a Topology,
     near: (PortId, Sample),
     /// Unknown if nothing answers there.
@@ -24,10 +27,11 @@ pub(crate) struct Cable<'a> {
 }
 
 impl<'a> Cable<'a> {
-    pub(crate) fn new(snapshot: &'a Snapshot, near: PortId, far: Option<PortId>) -> Self {
-        let end = |port| (port, snapshot.sample(port));
+    pub(crate) fn new(case: &'a Case<'a>, near: PortId, far: Option<PortId>) -> Self {
+        let end = |port| (port, case.snapshot.sample(port));
         Self {
-            topology: &snapshot.topology,
+            case,
+            topology: case.topology(),
             near: end(near),
             far: far.filter(|far| *far != near).map(end),
         }
@@ -51,11 +55,17 @@ impl<'a> Cable<'a> {
         let has_rebooted = self.ends().any(|(_, sample)| sample.has_restarted()) && drops.is_some();
         let drop_count = self.drop_count().map_or(0, |(count, _)| count);
         let growing = self
-            .worst_charge(|sample| errors::growing(sample, self.rate(), drop_count))
+            .worst_charge(|sample| {
+                errors::growing(sample, self.rate(), drop_count, self.case.limits)
+            })
             .filter(|_| !has_rebooted);
-        let errors = growing.or_else(|| self.worst_charge(errors::lifetime));
+        let errors = growing
+            .or_else(|| self.worst_charge(|sample| errors::lifetime(sample, self.case.limits)));
         let problems = [drops, errors, self.inactivity(expects_active), self.degradation()];
 
+        if problems.iter().all(Option::is_none) {
+            return None;
+        }
         let mut problems: Vec<Finding> = problems.into_iter().flatten().collect();
         problems.sort_by_key(|problem| std::cmp::Reverse(problem.severity));
         let mut problems = problems.into_iter();
@@ -73,9 +83,30 @@ impl<'a> Cable<'a> {
             .ports
             .iter()
             .filter_map(|port| self.ends().find(|(end, _)| end == port))
-            .map(|(_, sample)| end_evidence(sample))
+            .map(|(port, sample)| {
+                let mut evidence = end_evidence(sample);
+                ticket::describe_end(self.case, port, sample, &mut evidence);
+                evidence
+            })
             .collect();
+        ticket::complete(self.case, &mut finding);
         finding
+    }
+
+    /// The ends that discarded packets, and how many. A link that is or was down explains its own.
+    pub(crate) fn discards(&self) -> impl Iterator<Item = (PortId, u64)> {
+        let was_up = |port: PortId| {
+            let port = self.topology.port(port);
+            port.peer.is_some()
+                && port.state.is_none_or(|state| state == LinkState::Active)
+                && self.drop_count().is_none()
+        };
+        let rises = self
+            .ends()
+            .filter_map(|(port, sample)| Some((port, sample.rise(Counter::XmitDiscards)?)));
+        rises.filter(move |(port, count)| {
+            *count >= self.case.limits.discards_for_warning && was_up(*port)
+        })
     }
 
     fn rate(&self) -> Option<LinkRate> {
@@ -155,6 +186,7 @@ impl<'a> Cable<'a> {
                 );
                 let advice = match charge.severity {
                     Severity::Critical => format!("{REPAIR} Afterwards, watch it with `fabwatch check --interval 30m`."),
+                    Severity::Warning if charge.count >= self.case.limits.errors_for_critical => "The link repairs these, at a cost in bandwidth. Reseat and clean both ends when that is convenient.".to_owned(),
                     Severity::Warning => "That is too few to condemn the cable. Watch it longer with `fabwatch check --interval 5m`.".to_owned(),
                 };
                 [summary, advice]
@@ -163,11 +195,7 @@ impl<'a> Cable<'a> {
                 format!(
                     "{receiver} has had {count} on the link from {sender} since its counters were last cleared; their age is unknown."
                 ),
-                format!(
-                    "See whether they are still coming: note the total, run `fabwatch clear {}:{}`, and check again after some hours under load. If they are, reseat or replace the cable.",
-                    self.topology.node_of(port).guid,
-                    self.topology.port(port).number
-                ),
+                "See whether they still come: run `fabwatch clear NODE:PORT`, and check again after some hours under load. If they do, reseat or replace the cable.".to_owned(),
             ],
         };
         let evidence = json!({
@@ -222,14 +250,14 @@ impl<'a> Cable<'a> {
         if count == 1 && self.is_down() && self.far.is_some() {
             return None;
         }
-        let (severity, times) = if count == 1 {
-            (Severity::Warning, "once".to_owned())
-        } else {
-            (Severity::Critical, format!("{} times", grouped(count)))
-        };
+        let is_often = count >= self.case.limits.drops_for_critical;
+        let severity = if is_often { Severity::Critical } else { Severity::Warning };
+        let times =
+            if count == 1 { "once".to_owned() } else { format!("{} times", grouped(count)) };
         let summary = format!("{} went down {times} in {}.", self.label(), span(seconds));
         let advice = format!(
-            "Unless someone is working on it, disable the port with `ibportstate`, since each drop makes the subnet manager reroute. {REPAIR}"
+            "Unless someone is working on it, disable the port with `{}`, since each drop makes the subnet manager reroute. {REPAIR}",
+            self.port_tool()
         );
         Some(self.finding(
             FindingKind::LinkFlapping,
@@ -239,6 +267,14 @@ impl<'a> Cable<'a> {
             [summary, advice],
             evidence,
         ))
+    }
+
+    /// The command that resets or disables a port.
+    fn port_tool(&self) -> &'static str {
+        match self.topology.technology {
+            Technology::InfiniBand => "ibportstate",
+            Technology::OmniPath => "opaportconfig",
+        }
     }
 
     fn is_down(&self) -> bool {
@@ -282,29 +318,31 @@ impl<'a> Cable<'a> {
         ))
     }
 
-    /// Judged by what both ends have enabled: what they support may be off on purpose.
     fn degradation(&self) -> Option<Finding> {
-        let near = self.topology.port(self.near.0);
-        let (rate, best) =
-            (self.rate()?, near.enabled.best_with(self.topology.port(near.peer?).enabled)?);
-        if rate.gbps() >= best.gbps() {
-            return None;
-        }
-        let summary = format!(
-            "{} runs at {rate} ({} Gb/s), though both ends have {best} ({} Gb/s) enabled.",
-            self.label(),
-            rate.gbps(),
-            best.gbps()
-        );
-        let cause = if rate.width < best.width {
-            "It has lost lanes, unless the cable is a split one."
-        } else {
-            "Check that the cable is rated for that speed."
+        let ((best, ground), rate) = (self.case.expectations.shortfall(self.near.0)?, self.rate()?);
+        let expected = format!("{best} ({} Gb/s)", best.gbps());
+        let though = match ground {
+            Ground::Ability => format!("both ends have {expected} enabled"),
+            Ground::Past => format!("it ran at {expected} before"),
+            Ground::Parallel(count) => format!("the {count} links beside it run at {expected}"),
+            Ground::Siblings(count) => {
+                format!("{} like it run at {expected}", counted(count, "link"))
+            }
+        };
+        let summary =
+            format!("{} runs at {rate} ({} Gb/s), though {though}.", self.label(), rate.gbps());
+        let cause = match ground {
+            Ground::Ability if rate.width < best.width => "It has lost lanes.",
+            Ground::Ability => "Check that the cable is rated for that speed.",
+            _ => {
+                "Check that both ports have the faster rate enabled, and that the cable is rated for it."
+            }
         };
         let advice = format!(
-            "{cause} Reset the link with `ibportstate`; if it comes back the same, reseat and then replace the cable."
+            "{cause} Reset the link with `{}`; if it comes back the same, reseat and then replace the cable.",
+            self.port_tool()
         );
-        let evidence = json!({"expected_rate": best.to_string(), "gbps": rate.gbps(), "expected_gbps": best.gbps()});
+        let evidence = json!({"expected_rate": best.to_string(), "expected_by": ground.name(), "gbps": rate.gbps(), "expected_gbps": best.gbps()});
         Some(self.finding(
             FindingKind::LinkDegraded,
             Severity::Warning,
@@ -317,8 +355,12 @@ impl<'a> Cable<'a> {
 }
 
 fn end_evidence(sample: &Sample) -> Value {
-    let counters =
-        || PHYSICAL.into_iter().map(|physical| physical.counter).chain([Counter::LinkDowned]);
+    let counters = || {
+        errors::physical(sample.technology)
+            .iter()
+            .map(|physical| physical.counter)
+            .chain([Counter::LinkDowned])
+    };
     let collect = |get: fn(&Sample, Counter) -> Option<u64>| -> Map<String, Value> {
         counters()
             .filter_map(|counter| Some((counter.name().to_owned(), get(sample, counter)?.into())))
@@ -328,7 +370,7 @@ fn end_evidence(sample: &Sample) -> Value {
         .filter(|counter| sample.saturated.contains(*counter))
         .map(Counter::name)
         .collect();
-    json!({"status": sample.status.name(), "totals": collect(Sample::value), "rises": collect(Sample::rise), "saturated": saturated})
+    json!({"status": sample.status.name(), "totals": collect(Sample::plausible_errors), "rises": collect(Sample::rise), "saturated": saturated})
 }
 
 fn span(seconds: f64) -> Span {
@@ -336,6 +378,6 @@ fn span(seconds: f64) -> Span {
 }
 
 #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)] // Positive, and saturates.
-fn rounded(value: f64) -> String {
+pub(crate) fn rounded(value: f64) -> String {
     if value < 10.0 { format!("{value:.1}") } else { grouped(value.round() as u64) }
 }

@@ -1,7 +1,9 @@
 //! Whether a port's physical errors mean anything.
 
 use fabwatch_model::Counter::{self, *};
-use fabwatch_model::{LinkRate, Sample, Severity, Speed};
+use fabwatch_model::{LinkRate, Sample, Severity, Speed, Technology};
+
+use crate::Limits;
 
 /// A counter that accuses the link into a port.
 #[derive(Debug, Clone, Copy)]
@@ -9,39 +11,63 @@ pub(crate) struct Physical {
     pub(crate) counter: Counter,
     /// What people call one of its events.
     noun: &'static str,
-    /// The lifetime total from which it is worth a warning.
-    large_total: u64,
+    rule: Rule,
+    /// How many symbol errors one of them is worth in a lifetime total.
+    worth: u64,
     /// How many a sound link may have each time that it drops and trains again.
     per_drop: u64,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Rule {
+    BitErrors,
+    /// Bit errors that the link repaired, and so are no loss and no total worth reporting.
+    Replays,
+    Retrainings,
+    Never,
+}
+
+impl Physical {
+    const fn new(
+        counter: Counter,
+        noun: &'static str,
+        rule: Rule,
+        worth: u64,
+        per_drop: u64,
+    ) -> Self {
+        Self { counter, noun, rule, worth, per_drop }
+    }
+}
+
+const DAMAGED_PACKETS: Physical =
+    Physical::new(RcvErrors, "damaged packet", Rule::BitErrors, 1, 50);
+const OVERRUNS: Physical =
+    Physical::new(ExcessiveBufferOverruns, "buffer overrun", Rule::Never, 100, 1);
+
+/// InfiniBand's.
 pub(crate) const PHYSICAL: [Physical; 5] = [
-    Physical { counter: SymbolErrors, noun: "symbol error", large_total: 1000, per_drop: 1000 },
-    Physical { counter: RcvErrors, noun: "damaged packet", large_total: 1000, per_drop: 50 },
-    Physical {
-        counter: LinkErrorRecoveries,
-        noun: "link retraining",
-        large_total: 100,
-        per_drop: 3,
-    },
-    Physical {
-        counter: LocalLinkIntegrityErrors,
-        noun: "error burst",
-        large_total: 10,
-        per_drop: 1,
-    },
-    Physical {
-        counter: ExcessiveBufferOverruns,
-        noun: "buffer overrun",
-        large_total: 10,
-        per_drop: 1,
-    },
+    Physical::new(SymbolErrors, "symbol error", Rule::BitErrors, 1, 1000),
+    DAMAGED_PACKETS,
+    Physical::new(LinkErrorRecoveries, "link retraining", Rule::Retrainings, 10, 3),
+    Physical::new(LocalLinkIntegrityErrors, "error burst", Rule::Never, 100, 1),
+    OVERRUNS,
 ];
 
-/// Errors come in bursts, so a handful proves no rate, however short the watch.
-const ERRORS_FOR_WARNING: u64 = 3;
-const ERRORS_FOR_CRITICAL: u64 = 10;
-const RETRAININGS_A_MINUTE: f64 = 5.0;
+/// An Omni-Path link retrains in the ordinary course of things, and rates that in its quality.
+const OMNI_PATH: [Physical; 5] = [
+    DAMAGED_PACKETS,
+    Physical::new(UncorrectableErrors, "uncorrectable error", Rule::BitErrors, 10, 1),
+    Physical::new(FmConfigErrors, "link protocol error", Rule::BitErrors, 1, 50),
+    Physical::new(LocalLinkIntegrityErrors, "replay", Rule::Replays, 0, 100_000),
+    OVERRUNS,
+];
+
+pub(crate) fn physical(technology: Technology) -> &'static [Physical] {
+    match technology {
+        Technology::InfiniBand => &PHYSICAL,
+        Technology::OmniPath => &OMNI_PATH,
+    }
+}
 
 /// One counter's case against a link.
 #[derive(Debug, Clone, Copy)]
@@ -55,39 +81,40 @@ pub(crate) struct Charge {
     pub(crate) limit_per_hour: Option<f64>,
 }
 
-/// The bit error rate that a link may have, counting a symbol error as one bit. From HDR on,
-/// symbol errors are those left after error correction, and the vendor's limit is far tighter.
-fn errors_allowed_per_second(rate: LinkRate) -> f64 {
-    rate.wire_bits_per_second() * if rate.speed >= Speed::Hdr { 1e-14 } else { 1e-12 }
-}
-
-/// A link that has no error in this time is within its limit, with 95% confidence.
-pub(crate) fn seconds_for_proof(rate: LinkRate) -> f64 {
-    3.0 / errors_allowed_per_second(rate)
-}
-
 /// Errors that came while we watched. Without a known rate, the most lenient limit applies.
 pub(crate) fn growing(
     sample: &Sample,
     rate: Option<LinkRate>,
     drops: u64,
+    limits: &Limits,
 ) -> impl Iterator<Item = Charge> {
-    let allowed =
-        errors_allowed_per_second(rate.unwrap_or(LinkRate { width: 12, speed: Speed::Edr }));
-    PHYSICAL.into_iter().filter_map(move |Physical { counter, noun, per_drop, .. }| {
+    let assumed = rate.unwrap_or(LinkRate { width: 12, speed: Speed::Edr });
+    let risen = physical(sample.technology)
+        .iter()
+        .filter(|physical| sample.risen().contains(physical.counter));
+    risen.filter_map(move |&Physical { counter, noun, rule, per_drop, .. }| {
         let (count, seconds) = (sample.rise(counter)?, sample.seconds(counter)?);
         let excess =
             count.checked_sub(per_drop.saturating_mul(drops)).filter(|excess| *excess > 0)?;
-        let (severity, limit) = match counter {
-            SymbolErrors | RcvErrors => (judge_count(excess, allowed * seconds)?, Some(allowed)),
-            LinkErrorRecoveries
-                if excess >= ERRORS_FOR_WARNING
-                    && excess as f64 / seconds * 60.0 > RETRAININGS_A_MINUTE =>
-            {
-                (Severity::Critical, None)
+        let (severity, limit) = match rule {
+            Rule::BitErrors => {
+                let allowed = limits.errors_allowed_per_second(assumed);
+                (judge_count(excess, allowed * seconds, limits)?, Some(allowed))
             }
-            LinkErrorRecoveries => (Severity::Warning, None),
-            _ => (Severity::Critical, None),
+            Rule::Replays => {
+                let allowed = assumed.wire_bits_per_second() * limits.replayed_bit_error_rate;
+                (
+                    judge_count(excess, allowed * seconds, limits)?.min(Severity::Warning),
+                    Some(allowed),
+                )
+            }
+            Rule::Retrainings
+                if excess < limits.errors_for_warning
+                    || excess as f64 / seconds * 60.0 <= limits.retrainings_per_minute =>
+            {
+                (Severity::Warning, None)
+            }
+            Rule::Retrainings | Rule::Never => (Severity::Critical, None),
         };
         Some(Charge {
             counter,
@@ -102,20 +129,25 @@ pub(crate) fn growing(
 
 /// A link right at its limit has `expected` errors, give or take their square root. Only a count
 /// four such steps above is unlikely enough, among a hundred thousand ports, to be reported.
-fn judge_count(count: u64, expected: f64) -> Option<Severity> {
-    match count {
-        _ if count as f64 <= expected + 4.0 * expected.sqrt() => None,
-        ERRORS_FOR_CRITICAL.. => Some(Severity::Critical),
-        ERRORS_FOR_WARNING.. => Some(Severity::Warning),
-        _ => None,
+pub(crate) fn judge_count(count: u64, expected: f64, limits: &Limits) -> Option<Severity> {
+    if count as f64 <= expected + 4.0 * expected.sqrt() {
+        None
+    } else if count >= limits.errors_for_critical {
+        Some(Severity::Critical)
+    } else {
+        (count >= limits.errors_for_warning).then_some(Severity::Warning)
     }
 }
 
 /// Totals that were already large when the watch began, and so are of unknown age.
-pub(crate) fn lifetime(sample: &Sample) -> impl Iterator<Item = Charge> {
-    PHYSICAL.into_iter().filter_map(|Physical { counter, noun, large_total, .. }| {
+pub(crate) fn lifetime(sample: &Sample, limits: &Limits) -> impl Iterator<Item = Charge> {
+    let counted = physical(sample.technology)
+        .iter()
+        .filter(|physical| sample.nonzero().contains(physical.counter));
+    counted.filter_map(|&Physical { counter, noun, worth, .. }| {
         let count = sample.plausible_errors(counter).filter(|count| {
-            count.saturating_sub(sample.rise(counter).unwrap_or(0)) >= large_total
+            let old = count.saturating_sub(sample.rise(counter).unwrap_or(0));
+            old.saturating_mul(worth) >= limits.lifetime_errors
         })?;
         Some(Charge {
             counter,
@@ -133,23 +165,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn limits_follow_the_wire_rate_and_the_generation() {
-        let an_hour =
-            |text: &str| (errors_allowed_per_second(text.parse().unwrap()) * 3600.0).round();
-        assert_eq!(
-            ["4xSDR", "4xQDR", "4xEDR", "1xEDR", "4xHDR", "4xNDR", "4xXDR"].map(an_hour),
-            [36.0, 144.0, 371.0, 93.0, 8.0, 15.0, 31.0]
-        );
-    }
-
-    #[test]
     fn a_count_must_be_both_large_and_unlikely() {
+        let limits = Limits::default();
         assert_eq!(
-            [2, 3, 9, 10].map(|count| judge_count(count, 0.2)),
+            [2, 3, 9, 10].map(|count| judge_count(count, 0.2, &limits)),
             [None, Some(Severity::Warning), Some(Severity::Warning), Some(Severity::Critical)]
         );
         assert_eq!(
-            [371, 448, 449].map(|count| judge_count(count, 371.0)),
+            [371, 448, 449].map(|count| judge_count(count, 371.0, &limits)),
             [None, None, Some(Severity::Critical)]
         );
     }

@@ -1,21 +1,62 @@
 //! Internal to fabwatch: pure functions from a snapshot to findings.
 
 mod cable;
+mod congestion;
+mod discards;
 mod errors;
+mod expectation;
+mod focus;
+mod host_events;
 mod identity;
+mod jobs;
+mod limits;
+mod reach;
 mod saturation;
 mod silence;
+mod silences;
 mod switches;
+mod ticket;
 
 use std::time::Duration;
 
 use fabwatch_model::{
-    Counter, CounterSet, Finding, PortId, PortStatus, Report, Sample, Snapshot, Verdict,
+    Counter, CounterSet, Finding, Inspection, PortId, PortStatus, Report, Sample, Snapshot,
+    Topology,
 };
+use rustc_hash::FxHashMap;
 
-/// Judges a snapshot whose ports have been read twice.
+use self::congestion::Loads;
+use self::expectation::Expectations;
+pub use self::focus::{Focus, NoSuchHosts};
+pub use self::jobs::name_jobs;
+pub use self::limits::Limits;
+pub use self::silences::{Silence, silence};
+pub use self::ticket::questions;
+
+/// Everything that a judgement rests on.
+struct Case<'a> {
+    snapshot: &'a Snapshot,
+    limits: &'a Limits,
+    inspection: &'a Inspection,
+    expectations: Expectations<'a>,
+}
+
+impl<'a> Case<'a> {
+    fn topology(&self) -> &'a Topology {
+        &self.snapshot.topology
+    }
+}
+
+/// [`judge`] by the default limits, with nothing inspected.
 pub fn check(snapshot: &Snapshot) -> Report {
+    judge(snapshot, &Limits::default(), &Inspection::default())
+}
+
+/// Judges rates, or lifetime totals if `snapshot` has no earlier readings. `inspection` has the
+/// answers, if any, to the [`questions`] that an earlier report raised.
+pub fn judge(snapshot: &Snapshot, limits: &Limits, inspection: &Inspection) -> Report {
     let topology = &*snapshot.topology;
+    let case = Case { snapshot, limits, inspection, expectations: Expectations::new(topology) };
     let mut findings: Vec<Finding> = Vec::new();
     findings.extend(identity::no_manager(snapshot));
     findings.extend(identity::duplicate_guids(topology));
@@ -24,7 +65,8 @@ pub fn check(snapshot: &Snapshot) -> Report {
 
     // Where no manager has ever run, every link is inactive for that one reason.
     let expects_active = !identity::is_unconfigured(topology);
-    let mut tally = Tally::default();
+    let (mut tally, mut loads) = (Tally::default(), Loads::new(snapshot));
+    let mut discarded = FxHashMap::default();
     for (id, port) in topology.ports() {
         let far = port.peer.or(port.last_peer);
         // Each cable once, from its lower end, unless the other end has gone or is cabled anew.
@@ -38,17 +80,25 @@ pub fn check(snapshot: &Snapshot) -> Report {
         let has_evidence =
             far.is_some() || port.far_end_silent || snapshot.status(id) == PortStatus::Ok;
         if has_evidence && !is_judged_from_far_end {
-            let cable = cable::Cable::new(snapshot, id, far);
+            let cable = cable::Cable::new(&case, id, far);
             findings.extend(cable.judge(expects_active));
-            cable
-                .ends()
-                .filter(|(end, _)| topology.port(*end).is_linked())
-                .for_each(|(end, sample)| tally.add(snapshot, end, sample));
+            discarded.extend(cable.discards());
+            for (end, sample) in cable.ends().filter(|(end, _)| topology.port(*end).is_linked()) {
+                tally.add(&case, end, sample);
+                loads.add(&case, end, sample);
+            }
         }
     }
     switches::merge_events(snapshot, &mut findings);
+    host_events::merge(topology, &mut findings);
+    findings.extend(loads.findings(&case, &mut discarded));
+    findings
+        .extend(discarded.into_iter().map(|(port, count)| discards::finding(&case, port, count)));
     findings.extend(saturation::finding(topology, &tally.saturated));
-    tally.report(findings, snapshot.earlier.is_empty())
+    Report {
+        notes: Vec::from_iter(loads.note(snapshot)),
+        ..tally.report(findings, snapshot.earlier.is_empty())
+    }
 }
 
 /// What was seen of the linked ports.
@@ -62,12 +112,17 @@ struct Tally {
 }
 
 impl Tally {
-    fn add(&mut self, snapshot: &Snapshot, port: PortId, sample: &Sample) {
+    fn add(&mut self, case: &Case<'_>, port: PortId, sample: &Sample) {
+        if sample.status == PortStatus::Excluded {
+            return;
+        }
         self.linked += 1;
         self.read += usize::from(sample.status == PortStatus::Ok);
-        self.seconds_watched.extend(sample.seconds(Counter::SymbolErrors));
-        if let Some(rate) = snapshot.topology.link_rate(port) {
-            self.seconds_for_proof = self.seconds_for_proof.max(errors::seconds_for_proof(rate));
+        self.seconds_watched
+            .extend(sample.seconds(Counter::RcvErrors).or(sample.seconds(Counter::LinkDowned)));
+        if let Some(rate) = case.topology().link_rate(port) {
+            self.seconds_for_proof =
+                self.seconds_for_proof.max(case.limits.seconds_for_proof(rate));
         }
         self.saturated.extend(saturation::blinding(sample).map(|counters| (port, counters)));
     }
@@ -80,13 +135,13 @@ impl Tally {
             *self.seconds_watched.select_nth_unstable_by(judged_ports / 2, f64::total_cmp).1
         };
         let mut report = Report {
-            verdict: Verdict::Unknown,
             findings,
             watched: Duration::from_secs_f64(watched),
             needed_for_proof: Duration::from_secs_f64(self.seconds_for_proof),
             linked_ports: self.linked,
             judged_ports: if is_lifetime { self.read } else { judged_ports },
             is_lifetime,
+            ..Report::default()
         };
         report.settle();
         report

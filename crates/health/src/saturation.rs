@@ -6,14 +6,14 @@ use fabwatch_model::{
 };
 use serde_json::{Value, json};
 
-use crate::errors::PHYSICAL;
+use crate::errors;
 
 /// Those whose rise would be a fault. Others, such as relay errors, fill up on healthy fabrics.
 pub(crate) fn blinding(sample: &Sample) -> Option<CounterSet> {
     if sample.saturated.is_empty() {
         return None;
     }
-    let watched: CounterSet = PHYSICAL
+    let watched: CounterSet = errors::physical(sample.technology)
         .iter()
         .map(|physical| physical.counter)
         .chain([Counter::LinkDowned, Counter::XmitDiscards])

@@ -1,9 +1,14 @@
 //! When a switch restarts or goes, its links drop together, and no cable is to blame.
 
 use fabwatch_model::text::counted;
-use fabwatch_model::{Finding, FindingKind, Node, NodeId, PortId, Severity, Snapshot};
+use fabwatch_model::{Counter, Finding, FindingKind, Node, NodeId, PortId, Severity, Snapshot};
 use rustc_hash::FxHashMap;
 use serde_json::json;
+
+use crate::cable::DROPS_PER_BOOT;
+
+/// If a switch's counters went on, it is blamed only when all its links dropped, and this many.
+const MANY: usize = 4;
 
 /// Replaces the findings about such links by one about their switch.
 pub(crate) fn merge_events(snapshot: &Snapshot, findings: &mut Vec<Finding>) {
@@ -16,11 +21,24 @@ pub(crate) fn merge_events(snapshot: &Snapshot, findings: &mut Vec<Finding>) {
         findings.iter().filter(|finding| is_drop(finding)).flat_map(|finding| &finding.ports)
     {
         let node = topology.node_of(*port);
-        if node.is_switch() && (!node.present || snapshot.sample(*port).has_restarted()) {
+        if node.is_switch() {
             dropped.entry(topology.port(*port).node).or_default().push(*port);
         }
     }
-    dropped.retain(|_, ports| ports.len() > 1);
+    dropped.retain(|id, ports| {
+        let switch = topology.node(*id);
+        let is_cabled =
+            |port: &PortId| topology.port(*port).peer.or(topology.port(*port).last_peer).is_some();
+        let has_lost_all = ports.len() >= MANY
+            && ports.len() == switch.external_ports().filter(is_cabled).count()
+            && ports.iter().all(|port| {
+                snapshot.sample(*port).rise(Counter::LinkDowned) <= Some(DROPS_PER_BOOT)
+            });
+        if switch.present && !has_lost_all {
+            ports.retain(|port| snapshot.sample(*port).has_restarted());
+        }
+        ports.len() > 1
+    });
     findings.retain(|finding| {
         !(is_drop(finding)
             && finding.ports.iter().any(|port| dropped.contains_key(&topology.port(*port).node)))
@@ -34,11 +52,11 @@ fn event(snapshot: &Snapshot, switch: &Node, dropped: &[PortId]) -> Finding {
     let neighbours = switch.external_ports().filter_map(|port| topology.port(port).last_peer);
     let cut_off = neighbours.filter(|port| !topology.node_of(*port).present).count();
     let (kind, summary) = if switch.present {
+        let has_restarted = dropped.iter().any(|port| snapshot.sample(*port).has_restarted());
+        let counters = if has_restarted { "its counters began again" } else { "none stayed up" };
         (
             FindingKind::NodeRebooted,
-            format!(
-                "The switch {label} restarted: {links} dropped together, and its counters began again."
-            ),
+            format!("The switch {label} restarted: {links} dropped together, and {counters}."),
         )
     } else {
         (

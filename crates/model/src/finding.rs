@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use crate::PortId;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,11 +20,13 @@ impl Severity {
 }
 
 /// In the order in which findings of one severity are listed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum FindingKind {
     NoSubnetManager,
     DuplicateGuid,
     DuplicateLid,
+    RouteBroken,
     BadCable,
     LinkFlapping,
     LinkNotActive,
@@ -41,6 +45,7 @@ impl FindingKind {
             Self::NoSubnetManager => "no_subnet_manager",
             Self::DuplicateGuid => "duplicate_guid",
             Self::DuplicateLid => "duplicate_lid",
+            Self::RouteBroken => "route_broken",
             Self::BadCable => "bad_cable",
             Self::LinkFlapping => "link_flapping",
             Self::LinkNotActive => "link_not_active",
@@ -71,12 +76,13 @@ pub struct Finding {
     pub evidence: serde_json::Value,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Verdict {
     Ok,
     Warning,
     Critical,
     /// Too little was seen to say that nothing is critical.
+    #[default]
     Unknown,
 }
 
@@ -100,7 +106,26 @@ impl From<Severity> for Verdict {
     }
 }
 
+/// A finding that the user knows of. Its reason is untrusted, like all text from a file.
 #[derive(Debug, Clone, PartialEq)]
+pub struct Silenced {
+    pub finding: Finding,
+    pub reason: String,
+    pub until: Timestamp,
+}
+
+/// The part of a fabric that some hosts use among themselves.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Scope {
+    pub hosts: Vec<String>,
+    /// The ports that send their traffic, in rising order.
+    pub senders: Vec<PortId>,
+    /// False if every shortest path was taken, in place of the forwarding tables.
+    pub is_by_tables: bool,
+    pub findings_elsewhere: usize,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Report {
     pub verdict: Verdict,
     /// Worst first.
@@ -114,6 +139,11 @@ pub struct Report {
     pub judged_ports: usize,
     /// There was one reading, so totals of unknown age were judged in place of rates.
     pub is_lifetime: bool,
+    pub silenced: Vec<Silenced>,
+    /// What could not be judged, and the like. They hold names, and so are untrusted.
+    pub notes: Vec<String>,
+    /// If it is about some hosts only. The counts of ports are then of theirs.
+    pub scope: Option<Scope>,
 }
 
 impl Report {

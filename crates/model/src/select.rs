@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::host_list::{self, HostListError};
 use crate::text::excerpt;
 use crate::{Guid, Lid, NodeId, NodeKind, PortId, Topology};
 
@@ -13,12 +14,15 @@ pub enum SelectError {
     NoSuchNode(String),
     #[error("{0:?} has no port {1}; its ports are 1 to {2}")]
     NoSuchPort(String, u8, u8),
+    #[error(transparent)]
+    HostList(#[from] HostListError),
 }
 
 /// Resolves `all`, `switches`, `hosts` and `NODE[:PORT]`, where a node is a GUID, a LID or a name.
 ///
 /// A name matches a node's mapped name, its description, a switch's short name, or the first word
-/// of a host's description, so that a host's name means all of its adapters.
+/// of a host's description, so that a host's name means all of its adapters. A list such as
+/// `gpu[001-064]` means each of its names.
 #[derive(Debug)]
 pub struct Selector<'a> {
     topology: &'a Topology,
@@ -44,6 +48,7 @@ impl<'a> Selector<'a> {
                 node.description.as_deref(),
                 Some(&label),
                 first_word.filter(|_| !node.is_switch()),
+                node.host_name(),
             ];
             for name in names.into_iter().flatten() {
                 let nodes = selector.by_name.entry(name.trim().to_owned()).or_default();
@@ -68,6 +73,17 @@ impl<'a> Selector<'a> {
 
     /// The named port, whether linked or not; without a port, the node's linked ports.
     pub fn select(&self, target: &str) -> Result<Vec<PortId>, SelectError> {
+        match self.select_one(target) {
+            Err(_) if target.contains(['[', ',']) => {
+                let names = host_list::expand(target)?;
+                let ports = names.iter().map(|name| self.select_one(name));
+                Ok(ports.collect::<Result<Vec<_>, _>>()?.concat())
+            }
+            result => result,
+        }
+    }
+
+    fn select_one(&self, target: &str) -> Result<Vec<PortId>, SelectError> {
         // Names can hold colons, so the whole is tried first.
         let mut ports = self.ports_of(target);
         if !ports.is_empty() || matches!(target, "switches" | "hosts") {

@@ -34,6 +34,11 @@ pub fn grouped(number: u64) -> String {
     digits
 }
 
+/// `37%` for 0.37.
+pub fn percent(share: f64) -> String {
+    format!("{:.0}%", 100.0 * share)
+}
+
 /// `1 link`, `1,296 links`, `2 switches`.
 pub fn counted(number: impl TryInto<u64>, noun: &str) -> String {
     let number = number.try_into().unwrap_or(u64::MAX);

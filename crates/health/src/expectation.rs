@@ -1,0 +1,178 @@
+//! What a link should run at: by its ends' ability, by its past, and by the links that are like it.
+
+use fabwatch_model::{LinkRate, PortId, Speed, Technology, Topology};
+use rustc_hash::FxHashMap;
+
+/// A link is judged by its like only if there are this many, and this share of them agree.
+const MIN_SIBLINGS: usize = 8;
+const SIBLINGS_AGREEING: f64 = 0.9;
+/// Only in split mode does an HDR or NDR switch have more ports.
+const MOST_UNSPLIT_PORTS: u8 = 65;
+
+/// Why a faster rate is expected.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Ground {
+    Ability,
+    Past,
+    /// This many other links between the same two switches have it.
+    Parallel(usize),
+    /// This many links between the same two models have it.
+    Siblings(usize),
+}
+
+impl Ground {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Ability => "ability",
+            Self::Past => "past",
+            Self::Parallel(_) => "parallel_links",
+            Self::Siblings(_) => "siblings",
+        }
+    }
+}
+
+/// Whether each end is a switch, and its device id.
+type Models = [(bool, u16); 2];
+
+#[derive(Debug)]
+pub(crate) struct Expectations<'a> {
+    topology: &'a Topology,
+    /// How many links run at each rate.
+    census: FxHashMap<Models, Vec<(LinkRate, usize)>>,
+}
+
+impl<'a> Expectations<'a> {
+    pub(crate) fn new(topology: &'a Topology) -> Self {
+        let mut census: FxHashMap<Models, Vec<(LinkRate, usize)>> = FxHashMap::default();
+        for (near, port) in topology.ports() {
+            let far = port.peer.filter(|far| near < *far);
+            let Some((far, rate)) = far.and_then(|far| Some((far, topology.link_rate(near)?)))
+            else {
+                continue;
+            };
+            let rates = census.entry(models(topology, [near, far])).or_default();
+            match rates.iter_mut().find(|(known, _)| *known == rate) {
+                Some((_, count)) => *count += 1,
+                None => rates.push((rate, 1)),
+            }
+        }
+        Self { topology, census }
+    }
+
+    /// The faster rate that the link at `near` should have, if any.
+    pub(crate) fn shortfall(&self, near: PortId) -> Option<(LinkRate, Ground)> {
+        let topology = self.topology;
+        let (ends, rate) = ([near, topology.port(near).peer?], topology.link_rate(near)?);
+        let [a, b] = ends.map(|end| topology.port(end));
+        let is_faster = |other: &LinkRate| other.gbps() > rate.gbps();
+        let census = self.census.get(&models(topology, ends))?;
+        let total: usize = census.iter().map(|(_, count)| count).sum();
+        let (usual, agreeing) = *census.iter().max_by_key(|(_, count)| *count)?;
+
+        let best = a.enabled.best_with(b.enabled);
+        let is_split = rate.width == 2
+            && can_split(rate.speed)
+            && (best.is_some_and(|best| best.width == 2)
+                || ends.iter().any(|end| topology.node_of(*end).port_count > MOST_UNSPLIT_PORTS));
+        // Half-rate adapters, such as HDR100, have the full width and the full speed enabled.
+        let is_half_by_design = |best: &LinkRate| {
+            let is_usual = rate == usual && agreeing > 2;
+            is_usual && can_split(best.speed) && 2.0 * rate.gbps() >= best.gbps()
+        };
+        let able = best
+            .map(|best| if is_split { LinkRate { width: 2, ..best } } else { best })
+            .filter(|best| is_faster(best) && !is_half_by_design(best));
+        let former = a.former_rate.or(b.former_rate).filter(is_faster);
+        if let Some(found) =
+            able.map(|best| (best, Ground::Ability)).or(former.map(|rate| (rate, Ground::Past)))
+        {
+            return Some(found);
+        }
+        if is_split || !census.iter().any(|(other, _)| is_faster(other)) {
+            return None;
+        }
+        let is_outlier = is_faster(&usual)
+            && agreeing >= MIN_SIBLINGS
+            && agreeing as f64 >= SIBLINGS_AGREEING * (total - 1) as f64;
+        let by_siblings = is_outlier.then_some((usual, Ground::Siblings(agreeing)));
+        self.parallel(ends).filter(|(other, _)| is_faster(other)).or(by_siblings)
+    }
+
+    /// The rate of the other links between the same two switches, if there are several and they agree.
+    fn parallel(&self, [near, far]: [PortId; 2]) -> Option<(LinkRate, Ground)> {
+        let topology = self.topology;
+        let (here, there) = (topology.port(near).node, topology.port(far).node);
+        let is_parallel = |port: &PortId| {
+            *port != near
+                && topology.port(*port).peer.is_some_and(|peer| topology.port(peer).node == there)
+        };
+        let others = topology.node(here).external_ports().filter(is_parallel);
+        let rates: Vec<LinkRate> = others.filter_map(|port| topology.link_rate(port)).collect();
+        (here != there && rates.len() > 1 && rates.iter().all(|rate| *rate == rates[0]))
+            .then(|| (rates[0], Ground::Parallel(rates.len())))
+    }
+}
+
+fn can_split(speed: Speed) -> bool {
+    speed >= Speed::Hdr && speed.technology() == Technology::InfiniBand
+}
+
+fn models(topology: &Topology, ends: [PortId; 2]) -> Models {
+    let [a, b] =
+        ends.map(|end| (topology.node_of(end).is_switch(), topology.node_of(end).device_id));
+    [a.min(b), a.max(b)]
+}
+
+#[cfg(test)]
+mod tests {
+    use fabwatch_model::{Ability, Guid, NodeKind};
+
+    use super::*;
+
+    /// The shortfall of a switch's first host, beside `others` that run at `usual`.
+    fn judged(
+        switch_ports: u8,
+        rate: &str,
+        enabled: Option<&str>,
+        (others, usual): (u8, &str),
+    ) -> Option<(String, &'static str)> {
+        let mut topology = Topology::default();
+        let switch = topology.add_node(Guid(1), NodeKind::Switch, switch_ports).unwrap();
+        for number in 1..=1 + others {
+            let host = topology.add_node(Guid(2), NodeKind::Host, 1).unwrap();
+            let ends = [topology.node(switch).port(number), topology.node(host).port(1)];
+            topology.connect(ends[0].unwrap(), ends[1].unwrap());
+            for end in ends.into_iter().flatten() {
+                let port = topology.port_mut(end);
+                port.rate = if number == 1 { rate } else { usual }.parse().ok();
+                if let Some(best) = enabled.map(|text| text.parse::<LinkRate>().unwrap()) {
+                    port.enabled = Ability::new([1, best.width], [Speed::Sdr, best.speed]);
+                }
+            }
+        }
+        let found = Expectations::new(&topology).shortfall(PortId(1));
+        found.map(|(rate, ground)| (rate.to_string(), ground.name()))
+    }
+
+    #[test]
+    fn a_link_is_judged_by_its_ends_and_else_by_its_like() {
+        let expect = |rate: &str, ground| Some((rate.to_owned(), ground));
+        assert_eq!(judged(41, "2xHDR", Some("4xHDR"), (9, "4xHDR")), expect("4xHDR", "ability"));
+        assert_eq!(judged(36, "2xEDR", Some("4xEDR"), (9, "2xEDR")), expect("4xEDR", "ability"));
+        assert_eq!(judged(36, "4xQDR", None, (9, "4xEDR")), expect("4xEDR", "siblings"));
+        assert_eq!(judged(36, "4xQDR", Some("4xQDR"), (9, "4xEDR")), expect("4xEDR", "siblings"));
+        assert_eq!(judged(36, "4xQDR", None, (3, "4xEDR")), None);
+        assert_eq!(
+            judged(81, "2xEDR", Some("4xHDR"), (0, "")).map(|found| found.1),
+            Some("ability")
+        );
+    }
+
+    #[test]
+    fn split_ports_and_half_rate_adapters_are_left_alone() {
+        assert_eq!(judged(81, "2xHDR", Some("4xHDR"), (20, "4xHDR")), None);
+        assert_eq!(judged(81, "2xHDR", None, (20, "4xHDR")), None);
+        assert_eq!(judged(65, "2xNDR", Some("2xNDR"), (20, "4xNDR")), None);
+        assert_eq!(judged(41, "4xEDR", Some("4xHDR"), (20, "4xEDR")), None);
+    }
+}

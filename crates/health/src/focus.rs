@@ -1,0 +1,215 @@
+//! Is it the fabric? Narrows a report to the links that some hosts use among themselves.
+
+use std::collections::BTreeMap;
+
+use fabwatch_model::text::{counted, excerpt};
+use fabwatch_model::{
+    Counter, Finding, FindingKind, Hosts, NodeId, PortId, PortStatus, Report, RouteEnd, Routes,
+    Scope, Severity, Snapshot, Topology, host_list,
+};
+use serde_json::json;
+
+use crate::reach::{self, Sides};
+
+/// Past this many routes, every shortest path is taken in place of the forwarding tables.
+const MAX_ROUTES: usize = 1_000_000;
+/// Each costs two searches of the whole fabric; further ones are taken to concern the hosts.
+const TRUNKS_TRACED: usize = 256;
+/// A host lacks a link if this share of the hosts have more.
+const HOSTS_AGREEING: f64 = 0.75;
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "none of {hosts} is on this fabric; `fabwatch topology` shows what its adapters are called, and --node-name-map gives them their hosts' names"
+)]
+pub struct NoSuchHosts {
+    hosts: String,
+}
+
+/// Some hosts, and their ports in one topology.
+#[derive(Debug)]
+pub struct Focus<'a> {
+    topology: &'a Topology,
+    hosts: Vec<(&'a str, Vec<PortId>)>,
+    unnamed_adapters: usize,
+}
+
+impl<'a> Focus<'a> {
+    pub fn new(topology: &'a Topology, names: &'a [String]) -> Result<Self, NoSuchHosts> {
+        let known = Hosts::new(topology);
+        let hosts: Vec<_> = names.iter().map(|name| (name.as_str(), known.ports(name))).collect();
+        if hosts.iter().all(|(_, ports)| ports.is_empty()) {
+            let hosts = excerpt(&host_list::compress(names.iter().map(String::as_str)));
+            return Err(NoSuchHosts { hosts });
+        }
+        Ok(Self { topology, hosts, unnamed_adapters: known.unnamed() })
+    }
+
+    fn ports(&self) -> impl Iterator<Item = PortId> {
+        self.hosts.iter().flat_map(|(_, ports)| ports).copied()
+    }
+
+    /// The switches that the hosts are on. One host alone sends nothing through them.
+    fn leaves(&self) -> Vec<NodeId> {
+        let peers = self.ports().filter_map(|port| self.topology.port(port).peer);
+        let mut leaves: Vec<NodeId> = peers.map(|peer| self.topology.port(peer).node).collect();
+        leaves.retain(|node| self.topology.node(*node).is_switch() && self.hosts.len() > 1);
+        leaves.sort_unstable();
+        leaves.dedup();
+        leaves
+    }
+
+    /// From each of those switches to each of the hosts' ports; none if they are too many.
+    pub fn routes(&self) -> Vec<(PortId, PortId)> {
+        let leaves = self.leaves();
+        if leaves.len() * self.ports().count() > MAX_ROUTES {
+            return Vec::new();
+        }
+        let linked = || self.ports().filter(|port| self.topology.port(*port).peer.is_some());
+        let agents = leaves.into_iter().filter_map(|leaf| self.topology.node(leaf).port(0));
+        agents.flat_map(|from| linked().map(move |to| (from, to))).collect()
+    }
+
+    /// Whether each port sends for the hosts, and whether the forwarding tables say so.
+    fn senders(&self, routes: &Routes, broken: &mut Vec<Finding>) -> (Vec<bool>, bool) {
+        let topology = self.topology;
+        let mut sends = vec![false; topology.port_slots()];
+        for port in self.ports() {
+            let far = topology.port(port).peer.or(topology.port(port).last_peer);
+            [port].into_iter().chain(far).for_each(|end| sends[end.index()] = true);
+        }
+        let (pairs, leaves) = (self.routes(), self.leaves());
+        let mut is_by_tables = !pairs.is_empty() || leaves.is_empty();
+        let mut failures = Vec::new();
+        for (from, to) in pairs {
+            let route = routes.follow(topology, from, to);
+            route.hops.iter().for_each(|hop| sends[hop.index()] = true);
+            match route.end {
+                RouteEnd::Unread(..) | RouteEnd::Unanswered(_) => is_by_tables = false,
+                RouteEnd::NoEntry(_) | RouteEnd::Loop(_) | RouteEnd::Astray(_) => {
+                    // A port that is not Active has no routes, and a finding of its own.
+                    let is_active =
+                        topology.port(to).state == Some(fabwatch_model::LinkState::Active);
+                    failures.extend(is_active.then_some((from, to, route.end)));
+                }
+                _ => {}
+            }
+            is_by_tables &= !route.is_adaptive;
+        }
+        broken.extend(self.broken_routes(&failures));
+        if !is_by_tables {
+            reach::shortest_paths(topology, &leaves, |port| sends[port.index()] = true);
+        }
+        (sends, is_by_tables)
+    }
+
+    fn broken_routes(&self, failures: &[(PortId, PortId, RouteEnd)]) -> Option<Finding> {
+        let (from, to, end) = *failures.first()?;
+        let [source, destination] = [from, to].map(|port| self.topology.port_label(port));
+        Some(Finding {
+            kind: FindingKind::RouteBroken,
+            severity: Severity::Critical,
+            weight: failures.len() as f64,
+            ports: vec![from, to],
+            victims: Vec::new(),
+            summary: format!(
+                "The forwarding tables break {} among these hosts, such as that from {source} to {destination}. {}",
+                counted(failures.len(), "route"),
+                end.problem(self.topology).unwrap_or_default()
+            ),
+            advice: "If a link has only just changed, check again. Otherwise make the subnet manager sweep, and read its log.".to_owned(),
+            evidence: json!({"routes": failures.len(), "end": end.name()}),
+        })
+    }
+
+    /// Keeps the findings that concern the hosts, and adds those that only their list reveals.
+    pub fn narrow(&self, report: &mut Report, snapshot: &Snapshot, routes: &Routes) {
+        let topology = self.topology;
+        let mut added = self.missing();
+        let (sends, is_by_tables) = self.senders(routes, &mut added);
+        let senders: Vec<PortId> = (0..)
+            .map(PortId)
+            .zip(&sends)
+            .filter(|(_, sends)| **sends)
+            .map(|(port, _)| port)
+            .collect();
+        // A fault of a cable or a switch concerns traffic in either direction.
+        let mut is_used = sends.clone();
+        for port in senders.iter().copied() {
+            let ends = [port].into_iter().chain(topology.port(port).peer);
+            ends.flat_map(|end| [end, topology.agent_of(end)])
+                .for_each(|id| is_used[id.index()] = true);
+        }
+        let (adapters, all, mut traced) = (Vec::from_iter(self.ports()), report.findings.len(), 0);
+        report.findings.retain(|finding| match finding.kind {
+            FindingKind::NoSubnetManager => true,
+            FindingKind::NodeSilent if finding.evidence.get("nodes").is_some() => true,
+            FindingKind::Congestion => {
+                finding.ports.iter().take(1).chain(&finding.victims).any(|port| sends[port.index()])
+            }
+            FindingKind::Discards => finding.ports.first().is_some_and(|port| sends[port.index()]),
+            _ if finding.ports.iter().any(|port| is_used[port.index()]) => true,
+            // Routes have left a link that dropped, but they may have used it until then.
+            FindingKind::LinkFlapping | FindingKind::LinkNotActive if self.hosts.len() > 1 => {
+                traced += 1;
+                traced > TRUNKS_TRACED
+                    || Sides::of(topology, &finding.ports)
+                        .is_some_and(|sides| sides.part(topology, &adapters))
+            }
+            _ => false,
+        });
+        let findings_elsewhere = all - report.findings.len();
+        report.findings.append(&mut added);
+
+        let ends = topology.ports().filter(|(id, port)| is_used[id.index()] && port.is_linked());
+        let is_judged = |port: PortId| match report.is_lifetime {
+            true => snapshot.status(port) == PortStatus::Ok,
+            false => snapshot.sample(port).seconds(Counter::RcvErrors).is_some(),
+        };
+        (report.linked_ports, report.judged_ports) = ends
+            .fold((0, 0), |(linked, judged), (id, _)| {
+                (linked + 1, judged + usize::from(is_judged(id)))
+            });
+        let hosts = self.hosts.iter().map(|(name, _)| (*name).to_owned()).collect();
+        report.scope = Some(Scope { hosts, senders, is_by_tables, findings_elsewhere });
+        report.settle();
+    }
+
+    /// Links that were down from the start look like empty ports, but for the list of hosts.
+    fn missing(&self) -> Vec<Finding> {
+        let mut by_links: BTreeMap<usize, Vec<&(&str, Vec<PortId>)>> = BTreeMap::new();
+        self.hosts.iter().for_each(|host| by_links.entry(host.1.len()).or_default().push(host));
+        let found = self.hosts.len() - by_links.get(&0).map_or(0, Vec::len);
+        let is_usual = |hosts: &Vec<_>| hosts.len() as f64 >= HOSTS_AGREEING * found as f64;
+        let usual =
+            by_links.range(1..).find(|(_, hosts)| is_usual(hosts)).map_or(1, |(links, _)| *links);
+        let unnamed = match self.unnamed_adapters {
+            0 => String::new(),
+            count => format!(
+                " The fabric has {} without a host's name, which --node-name-map can give.",
+                counted(count, "adapter")
+            ),
+        };
+        let finding = |(links, hosts): (&usize, &Vec<&(&str, Vec<PortId>)>)| {
+            let list = host_list::compress(hosts.iter().map(|(name, _)| *name));
+            let problem = match links {
+                0 => format!("No adapter on the fabric has the name of {list}."),
+                _ => format!(
+                    "Most of these hosts have {usual} links to the fabric, but {list} only {links}."
+                ),
+            };
+            Finding {
+                kind: FindingKind::HostMissing,
+                severity: Severity::Warning,
+                weight: (usual - links) as f64,
+                ports: hosts.iter().flat_map(|(_, ports)| ports).copied().collect(),
+                victims: Vec::new(),
+                summary: format!("{problem}{unnamed}"),
+                advice: "Run `ibstat` there, or `opainfo`, to see whether a port is down."
+                    .to_owned(),
+                evidence: json!({"hosts": list, "links": links, "usual_links": usual}),
+            }
+        };
+        by_links.range(..usual).map(finding).collect()
+    }
+}

@@ -1,0 +1,79 @@
+//! Where traffic can go, as far as the cables alone can say.
+
+use std::collections::VecDeque;
+
+use fabwatch_model::{NodeId, PortId, Topology};
+
+pub(crate) const FAR: u8 = u8::MAX;
+
+/// Each link of `node`, as its own port and the node beyond.
+pub(crate) fn neighbours(
+    topology: &Topology,
+    node: NodeId,
+) -> impl Iterator<Item = (PortId, NodeId)> {
+    let beyond = |port| Some((port, topology.port(topology.port(port).peer?).node));
+    topology.node(node).external_ports().filter_map(beyond)
+}
+
+/// Every node's distance from the nearest of `starts`, by node. Only switches forward.
+pub(crate) fn hops_from(topology: &Topology, starts: impl IntoIterator<Item = NodeId>) -> Vec<u8> {
+    let mut hops = vec![FAR; topology.node_slots()];
+    let mut queue = VecDeque::from_iter(starts);
+    queue.iter().for_each(|start| hops[start.index()] = 0);
+    while let Some(at) = queue.pop_front() {
+        let further = hops[at.index()].saturating_add(1);
+        for (_, next) in neighbours(topology, at) {
+            if further < hops[next.index()] {
+                hops[next.index()] = further;
+                queue.extend(topology.node(next).is_switch().then_some(next));
+            }
+        }
+    }
+    hops
+}
+
+/// The sending ports on all the shortest paths among `switches`, some more than once.
+pub(crate) fn shortest_paths(
+    topology: &Topology,
+    switches: &[NodeId],
+    mut found: impl FnMut(PortId),
+) {
+    for goal in switches {
+        let hops = hops_from(topology, [*goal]);
+        let mut is_seen = vec![false; topology.node_slots()];
+        let mut left = switches.to_vec();
+        while let Some(at) = left.pop() {
+            if std::mem::replace(&mut is_seen[at.index()], true) {
+                continue;
+            }
+            for (exit, next) in neighbours(topology, at) {
+                if hops[next.index()] < hops[at.index()] && topology.node(next).is_switch() {
+                    found(exit);
+                    left.push(next);
+                }
+            }
+        }
+    }
+}
+
+/// The two sides of a link between switches, which may be down.
+pub(crate) struct Sides([Vec<u8>; 2]);
+
+impl Sides {
+    /// `None` unless `ports` begin with such a link.
+    pub(crate) fn of(topology: &Topology, ports: &[PortId]) -> Option<Self> {
+        let ends @ [a, b] = *ports.first_chunk()?;
+        let is_link = topology.port(a).peer.or(topology.port(a).last_peer) == Some(b);
+        (is_link && ends.iter().all(|end| topology.node_of(*end).is_switch()))
+            .then(|| Self(ends.map(|end| hops_from(topology, [topology.port(end).node]))))
+    }
+
+    /// Whether some of `adapters` are nearer to one end and some to the other.
+    pub(crate) fn part(&self, topology: &Topology, adapters: &[PortId]) -> bool {
+        let is_nearer = |this: &[u8], that: &[u8]| {
+            let mut nodes = adapters.iter().map(|port| topology.port(*port).node.index());
+            nodes.any(|node| this[node] < that[node])
+        };
+        is_nearer(&self.0[0], &self.0[1]) && is_nearer(&self.0[1], &self.0[0])
+    }
+}

@@ -1,0 +1,118 @@
+//! What a ticket about a cable needs beyond the counters, and the questions that bring it.
+
+use fabwatch_model::text::percent;
+use fabwatch_model::{
+    Correction, CounterSet, Finding, FindingKind, PortId, Questions, Report, Sample, Topology,
+    Watched,
+};
+use serde_json::{Value, json};
+
+use crate::reach::neighbours;
+use crate::{Case, discards};
+
+/// Only the worst findings are followed up, so that a fabric in trouble is not asked much more.
+const FINDINGS_FOLLOWED_UP: usize = 32;
+/// From this share of the corrections on, one lane stands out.
+const ONE_LANE: f64 = 0.8;
+
+/// What would make the worst findings of `report` more exact.
+pub fn questions(topology: &Topology, report: &Report) -> Questions {
+    let mut questions = Questions::default();
+    for finding in report.findings.iter().take(FINDINGS_FOLLOWED_UP) {
+        match (finding.kind, &finding.ports[..]) {
+            (FindingKind::Discards, [port, ..]) => questions.causes.push(*port),
+            (FindingKind::Congestion, [root, far, rest @ ..])
+                if topology.node_of(*far).is_switch() =>
+            {
+                let beyond = neighbours(topology, topology.port(*far).node)
+                    .filter_map(|(exit, _)| topology.port(exit).peer);
+                let hosts = beyond
+                    .chain(rest.last().copied())
+                    .filter(|port| !topology.node_of(*port).is_switch());
+                questions.routes.extend(hosts.map(|host| (topology.agent_of(*root), host)));
+            }
+            // Those about one cable have its ends in their evidence.
+            (kind, ports)
+                if finding.evidence.get("ends").is_some() && kind != FindingKind::NodeRebooted =>
+            {
+                questions.cables.extend(ports);
+                questions.causes.extend(ports.first().filter(|_| kind == FindingKind::BadCable));
+            }
+            _ => {}
+        }
+    }
+    questions
+}
+
+/// Adds to one end's evidence whatever is known of it.
+pub(crate) fn describe_end(case: &Case<'_>, port: PortId, sample: &Sample, evidence: &mut Value) {
+    let causes: Vec<_> = CounterSet::RCV_ERROR_DETAILS.iter().take(3).collect();
+    let known = [
+        ("panel_label", json!(case.topology().panel_label(port))),
+        ("module", json!(case.inspection.modules.get(&port))),
+        ("fec", json!(case.inspection.corrections.get(&port).map(corrections))),
+        (
+            "rcv_error_causes",
+            discards::causes_evidence(&discards::by_cause(case, port, sample, &causes)),
+        ),
+    ];
+    known
+        .into_iter()
+        .filter(|(_, value)| !value.is_null())
+        .for_each(|(key, value)| evidence[key] = value);
+}
+
+fn corrections(watched: &Watched<Correction>) -> Value {
+    fn by_name<T: Copy + Into<Value>>(counts: &[(Correction, T)]) -> Value {
+        let mut named = json!({});
+        for (key, count) in counts.iter().copied() {
+            match key {
+                Correction::CorrectedBlocks => named["corrected_blocks"] = count.into(),
+                Correction::UncorrectableBlocks => named["uncorrectable_blocks"] = count.into(),
+                Correction::OnLane(lane) => {
+                    named["corrected_on_lane"][lane.to_string()] = count.into()
+                }
+            }
+        }
+        named
+    }
+    json!({"totals": by_name(watched.totals()), "per_second": by_name(&watched.rates())})
+}
+
+/// Ends the summary with what error correction sees at the first port, and what the cable is.
+pub(crate) fn complete(case: &Case<'_>, finding: &mut Finding) {
+    let first = finding.ports.first().and_then(|port| case.inspection.corrections.get(port));
+    if finding.kind == FindingKind::BadCable {
+        finding.summary.extend(first.and_then(|watched| repairs(&watched.rates())));
+    }
+    let modules: Vec<_> = finding
+        .ports
+        .iter()
+        .filter_map(|port| Some((*port, case.inspection.modules.get(port)?)))
+        .collect();
+    match modules[..] {
+        [(_, a), (_, b)] if a == b => finding.summary += &format!(" The cable is {a}."),
+        _ => finding.summary.extend(modules.iter().map(|(port, module)| {
+            format!(" In {} is {module}.", case.topology().port_label(*port))
+        })),
+    }
+}
+
+fn repairs(rates: &[(Correction, f64)]) -> Option<String> {
+    let rate = |wanted| rates.iter().find(|(key, _)| *key == wanted).map(|(_, rate)| *rate);
+    let corrected = rate(Correction::CorrectedBlocks).filter(|rate| *rate >= 1.0)?;
+    let lanes = || {
+        rates.iter().filter_map(|(key, rate)| {
+            if let Correction::OnLane(lane) = key { Some((*lane, *rate)) } else { None }
+        })
+    };
+    let all: f64 = lanes().map(|(_, rate)| rate).sum();
+    let worst = lanes().find(|(_, rate)| *rate > ONE_LANE * all && lanes().count() > 1);
+    let worst =
+        worst.map(|(lane, rate)| format!(", {} of them on lane {lane}", percent(rate / all)));
+    Some(format!(
+        " Error correction repairs {} blocks a second{}.",
+        crate::cable::rounded(corrected),
+        worst.unwrap_or_default()
+    ))
+}

@@ -1,0 +1,181 @@
+//! Slurm's way of writing many names: `gpu[001-064,070],login1`.
+
+use rustc_hash::FxHashSet;
+
+use crate::text::excerpt;
+
+/// Four times the LIDs of a subnet.
+pub const MAX_HOSTS: usize = 200_000;
+const MAX_NAME_BYTES: usize = 255;
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{list:?} is not a host list: {problem}")]
+pub struct HostListError {
+    list: String,
+    problem: String,
+}
+
+/// Each name once, in the order written. Commas or white space part the names.
+pub fn expand(list: &str) -> Result<Vec<String>, HostListError> {
+    let error = |problem: String| HostListError { list: excerpt(list), problem };
+    let mut is_inside = false;
+    let patterns = list.split(|c: char| {
+        is_inside = (is_inside || c == '[') && c != ']';
+        !is_inside && (c == ',' || c.is_whitespace())
+    });
+    let mut names = Vec::new();
+    for pattern in patterns.filter(|pattern| !pattern.is_empty()) {
+        names.extend(expand_pattern(pattern, MAX_HOSTS - names.len()).map_err(error)?);
+    }
+    let mut seen = FxHashSet::default();
+    names.retain(|name| seen.insert(name.clone()));
+    if names.is_empty() {
+        return Err(error("it names no host; write it like gpu[001-064],login1".to_owned()));
+    }
+    Ok(names)
+}
+
+fn expand_pattern(mut pattern: &str, room: usize) -> Result<Vec<String>, String> {
+    let too_many = || format!("it names more than {MAX_HOSTS} hosts; look for a mistyped range");
+    let mut names = vec![String::new()];
+    while !pattern.is_empty() {
+        let (literal, bracket) = pattern.split_at(pattern.find('[').unwrap_or(pattern.len()));
+        if literal.contains(']') {
+            return Err("a ] has no [ before it".to_owned());
+        }
+        let (ranges, rest) = match bracket.strip_prefix('[') {
+            None => (Vec::new(), ""),
+            Some(inside) => {
+                let (ranges, rest) =
+                    inside.split_once(']').ok_or("a [ is never closed; was it cut short?")?;
+                (ranges.split(',').map(Range::parse).collect::<Result<_, _>>()?, rest)
+            }
+        };
+        let count = ranges.iter().map(Range::len).fold(0, usize::saturating_add).max(1);
+        if names.len().saturating_mul(count) > room {
+            return Err(too_many());
+        }
+        let longest = names.iter().map(String::len).max().unwrap_or(0);
+        if longest + literal.len() > MAX_NAME_BYTES {
+            return Err(format!("a name is longer than {MAX_NAME_BYTES} bytes"));
+        }
+        let mut numbers: Vec<String> = ranges.iter().flat_map(Range::numbers).collect();
+        numbers.resize(count, String::new());
+        names = names
+            .iter()
+            .flat_map(|name| numbers.iter().map(move |number| format!("{name}{literal}{number}")))
+            .collect();
+        pattern = rest;
+    }
+    Ok(names)
+}
+
+struct Range {
+    first: u64,
+    last: u64,
+    digits: usize,
+}
+
+impl Range {
+    fn parse(text: &str) -> Result<Self, String> {
+        let (first, last) = text.split_once('-').unwrap_or((text, text));
+        let number = |digits: &str| {
+            let is_plain = digits.len() < 19 && digits.bytes().all(|byte| byte.is_ascii_digit());
+            digits.parse::<u64>().ok().filter(|_| is_plain)
+        };
+        match (number(first.trim()), number(last.trim())) {
+            (Some(from), Some(to)) if from <= to => {
+                Ok(Self { first: from, last: to, digits: first.trim().len() })
+            }
+            _ => Err(format!(
+                "{:?} is neither a number nor a rising range such as 001-064",
+                excerpt(text)
+            )),
+        }
+    }
+
+    fn len(&self) -> usize {
+        usize::try_from(self.last - self.first + 1).unwrap_or(usize::MAX)
+    }
+
+    fn numbers(&self) -> impl Iterator<Item = String> {
+        (self.first..=self.last).map(|number| format!("{number:0digits$}", digits = self.digits))
+    }
+}
+
+/// The sorted list that [`expand`] turns into `names`.
+pub fn compress<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    let split = |name: &'a str| {
+        let (stem, digits) =
+            name.split_at(name.trim_end_matches(|c: char| c.is_ascii_digit()).len());
+        if digits.len() < 19 { (stem, digits) } else { (name, "") }
+    };
+    let mut names: Vec<(&str, &str)> = names.into_iter().map(split).collect();
+    names.sort_unstable_by_key(|(stem, digits)| (*stem, digits.len(), *digits));
+    names.dedup();
+    let follows = |a: &(&str, &str), b: &(&str, &str)| {
+        a.1.parse::<u64>().is_ok_and(|number| format!("{:01$}", number + 1, a.1.len()) == b.1)
+    };
+    let range = |run: &[(&str, &str)]| match run {
+        [(_, first), .., (_, last)] => format!("{first}-{last}"),
+        _ => run[0].1.to_owned(),
+    };
+    let pattern = |family: &[(&str, &str)]| match family {
+        [(stem, digits)] => format!("{stem}{digits}"),
+        _ => {
+            let ranges: Vec<String> = family.chunk_by(follows).map(range).collect();
+            format!("{}[{}]", family[0].0, ranges.join(","))
+        }
+    };
+    let families = names.chunk_by(|a, b| a.0 == b.0 && !a.1.is_empty());
+    families.map(pattern).collect::<Vec<_>>().join(",")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lists_expand_as_in_slurm() {
+        for (list, names) in [
+            ("gpu[001-003]", "gpu001 gpu002 gpu003"),
+            ("n[9-11,07],login", "n9 n10 n11 n07 login"),
+            ("n[098-100]", "n098 n099 n100"),
+            ("r[1-2]n[1,3]-ib", "r1n1-ib r1n3-ib r2n1-ib r2n3-ib"),
+            (" a b,\na,[1-2] ", "a b 1 2"),
+        ] {
+            assert_eq!(expand(list).unwrap().join(" "), names);
+        }
+    }
+
+    #[test]
+    fn bad_and_endless_lists_are_refused_with_the_cause() {
+        for (list, cause) in [
+            (" ,", "names no host"),
+            ("n[1-3", "never closed"),
+            ("n1-3]", "has no ["),
+            ("n[3-1]", "rising range"),
+            ("n[]", "rising range"),
+            ("n[a-c]", "rising range"),
+            ("n[1[2]]", "rising range"),
+            ("n[0-999999999999999999]", "more than 200000"),
+            ("n[1-999][1-999]", "more than 200000"),
+            ("n[1-200000],one-more", "more than 200000"),
+            (&"[1]".repeat(300), "longer than 255"),
+        ] {
+            assert!(expand(list).unwrap_err().to_string().contains(cause), "{list}");
+        }
+    }
+
+    #[test]
+    fn compressed_lists_expand_to_the_same_names() {
+        let mut names =
+            ["n10", "n9", "n08", "n09", "n", "gpu002", "gpu001", "gpu004", "x7", "n99", "n100"];
+        let list = compress(names);
+        assert_eq!(list, "gpu[001-002,004],n,n[9,08-10,99-100],x7");
+        let mut again = expand(&list).unwrap();
+        again.sort();
+        names.sort_unstable();
+        assert_eq!(again, names);
+    }
+}

@@ -1,0 +1,70 @@
+//! What is too dear to read from every port, and is asked for when a finding needs it.
+
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use crate::{Counter, Module, PortId, Routes};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Questions {
+    /// The ports whose module and error correction matter.
+    pub cables: Vec<PortId>,
+    /// Those whose receive errors or discards should be split by cause.
+    pub causes: Vec<PortId>,
+    /// From one agent to another.
+    pub routes: Vec<(PortId, PortId)>,
+}
+
+/// The answers. A port that does not offer something has no entry for it.
+#[derive(Debug, Clone, Default)]
+pub struct Inspection {
+    pub modules: FxHashMap<PortId, Module>,
+    pub corrections: FxHashMap<PortId, Watched<Correction>>,
+    pub causes: FxHashMap<PortId, Watched<Counter>>,
+    pub routes: Routes,
+}
+
+/// The counters of forward error correction.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Correction {
+    CorrectedBlocks,
+    UncorrectableBlocks,
+    /// Corrected symbols with a Reed-Solomon code, and else corrected blocks.
+    OnLane(u8),
+}
+
+/// The last two readings of some counters. One that is stuck at its maximum is left out.
+#[derive(Debug, Clone)]
+pub struct Watched<K> {
+    latest: (Duration, Vec<(K, u64)>),
+    earlier: Option<(Duration, Vec<(K, u64)>)>,
+}
+
+impl<K> Default for Watched<K> {
+    fn default() -> Self {
+        Self { latest: (Duration::ZERO, Vec::new()), earlier: None }
+    }
+}
+
+impl<K: Copy + PartialEq> Watched<K> {
+    pub fn record(&mut self, at: Duration, totals: Vec<(K, u64)>) {
+        let before = std::mem::replace(&mut self.latest, (at, totals));
+        self.earlier = Some(before).filter(|(then, totals)| *then < at && !totals.is_empty());
+    }
+
+    pub fn totals(&self) -> &[(K, u64)] {
+        &self.latest.1
+    }
+
+    /// Events a second, of each counter that was read twice and did not fall.
+    pub fn rates(&self) -> Vec<(K, f64)> {
+        let Some((then, before)) = &self.earlier else { return Vec::new() };
+        let seconds = (self.latest.0 - *then).as_secs_f64();
+        let rate = |(key, now): &(K, u64)| {
+            let (_, before) = before.iter().find(|(known, _)| known == key)?;
+            Some((*key, now.checked_sub(*before)? as f64 / seconds))
+        };
+        self.totals().iter().filter_map(rate).collect()
+    }
+}
