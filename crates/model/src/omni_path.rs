@@ -1,7 +1,7 @@
 //! What only an Omni-Path port has to say.
 
 use crate::bank::bank;
-use crate::{Counter, CounterSet, Moment};
+use crate::{Counter, CounterSet, Moment, PortId, Technology, Topology};
 
 /// The counters of an Omni-Path port. A switch gives its data and its errors in separate replies.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -136,5 +136,13 @@ impl DownReason {
             63 => "a passing fault",
             _ => "an unknown cause",
         }
+    }
+}
+
+impl Topology {
+    /// The ports that a sweep reads at an agent: its linked ones, and on Omni-Path a switch's port 0.
+    pub fn ports_read_at(&self, agent: PortId) -> impl Iterator<Item = PortId> {
+        let has_counters = self.technology == Technology::OmniPath && self.port(agent).number == 0;
+        has_counters.then_some(agent).into_iter().chain(self.ports_of_agent(agent))
     }
 }

@@ -141,6 +141,22 @@ impl Reading {
         counters
     }
 
+    /// Empties it, and keeps the memory of its virtual lanes for the next sweep.
+    #[inline]
+    pub fn reset(&mut self) {
+        let counters = match &mut self.counters {
+            Counters::InfiniBand(_) => Counters::default(),
+            Counters::OmniPath(port) => {
+                port.vls.clear();
+                Counters::OmniPath(OpaCounters {
+                    vls: std::mem::take(&mut port.vls),
+                    ..OpaCounters::default()
+                })
+            }
+        };
+        *self = Self { counters, ..Self::default() };
+    }
+
     pub fn is_read(&self) -> bool {
         self.status == PortStatus::Ok
     }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use fabwatch_model::{Carried, Counter, PortId, PortStatus, Reading, Sample, Topology};
-use fabwatch_sweep::ib::{self, Suspicions};
+use fabwatch_model::{Carried, Counter, PortId, PortStatus, Reading, Sample, Technology, Topology};
+use fabwatch_sweep::{Suspicions, ib};
 
 use crate::governor::Drops;
 
@@ -63,10 +63,15 @@ impl Ledger {
             self.fill_gaps(port, reading);
             let agent = || topology.agent_of(port);
             if reading.status != PortStatus::Ok {
-                review
-                    .suspicions
-                    .unread_agents
-                    .extend((reading.status != PortStatus::NotLinked).then(agent));
+                let is_left_out = match reading.status {
+                    PortStatus::NotLinked | PortStatus::Excluded => true,
+                    // Its switch answers for its other ports.
+                    PortStatus::NotActive => {
+                        topology.technology == Technology::OmniPath && agent() != port
+                    }
+                    _ => false,
+                };
+                review.suspicions.unread_agents.extend((!is_left_out).then(agent));
                 continue;
             }
             if clear_at.is_some_and(|fraction| !ib::nearly_full(reading, fraction).is_empty()) {

@@ -7,17 +7,26 @@ mod watch;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fabwatch_model::{Change, Guid, PortId, PortStatus, Reading, Snapshot, Topology, changes};
-use fabwatch_sweep::ib::{self, CounterReader, Explorer, Ownership, PortDetail, Suspicions};
-use fabwatch_sweep::{Driver, Rota, SweepError};
+use fabwatch_model::{
+    Change, Guid, PortId, PortStatus, Reading, SelectError, Selector, Snapshot, Technology,
+    Topology, changes,
+};
+use fabwatch_sweep::{
+    CounterReader, Driver, Explorer, Ownership, PortDetail, ReadOptions, Rota, Suspicions,
+    SweepError, ib, opa, verify_owners,
+};
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
 use self::governor::Governor;
 use self::ledger::{Ledger, Review};
 
-/// How often each LID's owner is verified when nothing is amiss.
-const OWNER_PERIOD: Duration = Duration::from_secs(120);
+/// How often each LID's owner is verified when nothing is amiss. An Omni-Path sweep takes far
+/// fewer MADs for each LID, so the same share of them buys fewer checks.
+fn owner_period(technology: Technology) -> Duration {
+    Duration::from_secs(if technology == Technology::OmniPath { 240 } else { 120 })
+}
+
 /// Silent nodes are waited for until the next sweep is due, but at least this long.
 const MIN_PATIENCE: Duration = Duration::from_millis(500);
 
@@ -27,11 +36,21 @@ pub struct Options {
     pub interval: Duration,
     /// Read the detail counters too.
     pub details: bool,
-    /// Clear narrow error counters at this fraction of their maximum. Without it no Set is sent.
+    /// Clear error counters at this fraction of their maximum. Without it no Set is sent.
     pub clear_at: Option<f64>,
+    pub scope: Scope,
     pub names: FxHashMap<Guid, String>,
     /// The calendar time at the start, for a clock that is not the real one.
     pub virtual_start: Option<Timestamp>,
+}
+
+/// Which nodes a sweep reads, and what of them.
+#[derive(Debug, Clone, Default)]
+pub struct Scope {
+    /// Targets whose nodes are left out.
+    pub skip: Vec<String>,
+    pub parallel_nodes: Option<usize>,
+    pub omni_path: opa::Settings,
 }
 
 #[derive(Debug)]
@@ -55,8 +74,16 @@ impl Monitor {
     pub fn start(driver: Driver, mut options: Options) -> Result<Self, SweepError> {
         let explorer =
             Explorer::discover(&driver, PortDetail::BothEnds, std::mem::take(&mut options.names))?;
+        let mut reader = CounterReader::new(ReadOptions {
+            details: options.details,
+            is_thorough: false,
+            clear_at: options.clear_at,
+            parallel_nodes: options.scope.parallel_nodes,
+            omni_path: options.scope.omni_path.clone(),
+        });
+        exclude(&mut reader, explorer.topology(), &options.scope.skip)?;
         Ok(Self {
-            reader: CounterReader::new(options.details, false),
+            reader,
             ledger: Ledger::default(),
             governor: Governor::new(driver.port.config().windows),
             suspicions: Suspicions::default(),
@@ -92,7 +119,7 @@ impl Monitor {
         let time = self.options.virtual_start.map_or_else(Timestamp::now, |start| start + elapsed);
         let (changes, topology) = self.publish();
         let mut readings = self.ledger.spare_readings();
-        self.reader.sweep(&self.driver, &topology, &mut readings)?;
+        self.reader.sweep(&self.driver, &topology, self.ledger.latest(), &mut readings)?;
 
         let mut review = self.ledger.review(&topology, &mut readings, self.options.clear_at);
         self.withhold_unverified(&topology, &mut review, &mut readings)?;
@@ -119,6 +146,10 @@ impl Monitor {
         let old = std::mem::replace(&mut self.published, Arc::clone(&topology));
         let changes =
             if Arc::ptr_eq(&old, &topology) { Vec::new() } else { changes(&old, &topology) };
+        if !Arc::ptr_eq(&old, &topology) {
+            // A node that was there at the start may be away just now.
+            _ = exclude(&mut self.reader, &topology, &self.options.scope.skip);
+        }
         for change in &changes {
             match *change {
                 Change::LidChanged { from, to, .. } => {
@@ -144,7 +175,7 @@ impl Monitor {
         for (agent, ownership) in
             self.find_unverified(topology, &review.doubtful_agents, readings)?
         {
-            for port in topology.ports_of_agent(agent) {
+            for port in topology.ports_read_at(agent) {
                 readings[port.index()] =
                     Reading { status: PortStatus::Unverified, ..Reading::default() };
                 // With no verdict, the same fall would be doubted in every sweep, so start afresh.
@@ -166,9 +197,9 @@ impl Monitor {
         agents: &[PortId],
         readings: &[Reading],
     ) -> Result<Vec<(PortId, Ownership)>, SweepError> {
-        let mut verdicts = ib::verify_owners(&self.driver, topology, agents)?;
+        let mut verdicts = verify_owners(&self.driver, topology, agents)?;
         if verdicts.iter().any(|(_, ownership)| *ownership == Ownership::Lost) {
-            verdicts = ib::verify_owners(
+            verdicts = verify_owners(
                 &self.driver,
                 topology,
                 &Vec::from_iter(answering_agents(topology, readings)),
@@ -184,12 +215,12 @@ impl Monitor {
         self.maintained = rota.to;
         let topology = Arc::clone(&self.published);
         let due: Vec<PortId> = answering_agents(&topology, self.ledger.latest())
-            .filter(|agent| rota.is_due(*agent, OWNER_PERIOD))
+            .filter(|agent| rota.is_due(*agent, owner_period(topology.technology)))
             .collect();
         for (agent, ownership) in self.find_unverified(&topology, &due, self.ledger.latest())? {
             self.suspicions.unread_agents.push(agent);
             if ownership == Ownership::Lost {
-                topology.ports_of_agent(agent).for_each(|port| self.ledger.discard(port));
+                topology.ports_read_at(agent).for_each(|port| self.ledger.discard(port));
             }
         }
         // What is sent at the last moment can still take a budget, and so can checking its route.
@@ -204,6 +235,22 @@ impl Monitor {
             patience_ends,
         )
     }
+}
+
+/// Leaves out the nodes of every target that can be found, and reports the first that cannot.
+fn exclude(
+    reader: &mut CounterReader,
+    topology: &Topology,
+    targets: &[String],
+) -> Result<(), SelectError> {
+    if targets.is_empty() {
+        return Ok(());
+    }
+    let selector = Selector::new(topology);
+    let found = Vec::from_iter(targets.iter().map(|target| selector.select(target)));
+    reader
+        .exclude(found.iter().flatten().flatten().map(|port| topology.port(*port).node).collect());
+    found.into_iter().try_for_each(|ports| ports.map(drop))
 }
 
 fn answering_agents(topology: &Topology, readings: &[Reading]) -> impl Iterator<Item = PortId> {

@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fabwatch_model::{PortId, PortStatus, Reading, Snapshot, SweepStats};
-use fabwatch_sweep::SweepError;
-use fabwatch_sweep::ib::{CounterReader, EMPTY_PORT_PERIOD};
+use fabwatch_sweep::{EMPTY_PORT_PERIOD, SweepError};
 
 use crate::Monitor;
 
@@ -20,7 +19,7 @@ impl Monitor {
     /// Two sweeps an interval apart, and then a look at whatever they found amiss, so that a node
     /// that has gone is told from one that is silent. The snapshot's rises span the whole watch.
     pub fn watch_once(mut self) -> Result<Snapshot, SweepError> {
-        self.reader = CounterReader::new(self.options.details, true);
+        self.reader.options.is_thorough = true;
         let mut stats = SweepStats::default();
         let first = self.sweep_when_due()?;
         let (mut baseline, end) = (first.readings, self.next_sweep);

@@ -49,12 +49,18 @@ pub(crate) trait Plan {
 struct Progress {
     in_flight: usize,
     has_answered: bool,
+    /// The local port refused its last request, which says nothing about the node.
+    was_unsent: bool,
     strikes: u8,
 }
 
 impl Progress {
+    fn is_hopeful(self) -> bool {
+        self.has_answered || self.was_unsent
+    }
+
     fn is_dead(self) -> bool {
-        self.strikes >= if self.has_answered { STRIKES } else { 1 }
+        self.strikes >= if self.is_hopeful() { STRIKES } else { 1 }
     }
 }
 
@@ -69,6 +75,8 @@ struct Dispatcher<'a, P: Plan> {
     plan: &'a mut P,
     session: Session<'a>,
     windows: fabwatch_mad::Windows,
+    /// How many more nodes may be in progress.
+    vacancies: usize,
     /// One entry for each node that has been started.
     progress: Vec<Progress>,
     asked: Slab<Asked<P::Step>>,
@@ -77,7 +85,11 @@ struct Dispatcher<'a, P: Plan> {
     has_sent: bool,
 }
 
-pub(crate) fn dispatch(driver: &Driver, plan: &mut impl Plan) -> Result<(), SweepError> {
+pub(crate) fn dispatch(
+    driver: &Driver,
+    parallel_nodes: Option<usize>,
+    plan: &mut impl Plan,
+) -> Result<(), SweepError> {
     let progress = Vec::with_capacity(plan.node_count());
     let (session, windows) = (driver.port.session(), driver.port.config().windows);
     Dispatcher {
@@ -85,6 +97,7 @@ pub(crate) fn dispatch(driver: &Driver, plan: &mut impl Plan) -> Result<(), Swee
         plan,
         session,
         windows,
+        vacancies: parallel_nodes.map_or(usize::MAX, |nodes| nodes.max(1)),
         progress,
         asked: Slab::new(),
         refusal: None,
@@ -96,18 +109,19 @@ pub(crate) fn dispatch(driver: &Driver, plan: &mut impl Plan) -> Result<(), Swee
 impl<P: Plan> Dispatcher<'_, P> {
     fn run(&mut self) -> Result<(), SweepError> {
         loop {
-            while self.has_unstarted() && self.session.has_room(Class::PERF) {
+            while self.may_start_another() && self.session.has_room(Class::PERF) {
+                self.vacancies -= 1;
                 self.progress.push(Progress::default());
                 self.feed(self.progress.len() - 1)?;
             }
-            let done = if self.has_unstarted() {
+            let done = if self.may_start_another() {
                 self.session.wait_unless_room(Class::PERF)
             } else {
                 self.session.wait()
             };
             match done {
                 Some(done) => self.complete(&done)?,
-                None if self.has_unstarted() => {}
+                None if self.may_start_another() => {}
                 None => break,
             }
         }
@@ -117,8 +131,8 @@ impl<P: Plan> Dispatcher<'_, P> {
         }
     }
 
-    fn has_unstarted(&self) -> bool {
-        self.progress.len() < self.plan.node_count()
+    fn may_start_another(&self) -> bool {
+        self.vacancies > 0 && self.progress.len() < self.plan.node_count()
     }
 
     fn feed(&mut self, node: usize) -> Result<(), SweepError> {
@@ -126,12 +140,13 @@ impl<P: Plan> Dispatcher<'_, P> {
             let progress = self.progress[node];
             let may_have_more = progress.has_answered
                 && progress.in_flight < self.windows.per_agent
-                && !self.has_unstarted()
+                && !self.may_start_another()
                 && self.session.outstanding() < self.windows.general;
             let is_wanted = !progress.is_dead() && (progress.in_flight == 0 || may_have_more);
             match is_wanted.then(|| self.plan.next(node)).flatten() {
                 Some(step) => self.ask(Asked { node, step, is_repeat: false })?,
                 None if progress.in_flight == 0 => {
+                    self.vacancies += 1;
                     self.plan.finish(node, progress.is_dead());
                     return Ok(());
                 }
@@ -167,6 +182,7 @@ impl<P: Plan> Dispatcher<'_, P> {
         }
         let progress = &mut self.progress[node];
         progress.in_flight -= 1;
+        progress.was_unsent = matches!(done.result, Err(Failure::Transport(_)));
         if done.result.as_ref().err().is_some_and(is_silence) {
             progress.strikes = progress.strikes.saturating_add(1);
         } else {
@@ -175,7 +191,7 @@ impl<P: Plan> Dispatcher<'_, P> {
         match &done.result {
             Ok(reply) => self.plan.store(node, step, reply, self.driver.moment_of(done)),
             // A node that has just been answering has more likely had bad luck than died.
-            Err(_) if progress.has_answered && progress.strikes == 1 && !is_repeat => {
+            Err(_) if progress.is_hopeful() && progress.strikes == 1 && !is_repeat => {
                 return self.ask(Asked { node, step, is_repeat: true });
             }
             Err(failure) => self.plan.fail(node, step, failure),

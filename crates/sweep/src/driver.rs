@@ -5,10 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use fabwatch_mad::{Binding, Completion, Failure, Port, Request, Stats};
-use fabwatch_model::{Moment, SweepStats, Topology};
+use fabwatch_mad::{Binding, Completion, Failure, Mad, Port, Stats};
+use fabwatch_model::{Moment, NodeKind, SweepStats, Technology, Topology};
+use fabwatch_wire::ib::DirectedPath;
+use fabwatch_wire::ib::smp::{NodeInfo, Smp};
 
+use crate::identity::{Identity, Submit};
 use crate::phases::Phases;
+use crate::{Route, discovery, opa};
 
 /// How soon a sleep notices Ctrl-C.
 const NAP: Duration = Duration::from_millis(50);
@@ -31,6 +35,14 @@ pub enum SweepError {
         Topology::MAX_PORTS
     )]
     TooLarge,
+    #[error(
+        "this host is not allowed to manage the Omni-Path fabric: its port is not a full member of the management partition (0xffff); run fabwatch on a management node, such as the fabric manager's, or set MgmtAllowed on this host's switch port and bounce the link"
+    )]
+    NotAllowedToManage,
+    #[error("{technology} has no attribute {attribute}; try {nearest}")]
+    ForeignAttribute { attribute: &'static str, technology: &'static str, nearest: &'static str },
+    #[error("cannot skip it: {0}")]
+    Skip(#[from] fabwatch_model::SelectError),
 }
 
 #[derive(Debug)]
@@ -38,6 +50,7 @@ pub struct Driver {
     pub port: Port,
     stop: Arc<AtomicBool>,
     epoch: Instant,
+    technology: Cell<Option<Technology>>,
     phases: RefCell<Phases>,
     reported: Cell<Stats>,
     send_error: RefCell<Option<String>>,
@@ -53,10 +66,52 @@ impl Driver {
             epoch: port.now(),
             port,
             stop,
+            technology: Cell::default(),
             phases: RefCell::default(),
             reported: Cell::default(),
             send_error: RefCell::default(),
         })
+    }
+
+    /// Asks the local port, the first time. Fails on a host that may not manage its fabric.
+    pub fn technology(&self) -> Result<Technology, SweepError> {
+        if self.technology.get().is_none() {
+            self.local_identity()?;
+        }
+        Ok(self.technology.get().unwrap_or_default())
+    }
+
+    /// Both technologies answer InfiniBand's NodeInfo at the local port, and say in it which they are.
+    pub(crate) fn local_identity(&self) -> Result<Identity, SweepError> {
+        let reply = self.ask_local_port(self.technology.get().unwrap_or_default())?;
+        let identity = Identity::of(&reply).ok_or(SweepError::LocalPortInvalid)?;
+        let is_omni_path =
+            |smp: &Smp| smp.attribute::<NodeInfo>().base_version() == fabwatch_wire::opa::VERSION;
+        if self.technology.get().is_some() || !reply.parse().is_ok_and(is_omni_path) {
+            self.technology.set(self.technology.get().or(Some(Technology::InfiniBand)));
+            return Ok(identity);
+        }
+        for binding in [Binding::OPA_SMP_DIRECTED, Binding::OPA_SMP, Binding::OPA_PERF] {
+            match self.port.bind(binding) {
+                Ok(()) | Err(fabwatch_mad::Error::AlreadyBound(..)) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        opa::access::check(self, identity.kind != Some(NodeKind::Switch))?;
+        self.technology.set(Some(Technology::OmniPath));
+        self.local_identity()
+    }
+
+    fn ask_local_port(&self, technology: Technology) -> Result<Mad, SweepError> {
+        let ask = || {
+            let request = Identity::ask(technology, Route::Directed(DirectedPath::LOCAL));
+            self.exchange(discovery::PHASE, [request]).map(|mut results| results.remove(0).result)
+        };
+        match ask()? {
+            Ok(reply) => Ok(reply),
+            Err(Failure::Transport(error)) => Err(fabwatch_mad::Error::Transport(error).into()),
+            Err(_) => ask()?.map_err(SweepError::LocalPortSilent),
+        }
     }
 
     /// The time since this was made: the clock of every `Moment`.
@@ -93,13 +148,13 @@ impl Driver {
     }
 
     /// A batch that is accounted to `phase` and can be interrupted. Results are in request order.
-    pub(crate) fn exchange<M: AsRef<[u8]>>(
+    pub(crate) fn exchange(
         &self,
         phase: &'static str,
-        requests: impl IntoIterator<Item = Request<M>>,
+        requests: impl IntoIterator<Item = impl Submit>,
     ) -> Result<Vec<Completion>, SweepError> {
         let mut session = self.port.session();
-        (0..).zip(requests).try_for_each(|(index, request)| session.submit(&request, index))?;
+        (0..).zip(requests).try_for_each(|(index, request)| request.submit(&mut session, index))?;
         let mut results = Vec::with_capacity(session.outstanding());
         while let Some(done) = session.wait() {
             self.account(phase, &done)?;

@@ -1,8 +1,8 @@
-//! The only code that sends a Set.
+//! InfiniBand's Sets.
 
 use fabwatch_mad::{Failure, Request};
 use fabwatch_model::Counter::{self, *};
-use fabwatch_model::{CounterSet, Lid, PortId, PortStatus, Reading, Topology};
+use fabwatch_model::{CounterSet, Lid, PortId, Reading, Topology};
 use fabwatch_wire::Status;
 use fabwatch_wire::ib::ClassPortInfo;
 use fabwatch_wire::ib::perf::{
@@ -11,24 +11,15 @@ use fabwatch_wire::ib::perf::{
 use rustc_hash::FxHashMap;
 
 use super::capabilities::Capabilities;
-use super::counters::Addresses;
-use super::{Answer, Ownership, Value, decode, verify_owners};
+use super::decode;
+use crate::clear::PHASE;
 use crate::dispatch::is_silence;
-use crate::{Driver, SweepError};
+use crate::{Answer, ClearScope, Driver, SweepError, Value};
 
-const PHASE: &str = "clear";
 /// What is counted between a port's last Get and its Set is lost, so few ports are done at a time.
 const PORTS_AT_ONCE: usize = 32;
 /// The counters of the low twelve bits of a selection mask.
 const FIRST_ERRORS: CounterSet = CounterSet::range(SymbolErrors, Vl15Dropped);
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum ClearScope {
-    /// The error counters in both forms, and their details.
-    Errors,
-    /// Data, packets and wait too.
-    Everything,
-}
 
 /// The narrow error counters that have reached `fraction` of their maximum.
 pub fn nearly_full(reading: &Reading, fraction: f64) -> CounterSet {
@@ -99,11 +90,10 @@ pub fn clear_nearly_full(
     Ok(())
 }
 
-/// Zeroes the counters of `ports`, and says for each why not, if it did not.
-pub fn clear(
+pub(crate) fn clear(
     driver: &Driver,
     topology: &Topology,
-    ports: &[PortId],
+    ports: &[(PortId, Lid)],
     scope: ClearScope,
 ) -> Result<Vec<Answer>, SweepError> {
     let agents = prepare(driver, topology, ports)?;
@@ -114,7 +104,7 @@ pub fn clear(
     };
     let mut outcomes = Vec::new();
     let mut sets = Vec::new();
-    for (index, port) in ports.iter().enumerate() {
+    for (index, (port, _)) in ports.iter().enumerate() {
         let (agent, number) =
             (agents[&topology.agent_of(*port)].clone(), topology.port(*port).number);
         outcomes.push(agent.map(|(lid, offered)| {
@@ -158,32 +148,17 @@ pub fn clear(
 
 type Prepared = FxHashMap<PortId, Result<(Lid, Capabilities), String>>;
 
-/// Makes sure of each agent's LID, and asks what it offers.
-fn prepare(driver: &Driver, topology: &Topology, ports: &[PortId]) -> Result<Prepared, SweepError> {
-    let mut agents: Vec<PortId> = ports.iter().map(|port| topology.agent_of(*port)).collect();
-    agents.sort_unstable();
-    agents.dedup();
-
-    let (addresses, mut prepared) = (Addresses::new(topology), Prepared::default());
-    agents.retain(|agent| {
-        let why_not = addresses.of(*agent).err().map(|status| match status {
-            PortStatus::DuplicateLid => "another port has the same LID",
-            PortStatus::NoLid => "it has no LID",
-            _ => "no Active link leads to it",
-        });
-        prepared.extend(why_not.map(|why| (*agent, Err(why.to_owned()))));
-        why_not.is_none()
-    });
-    let mut verified = Vec::new();
-    for (agent, ownership) in verify_owners(driver, topology, &agents)? {
-        match (ownership, topology.port(agent).lid) {
-            (Ownership::Confirmed, Some(lid)) => verified.push((agent, lid)),
-            (Ownership::Lost, _) => {
-                _ = prepared.insert(agent, Err("its LID has just moved".to_owned()))
-            }
-            _ => _ = prepared.insert(agent, Err(Failure::Timeout.to_string())),
-        }
-    }
+/// Asks each agent what it offers.
+fn prepare(
+    driver: &Driver,
+    topology: &Topology,
+    ports: &[(PortId, Lid)],
+) -> Result<Prepared, SweepError> {
+    let mut verified =
+        Vec::from_iter(ports.iter().map(|(port, lid)| (topology.agent_of(*port), *lid)));
+    verified.sort_unstable();
+    verified.dedup();
+    let mut prepared = Prepared::default();
     let requests = verified.iter().map(|(agent, lid)| {
         Request::ib_perf(*lid, PerfMad::get::<ClassPortInfo>(topology.port(*agent).number))
     });

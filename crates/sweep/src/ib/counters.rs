@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use fabwatch_mad::{Failure, Mad, Request, Session};
-use fabwatch_model::{CounterSet, Lid, LinkState, Moment, PortId, PortStatus, Reading, Topology};
+use fabwatch_model::{CounterSet, Lid, Moment, PortId, PortStatus, Reading, Topology};
 use fabwatch_wire::Status;
 use fabwatch_wire::ib::ClassPortInfo;
 use fabwatch_wire::ib::perf::{
@@ -13,17 +13,16 @@ use fabwatch_wire::ib::perf::{
 use super::capabilities::Capabilities;
 use super::decode;
 use crate::dispatch::{Plan, dispatch, is_silence};
-use crate::{Driver, SweepError};
+use crate::reader::Roll;
+use crate::{Driver, ReadOptions, SweepError};
 
 /// An attribute that times out for so many ports in a row is not asked of that node again in the
 /// same sweep.
 const ATTRIBUTE_STRIKES: u8 = 2;
 
-/// Reads every linked port, and remembers from sweep to sweep what each agent can do.
+/// What each agent can do.
 #[derive(Debug, Default)]
-pub struct CounterReader {
-    with_details: bool,
-    with_empty_ports: bool,
+pub(crate) struct Memory {
     /// By the agent's port.
     agents: Vec<AgentMemory>,
 }
@@ -34,81 +33,30 @@ struct AgentMemory {
     was_dead: bool,
 }
 
-impl CounterReader {
-    /// A switch's empty ports are worth reading for a link that flaps and is down just now.
-    pub fn new(with_details: bool, with_empty_ports: bool) -> Self {
-        Self { with_details, with_empty_ports, agents: Vec::new() }
-    }
-
-    /// For when a node has rebooted, perhaps into other firmware.
-    pub fn forget(&mut self, agent: PortId) {
+impl Memory {
+    pub(crate) fn forget(&mut self, agent: PortId) {
         if let Some(memory) = self.agents.get_mut(agent.index()) {
             memory.capabilities = None;
         }
     }
 
-    /// Replaces `readings` with one for each port of `topology`.
-    pub fn sweep(
+    pub(crate) fn sweep(
         &mut self,
         driver: &Driver,
-        topology: &Topology,
-        readings: &mut Vec<Reading>,
+        Roll { topology, options, agents }: Roll<'_>,
+        readings: &mut [Reading],
     ) -> Result<(), SweepError> {
-        readings.clear();
-        readings.reserve_exact(topology.port_slots());
-        readings.resize(topology.port_slots(), Reading::default());
         self.agents.resize(topology.port_slots(), AgentMemory::default());
-
-        let addresses = Addresses::new(topology);
-        let mut jobs = Vec::new();
-        for agent in topology.agents() {
-            let address = addresses.of(agent);
-            // Until it answers.
-            let status = address.err().unwrap_or(PortStatus::Timeout);
-            let ports = topology
-                .ports_of_agent(agent)
-                .map(|port| readings[port.index()].status = status)
-                .count();
-            if let (Ok(lid), 1..) = (address, ports) {
-                jobs.push(Job::new(agent, lid, ports, topology));
-            }
-        }
+        let mut jobs = Vec::from_iter(
+            agents.into_iter().map(|(agent, lid, ports)| Job::new(agent, lid, ports, topology)),
+        );
         // What will take longest starts first: the wait for a dead node, then the largest switch.
         jobs.sort_by_key(|job| Reverse((self.agents[job.agent.index()].was_dead, job.ports)));
-        dispatch(driver, &mut Sweep { reader: self, topology, readings, jobs })
-    }
-}
-
-/// Says which agents can be asked by LID.
-#[derive(Debug)]
-pub struct Addresses<'a> {
-    topology: &'a Topology,
-    in_conflict: Vec<PortId>,
-}
-
-impl<'a> Addresses<'a> {
-    pub fn new(topology: &'a Topology) -> Self {
-        let mut in_conflict = topology.lid_conflicts().concat();
-        in_conflict.sort_unstable();
-        Self { topology, in_conflict }
-    }
-
-    pub fn of(&self, agent: PortId) -> Result<Lid, PortStatus> {
-        let topology = self.topology;
-        let is_inactive = |port: PortId| {
-            topology.port(port).state.is_some_and(|state| state != LinkState::Active)
-        };
-        // A switch's port 0 is Active whatever its cables are, and older ones report no state there.
-        let is_cut_off = |agent: PortId| topology.ports_of_agent(agent).all(is_inactive);
-        let lid = topology.port(agent).lid.ok_or(PortStatus::NoLid)?;
-        if is_cut_off(agent) || topology.origin.is_some_and(is_cut_off) {
-            Err(PortStatus::NotActive)
-        } else if self.in_conflict.binary_search(&agent).is_ok() {
-            // A counter reply does not say who sent it.
-            Err(PortStatus::DuplicateLid)
-        } else {
-            Ok(lid)
-        }
+        dispatch(
+            driver,
+            options.parallel_nodes,
+            &mut Sweep { reader: self, topology, options, readings, jobs },
+        )
     }
 }
 
@@ -173,7 +121,8 @@ impl Job {
 }
 
 struct Sweep<'a> {
-    reader: &'a mut CounterReader,
+    reader: &'a mut Memory,
+    options: &'a ReadOptions,
     topology: &'a Topology,
     readings: &'a mut [Reading],
     jobs: Vec<Job>,
@@ -186,7 +135,7 @@ impl Sweep<'_> {
 
     fn learn(&mut self, node: usize, info: &ClassPortInfo) {
         let mut capabilities = Capabilities::new(info);
-        if !self.reader.with_details {
+        if !self.options.details {
             capabilities.details = CounterSet::NONE;
         }
         self.memory(node).capabilities = Some(capabilities);
@@ -210,8 +159,7 @@ impl Plan for Sweep<'_> {
         loop {
             let port = PortId(job.remaining.clone().next()?);
             let found = self.topology.port(port);
-            let is_wanted =
-                found.is_linked() || (self.reader.with_empty_ports && found.number != 0);
+            let is_wanted = found.is_linked() || (self.options.is_thorough && found.number != 0);
             match Part::ALL.get(job.next_part).filter(|_| is_wanted) {
                 None => job.skip_rest_of_port(),
                 Some(&part) => {

@@ -1,12 +1,12 @@
 //! From the wire's fields to the model's terms.
 
 use fabwatch_model::Counter::{self, *};
-use fabwatch_model::{Ability, Lid, LinkRate, LinkState, NodeKind, Speed};
+use fabwatch_model::{Ability, Lid, LinkRate, Speed};
 use fabwatch_wire::ib::MAX_UNICAST_LID;
 use fabwatch_wire::ib::perf::{
     PortCounters, PortCountersExtended, PortRcvErrorDetails, PortXmitDiscardDetails,
 };
-use fabwatch_wire::ib::smp::{NodeDescription, NodeInfo, PortInfo};
+use fabwatch_wire::ib::smp::PortInfo;
 
 /// Each width's bit and its lanes.
 const WIDTHS: [(u8, u8); 5] = [(1, 1), (2, 4), (4, 8), (8, 12), (16, 2)];
@@ -17,13 +17,13 @@ const EXTENDED2_SPEEDS: &[Speed] = &[Speed::Xdr];
 
 /// Which speed fields of a node's PortInfo are valid. A switch says so in port 0's.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct SpeedFields {
-    pub(super) extended: bool,
+pub(crate) struct SpeedFields {
+    pub(crate) extended: bool,
     extended2: bool,
 }
 
 impl SpeedFields {
-    pub(super) fn of(info: &PortInfo) -> Self {
+    pub(crate) fn of(info: &PortInfo) -> Self {
         let has = |bit| info.capability_mask() & bit != 0;
         let extended = has(PortInfo::CAP_EXTENDED_SPEEDS);
         Self {
@@ -35,7 +35,7 @@ impl SpeedFields {
     }
 
     /// `None` for a width or speed that is newer than this program: an older field would be wrong.
-    pub(super) fn rate(self, info: &PortInfo) -> Option<LinkRate> {
+    pub(crate) fn rate(self, info: &PortInfo) -> Option<LinkRate> {
         let (mask, speeds) = match (info.speed_ext2_active(), info.speed_ext_active()) {
             (mask @ 1.., _) if self.extended2 => (mask, EXTENDED2_SPEEDS),
             (_, mask @ 1..) if self.extended => (mask, EXTENDED_SPEEDS),
@@ -47,7 +47,7 @@ impl SpeedFields {
         Some(LinkRate { width, speed })
     }
 
-    pub(super) fn enabled(self, info: &PortInfo) -> Ability {
+    pub(crate) fn enabled(self, info: &PortInfo) -> Ability {
         let has_extended =
             self.extended && info.speed_ext_enabled() != PortInfo::SPEED_EXT_DISABLED;
         let fields = [
@@ -63,41 +63,13 @@ impl SpeedFields {
     }
 }
 
-pub(super) fn unicast(lid: u16) -> Option<Lid> {
+pub(crate) fn unicast(lid: u16) -> Option<Lid> {
     (1..=MAX_UNICAST_LID).contains(&lid).then_some(lid.into())
-}
-
-pub(super) fn link_state(info: &PortInfo) -> LinkState {
-    match info.state() {
-        PortInfo::STATE_INITIALIZE => LinkState::Initialize,
-        PortInfo::STATE_ARMED => LinkState::Armed,
-        // The one value above Active is ActiveDefer: the link is retraining, but keeps its state.
-        PortInfo::STATE_ACTIVE.. => LinkState::Active,
-        _ if info.physical_state() == PortInfo::PHYSICAL_LINK_UP => LinkState::Initialize,
-        _ => LinkState::Down,
-    }
-}
-
-/// `None` if the node's type, or the port that it says we came in by, cannot be.
-pub(super) fn node_kind(info: &NodeInfo) -> Option<NodeKind> {
-    let kind = match info.node_type() {
-        NodeInfo::HOST => NodeKind::Host,
-        NodeInfo::SWITCH => NodeKind::Switch,
-        NodeInfo::ROUTER => NodeKind::Router,
-        _ => return None,
-    };
-    (u8::from(kind != NodeKind::Switch)..=info.port_count())
-        .contains(&info.local_port())
-        .then_some(kind)
-}
-
-pub(super) fn description(wire: &NodeDescription) -> String {
-    String::from_utf8_lossy(wire.text()).into_owned()
 }
 
 /// Whether a device can run at FDR10, and so knows the attribute that tells it from QDR. Others
 /// may not answer it at all.
-pub(super) fn knows_fdr10(vendor_id: u32, device_id: u16) -> bool {
+pub(crate) fn knows_fdr10(vendor_id: u32, device_id: u16) -> bool {
     const BULL: u32 = 0x119F;
     let mellanox = matches!(device_id, 0x1003..=0x101B | 0xA2D2 | 0xC738..=0xC73B | 0xC839 | 0xCB20 | 0xCF08 | 0xCF09 | 0xD2F0);
     let bull_adapter = matches!(

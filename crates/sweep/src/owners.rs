@@ -1,11 +1,9 @@
 //! Who answers at a LID. Counter replies do not say, and LIDs move.
 
-use fabwatch_mad::Request;
 use fabwatch_model::{PortId, Topology};
-use fabwatch_wire::ib::smp::{NodeInfo, Smp};
 
-use super::TOPOLOGY_CHECKS;
-use crate::{Driver, SweepError};
+use crate::identity::Identity;
+use crate::{Driver, Route, SweepError, TOPOLOGY_CHECKS};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Ownership {
@@ -24,17 +22,17 @@ pub fn verify_owners(
     let addressed = || agents.iter().filter_map(|agent| Some((*agent, topology.port(*agent).lid?)));
     let results = driver.exchange(
         TOPOLOGY_CHECKS,
-        addressed().map(|(_, lid)| Request::ib_smp(lid, Smp::get::<NodeInfo>(0))),
+        addressed().map(|(_, lid)| Identity::ask(topology.technology, Route::Lid(lid))),
     )?;
-    let judge = |agent: PortId, info: &NodeInfo| {
+    let judge = |agent: PortId, info: Identity| {
         let node = topology.node_of(agent);
-        let is_same = info.node_guid() == node.guid.0
-            && (node.is_switch() || info.local_port() == topology.port(agent).number);
+        let is_same = info.guid == node.guid
+            && (node.is_switch() || info.local_port == topology.port(agent).number);
         if is_same { Ownership::Confirmed } else { Ownership::Lost }
     };
     let verdicts = addressed().zip(results).map(|((agent, _), done)| {
-        let smp = done.result.as_ref().ok().and_then(|reply| reply.parse::<Smp>().ok());
-        (agent, smp.map_or(Ownership::Unanswered, |smp| judge(agent, smp.attribute())))
+        let info = done.result.as_ref().ok().and_then(Identity::of);
+        (agent, info.map_or(Ownership::Unanswered, |info| judge(agent, info)))
     });
     Ok(verdicts.collect())
 }

@@ -1,12 +1,9 @@
 //! The explorer's units of work, and their queue.
 
-use fabwatch_mad::Request;
 use fabwatch_model::{LinkState, PortId};
-use fabwatch_wire::ib::smp::{
-    MlnxExtPortInfo, NodeDescription, NodeInfo, PortInfo, Smp, SwitchInfo,
-};
 
 use super::{Explorer, PortDetail};
+use crate::Route;
 
 /// Tasks are taken from this many nodes in turn. An agent serves one SMP at a time and has room
 /// for few; and with no more than this, nodes are still found by about their shortest routes.
@@ -30,6 +27,8 @@ pub(super) enum Kind {
     FarLid,
     /// Walk the tour with this index, which starts at the port.
     Tour(u32),
+    /// Read the state of the port and of those after it.
+    Survey,
 }
 
 impl Kind {
@@ -107,36 +106,12 @@ impl Explorer {
     }
 
     /// `None` if no route leads there.
-    pub(super) fn request(&self, task: Task) -> Option<Request<Smp>> {
+    pub(super) fn route(&self, task: Task) -> Option<Route> {
         let beyond = match task.kind {
             Kind::Probe | Kind::FarLid => std::slice::from_ref(&task.port),
             Kind::Tour(index) => &self.tours[index as usize],
             _ => &[],
         };
-        let path = self.path(task.port, beyond)?;
-        let number = u32::from(self.topology.port(task.port).number);
-        Some(match task.kind {
-            Kind::Describe => Request::ib_directed::<NodeDescription>(&path, 0),
-            Kind::SwitchInfo => Request::ib_directed::<SwitchInfo>(&path, 0),
-            Kind::Fdr10 => Request::ib_directed::<MlnxExtPortInfo>(&path, number),
-            Kind::FarLid => Request::ib_directed::<PortInfo>(&path, 0),
-            Kind::Probe | Kind::Tour(_) => Request::ib_directed::<NodeInfo>(&path, 0),
-            Kind::Refresh | Kind::Explore | Kind::Recheck => {
-                let flag = if self.uses_speed_flag(task.port) {
-                    PortInfo::MODIFIER_EXTENDED_SPEEDS
-                } else {
-                    0
-                };
-                Request::ib_directed::<PortInfo>(&path, number | flag)
-            }
-        })
-    }
-
-    /// A switch may withhold extended speeds from an asker that does not say it knows them.
-    pub(super) fn uses_speed_flag(&self, port: PortId) -> bool {
-        let memo = &self.nodes[self.topology.port(port).node.index()];
-        self.topology.agent_of(port) != port
-            && memo.speed_fields.extended
-            && !memo.refuses_speed_flag
+        self.path(task.port, beyond).map(Route::Directed)
     }
 }

@@ -9,14 +9,14 @@ use std::time::Duration;
 use fabwatch_mad::{Completion, Session};
 use fabwatch_model::{Guid, PortId};
 use fabwatch_wire::Class;
-use fabwatch_wire::ib::smp::{PortInfo, Smp};
+use fabwatch_wire::ib::smp::Smp;
 use rustc_hash::FxHashSet;
 use slab::Slab;
 
 use super::Explorer;
 use super::task::{Kind, Task};
 use crate::dispatch::is_silence;
-use crate::ib::decode;
+use crate::identity::{Identity, Submit};
 use crate::{Driver, SweepError};
 
 /// These two end the work even on a fabric that never stops changing or contradicting itself.
@@ -35,8 +35,8 @@ pub(super) struct Round {
     /// Checks of a route, and second tries: they go first, since they decide about the rest.
     urgent: Vec<Task>,
     checked: FxHashSet<PortId>,
-    /// Ports whose switch refused the extended-speeds flag; they are asked again without it.
-    refused_flag: Vec<PortId>,
+    /// Ports whose switch refused a shortcut; they are asked again without it.
+    refused_shortcut: Vec<PortId>,
     /// GUIDs that were given to one more switch in this round.
     pub(super) twinned: FxHashSet<Guid>,
     /// A route turned out to be broken, which may explain any failure.
@@ -100,10 +100,16 @@ impl Explorer {
             match done {
                 Some(done) => {
                     driver.account(phase, &done)?;
-                    if let Some(task) =
+                    if let Some((first, companions)) =
                         done.token.try_into().ok().and_then(|key| asked.try_remove(key))
                     {
-                        self.complete(task, &done)?;
+                        for &task in [first].iter().chain(&companions) {
+                            self.complete(
+                                task,
+                                (!companions.is_empty()).then_some(first.port),
+                                &done,
+                            )?;
+                        }
                     }
                 }
                 None if has_tasks => {}
@@ -116,7 +122,7 @@ impl Explorer {
         &mut self,
         task: Task,
         session: &mut Session<'_>,
-        asked: &mut Slab<Task>,
+        asked: &mut Slab<(Task, Vec<Task>)>,
     ) -> Result<(), SweepError> {
         if self.routes_are_stale {
             self.reroute();
@@ -129,8 +135,14 @@ impl Explorer {
                 && (self.is_suspect(task.port) || self.is_behind_suspect(task.port)))
         {
             self.round.deferred.push(task);
-        } else if let Some(request) = self.request(task) {
-            session.submit(&request, asked.insert(task) as u64)?;
+        } else if let Some(route) = self.route(task) {
+            let (request, companions) = if self.is_omni_path() {
+                let companions = self.take_companions(task);
+                (self.opa_request(task, &companions, route), companions)
+            } else {
+                (self.ib_request(task, route), Vec::new())
+            };
+            request.submit(session, asked.insert((task, companions)) as u64)?;
         } else if self.path_to(task.port).is_some() {
             // One hop more than a directed route can hold.
             self.give_up(task);
@@ -155,7 +167,13 @@ impl Explorer {
         }
     }
 
-    fn complete(&mut self, task: Task, done: &Completion) -> Result<(), SweepError> {
+    /// `shared_from` is the first port of an SMP that served several tasks.
+    fn complete(
+        &mut self,
+        task: Task,
+        shared_from: Option<PortId>,
+        done: &Completion,
+    ) -> Result<(), SweepError> {
         if done.result.as_ref().err().is_some_and(is_silence) {
             self.note_timeout(task);
             return Ok(());
@@ -165,32 +183,30 @@ impl Explorer {
             self.memo_of(task.port).answered_in = self.round.number;
             self.note_alive(task.port);
         }
-        let Some(smp) = done.result.as_ref().ok().and_then(|reply| reply.parse::<Smp>().ok())
-        else {
-            self.handle_refusal(task);
+        let Ok(reply) = &done.result else {
+            self.handle_refusal(task, shared_from.is_some());
             return Ok(());
         };
         match task.kind {
-            Kind::Describe => self.store_description(task.port, smp.attribute()),
-            Kind::SwitchInfo => self.store_switch_info(task.port, smp.attribute()),
-            Kind::Refresh | Kind::Explore | Kind::Recheck => {
-                self.store_port_info(task, smp.attribute())
+            Kind::Probe => match Identity::of(reply) {
+                Some(identity) => self.store_probe(task, &identity)?,
+                None => self.give_up(task),
+            },
+            Kind::Tour(index) => self.end_tour(index, Identity::of(reply).as_ref()),
+            _ if self.is_omni_path() => {
+                self.store_opa(task, shared_from.unwrap_or(task.port), reply)?
             }
-            Kind::Fdr10 => self.store_fdr10(task.port, smp.attribute()),
-            Kind::Probe => self.store_probe(task, smp.attribute())?,
-            Kind::FarLid => {
-                self.ports[task.port.index()].far_lid =
-                    decode::unicast(smp.attribute::<PortInfo>().lid())
-            }
-            Kind::Tour(index) => self.end_tour(index, Some(smp.attribute())),
+            _ => reply.parse::<Smp>().into_iter().for_each(|smp| self.store_ib(task, smp)),
         }
         Ok(())
     }
 
-    fn handle_refusal(&mut self, task: Task) {
-        if task.kind.reads_port() && self.uses_speed_flag(task.port) {
+    fn handle_refusal(&mut self, task: Task, was_shared: bool) {
+        if task.kind == Kind::Survey {
+            self.explore_surveyed(task.port);
+        } else if was_shared || (task.kind.reads_port() && self.uses_speed_flag(task.port)) {
             self.round.deferred.push(task);
-            self.round.refused_flag.push(task.port);
+            self.round.refused_shortcut.push(task.port);
         } else if task.kind.reads_port() {
             self.queue_switch_ports(task.port);
         } else {
@@ -228,8 +244,8 @@ impl Explorer {
     fn judge_round(&mut self, is_last: bool) {
         let (failed, mut again) =
             (std::mem::take(&mut self.round.failed), std::mem::take(&mut self.round.deferred));
-        for port in std::mem::take(&mut self.round.refused_flag) {
-            self.memo_of(port).refuses_speed_flag = true;
+        for port in std::mem::take(&mut self.round.refused_shortcut) {
+            self.memo_of(port).refuses_shortcuts = true;
         }
         let is_worth_repeating = self.round.saw_loss || failed.len() <= FEW_FAILURES;
         let mut hopeless = Vec::new();

@@ -3,7 +3,9 @@
 //! The explorer works off small tasks (read this port, look through that one), each of which
 //! corrects the topology and may queue more. A first discovery is the same work on an empty one.
 
+mod infiniband;
 mod links;
+mod omni_path;
 mod ports;
 mod routes;
 mod run;
@@ -14,24 +16,23 @@ mod upkeep;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use fabwatch_mad::{Failure, Request};
-use fabwatch_model::{Guid, Lid, NodeId, PortId, Topology};
+use fabwatch_model::{Guid, Lid, NodeId, PortId, Technology, Topology};
 use fabwatch_wire::ib::DirectedPath;
-use fabwatch_wire::ib::smp::{NodeInfo, Smp};
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::run::Round;
 use self::task::{Kind, Task};
 pub use self::upkeep::{EMPTY_PORT_PERIOD, Suspicions};
-use super::decode::{self, SpeedFields};
+use crate::ib::decode::SpeedFields;
 use crate::{Driver, SweepError};
 
-const PHASE: &str = "discovery";
+pub(crate) const PHASE: &str = "discovery";
 
 /// How much is learnt about a link between two switches. Who is at each end is always asked of both.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum PortDetail {
-    /// Enough for its width and speed.
+    /// Enough for its width and speed. On Omni-Path that takes both ends.
     OneEnd,
     /// Each end's state and what it has enabled, which judging the link needs.
     BothEnds,
@@ -67,7 +68,8 @@ struct NodeMemo {
     has_port_tasks: bool,
     /// It does not answer for its counters, so routes pass through it only if they must.
     is_avoided: bool,
-    refuses_speed_flag: bool,
+    /// It refused InfiniBand's flag for extended speeds, or Omni-Path's request for several ports.
+    refuses_shortcuts: bool,
     refuses_fdr10: bool,
     /// The last round in which a request to it timed out, and in which one was answered.
     failed_in: u32,
@@ -126,8 +128,12 @@ impl Explorer {
     /// Starts again from the local port. Nodes that are found again keep their ids.
     fn rediscover(&mut self, driver: &Driver) -> Result<(), SweepError> {
         for _ in 0..2 {
-            let info = local_node_info(driver)?;
-            let kind = decode::node_kind(&info).ok_or(SweepError::LocalPortInvalid)?;
+            let info = driver.local_identity()?;
+            let kind = info.kind.ok_or(SweepError::LocalPortInvalid)?;
+            self.edit().technology = driver.technology()?;
+            if self.is_omni_path() {
+                self.detail = PortDetail::BothEnds;
+            }
             let present: Vec<NodeId> = self.topology.nodes().map(|(id, _)| id).collect();
             present.into_iter().for_each(|node| self.remove_node(node));
             self.origin = self.admit_node(&info, kind)?;
@@ -145,6 +151,10 @@ impl Explorer {
         Ok(())
     }
 
+    fn is_omni_path(&self) -> bool {
+        self.topology.technology == Technology::OmniPath
+    }
+
     fn edit(&mut self) -> &mut Topology {
         Arc::make_mut(&mut self.topology)
     }
@@ -152,22 +162,4 @@ impl Explorer {
     fn memo_of(&mut self, port: PortId) -> &mut NodeMemo {
         &mut self.nodes[self.topology.port(port).node.index()]
     }
-}
-
-fn local_node_info(driver: &Driver) -> Result<NodeInfo, SweepError> {
-    let ask = || {
-        driver
-            .exchange(PHASE, [Request::ib_directed::<NodeInfo>(&DirectedPath::LOCAL, 0)])
-            .map(|mut results| results.remove(0).result)
-    };
-    let reply = match ask()? {
-        Ok(reply) => reply,
-        Err(Failure::Transport(error)) => return Err(fabwatch_mad::Error::Transport(error).into()),
-        Err(_) => ask()?.map_err(SweepError::LocalPortSilent)?,
-    };
-    Ok(reply
-        .parse::<Smp>()
-        .map_err(|_| SweepError::LocalPortInvalid)?
-        .attribute::<NodeInfo>()
-        .clone())
 }

@@ -7,8 +7,7 @@ use fabwatch_model::{LinkState, NodeId, Port, PortId};
 
 use super::Explorer;
 use super::task::{Kind, Task};
-use crate::ib::TOPOLOGY_CHECKS;
-use crate::{Driver, Rota, SweepError};
+use crate::{Driver, Rota, SweepError, TOPOLOGY_CHECKS};
 
 /// How often each empty port and each silent node is looked at. With a sweep every 10 s, a new
 /// link is in the output within a minute.
@@ -49,7 +48,11 @@ impl Explorer {
         // When a manager arrives, every LID and link state is new.
         self.needs_rediscovery |= !was_managed && self.is_managed();
         if !self.needs_rediscovery {
-            self.queue_tours();
+            if self.is_omni_path() {
+                self.queue_surveys()
+            } else {
+                self.queue_tours()
+            }
             self.queue_rota(unread_agents, rota);
             run(self)?;
             self.queue_long_shots(unread_agents, rota);
@@ -126,6 +129,13 @@ impl Explorer {
                 let port = topology.port(id);
                 let (kind, period) = match port.state {
                     _ if port.far_end_silent => (Kind::Refresh, EMPTY_PORT_PERIOD),
+                    // A survey covers the rest. A switch's ports are due together, and share SMPs.
+                    _ if self.is_omni_path() => {
+                        if rota.is_due(agent, REFRESH_PERIOD) {
+                            self.queue(Kind::Refresh, id);
+                        }
+                        continue;
+                    }
                     _ if port.peer.is_none() => (Kind::Explore, EMPTY_PORT_PERIOD),
                     Some(LinkState::Initialize | LinkState::Armed) if is_managed => {
                         (Kind::Refresh, INACTIVE_LINK_PERIOD)

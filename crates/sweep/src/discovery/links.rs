@@ -5,24 +5,23 @@
 //! At a port that says it is down, it means a twin or a flapping link, and the LIDs decide.
 
 use fabwatch_model::{Guid, LinkState, NodeId, NodeKind, Port, PortId};
-use fabwatch_wire::ib::smp::NodeInfo;
 
 use super::task::{Kind, Task};
 use super::{Explorer, NodeMemo, PortMemo};
 use crate::SweepError;
-use crate::ib::decode;
+use crate::identity::Identity;
 
 /// Where there are no LIDs to compare, a contradiction that comes back so often is no flap.
 const DISPUTES_WITHOUT_PROOF: u8 = 6;
 
 impl Explorer {
-    pub(super) fn store_probe(&mut self, task: Task, info: &NodeInfo) -> Result<(), SweepError> {
+    pub(super) fn store_probe(&mut self, task: Task, info: &Identity) -> Result<(), SweepError> {
         let near = task.port;
-        let Some(kind) = decode::node_kind(info).filter(|_| info.local_port() != 0) else {
+        let Some(kind) = info.kind.filter(|_| info.local_port != 0) else {
             self.note_unanswered_probe(near);
             return Ok(());
         };
-        let seen = (Guid(info.node_guid()), info.local_port());
+        let seen = (info.guid, info.local_port);
         let had_looked = self.ports[near.index()].seen.is_some();
         match self.topology.port(near).peer {
             Some(peer) if self.identity(peer) == seen => {
@@ -64,13 +63,13 @@ impl Explorer {
     /// Adds the node, or brings back one that had gone. Returns the port by which it was entered.
     pub(super) fn admit_node(
         &mut self,
-        info: &NodeInfo,
+        info: &Identity,
         kind: NodeKind,
     ) -> Result<PortId, SweepError> {
-        let guid = Guid(info.node_guid());
+        let guid = info.guid;
         let returning = self.namesakes(info, kind, false).next();
         let id = returning
-            .or_else(|| self.edit().add_node(guid, kind, info.port_count()))
+            .or_else(|| self.edit().add_node(guid, kind, info.port_count))
             .ok_or(SweepError::TooLarge)?;
         if returning.is_none() {
             self.by_guid.entry(guid).or_default().push(id);
@@ -81,8 +80,8 @@ impl Explorer {
         let node = self.edit().node_mut(id);
         (node.present, node.mapped_name) = (true, mapped_name);
         (node.system_guid, node.vendor_id, node.device_id) =
-            (Guid(info.system_guid()), info.vendor_id(), info.device_id());
-        let entry = node.port(info.local_port()).ok_or(SweepError::LocalPortInvalid)?;
+            (info.system_guid, info.vendor_id, info.device_id);
+        let entry = node.port(info.local_port).ok_or(SweepError::LocalPortInvalid)?;
         self.store_port_guid(entry, info);
         Ok(entry)
     }
@@ -97,6 +96,7 @@ impl Explorer {
                 Port {
                     state: None,
                     rate: None,
+                    lanes: None,
                     far_end_silent: false,
                     ..*self.topology.port(port)
                 },
@@ -115,7 +115,12 @@ impl Explorer {
         if had_looked {
             self.store_port(
                 peer,
-                Port { state: Some(LinkState::Down), rate: None, ..*self.topology.port(peer) },
+                Port {
+                    state: Some(LinkState::Down),
+                    rate: None,
+                    lanes: None,
+                    ..*self.topology.port(peer)
+                },
             );
         } else {
             // Only the peer said that it was joined to this port. It may have seen a twin.
@@ -154,14 +159,14 @@ impl Explorer {
     /// The known nodes that `info` could describe.
     fn namesakes(
         &self,
-        info: &NodeInfo,
+        info: &Identity,
         kind: NodeKind,
         present: bool,
     ) -> impl Iterator<Item = NodeId> {
-        let same_guid = self.by_guid.get(&Guid(info.node_guid())).into_iter().flatten().copied();
+        let same_guid = self.by_guid.get(&info.guid).into_iter().flatten().copied();
         same_guid.filter(move |id| {
             let node = self.topology.node(*id);
-            (node.kind, node.port_count, node.present) == (kind, info.port_count(), present)
+            (node.kind, node.port_count, node.present) == (kind, info.port_count, present)
         })
     }
 
@@ -193,7 +198,7 @@ impl Explorer {
             }
     }
 
-    fn join_known(&mut self, near: PortId, far: PortId, info: &NodeInfo) {
+    fn join_known(&mut self, near: PortId, far: PortId, info: &Identity) {
         let Port { far_end_silent, peer, last_peer, .. } = *self.topology.port(far);
         self.unlink(far);
         self.link(near, far);
@@ -264,9 +269,9 @@ impl Explorer {
         }
     }
 
-    fn store_port_guid(&mut self, entry: PortId, info: &NodeInfo) {
+    fn store_port_guid(&mut self, entry: PortId, info: &Identity) {
         let agent = self.topology.agent_of(entry);
-        self.store_port(agent, Port { guid: Guid(info.port_guid()), ..*self.topology.port(agent) });
+        self.store_port(agent, Port { guid: info.port_guid, ..*self.topology.port(agent) });
     }
 
     fn link(&mut self, near: PortId, far: PortId) {

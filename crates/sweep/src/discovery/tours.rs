@@ -6,12 +6,12 @@
 
 use std::sync::Arc;
 
-use fabwatch_model::{Guid, NodeId, PortId};
+use fabwatch_model::{NodeId, PortId};
 use fabwatch_wire::ib::DirectedPath;
-use fabwatch_wire::ib::smp::NodeInfo;
 
 use super::Explorer;
 use super::task::Kind;
+use crate::identity::Identity;
 
 const LINKS_PER_TOUR: usize = 16;
 
@@ -73,10 +73,10 @@ impl Explorer {
     }
 
     /// If the tour got lost or ended elsewhere, each of its links is looked at alone.
-    pub(super) fn end_tour(&mut self, index: u32, end: Option<&NodeInfo>) {
+    pub(super) fn end_tour(&mut self, index: u32, end: Option<&Identity>) {
         let tour = std::mem::take(&mut self.tours[index as usize]);
         let expected = tour.last().and_then(|exit| self.ports[exit.index()].seen);
-        let reached = end.map(|info| (Guid(info.node_guid()), info.local_port()));
+        let reached = end.map(|info| (info.guid, info.local_port));
         if reached.is_none() || reached != expected {
             tour.into_iter().for_each(|exit| self.queue(Kind::Recheck, exit));
         }

@@ -1,0 +1,175 @@
+//! Turns a reply into readings.
+
+use fabwatch_model::Counter::{self, *};
+use fabwatch_model::{CounterSet, ErrorRecord, Moment, OpaCounters, PortId, VlCounters};
+use fabwatch_wire::opa::perf::{
+    DataPortCounters, ErrorInfo, ErrorPortCounters, PortBlock, PortStatus, Shape,
+};
+
+use super::counters::Sweep;
+use super::decode::{data_counters, error_counters, vl_data};
+use super::error_info;
+use super::job::{Stage, Step};
+
+impl Sweep<'_> {
+    /// `None`, with nothing stored, if a block is not about the port that its place says.
+    pub(super) fn store_reply(
+        &mut self,
+        node: usize,
+        step: &Step,
+        reply: &[u8],
+        at: Moment,
+    ) -> Option<()> {
+        match step.stage {
+            Stage::Data if step.is_switch => self.store_data(node, step, reply, at)?,
+            Stage::Data => self.store_status(node, step, reply, at)?,
+            Stage::Errors => self.store_errors(node, step, reply, at)?,
+            Stage::Records => self.store_records(node, step, reply)?,
+            Stage::Clear => {
+                for number in step.ports.iter() {
+                    self.readings[self.id(node, number).index()].clear_confirmed = step.counters;
+                }
+            }
+            Stage::ClearRecords => step
+                .ports
+                .iter()
+                .for_each(|number| self.jobs[node].lore.records_cleared.insert(number)),
+            Stage::ClassPortInfo => {}
+        }
+        Some(())
+    }
+
+    fn store_status(&mut self, node: usize, step: &Step, reply: &[u8], at: Moment) -> Option<()> {
+        let shape = checked_shape(step, reply, PortStatus::port)?;
+        let (id, block) = (self.jobs[node].agent, shape.port(reply, 0).ok()?);
+        let vls = places(step.vls, self.vls(id)).filter_map(|(place, number)| {
+            let vl = shape.vl(reply, 0, place).ok()?;
+            Some(VlCounters { number, data: vl_data!(vl), xmit_discards: Some(vl.xmit_discards()) })
+        });
+        let port = self.store_port(id, at, &data_counters!(block), block.link_quality(), vls);
+        store_read_errors(port, at, &error_counters!(block));
+        Some(())
+    }
+
+    fn store_data(&mut self, node: usize, step: &Step, reply: &[u8], at: Moment) -> Option<()> {
+        let shape = checked_shape(step, reply, DataPortCounters::port)?;
+        let coarse = self.options.omni_path.coarse();
+        for (index, number) in step.ports.iter().enumerate() {
+            let (id, block) = (self.id(node, number), shape.port(reply, index).ok()?);
+            let vls = places(step.vls, self.vls(id)).filter_map(|(place, number)| {
+                let vl = shape.vl(reply, index, place).ok()?;
+                Some(VlCounters { number, data: vl_data!(vl), xmit_discards: None })
+            });
+            // The agent's own last summary is the measure: how it adds the terms is its business.
+            let same = self.earlier(id).filter(|earlier| {
+                earlier.summary == Some(block.error_summary()) && self.trusts_summary(node, id)
+            });
+            let port = self.store_port(id, at, &data_counters!(block), block.link_quality(), vls);
+            match same.filter(|earlier| is_undisturbed(earlier, port)) {
+                Some(earlier) => {
+                    port.keep_errors_of(earlier);
+                    (port.errors.at, port.errors.is_fresh, port.coarse) = (at, true, coarse);
+                }
+                None => self.jobs[node].summaries.push((number, block.error_summary())),
+            }
+        }
+        Some(())
+    }
+
+    #[inline]
+    fn store_port(
+        &mut self,
+        id: PortId,
+        at: Moment,
+        data: &[(Counter, u64)],
+        quality: u8,
+        vls: impl Iterator<Item = VlCounters>,
+    ) -> &mut OpaCounters {
+        let count = self.vls(id).count_ones() as usize;
+        let reading = &mut self.readings[id.index()];
+        reading.status = fabwatch_model::PortStatus::Ok;
+        let port = reading.omni_path_mut();
+        port.data.store(at, CounterSet::OPA_DATA, data);
+        port.quality = (quality <= 5).then_some(quality);
+        port.vls.reserve_exact(count);
+        port.vls.extend(vls);
+        port
+    }
+
+    fn store_errors(&mut self, node: usize, step: &Step, reply: &[u8], at: Moment) -> Option<()> {
+        let shape = checked_shape(step, reply, ErrorPortCounters::port)?;
+        for (index, number) in step.ports.iter().enumerate() {
+            let (id, block) = (self.id(node, number), shape.port(reply, index).ok()?);
+            let places = places(step.vls, self.vls(id));
+            let port = self.readings[id.index()].omni_path_mut();
+            store_read_errors(port, at, &error_counters!(block));
+            port.summary = self.jobs[node]
+                .summaries
+                .iter()
+                .find(|(of, _)| *of == number)
+                .map(|(_, summary)| *summary);
+            for (vl, (place, _)) in port.vls.iter_mut().zip(places) {
+                vl.xmit_discards = shape.vl(reply, index, place).ok().map(|vl| vl.xmit_discards());
+            }
+        }
+        Some(())
+    }
+
+    fn store_records(&mut self, node: usize, step: &Step, reply: &[u8]) -> Option<()> {
+        let shape = checked_shape(step, reply, ErrorInfo::port)?;
+        for (index, number) in step.ports.iter().enumerate() {
+            let id = self.id(node, number);
+            let known = self.earlier(id).and_then(|earlier| earlier.records.as_deref());
+            let lore = &mut self.jobs[node].lore;
+            let known = if lore.records_cleared.contains(number) { Some(&[][..]) } else { known };
+            // A record keeps its first event, so only one that was not there before has an age.
+            let dated = |record: ErrorRecord| {
+                let is_old = |old: &ErrorRecord| {
+                    (old.counter, &old.cause) == (record.counter, &record.cause)
+                };
+                ErrorRecord {
+                    is_new: known.is_some_and(|known| !known.iter().any(is_old)),
+                    ..record
+                }
+            };
+            let records = error_info::records(shape.port(reply, index).ok()?).map(dated).collect();
+            self.readings[id.index()].omni_path_mut().records = Some(records);
+            lore.records_owed.remove(number);
+            lore.records_cleared.remove(number);
+        }
+        Some(())
+    }
+}
+
+fn checked_shape<A: PortBlock>(
+    step: &Step,
+    reply: &[u8],
+    number_of: fn(&A) -> u8,
+) -> Option<Shape<A>> {
+    let shape = Shape::<A>::new(step.ports.len(), step.vls);
+    let is_in_place =
+        |(index, number)| shape.port(reply, index).is_ok_and(|block| number_of(block) == number);
+    (reply.len() >= shape.reply_len() && step.ports.iter().enumerate().all(is_in_place))
+        .then_some(shape)
+}
+
+/// The place among the `asked` lanes, and the number, of each of the `wanted`.
+fn places(asked: u32, wanted: u16) -> impl Iterator<Item = (usize, u8)> {
+    (0..16)
+        .filter(move |vl| asked >> vl & 1 != 0)
+        .enumerate()
+        .filter(move |(_, vl)| wanted >> vl & 1 != 0)
+}
+
+#[inline]
+fn store_read_errors(port: &mut OpaCounters, at: Moment, errors: &[(Counter, u64)]) {
+    port.errors.store(at, CounterSet::OPA_ERRORS, errors);
+    port.errors_read_at = at;
+}
+
+/// A link that bounces, or a switch that reboots, can leave the sum of the errors as it was.
+fn is_undisturbed(earlier: &OpaCounters, now: &OpaCounters) -> bool {
+    earlier.quality == now.quality
+        && earlier.vls.iter().map(|vl| vl.number).eq(now.vls.iter().map(|vl| vl.number))
+        && CounterSet::DATA.iter().all(|counter| earlier.data.get(counter) <= now.data.get(counter))
+}
