@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use clap::builder::PossibleValue;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use fabwatch_model::{Guid, Span};
-use fabwatch_sweep::ib::Attribute;
+use fabwatch_sweep::Attribute;
 use serde::Deserialize;
 
 const TARGETS: &str = "A TARGET is a node's name, GUID (0x…) or LID, with :PORT after it for one port; or `all`, `switches` or `hosts`.";
@@ -14,7 +14,7 @@ const TARGETS: &str = "A TARGET is a node's name, GUID (0x…) or LID, with :POR
 /// The flags that mean nothing beside a file.
 pub const LIVE_FLAGS: [&str; 5] = ["device", "port", "port_guid", "sim", "capture"];
 
-/// Finds the cable, port or node at fault in an InfiniBand fabric.
+/// Finds the cable, port or node at fault in an InfiniBand or Omni-Path fabric.
 #[derive(Debug, Parser)]
 #[command(
     name = "fabwatch",
@@ -39,7 +39,7 @@ pub enum Command {
     /// Print the nodes and links of the fabric, or of a file
     Topology(TopologyArgs),
     /// Read one attribute from many nodes at once
-    #[command(after_help = format!("{TARGETS} A directed route, such as 0,1,19, will do for the first five attributes."))]
+    #[command(after_help = format!("{TARGETS} A directed route, such as 0,1,19, will do for the first six attributes."))]
     Query(QueryArgs),
     /// Set error counters to zero, for every program that reads them
     #[command(after_help = TARGETS)]
@@ -81,12 +81,15 @@ pub struct SweepArgs {
     /// From the start of one sweep to the start of the next [default: 10s]
     #[arg(long, value_name = "TIME")]
     pub interval: Option<Span>,
-    /// Also read receive errors and discards by cause, which doubles the MADs
+    /// On InfiniBand, also read receive errors and discards by cause, which doubles the MADs
     #[arg(long)]
     pub details: bool,
-    /// Clear each narrow error counter that reaches this share of its maximum, such as 0.75
+    /// Clear each error counter that reaches this share of its maximum, such as 0.75
     #[arg(long, value_name = "FRACTION")]
     pub clear_at: Option<f64>,
+    /// Name at most so many ports a sweep that failed, or that someone cleared [default: 10]
+    #[arg(long, value_name = "N")]
+    pub log_failures: Option<usize>,
     /// Also write the latest sweep to a snapshot, gzipped if FILE ends in .gz
     #[arg(long, value_name = "FILE")]
     pub save: Option<PathBuf>,
@@ -146,7 +149,7 @@ pub struct ClearArgs {
 #[derive(Clone, Default, Args)]
 #[command(next_help_heading = "Fabric")]
 pub struct FabricArgs {
-    /// The adapter to use [default: the first with an active InfiniBand port]
+    /// The adapter to use [default: the first with an active InfiniBand or Omni-Path port]
     #[arg(short = 'C', long, value_name = "NAME")]
     pub device: Option<String>,
     /// The adapter's port
@@ -195,12 +198,17 @@ pub struct FabricArgs {
     /// The least wait before it is sent again [default: 35ms]
     #[arg(long, value_name = "TIME", help_heading = "Load")]
     pub resend_after: Option<Span>,
+    /// Instead, send it this many times, evenly over --timeout
+    #[arg(long, value_name = "N", help_heading = "Load", conflicts_with = "resend_after")]
+    pub attempts: Option<u32>,
     /// When to give an SMP up [default: 800ms]
     #[arg(long, value_name = "TIME", help_heading = "Load")]
     pub smp_timeout: Option<Span>,
     /// The least wait before it is sent again [default: 200ms]
     #[arg(long, value_name = "TIME", help_heading = "Load")]
     pub smp_resend_after: Option<Span>,
+    #[command(flatten)]
+    pub scope: crate::scope::ScopeArgs,
 }
 
 impl std::fmt::Debug for FabricArgs {

@@ -13,6 +13,7 @@ use serde::Deserialize;
 
 use crate::args::{FabricArgs, Format};
 use crate::exit::Usage;
+use crate::scope::{Class, ScopeArgs};
 
 const VERSION: u32 = 1;
 pub const LIMIT_MIB: u64 = 1;
@@ -40,6 +41,7 @@ struct File {
     max_rate: Option<u32>,
     timeout: Option<Span>,
     resend_after: Option<Span>,
+    attempts: Option<u32>,
     smp_timeout: Option<Span>,
     smp_resend_after: Option<Span>,
     format: Option<Format>,
@@ -48,6 +50,14 @@ struct File {
     details: Option<bool>,
     clear_at: Option<f64>,
     all: Option<bool>,
+    log_failures: Option<usize>,
+    skip: Option<Vec<String>>,
+    parallel_nodes: Option<u32>,
+    no_vl_counters: Option<bool>,
+    no_error_info: Option<bool>,
+    link_integrity_resolution: Option<u64>,
+    error_recovery_resolution: Option<u64>,
+    clear_classes: Option<Vec<Class>>,
 }
 
 #[derive(Debug)]
@@ -61,6 +71,7 @@ pub enum Attachment {
 pub struct Settings {
     pub attachment: Attachment,
     pub engine: fabwatch_mad::Config,
+    pub scope: fabwatch_monitor::Scope,
     pub node_name_map: Option<PathBuf>,
     pub capture: Option<PathBuf>,
     pub format: Format,
@@ -69,6 +80,7 @@ pub struct Settings {
     pub details: bool,
     pub clear_at: Option<f64>,
     pub all: bool,
+    pub log_failures: Option<usize>,
     pub save: Option<PathBuf>,
 }
 
@@ -88,6 +100,16 @@ impl Settings {
         Ok(Self {
             attachment: attachment(flags, &file, directory)?,
             engine: engine(flags, &file)?,
+            scope: flags.scope.resolve(ScopeArgs {
+                skip: file.skip.clone().unwrap_or_default(),
+                parallel_nodes: file.parallel_nodes,
+                no_vl_counters: file.no_vl_counters.unwrap_or(false),
+                no_error_info: file.no_error_info.unwrap_or(false),
+                link_integrity_resolution: file.link_integrity_resolution,
+                error_recovery_resolution: file.error_recovery_resolution,
+                clear_classes: file.clear_classes.clone(),
+            })?,
+            log_failures: file.log_failures,
             node_name_map: path(&flags.node_name_map, &file.node_name_map),
             capture: path(&flags.capture, &file.capture),
             format: file.format.unwrap_or_default(),
@@ -182,6 +204,12 @@ fn engine(flags: &FabricArgs, file: &File) -> Result<fabwatch_mad::Config, Usage
         ),
     ] {
         *time = within(name, value, times.clone())?.map_or(*time, |span| span.0);
+    }
+    let attempts = flags.attempts.or(file.attempts.filter(|_| flags.resend_after.is_none()));
+    if let Some(attempts) = within("attempts", attempts, 1..=100)? {
+        // Rounded up, so that no further copy fits in.
+        config.general.min_wait = config.general.budget / attempts + Duration::from_nanos(1);
+        config.general.is_fixed = true;
     }
     config.max_rate = within("max-rate", flags.max_rate.or(file.max_rate), 1..=u32::MAX)?
         .and_then(NonZeroU32::new);

@@ -9,7 +9,7 @@ use fabwatch_formats::saved::{self, Contents};
 use fabwatch_formats::{LineError, Recording, Source};
 use fabwatch_model::text::counted;
 use fabwatch_model::{NodeId, Snapshot, Span, SweepStats, Topology};
-use fabwatch_sweep::ib::{Explorer, PortDetail};
+use fabwatch_sweep::{Explorer, PortDetail};
 
 use crate::config::Settings;
 use crate::exit::{Usage, note};

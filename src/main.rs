@@ -7,6 +7,7 @@ mod exit;
 mod fabric;
 mod input;
 mod interrupt;
+mod scope;
 mod views;
 
 use std::process::ExitCode;

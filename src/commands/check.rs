@@ -37,6 +37,7 @@ fn judge(input: Input<'_>, args: &ReportArgs, flags: &FabricArgs) -> Result<Verd
         let progress = Progress::show(format_args!("Discovering {source}"));
         let options = Options {
             interval: interval.0,
+            scope: settings.scope.clone(),
             names: fabric.names,
             virtual_start: fabric.virtual_start,
             ..Options::default()

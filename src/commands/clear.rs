@@ -3,7 +3,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use fabwatch_model::text::{counted, printable};
-use fabwatch_sweep::ib::{self, ClearScope, Explorer, PortDetail};
+use fabwatch_sweep::{ClearScope, Explorer, PortDetail};
 
 use super::{print, select};
 use crate::args::ClearArgs;
@@ -37,7 +37,7 @@ pub fn run(args: &ClearArgs) -> Result<ExitCode> {
                 bail!("nothing was cleared; answer y, or give --yes");
             }
         }
-        let outcomes = ib::clear(&fabric.driver, topology, &ports, scope)?;
+        let outcomes = fabwatch_sweep::clear(&fabric.driver, topology, &ports, scope)?;
         let failed = outcomes.iter().filter(|outcome| outcome.is_err()).count();
         let rows: Vec<_> = ports
             .iter()

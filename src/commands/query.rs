@@ -1,11 +1,11 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use fabwatch_mad::wire::ib::{DirectedPath, MAX_UNICAST_LID};
+use fabwatch_mad::wire::ib::{self, DirectedPath};
+use fabwatch_mad::wire::opa;
 use fabwatch_model::text::{counted, excerpt};
-use fabwatch_model::{Guid, Selector};
-use fabwatch_sweep::Driver;
-use fabwatch_sweep::ib::{self, Attribute, Explorer, PortDetail, Query, Route};
+use fabwatch_model::{Guid, Selector, Technology};
+use fabwatch_sweep::{Attribute, Driver, Explorer, PortDetail, Query, Route};
 use rustc_hash::FxHashMap;
 
 use super::{print, select};
@@ -20,9 +20,13 @@ type Address = (Route, Option<u8>);
 
 pub fn run(args: &QueryArgs) -> Result<ExitCode> {
     let (settings, attribute) = (Settings::load(&args.fabric)?, args.attribute.0);
-    let addresses: Vec<Option<Address>> =
-        args.targets.iter().map(|target| address(target, attribute)).collect::<Result<_, _>>()?;
     fabric::attach(&settings, |fabric| {
+        let technology = fabric.driver.technology()?;
+        let addresses: Vec<Option<Address>> = args
+            .targets
+            .iter()
+            .map(|target| address(target, attribute, technology))
+            .collect::<Result<_, _>>()?;
         let names: Vec<&String> = args
             .targets
             .iter()
@@ -41,7 +45,7 @@ pub fn run(args: &QueryArgs) -> Result<ExitCode> {
         }
         let queries: Vec<Query> =
             asked.iter().filter_map(|(_, query)| query.clone().ok()).collect();
-        let mut answers = ib::query(&fabric.driver, attribute, &queries)?.into_iter();
+        let mut answers = fabwatch_sweep::query(&fabric.driver, attribute, &queries)?.into_iter();
         let rows: Vec<_> = asked
             .into_iter()
             .filter_map(|(subject, query)| {
@@ -67,7 +71,11 @@ pub fn run(args: &QueryArgs) -> Result<ExitCode> {
     })
 }
 
-fn address(target: &str, attribute: Attribute) -> Result<Option<Address>, Usage> {
+fn address(
+    target: &str,
+    attribute: Attribute,
+    technology: Technology,
+) -> Result<Option<Address>, Usage> {
     let usage = |problem: &str| Usage(format!("cannot ask {:?}: {problem}", excerpt(target)));
     let (node, port) = target
         .rsplit_once([':', '/'])
@@ -85,9 +93,13 @@ fn address(target: &str, attribute: Attribute) -> Result<Option<Address>, Usage>
             Err(usage("counters are not reached by directed route; give a LID, a GUID or a name"))
         };
     }
+    let highest = match technology {
+        Technology::InfiniBand => ib::MAX_UNICAST_LID.into(),
+        Technology::OmniPath => opa::MAX_UNICAST_LID,
+    };
     match Selector::parse_lid(node) {
-        Some(lid) if !(1..=MAX_UNICAST_LID.into()).contains(&lid.0) => {
-            Err(usage("a LID is from 1 to 49151"))
+        Some(lid) if !(1..=highest).contains(&lid.0) => {
+            Err(usage(&format!("a LID is from 1 to {highest}")))
         }
         lid => Ok(lid.map(|lid| (Route::Lid(lid), port))),
     }
@@ -102,7 +114,8 @@ fn locate(
     names: &FxHashMap<Guid, String>,
 ) -> Result<Asked> {
     let mut asked = Vec::new();
-    let places = ib::locate(driver, &Vec::from_iter(addresses.iter().map(|(route, _)| *route)))?;
+    let places =
+        fabwatch_sweep::locate(driver, &Vec::from_iter(addresses.iter().map(|(route, _)| *route)))?;
     for (&(route, port), place) in addresses.iter().zip(places) {
         let guid = place.as_ref().ok().map(|place| place.guid);
         let subject = Subject {
@@ -142,7 +155,7 @@ fn discover(
     if !attribute.is_per_port() {
         ports.dedup_by_key(|port| topology.port(*port).node);
     }
-    let addresses = ib::Addresses::new(topology);
+    let addresses = fabwatch_sweep::Addresses::new(topology);
     let ask = |id| {
         // A directed route needs no subnet manager, and cannot reach the wrong node.
         let route = if attribute.is_smp() {

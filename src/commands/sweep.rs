@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use fabwatch_formats::{csv, json, snapshot};
+use fabwatch_model::Span;
 use fabwatch_monitor::{Monitor, Options};
 
 use super::print;
@@ -13,6 +14,7 @@ use crate::fabric;
 use crate::views::{self, Progress};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(10);
+const DEFAULT_LOG_FAILURES: usize = 10;
 
 pub fn run(args: &SweepArgs) -> Result<ExitCode> {
     let settings = Settings::load(&args.fabric)?;
@@ -22,6 +24,8 @@ pub fn run(args: &SweepArgs) -> Result<ExitCode> {
     if let Some(fraction) = clear_at.filter(|fraction| !(*fraction > 0.0 && *fraction <= 1.0)) {
         return Err(Usage(format!("--clear-at (`clear_at` in a configuration) is {fraction}; it must be above 0 and at most 1, such as 0.75")).into());
     }
+    let interval = args.interval.or(settings.interval).map_or(DEFAULT_INTERVAL, |span| span.0);
+    let log_failures = args.log_failures.or(settings.log_failures).unwrap_or(DEFAULT_LOG_FAILURES);
     let save = args.save.as_ref().or(settings.save.as_ref());
     if count == 0 && save.is_some_and(|path| path.as_os_str() == "-") {
         return Err(Usage(
@@ -32,9 +36,10 @@ pub fn run(args: &SweepArgs) -> Result<ExitCode> {
     fabric::attach(&settings, |fabric| {
         let source = &fabric.source;
         let options = Options {
-            interval: args.interval.or(settings.interval).map_or(DEFAULT_INTERVAL, |span| span.0),
+            interval,
             details: args.details || settings.details,
             clear_at,
+            scope: settings.scope.clone(),
             names: fabric.names,
             virtual_start: fabric.virtual_start,
         };
@@ -62,6 +67,13 @@ pub fn run(args: &SweepArgs) -> Result<ExitCode> {
             })?;
             if format != Format::Table {
                 views::sweep::gaps(&snapshot).into_iter().for_each(note);
+                views::failures::of(&snapshot, log_failures).into_iter().for_each(note);
+            }
+            if done + 1 != count && !interval.is_zero() && snapshot.stats.duration > interval {
+                note(format_args!(
+                    "the sweep took {}, longer than --interval, so the next one starts late",
+                    Span(snapshot.stats.duration)
+                ));
             }
         }
         Ok(ExitCode::SUCCESS)

@@ -6,7 +6,7 @@ use fabwatch_formats::json::{Document, write_value};
 use fabwatch_formats::{Source, csv};
 use fabwatch_model::text::{counted, printable};
 use fabwatch_model::{Guid, PortId, Topology};
-use fabwatch_sweep::ib::{Answer, Route, Value};
+use fabwatch_sweep::{Answer, Route, Value};
 use serde_json::json;
 
 use crate::args::Format;

@@ -3,7 +3,7 @@ use std::io::{self, Write};
 
 use fabwatch_formats::Source;
 use fabwatch_model::text::{counted, grouped, printable};
-use fabwatch_model::{Counter, CounterSet, PortId, PortStatus, Sample, Snapshot, Span};
+use fabwatch_model::{Counter, CounterSet, PortId, PortStatus, Sample, Snapshot, Span, Technology};
 
 use super::{labels, or_dash, some_of};
 
@@ -36,7 +36,7 @@ pub fn write(
             labels[port.node.index()],
             port.number,
             or_dash(topology.lid_of(id)),
-            or_dash(topology.link_rate(id))
+            or_dash(topology.xmit_rate(id))
         )?;
         if let Some(reason) = sample.status.reason() {
             writeln!(out, "  {} ({reason})", sample.status.name())?;
@@ -51,6 +51,13 @@ pub fn write(
             write_bytes(out, bytes)?;
         }
         write_remarks(out, &sample, &snapshot.totals(id, &sample))?;
+        if let Some(quality) = sample.quality.filter(|quality| *quality < 5) {
+            write!(out, "  quality {quality} of 5")?;
+        }
+        snapshot
+            .error_records(id)
+            .iter()
+            .try_for_each(|record| write!(out, "  [{}]", record.cause))?;
         writeln!(out)?;
     }
     writeln!(out)?;
@@ -59,6 +66,18 @@ pub fn write(
         .iter()
         .try_for_each(|change| writeln!(out, "{}", printable(&change.summary(topology))))?;
     gaps(snapshot).iter().try_for_each(|gap| writeln!(out, "Incomplete: {gap}"))?;
+    if topology.technology == Technology::OmniPath {
+        let tallies = snapshot.tallies();
+        writeln!(
+            out,
+            "Ports: {} silent, {} skipped, {} cleared by others, {} downgraded, {} with error records",
+            tallies.silent_ports,
+            tallies.skipped_ports,
+            tallies.unexpectedly_cleared_ports,
+            tallies.downgraded_ports,
+            tallies.error_info_ports
+        )?;
+    }
     let cost = [
         counted(stats.mads_sent(), "MAD"),
         counted(stats.retries(), "retry"),
@@ -102,9 +121,10 @@ fn write_remarks(
     let flags = [
         (sample.saturated, "saturated"),
         (sample.cleared, "cleared"),
+        (sample.reset, "reset by the link"),
         (sample.rejected, "impossible step"),
     ];
-    let flagged = sample.saturated | sample.cleared | sample.rejected;
+    let flagged = sample.saturated | sample.cleared | sample.reset | sample.rejected;
     let errors = (sample.nonzero() | totals.iter().map(|(counter, _)| *counter).collect())
         - CounterSet::HEALTHY;
     for counter in (errors | flagged).iter() {
@@ -139,7 +159,7 @@ pub fn gaps(snapshot: &Snapshot) -> Vec<String> {
     let mut by_cause: BTreeMap<_, Vec<PortId>> = BTreeMap::new();
     for (id, _) in topology.ports().filter(|(_, port)| port.is_linked()) {
         let status = snapshot.status(id);
-        if let Some(reason) = status.reason() {
+        if let Some(reason) = status.reason().filter(|_| status != PortStatus::Excluded) {
             by_cause
                 .entry((
                     if status.is_no_response() { "gave no response" } else { "skipped" },

@@ -28,7 +28,7 @@ pub fn write(out: &mut impl Write, source: &Source, topology: &Topology) -> io::
         topology.sorted_links().into_iter().map(|(near, far)| (near, Some(far))).chain(silent)
     {
         write_end(out, near)?;
-        write!(out, "  {:<8}  ", or_dash(topology.link_rate(near)))?;
+        write!(out, "  {:<8}  ", or_dash(topology.usable_rate(near)))?;
         match far {
             Some(far) => write_end(out, far)?,
             None => write!(out, "(no response)")?,

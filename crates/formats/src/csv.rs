@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use fabwatch_model::text::printable;
-use fabwatch_model::{Counter, CounterSet, PortId, Report, Snapshot, Topology};
+use fabwatch_model::{Counter, CounterSet, PortId, Report, Snapshot, Technology, Topology};
 
 use crate::Source;
 
@@ -84,7 +84,7 @@ pub fn write_topology(
         "a_guid", "a_port", "a_name", "b_guid", "b_port", "b_name", "width", "speed", "gbps",
     ])?;
     for (a, b) in topology.sorted_links() {
-        let rate = topology.link_rate(a);
+        let rate = topology.usable_rate(a);
         let rate = [
             optional(rate.map(|rate| rate.width)),
             optional(rate.map(|rate| rate.speed.name())),
@@ -103,6 +103,7 @@ pub fn write_sweep(
     is_first: bool,
 ) -> io::Result<()> {
     let (mut table, topology) = (Table::new(out, source), &snapshot.topology);
+    let extras = if topology.technology == Technology::OmniPath { 4 } else { 0 };
     let columns = || topology.technology.counters().iter();
     if is_first {
         let start = ["time", "guid", "port", "name", "lid", "status", "reason"].map(str::to_owned);
@@ -115,6 +116,7 @@ pub fn write_sweep(
                 &counters,
                 &rates,
                 &["saturated", "cleared", "unread", "rejected", "totals"].map(str::to_owned),
+                &["link_quality", "reset", "coarse", "error_info"].map(str::to_owned)[..extras],
             ]
             .concat(),
         )?;
@@ -129,6 +131,8 @@ pub fn write_sweep(
             .iter()
             .map(|(counter, total)| format!("{}={total}", counter.name()))
             .collect();
+        let causes =
+            Vec::from_iter(snapshot.error_records(port).iter().map(|record| &*record.cause));
         let cells = [format!("{time:.6}")]
             .into_iter()
             .chain(port_cells(topology, Some(port)))
@@ -140,7 +144,17 @@ pub fn write_sweep(
             .chain(columns().map(|counter| optional(sample.value(counter))))
             .chain(columns().map(|counter| optional(sample.rate(counter))))
             .chain([sample.saturated, sample.cleared, sample.unread, sample.rejected].map(names))
-            .chain([totals.join(" ")]);
+            .chain([totals.join(" ")])
+            .chain(
+                [
+                    optional(sample.quality),
+                    names(sample.reset),
+                    names(sample.coarse),
+                    causes.join("; "),
+                ]
+                .into_iter()
+                .take(extras),
+            );
         table.row(cells)?;
     }
     table.finish()

@@ -58,7 +58,7 @@ pub fn changes(old: &Topology, new: &Topology) -> Vec<Change> {
             changes.extend(old_peer.map(|peer| Change::LinkRemoved(id, peer)));
             changes.extend(new_peer.map(|peer| Change::LinkAdded(id, peer)));
         } else if let Some(peer) = new_peer
-            && let (Some(from), Some(to)) = (old.link_rate(id), new.link_rate(id))
+            && let (Some(from), Some(to)) = (old.usable_rate(id), new.usable_rate(id))
             && from != to
         {
             changes.push(Change::RateChanged { ends: (id, peer), from, to });

@@ -1,7 +1,7 @@
 //! What only an Omni-Path port has to say.
 
 use crate::bank::bank;
-use crate::{Counter, CounterSet, Moment, PortId, Technology, Topology};
+use crate::{Counter, CounterSet, LinkRate, Moment, PortId, Technology, Topology};
 
 /// The counters of an Omni-Path port. A switch gives its data and its errors in separate replies.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -140,6 +140,20 @@ impl DownReason {
 }
 
 impl Topology {
+    /// The rate of the link at `port` in its worse direction.
+    pub fn usable_rate(&self, port: PortId) -> Option<LinkRate> {
+        let (rate, near) = (self.xmit_rate(port)?, self.port(port));
+        let far = near.peer.and_then(|peer| self.port(peer).lanes).map(|lanes| lanes.xmit);
+        let lanes = near.lanes.map(|lanes| lanes.rcv).into_iter().chain(far);
+        Some(LinkRate { width: lanes.fold(rate.width, u8::min), ..rate })
+    }
+
+    /// Why `port` last took its link down: its own word, or what it told the other end.
+    pub fn down_reason(&self, port: PortId) -> Option<DownReason> {
+        let near = self.port(port);
+        near.down_reason.or_else(|| self.port(near.peer.or(near.last_peer)?).peer_down_reason)
+    }
+
     /// The ports that a sweep reads at an agent: its linked ones, and on Omni-Path a switch's port 0.
     pub fn ports_read_at(&self, agent: PortId) -> impl Iterator<Item = PortId> {
         let has_counters = self.technology == Technology::OmniPath && self.port(agent).number == 0;

@@ -4,7 +4,7 @@
 use std::io::{self, Write};
 use std::sync::LazyLock;
 
-use fabwatch_model::{Counter, CounterSet, PortId, PortStatus, Snapshot};
+use fabwatch_model::{Counter, CounterSet, PortId, PortStatus, Sample, Snapshot, Technology};
 use jiff::fmt::temporal::DateTimePrinter;
 use serde_json::json;
 
@@ -13,16 +13,26 @@ use crate::Source;
 
 const TIME: DateTimePrinter = DateTimePrinter::new().precision(Some(6));
 
-pub fn write_sweep(out: &mut impl Write, source: &Source, snapshot: &Snapshot) -> io::Result<()> {
+pub fn write_sweep<W: Write>(out: &mut W, source: &Source, snapshot: &Snapshot) -> io::Result<()> {
     let topology = &*snapshot.topology;
     let mut text = Text(Vec::new());
-    Document::begin(out, source)?
+    let mut write_port = |out: &mut W, port| {
+        text.0.clear();
+        text.port(snapshot, port)?;
+        out.write_all(&text.0)
+    };
+    let mut document = Document::begin(out, source)?
         .field("time", &TIME.timestamp_to_string(&snapshot.time))?
-        .list("ports", topology.sorted_linked_ports(), |out, port| {
-            text.0.clear();
-            text.port(snapshot, port)?;
-            out.write_all(&text.0)
-        })?
+        .field("technology", &topology.technology.name())?
+        .list("ports", topology.sorted_linked_ports(), &mut write_port)?;
+    if topology.technology == Technology::OmniPath {
+        let switches =
+            topology.sorted_nodes().into_iter().filter_map(|node| topology.node(node).port(0));
+        document = document
+            .list("management_ports", switches, write_port)?
+            .field("tallies", &snapshot.tallies())?;
+    }
+    document
         .list("changes", &snapshot.changes, |out, change| {
             write_value(out, &json!({"kind": change.kind(), "ports": named_ports(topology, &change.ports()), "summary": change.summary(topology)}))
         })?
@@ -73,6 +83,33 @@ impl Text {
         }
         self.raw("\"");
 
+        self.counters_and_rates(&sample);
+        let totals = snapshot.totals(port, &sample);
+        let carried = totals.iter().map(|(counter, _)| *counter).collect();
+        let mut totals = totals.into_iter();
+        self.object(",\"totals\":", &COUNTERS, carried, carried, |text, _| {
+            text.integer(totals.next().map_or(0, |(_, total)| total));
+        });
+
+        self.names(",\"saturated\":[", sample.saturated).names(",\"cleared\":[", sample.cleared);
+        for (start, set) in [
+            (",\"unread\":[", sample.unread),
+            (",\"rejected\":[", sample.rejected),
+            (",\"reset\":[", sample.reset),
+            (",\"coarse\":[", sample.coarse),
+        ] {
+            if !set.is_empty() {
+                self.names(start, set);
+            }
+        }
+        if sample.technology == Technology::OmniPath {
+            self.omni_path(snapshot, port, &sample)?;
+        }
+        self.raw("}");
+        Ok(())
+    }
+
+    fn counters_and_rates(&mut self, sample: &Sample) {
         self.object(
             ",\"counters\":",
             &COUNTERS,
@@ -85,21 +122,24 @@ impl Text {
         self.object(",\"rates\":", &RATES, sample.rated(), sample.risen(), |text, counter| {
             text.raw(ryu::Buffer::new().format(sample.rate(counter).unwrap_or(0.0)));
         });
-        let totals = snapshot.totals(port, &sample);
-        let carried = totals.iter().map(|(counter, _)| *counter).collect();
-        let mut totals = totals.into_iter();
-        self.object(",\"totals\":", &COUNTERS, carried, carried, |text, _| {
-            text.integer(totals.next().map_or(0, |(_, total)| total));
-        });
+    }
 
-        self.names(",\"saturated\":[", sample.saturated).names(",\"cleared\":[", sample.cleared);
-        for (start, set) in [(",\"unread\":[", sample.unread), (",\"rejected\":[", sample.rejected)]
-        {
-            if !set.is_empty() {
-                self.names(start, set);
-            }
+    fn omni_path(&mut self, snapshot: &Snapshot, port: PortId, sample: &Sample) -> io::Result<()> {
+        if let Some(quality) = sample.quality {
+            self.raw(",\"link_quality\":").integer(quality.into());
         }
-        self.raw("}");
+        let vls = snapshot.vl_samples(port);
+        for (index, (number, sample)) in vls.iter().enumerate() {
+            self.raw(if index == 0 { ",\"vls\":[{\"vl\":" } else { ",{\"vl\":" })
+                .integer((*number).into());
+            self.counters_and_rates(sample);
+            self.raw(if index + 1 == vls.len() { "}]" } else { "}" });
+        }
+        let records = snapshot.error_records(port);
+        if !records.is_empty() {
+            let records = records.iter().map(|record| json!({"counter": record.counter.name(), "cause": record.cause, "new": record.is_new}));
+            write_value(&mut self.raw(",\"error_info\":").0, &Vec::from_iter(records))?;
+        }
         Ok(())
     }
 

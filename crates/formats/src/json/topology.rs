@@ -41,6 +41,12 @@ struct End {
     guid: Guid,
     port: u8,
     #[serde(skip_serializing_if = "Option::is_none")]
+    xmit_lanes: Option<u8>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rcv_lanes: Option<u8>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    down_reason: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     panel: Option<String>,
 }
 
@@ -80,10 +86,13 @@ pub fn write_topology(
         }
     };
     let link = |(a, b): (PortId, PortId)| {
-        let rate = topology.link_rate(a);
+        let rate = topology.usable_rate(a);
         let [a, b] = [a, b].map(|end| End {
             guid: topology.node_of(end).guid,
             port: topology.port(end).number,
+            xmit_lanes: topology.port(end).lanes.map(|lanes| lanes.xmit),
+            rcv_lanes: topology.port(end).lanes.map(|lanes| lanes.rcv),
+            down_reason: topology.down_reason(end).map(|reason| reason.words()),
             panel: topology.panel_label(end).map(Into::into),
         });
         Link {

@@ -4,7 +4,7 @@ use fabwatch_mad::{Config, MKey};
 use fabwatch_model::{Guid, LinkRate, Node, NodeId, NodeKind, PortId, Speed, Topology};
 use fabwatch_sim::fat_tree;
 use fabwatch_sweep::SweepError;
-use fabwatch_sweep::ib::{Explorer, PortDetail};
+use fabwatch_sweep::{Explorer, PortDetail};
 
 use crate::bench::*;
 

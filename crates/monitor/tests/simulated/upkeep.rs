@@ -2,7 +2,7 @@
 
 use fabwatch_model::Counter::*;
 use fabwatch_model::{Lid, PortStatus, Snapshot};
-use fabwatch_sweep::ib::TOPOLOGY_CHECKS;
+use fabwatch_sweep::TOPOLOGY_CHECKS;
 
 use crate::bench::*;
 use crate::discovery::tangle;
