@@ -54,6 +54,7 @@ impl Victim {
 
     fn advance(&mut self) {
         self.end.vi.connection.iter_mut().for_each(|connection| connection.link.woken());
+        self.end.vi.receive_directly(&self.end.host.memory);
         self.end.vi.advance(&mut self.end.host);
     }
 

@@ -90,8 +90,14 @@ impl<'a> Span<'a> {
                 copy_ends::<u128>(from, to, len);
             } else if (33..=64).contains(&len) {
                 copy_ends::<[u128; 2]>(from, to, len);
-            } else {
+            } else if len > 64 {
                 copy_any(from, to, len);
+            } else if len >= 4 {
+                copy_ends::<u32>(from, to, len);
+            } else if len >= 2 {
+                copy_ends::<u16>(from, to, len);
+            } else if len == 1 {
+                copy_ends::<u8>(from, to, len);
             }
         }
         len

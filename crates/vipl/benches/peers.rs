@@ -18,15 +18,15 @@ use self::compile::compile;
 struct Row(&'static str, &'static str, u32, u32);
 
 const ROWS: [Row; 9] = [
-    Row("shm", "latency", 8, 200_000),
-    Row("shm", "latency", 64, 200_000),
+    Row("shm", "latency", 8, 100_000),
+    Row("shm", "latency", 64, 100_000),
     Row("shm", "rate", 8, 2_000_000),
-    Row("shm", "bandwidth", 64 << 10, 32_768),
-    Row("shm", "bandwidth", 1 << 20, 2048),
-    Row("shm", "bandwidth", 4 << 20, 512),
-    Row("tcp", "latency", 8, 10_000),
+    Row("shm", "bandwidth", 64 << 10, 16_384),
+    Row("shm", "bandwidth", 1 << 20, 1024),
+    Row("shm", "bandwidth", 4 << 20, 256),
+    Row("tcp", "latency", 8, 5000),
     Row("tcp", "rate", 8, 30_000),
-    Row("tcp", "bandwidth", 1 << 20, 768),
+    Row("tcp", "bandwidth", 1 << 20, 512),
 ];
 
 enum Runner {
@@ -106,6 +106,7 @@ fn contenders(folder: &Path, &Row(transport, test, size, _): &Row) -> Vec<Conten
     add("bare", program("bare", ""), &[]);
     add("vipl, reception", program("vipl", "+reception"), &[]);
     if size == 8 {
+        add("vipl, waiting", program("vipl", "+wait"), &[]);
         add("vipl, cq", program("vipl", "+cq"), &[]);
         add("vipl, cq, 1000 idle", program("vipl", "+cq+idle"), &[]);
     }
@@ -130,12 +131,29 @@ fn contenders(folder: &Path, &Row(transport, test, size, _): &Row) -> Vec<Conten
 /// How far apart the two processors are. A virtual machine's can be moved at any moment.
 fn placement(folder: &Path) -> &'static str {
     let microseconds =
-        output_of(Command::new(folder.join("bare")).args(["shm", "latency", "8", "20000"]));
+        output_of(Command::new(folder.join("bare")).args(["shm", "latency", "8", "10000"]));
     match microseconds.trim().parse().expect("the program prints a number") {
         ..0.06 => "one core",
         0.06..0.15 => "near",
         _ => "far",
     }
+}
+
+/// A hypervisor moves a processor that halts. So each gets a thread that runs when nothing else does.
+#[allow(unsafe_code)]
+fn keep_awake(processor: usize) {
+    std::thread::spawn(move || {
+        // SAFETY: the set and the parameters are plain data, for which zeros are valid.
+        unsafe {
+            let (mut set, parameters) = (std::mem::zeroed(), std::mem::zeroed());
+            libc::CPU_SET(processor, &mut set);
+            assert_eq!(libc::sched_setaffinity(0, size_of_val(&set), &raw const set), 0);
+            assert_eq!(libc::sched_setscheduler(0, libc::SCHED_IDLE, &raw const parameters), 0);
+        }
+        loop {
+            std::thread::yield_now();
+        }
+    });
 }
 
 /// A row's runs, by placement and then by contender.
@@ -184,6 +202,7 @@ fn main() {
     let libraries = format!("-Wl,-rpath,{}", prefix().join("lib").display());
     compile(folder, &["benches/c/fabric.c"], &["-lfabric", &libraries]);
 
+    (0..2).for_each(keep_awake);
     println!("Latency is in µs one way, rate in millions a second, and bandwidth in GB/s.\n");
     println!("| test | placement | contender | median | quartiles | runs | vipl over it |");
     println!("|---|---|---|---|---|---|---|");

@@ -56,8 +56,9 @@ impl From<via::Error> for Return {
 }
 
 pub(crate) fn log(message: impl std::fmt::Display) {
-    // There is nowhere else to say that standard error is closed.
-    let _ = writeln!(std::io::stderr(), "vipl: {message}");
+    // One write, so that the lines of a job's processes do not mix. There is nowhere else to say
+    // that it failed.
+    let _ = std::io::stderr().write_all(format!("vipl: {message}\n").as_bytes());
 }
 
 /// Also logs the errors whose code alone would not tell the user what to change.
@@ -68,14 +69,16 @@ pub(crate) fn explained(error: via::Error) -> Return {
     error.into()
 }
 
+/// Stops a panic from reaching C.
+#[inline(always)]
+pub(crate) fn guard<T>(work: impl FnOnce() -> T) -> Outcome<T> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(|_| Return::Resource)
+}
+
 /// Runs the body of a C function.
 #[inline(always)]
 pub(crate) fn enter(body: impl FnOnce() -> Outcome) -> Return {
-    match catch_unwind(AssertUnwindSafe(body)) {
-        Ok(Ok(())) => Return::Success,
-        Ok(Err(code)) => code,
-        Err(_) => Return::Resource,
-    }
+    guard(body).flatten().err().unwrap_or(Return::Success)
 }
 
 pub(crate) fn hold<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -5,7 +5,7 @@ use std::ffi::{c_int, c_ulong};
 use via::Side;
 use via::raw::{Finished, Key, Notice, RawNic};
 
-use crate::boundary::{Context, Outcome, Pointer, Return, Valid, enter, timeout};
+use crate::boundary::{Context, Outcome, Pointer, Return, Valid, enter, guard, timeout};
 use crate::handle::{Handle, Kind};
 
 /// `VIP_STATUS_ERROR_MASK`.
@@ -17,12 +17,28 @@ const fn side(receives: bool) -> Side {
 
 type QueueHandler = Option<extern "C" fn(Context, Handle, Handle, u64)>;
 
-/// The side is a constant so that each function gets a body of its own.
+/// The common case is compiled apart from the others, which would crowd its registers.
 ///
 /// # Safety
 /// The program leaves the descriptor and its buffers alone until it is dequeued.
-#[inline(never)]
+#[inline(always)]
 unsafe fn post<const RECEIVES: bool>(vi: Handle, descriptor: u64, memory: Key) -> Return {
+    // SAFETY: the caller makes the same promise.
+    let quickly = |(nic, vi): (RawNic, Key)| unsafe {
+        nic.post_quickly(vi, side(RECEIVES), descriptor, memory)
+    };
+    match guard(|| vi.open(Kind::Vi).is_ok_and(quickly)) {
+        Ok(true) => Return::Success,
+        // SAFETY: as above.
+        Ok(false) => unsafe { post_otherwise::<RECEIVES>(vi, descriptor, memory) },
+        Err(code) => code,
+    }
+}
+
+/// # Safety
+/// As for `post`.
+#[inline(never)]
+unsafe fn post_otherwise<const RECEIVES: bool>(vi: Handle, descriptor: u64, memory: Key) -> Return {
     enter(move || {
         let (nic, vi) = vi.open(Kind::Vi)?;
         if descriptor == 0 {
@@ -42,12 +58,7 @@ unsafe extern "C" fn VipPostSend(vi: Handle, descriptor: u64, memory: Key) -> Re
 #[unsafe(no_mangle)]
 unsafe extern "C" fn VipPostRecv(vi: Handle, descriptor: u64, memory: Key) -> Return {
     // SAFETY: that is what posting means.
-    unsafe {
-        match vi.open(Kind::Vi) {
-            Ok((nic, key)) if nic.post_receive_quickly(key, descriptor, memory) => Return::Success,
-            _ => post::<true>(vi, descriptor, memory),
-        }
-    }
+    unsafe { post::<true>(vi, descriptor, memory) }
 }
 
 #[inline(always)]
@@ -73,12 +84,18 @@ fn hand_over(finished: Finished, descriptor: &Valid<u64>) -> Outcome {
 
 #[inline(always)]
 fn done<const RECEIVES: bool>(vi: Handle, descriptor: Pointer<u64>) -> Return {
-    if let (Ok((nic, key)), Ok(descriptor)) = (vi.open(Kind::Vi), descriptor.required())
-        && let Some(finished) = nic.done_quickly(key, side(RECEIVES))
-    {
-        return hand_over(finished, &descriptor).err().unwrap_or(Return::Success);
+    let (Ok((nic, key)), Ok(given)) = (vi.open(Kind::Vi), descriptor.required()) else {
+        return poll::<RECEIVES>(vi, descriptor);
+    };
+    match guard(|| nic.done_quickly(key, side(RECEIVES))) {
+        Ok(Some(Some(finished))) => hand_over(finished, &given).err().unwrap_or(Return::Success),
+        Ok(Some(None)) => {
+            given.write(0);
+            Return::NotDone
+        }
+        Ok(None) => poll::<RECEIVES>(vi, descriptor),
+        Err(code) => code,
     }
-    poll::<RECEIVES>(vi, descriptor)
 }
 
 #[inline(never)]

@@ -131,6 +131,20 @@ impl Device {
         finished
     }
 
+    /// `done` for the receive queue, if it is the common case.
+    #[inline(always)]
+    pub fn receive_quickly(&mut self, key: Key) -> Option<Option<Finished>> {
+        let Slot { vi, attention, .. } = self.vis.get_mut(key)?;
+        if let Some(finished) = vi.dequeue(Side::Receive) {
+            return Some(Some(finished));
+        }
+        if attention.armed || !self.holding.is_empty() || self.poller.sweep_due.load(Relaxed) {
+            return None;
+        }
+        attention.polled = true;
+        vi.receive_directly(&self.host.memory)
+    }
+
     pub(super) fn poll_cq(&mut self, cq: Key) {
         if !self.holding.is_empty() {
             self.release_held();

@@ -323,15 +323,24 @@ impl Device {
         Ok(())
     }
 
-    #[inline(always)]
     pub fn post_send(&mut self, key: Key, place: Place) -> Result<()> {
-        let slot = self.vis.get_mut(key).ok_or_else(Error::stale)?;
-        let sent = slot.vi.send_express::<true>(&mut self.host, place);
-        if sent != Some(Sent::Completed) || !slot.attention.is_active() {
-            self.finish_send(key, sent.is_none().then_some(place))?;
-        }
+        self.slot(key)?;
+        self.finish_send(key, Some(place))?;
         self.finish_call();
         Ok(())
+    }
+
+    /// `post_send`, if it is the common case.
+    #[inline(always)]
+    pub fn post_send_quickly(&mut self, key: Key, place: Place) -> Option<()> {
+        let slot = self.vis.get_mut(key)?;
+        let sent = slot.vi.send_express::<true>(&mut self.host, place)?;
+        if sent != Sent::Completed || !slot.attention.is_active() {
+            // Only posting can fail.
+            let _ = self.finish_send(key, None);
+        }
+        self.finish_call();
+        Some(())
     }
 
     pub fn post_receive(&mut self, key: Key, place: Place) -> Result<()> {
@@ -351,10 +360,10 @@ impl Device {
         (!self.host.rules.lax && vi.post_receive_express(&self.host.memory, place)).then_some(())
     }
 
-    /// `done`, if the descriptor has finished already.
+    /// `done` for the send queue, if the descriptor has finished already.
     #[inline(always)]
-    pub fn done_quickly(&mut self, key: Key, side: Side) -> Option<Finished> {
-        self.vis.get_mut(key)?.vi.dequeue(side)
+    pub fn sent_quickly(&mut self, key: Key) -> Option<Finished> {
+        self.vis.get_mut(key)?.vi.dequeue(Side::Send)
     }
 
     /// The descriptor at the head of a queue, if it has finished.

@@ -5,7 +5,7 @@
 
 use super::admit::check_receive_fields;
 use super::packet::{Endpoint, Header, Kind, Report};
-use super::queue::Outbox;
+use super::queue::{Finished, Outbox};
 use super::receive::complete;
 use super::send::{Send, Stage};
 use super::{Connection, Host, Queues, TURN, Vi, WINDOW};
@@ -13,6 +13,10 @@ use crate::descriptor::{Descriptor, Place, control, status};
 use crate::link::{AnyLink, Link, Peek};
 use crate::memory::{Memory, Span};
 use crate::{Reliability, State};
+
+/// The longest message that is copied without a call. The quickest paths take only these, and so
+/// keep their values in registers.
+const SHORT: u32 = 64;
 
 /// How a turn of express receiving ended.
 #[derive(Clone, Copy, Debug)]
@@ -46,15 +50,42 @@ impl Vi {
         true
     }
 
-    /// With `SHM_ONLY` it makes no indirect call, and leaves other links alone.
+    /// Takes a short message from shared memory into the head receive, and dequeues that at once.
+    /// `Some(None)` means that a whole turn would find nothing to do, and `None` that one is needed.
+    ///
+    /// The receive is checked first, while the message's cache line is still on its way.
     #[inline(always)]
-    pub fn send_express<const SHM_ONLY: bool>(
+    pub fn receive_directly(&mut self, memory: &Memory) -> Option<Option<Finished>> {
+        let (connection, vi) = (self.connection.as_mut()?, &mut self.queues);
+        if !connection.is_between_transfers()
+            || !connection.has_nothing_to_send(vi)
+            || !vi.receives.can_bypass()
+            || vi.attributes.reliability == Reliability::Reception
+        {
+            return None;
+        }
+        let AnyLink::Shm(link) = &mut connection.link else { return None };
+        let vacancy = Vacancy::at_head(vi, memory)?;
+        let header = match link.peek() {
+            Peek::Whole(header) if header.payload() <= SHORT => header,
+            Peek::Nothing => return Some(None),
+            _ => return None,
+        };
+        let status = vacancy.fill(link, header, connection.local, connection.peer)?;
+        connection.traffic = connection.traffic.wrapping_add(1);
+        vi.receives.bypass();
+        Some(Some(Finished { descriptor: vacancy.address, status }))
+    }
+
+    /// With `QUICK` it takes only a short message over shared memory, and makes no call for it.
+    #[inline(always)]
+    pub fn send_express<const QUICK: bool>(
         &mut self,
         host: &mut Host,
         place: Place,
     ) -> Option<Sent> {
         let connection = self.connection.as_mut()?;
-        if SHM_ONLY && !matches!(connection.link, AnyLink::Shm(_)) {
+        if QUICK && !matches!(connection.link, AnyLink::Shm(_)) {
             return None;
         }
         let (vi, number) = (&mut self.queues, connection.next);
@@ -68,6 +99,7 @@ impl Vi {
             || fields.reserved != 0
             || fields.segments != 1
             || fields.length != segment.length
+            || (QUICK && segment.length > SHORT)
             || fields.length > host.rules.eager_limit
             || fields.length as usize > vi.attributes.max_transfer
         {
@@ -79,7 +111,7 @@ impl Vi {
                 .with_immediate((fields.control != 0).then_some(fields.immediate));
         let (mark, departed) = match &mut connection.link {
             AnyLink::Shm(link) => offer(link, header, data),
-            AnyLink::Other(_) if SHM_ONLY => return None,
+            AnyLink::Other(_) if QUICK => return None,
             AnyLink::Other(link) => offer(&mut **link, header, data),
         };
         let mark = mark?;
@@ -105,6 +137,51 @@ impl Vi {
 fn offer<L: Link + ?Sized>(link: &mut L, header: Header, data: Span<'_>) -> (Option<u64>, u64) {
     let taken = header.payload() <= link.max_payload() && link.send(&header, data);
     (taken.then(|| link.accepted()), link.departed())
+}
+
+/// A sound receive of one segment.
+struct Vacancy<'m> {
+    address: u64,
+    descriptor: Descriptor<'m>,
+    /// No longer than the VI's messages may be.
+    buffer: Span<'m>,
+}
+
+impl<'m> Vacancy<'m> {
+    #[inline(always)]
+    fn at_head(vi: &Queues, memory: &'m Memory) -> Option<Self> {
+        let place = vi.receives.oldest_unfinished()?;
+        let descriptor = Descriptor::granted(memory, vi.tag, place)?;
+        let (fields, segment) = (descriptor.control(), descriptor.segment(0));
+        let buffer = memory.granted(vi.tag, segment.handle, segment.address, segment.length)?;
+        let is_sound = fields.segments == 1
+            && fields.control & control::OP_MASK == control::OP_SEND_RECEIVE
+            && check_receive_fields(fields, &vi.attributes).is_ok();
+        let buffer = buffer.part(0, vi.attributes.max_transfer);
+        is_sound.then_some(Self { address: place.address, descriptor, buffer })
+    }
+
+    /// Takes the packet that the link showed, if it is a message from the peer that fits. Returns
+    /// the status that it gave the descriptor.
+    #[inline(always)]
+    fn fill<L: Link + ?Sized>(
+        &self,
+        link: &mut L,
+        header: Header,
+        local: Endpoint,
+        peer: Endpoint,
+    ) -> Option<u32> {
+        let length = header.payload();
+        if !header.is_whole_message()
+            || header.to() != local
+            || header.sender() != peer
+            || length as usize > self.buffer.len()
+        {
+            return None;
+        }
+        link.take(self.buffer.part(0, length as usize));
+        Some(complete(self.descriptor, status::OP_RECEIVE, length, header.immediate()))
+    }
 }
 
 /// No transfer may be in progress or asked for.
@@ -156,35 +233,12 @@ impl Lane<'_> {
                 Peek::Nothing => break,
                 Peek::Other => return Taken::Unusual,
             };
-            let length = header.length();
-            if !header.is_whole_message()
-                || header.to() != self.local
-                || header.sender() != self.peer
-                || length as usize > vi.attributes.max_transfer
-                || vi.receives.unfinished() == 0
-            {
-                return Taken::Unusual;
-            }
-            let place = vi.receives[vi.receives.done].place;
-            let Some(descriptor) = Descriptor::granted(memory, vi.tag, place) else {
-                return Taken::Unusual;
-            };
-            let (fields, segment) = (descriptor.control(), descriptor.segment(0));
-            let Some(buffer) =
-                memory.granted(vi.tag, segment.handle, segment.address, segment.length)
+            let vacancy = Vacancy::at_head(vi, memory);
+            let Some(status) = vacancy.and_then(|it| it.fill(link, header, self.local, self.peer))
             else {
                 return Taken::Unusual;
             };
-            if fields.segments != 1
-                || fields.control & control::OP_MASK != control::OP_SEND_RECEIVE
-                || check_receive_fields(fields, &vi.attributes).is_err()
-                || segment.length < length
-            {
-                return Taken::Unusual;
-            }
-            link.take(buffer.part(0, length as usize));
             *self.traffic = self.traffic.wrapping_add(1);
-            let status = complete(descriptor, status::OP_RECEIVE, length, header.immediate());
             vi.receives.complete(status, outbox);
             if vi.attributes.reliability == Reliability::Reception {
                 let report = Header::new(Kind::Report, self.peer, self.local, header.number(), 0);

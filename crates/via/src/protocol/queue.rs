@@ -122,6 +122,26 @@ impl<T: Copy + Default> WorkQueue<T> {
     }
 
     #[inline(always)]
+    pub fn oldest_unfinished(&self) -> Option<Place> {
+        let entry = self.entries.get(self.done as usize & self.entries.len().wrapping_sub(1))?;
+        (self.unfinished() > 0).then_some(entry.place)
+    }
+
+    /// Whether the next entry to finish can go straight to the program: none is ahead of it, and
+    /// nobody is to be told.
+    #[inline(always)]
+    pub fn can_bypass(&self) -> bool {
+        self.head == self.done && self.cq.is_none() && !self.watched
+    }
+
+    /// Completes and dequeues that entry.
+    #[inline(always)]
+    pub fn bypass(&mut self) {
+        self.done = self.done.wrapping_add(1);
+        self.head = self.done;
+    }
+
+    #[inline(always)]
     pub fn push(&mut self, place: Place, work: T) {
         if self.len() == self.entries.len() {
             self.grow();

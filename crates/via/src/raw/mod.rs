@@ -246,19 +246,33 @@ impl RawNic {
         action(self.lock().lock_if_favoured()?.as_deref_mut().filter(|device| device.id == self.0)?)
     }
 
-    /// Posts a receive if that is the common case, which takes no call and cannot panic.
+    /// `post`, if it is the common case. Otherwise it does nothing, and returns false.
     ///
     /// # Safety
     /// As for `post`.
     #[inline(always)]
-    pub unsafe fn post_receive_quickly(self, vi: Key, address: u64, handle: Key) -> bool {
-        self.quickly(|device| device.post_receive_quickly(vi, Place { address, handle })).is_some()
+    pub unsafe fn post_quickly(self, vi: Key, side: Side, address: u64, handle: Key) -> bool {
+        let place = Place { address, handle };
+        let posted = self.quickly(
+            #[inline(always)]
+            move |device| match side {
+                Side::Send => device.post_send_quickly(vi, place),
+                Side::Receive => device.post_receive_quickly(vi, place),
+            },
+        );
+        posted.is_some()
     }
 
-    /// Dequeues a descriptor that has finished already, which takes no call and cannot panic.
+    /// What `done` would give, if it is the common case.
     #[inline(always)]
-    pub fn done_quickly(self, vi: Key, side: Side) -> Option<Finished> {
-        self.quickly(|device| device.done_quickly(vi, side))
+    pub fn done_quickly(self, vi: Key, side: Side) -> Option<Option<Finished>> {
+        self.quickly(
+            #[inline(always)]
+            move |device| match side {
+                Side::Send => device.sent_quickly(vi).map(Some),
+                Side::Receive => device.receive_quickly(vi),
+            },
+        )
     }
 
     /// Dequeues the head descriptor if it has finished.

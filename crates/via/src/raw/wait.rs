@@ -1,5 +1,6 @@
 //! Blocking waits and one-shot handlers.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,7 +12,17 @@ use crate::{Attributes, Error, ErrorKind, Result, Side};
 
 /// How long a wait polls with nothing moving before it sleeps: about what sleeping costs.
 const SPIN: Duration = Duration::from_micros(50);
+/// Two sides that have both slept can take longer than that to answer each other, and would go on
+/// sleeping at every message. So after some sleeps a thread polls long enough for its peer to wake.
+const LONG_SPIN: Duration = Duration::from_micros(400);
+const SLEEPS_PER_LONG_SPIN: u32 = 8;
 const POLLS_PER_CLOCK_READ: u32 = 8;
+
+thread_local!(static SLEEPS: Cell<u32> = const { Cell::new(1) });
+
+fn spin() -> Duration {
+    if SLEEPS.get().is_multiple_of(SLEEPS_PER_LONG_SPIN) { LONG_SPIN } else { SPIN }
+}
 
 impl RawNic {
     fn block<T>(
@@ -28,7 +39,7 @@ impl RawNic {
             return Err(timed_out());
         }
         let deadline = deadline_after(timeout);
-        let mut spin_until = Instant::now() + SPIN;
+        let mut spin_until = Instant::now() + spin();
         let mut traffic = None;
         loop {
             for _ in 0..POLLS_PER_CLOCK_READ {
@@ -43,12 +54,12 @@ impl RawNic {
                 return Err(timed_out());
             }
             if moved {
-                spin_until = now + SPIN;
+                spin_until = now + spin();
             } else if now >= spin_until {
                 if let Some(found) = self.sleep(target, deadline, &look)? {
                     return Ok(found);
                 }
-                spin_until = Instant::now() + SPIN;
+                spin_until = Instant::now() + spin();
             }
         }
     }
@@ -68,6 +79,7 @@ impl RawNic {
             found
         })??;
         if found.is_none() {
+            SLEEPS.set(SLEEPS.get().wrapping_add(1));
             signal.wait(deadline);
             self.with_plainly(|device| device.remove_thread(target, &signal))?;
         }

@@ -220,7 +220,11 @@ impl Vi {
             let place = descriptor.segment(0);
             // SAFETY: the descriptor and its buffers go into the ledger, where nothing touches
             // them until they are dequeued or the VI is destroyed.
-            unsafe { self.raw().post(self.key, side, place.address, place.handle) }?;
+            unsafe {
+                if !self.raw().post_quickly(self.key, side, place.address, place.handle) {
+                    self.raw().post(self.key, side, place.address, place.handle)?;
+                }
+            }
             Ok(descriptor)
         };
         match post() {
@@ -236,7 +240,9 @@ impl Vi {
 
     /// Takes the oldest descriptor of a queue if it has finished. With nothing posted it fails.
     pub fn poll(&self, side: Side) -> Result<Option<Completion>> {
-        Ok(self.raw().done(self.key, side)?.map(|finished| self.redeem(side, finished)))
+        let quick = self.raw().done_quickly(self.key, side);
+        let finished = quick.map_or_else(|| self.raw().done(self.key, side), Ok)?;
+        Ok(finished.map(|finished| self.redeem(side, finished)))
     }
 
     /// Sleeps until the oldest descriptor of a queue finishes. `None` waits for ever. It fails on

@@ -77,9 +77,6 @@ int main(int argc, char **argv) {
     require(sched_setaffinity(0, sizeof processor, &processor) == 0, "use processors 0 and 1");
 
     open_link();
-    /* Lets idle connections go quiet. A sleep would invite the hypervisor to move the processor. */
-    for (double start = clock_now(); clock_now() - start < 0.04;) {
-    }
     timed(count / 10);
     double each = timed(count) / (double)count;
     finish_sends();

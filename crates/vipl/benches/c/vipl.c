@@ -1,6 +1,7 @@
 /*
  * This provider, through its C interface. The transport is shm or tcp, followed by any of
- * +reception, +cq (poll a completion queue) and +idle (1,000 idle connections beside the busy one).
+ * +reception, +cq (poll a completion queue), +wait (use the blocking calls) and +idle (1,000 idle
+ * connections beside the busy one).
  */
 #include "../../tests/c/support.h"
 #include "measure.h"
@@ -14,6 +15,7 @@ static VIP_CQ_HANDLE cq;
 static VIP_DESCRIPTOR *sends, *spent;
 static long posted, finished, received, allowed = RECEIVES - 1;
 static long send_window, entries[2];
+static int waits;
 
 static VIP_VI_HANDLE connect_vi(VIP_RELIABILITY_LEVEL level, const char *name) {
     VIP_VI_HANDLE made = make_vi(&host, level, cq);
@@ -39,18 +41,25 @@ static void open_link(void) {
         connect_vi(level, name);
     vi = connect_vi(level, name);
 
+    waits = strstr(transport, "+wait") != NULL;
     send_window = streaming ? SENDS : 4;
     sends = cut(&host, 0);
     for (int at = 0; at < SENDS; at++)
         message(&host, outgoing, streaming && side == 1 ? 0 : size);
     for (int at = 0; at < (streaming ? RECEIVES : 4); at++)
         OK(VipPostRecv(vi, message(&host, incoming, size), host.memory));
+    if (strstr(transport, "+idle"))
+        usleep(40000); /* until they count as idle */
     exchange(name, name, sizeof name);
 }
 
 static inline VIP_DESCRIPTOR *dequeue(VIP_BOOLEAN is_receive) {
     VIP_DESCRIPTOR *descriptor;
     VIP_RETURN result;
+    if (waits) {
+        OK((is_receive ? VipRecvWait : VipSendWait)(vi, PATIENCE, &descriptor));
+        return descriptor;
+    }
     while (cq && entries[is_receive] == 0) {
         VIP_VI_HANDLE which;
         VIP_BOOLEAN queue;

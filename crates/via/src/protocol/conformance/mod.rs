@@ -4,6 +4,7 @@
 //! machines are driven by hand over real links, so every packet is seen and nothing is timed.
 
 mod admission;
+mod direct;
 mod errors;
 mod messages;
 mod rdma;
