@@ -16,6 +16,7 @@ mod silence;
 mod silences;
 mod switches;
 mod ticket;
+mod tracker;
 
 use std::time::Duration;
 
@@ -32,6 +33,7 @@ pub use self::jobs::name_jobs;
 pub use self::limits::Limits;
 pub use self::silences::{Silence, silence};
 pub use self::ticket::questions;
+pub use self::tracker::{Memory, Patience, Tracked, Tracker};
 
 /// Everything that a judgement rests on.
 struct Case<'a> {

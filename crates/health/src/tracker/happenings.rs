@@ -1,0 +1,148 @@
+//! The events of the fabric itself: links, reboots, replaced nodes and the master manager.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use fabwatch_model::text::counted;
+use fabwatch_model::{
+    Change, Counter, Event, EventKind, NamedPort, PortId, PortStatus, Snapshot, Topology, changes,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::tracked::switch_end;
+
+/// Counters that begin again this soon after their link dropped show a reboot, not a clear.
+const BOOT: Duration = Duration::from_secs(300);
+
+#[derive(Debug, Default)]
+pub(super) struct Happenings {
+    pub(super) manager: Option<NamedPort>,
+    /// That of the last snapshot that was observed, which may not be the last one made.
+    topology: Option<Arc<Topology>>,
+    /// When each port's link last dropped or came up.
+    disturbed: FxHashMap<PortId, Duration>,
+    /// Drops of the last sweep. Only this one's topology says whether the link came back.
+    drops: Vec<(PortId, Event)>,
+}
+
+impl Happenings {
+    pub(super) fn new(manager: Option<NamedPort>) -> Self {
+        Self { manager, ..Self::default() }
+    }
+
+    pub(super) fn observe(&mut self, snapshot: &Snapshot) -> Vec<Event> {
+        let topology = &snapshot.topology;
+        let old = self.topology.replace(Arc::clone(topology)).unwrap_or(Arc::clone(topology));
+        let changes =
+            if Arc::ptr_eq(&old, topology) { Vec::new() } else { changes(&old, topology) };
+        let mut changed = FxHashSet::default();
+        for change in &changes {
+            if let Change::LinkAdded(a, b) | Change::LinkRemoved(a, b) = *change {
+                changed.extend([a, b]);
+            }
+        }
+        self.disturbed.retain(|_, time| snapshot.elapsed < *time + BOOT);
+        self.disturbed.extend(changed.iter().map(|port| (*port, snapshot.elapsed)));
+
+        let bounces = self.drops.drain(..).filter(|(port, _)| !changed.contains(port));
+        let mut events: Vec<Event> = bounces.map(|(_, event)| event).collect();
+        for change in &changes {
+            events.extend(of_change(&old, snapshot, change));
+            events.extend(replacement(&old, snapshot, change));
+        }
+        events.extend(self.read_counters(snapshot, &changed));
+        events.extend(self.new_manager(snapshot));
+        events
+    }
+
+    /// Notes the drops, and returns the reboots.
+    fn read_counters(&mut self, snapshot: &Snapshot, changed: &FxHashSet<PortId>) -> Vec<Event> {
+        let topology = &*snapshot.topology;
+        let mut restarted = Vec::new();
+        for (id, port) in topology.ports().filter(|(id, _)| snapshot.status(*id) == PortStatus::Ok)
+        {
+            let sample = snapshot.sample(id);
+            restarted.extend(sample.has_restarted().then_some(id));
+            let drops = sample.rise(Counter::LinkDowned).unwrap_or(0);
+            let Some(far) = port.peer.filter(|_| drops > 0) else { continue };
+            self.disturbed.extend([(id, snapshot.elapsed), (far, snapshot.elapsed)]);
+            if switch_end(topology, id) == id && !changed.contains(&id) {
+                let summary = format!(
+                    "The link between {} and {} had {}, and came back.",
+                    topology.port_label(id),
+                    topology.port_label(far),
+                    counted(drops, "drop")
+                );
+                self.drops.push((id, event(snapshot, EventKind::LinkBounced, &[id, far], summary)));
+            }
+        }
+        restarted.retain(|port| self.disturbed.contains_key(port));
+        restarted.dedup_by_key(|port| topology.port(*port).node);
+        let reboot = |port: PortId| {
+            let summary = format!("{} restarted.", topology.node_of(port).label());
+            event(snapshot, EventKind::NodeRebooted, &[topology.agent_of(port)], summary)
+        };
+        restarted.into_iter().map(reboot).collect()
+    }
+
+    fn new_manager(&mut self, snapshot: &Snapshot) -> Option<Event> {
+        let topology = &*snapshot.topology;
+        let lid = topology.manager_lid?;
+        let agent = topology.agents().find(|agent| topology.port(*agent).lid == Some(lid))?;
+        let new = NamedPort::of(topology, agent);
+        let old = self.manager.replace(new.clone())?;
+        ((old.guid, old.port) != (new.guid, new.port)).then(|| {
+            let summary = format!(
+                "The master subnet manager is now on {}. It was on {}.",
+                topology.port_label(agent),
+                old.name.clone().unwrap_or(old.guid.to_string())
+            );
+            super::event(snapshot, EventKind::ManagerChanged, vec![new, old], summary)
+        })
+    }
+}
+
+fn of_change(old: &Topology, snapshot: &Snapshot, change: &Change) -> Option<Event> {
+    // A link beyond a break has only left our sight, or come back into it.
+    let is_beyond = |topology: &Topology, ends: [PortId; 2]| {
+        ends.iter()
+            .all(|end| end.index() < topology.port_slots() && !topology.node_of(*end).present)
+    };
+    let kind = match *change {
+        Change::LinkRemoved(a, b) if is_beyond(&snapshot.topology, [a, b]) => return None,
+        Change::LinkAdded(a, b) if is_beyond(old, [a, b]) => return None,
+        Change::LinkRemoved(..) => EventKind::LinkDown,
+        Change::LinkAdded(..) => EventKind::LinkUp,
+        Change::RateChanged { .. } => EventKind::LinkRateChanged,
+        Change::LidChanged { .. } => EventKind::LidChanged,
+    };
+    Some(event(snapshot, kind, &change.ports(), change.summary(&snapshot.topology)))
+}
+
+/// An adapter that was never seen before, on the cable of one that has gone.
+fn replacement(old: &Topology, snapshot: &Snapshot, change: &Change) -> Option<Event> {
+    let topology = &*snapshot.topology;
+    // The newer end of a link has the higher id.
+    let Change::LinkAdded(place, new) = *change else { return None };
+    if place.index() >= old.port_slots() || new.index() < old.port_slots() {
+        return None;
+    }
+    let former = old.port(place).peer.or(old.port(place).last_peer)?;
+    let [was, is] = [former, new].map(|port| topology.node_of(port));
+    (!was.present && was.kind == is.kind).then(|| {
+        let summary = format!(
+            "At {}, {} ({}) has replaced {} ({}).",
+            topology.port_label(place),
+            is.label(),
+            is.guid,
+            was.label(),
+            was.guid
+        );
+        event(snapshot, EventKind::NodeReplaced, &[new, former, place], summary)
+    })
+}
+
+fn event(snapshot: &Snapshot, kind: EventKind, ports: &[PortId], summary: String) -> Event {
+    let ports = ports.iter().map(|port| NamedPort::of(&snapshot.topology, *port)).collect();
+    super::event(snapshot, kind, ports, summary)
+}
