@@ -9,7 +9,7 @@ use fabwatch_formats::{Recording, Source, name_map, text_file};
 use fabwatch_mad::umad::Umad;
 use fabwatch_mad::{Address, Capture, Port, Transport};
 use fabwatch_model::{Guid, Snapshot};
-use fabwatch_sim::{Clock, Scenario, Sim, fat_tree};
+use fabwatch_sim::{Clock, Scenario, Sim, fat_tree, opa_fat_tree};
 use fabwatch_sweep::Driver;
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
@@ -113,19 +113,16 @@ pub fn simulate(spec: &str, relative_to: &Path) -> Result<(Sim, Clock)> {
 fn original(spec: &str, relative_to: &Path) -> Result<Snapshot> {
     let usage = |problem: &str| Usage(format!("cannot simulate {spec:?}: {problem}"));
     match spec.split_once(':') {
-        Some(("ib", hosts)) => {
+        Some((technology @ ("ib" | "opa"), hosts)) => { let build = if technology == "ib" { fat_tree } else { opa_fat_tree };
             let hosts = hosts
                 .parse()
-                .map_err(|_| usage("write the number of hosts after the colon, as in ib:648"))?;
-            Ok(Recording::new(fat_tree(hosts).map_err(|error| usage(&error.to_string()))?)
+                .map_err(|_| usage("write the number of hosts after the colon, as in ib:648 or opa:1152"))?;
+            Ok(Recording::new(build(hosts).map_err(|error| usage(&error.to_string()))?)
                 .into_snapshot())
-        }
-        Some(("opa", _)) => {
-            Err(usage("Omni-Path is not supported; write ib:HOSTS for InfiniBand").into())
         }
         _ if spec == "-" => read_original(Path::new(spec)),
         _ if !relative_to.join(spec).exists() => Err(usage(
-            "there is no such file; give ib:HOSTS, a file of a fabric or a scenario.toml",
+            "there is no such file; give ib:HOSTS, opa:HOSTS, a file of a fabric or a scenario.toml",
         )
         .into()),
         _ => read_original(&relative_to.join(spec)),

@@ -27,6 +27,9 @@ pub enum SimCommand {
 pub struct RunArgs {
     /// The fabric: ib:HOSTS, opa:HOSTS, a topology file, or a scenario.toml
     spec: String,
+    /// Start with no LIDs and no active link, for opa-fm to bring up
+    #[arg(long)]
+    unconfigured: bool,
     /// List every request that the programs send in a CSV file
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
@@ -37,6 +40,9 @@ pub struct RunArgs {
 
 pub fn run(SimCommand::Run(args): &SimCommand) -> Result<ExitCode> {
     let (sim, _) = fabric::simulate(&args.spec, Path::new(""))?;
+    if args.unconfigured {
+        sim.unconfigure()?;
+    }
     let create = |path: &PathBuf| {
         File::create(path).with_context(|| format!("cannot create the trace {}", path.display()))
     };

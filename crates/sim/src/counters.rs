@@ -135,10 +135,14 @@ impl View<'_> {
     /// Stops at the counter's maximum, which `T` can hold.
     #[inline]
     pub(crate) fn narrow<T: TryFrom<u64> + Default>(&self, counter: Counter) -> T {
-        let count = self.ever(counter).saturating_sub(
-            self.history.map_or(0, |history| history.narrow_zero[counter as usize]),
-        );
-        T::try_from(count.min(counter.narrow_max())).unwrap_or_default()
+        T::try_from(self.second_form(counter).min(counter.narrow_max())).unwrap_or_default()
+    }
+
+    /// What is zeroed apart from the wide form: InfiniBand's narrow one, or Omni-Path's by lane.
+    #[inline]
+    pub(crate) fn second_form(&self, counter: Counter) -> u64 {
+        self.ever(counter)
+            .saturating_sub(self.history.map_or(0, |history| history.narrow_zero[counter as usize]))
     }
 
     /// The true count, which nothing zeroes.

@@ -2,16 +2,22 @@
 
 use std::time::Duration;
 
-use fabwatch_model::{Ability, Counter, Guid, Lid, LinkRate, LinkState, PortId, Speed, Topology};
-use fabwatch_wire::ib::{DirectedPath, MAX_UNICAST_LID};
+use fabwatch_model::{
+    Ability, Counter, DownReason, Guid, Lid, LinkRate, LinkState, PortId, Speed, Technology,
+    Topology,
+};
+use fabwatch_wire::ib::DirectedPath;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::counters::{Counters, Time};
 use crate::flows::Flows;
 use crate::routing::Routing;
-use crate::scenario::{Offer, Requests, Scenario};
+use crate::scenario::{Clearing, Offer, Requests, Scenario};
+use crate::{fit, opa};
 
 /// For files that give no rate.
 const DEFAULT_RATE: LinkRate = LinkRate { width: 4, speed: Speed::Edr };
+const DEFAULT_OPA_RATE: LinkRate = LinkRate { width: 4, speed: Speed::Opa25 };
 /// The mean share of a link that traffic takes.
 const DEFAULT_LOAD: f64 = 0.2;
 
@@ -22,6 +28,7 @@ pub(crate) struct Behaviour {
     pub(crate) offer: Offer,
     pub(crate) silent_to: Option<Requests>,
     pub(crate) redirects: bool,
+    pub(crate) clearing: Option<Clearing>,
     pub(crate) routes_adaptively: bool,
     pub(crate) loss: f64,
     pub(crate) duplicate: f64,
@@ -39,6 +46,12 @@ pub(crate) struct Impairment {
     pub(crate) not_active: bool,
     pub(crate) width: Option<u8>,
     pub(crate) speed: Option<Speed>,
+    /// Omni-Path: the lanes that are out of use, out and in.
+    pub(crate) lost_lanes: [u8; 2],
+    /// Omni-Path: why this end keeps the link down.
+    pub(crate) reason: Option<DownReason>,
+    /// Omni-Path: how far an outside manager has brought it since the link came up.
+    pub(crate) stage: Option<LinkState>,
 }
 
 #[derive(Debug)]
@@ -57,10 +70,13 @@ pub(crate) struct Fabric {
     pub(crate) has_outside_manager: bool,
     pub(crate) routing: Routing,
     pub(crate) flows: Flows,
+    pub(crate) opa: opa::State,
     seed: u64,
     load: f64,
     /// The agent that gets what is sent to each LID; `None` after any change.
-    by_lid: Option<Vec<Option<PortId>>>,
+    by_lid: Option<FxHashMap<Lid, PortId>>,
+    /// The same for Omni-Path's SMPs, which need a link to be up but not Active.
+    pub(crate) linked_lids: Option<FxHashMap<Lid, PortId>>,
 }
 
 impl Fabric {
@@ -89,39 +105,63 @@ impl Fabric {
             seed: scenario.seed,
             load: scenario.load.unwrap_or(DEFAULT_LOAD),
             by_lid: None,
+            linked_lids: None,
+            opa: opa::State::default(),
             topology,
         };
         fabric.topology.origin = Some(origin);
         fabric.topology.port_mut(origin).runs_manager = true;
-        fabric.assign_addresses()?;
+        if !fabric.is_omni_path() && (scenario.data_vls.is_some() || scenario.first_lid.is_some()) {
+            return Err("it is InfiniBand, and `data_vls` and `first_lid` are for Omni-Path");
+        }
+        fabric.assign_addresses(scenario.first_lid)?;
+        let default_rate = if fabric.is_omni_path() { DEFAULT_OPA_RATE } else { DEFAULT_RATE };
+        let technology = fabric.topology.technology;
+        let rate_of =
+            |id| fabric.topology.link_rate(id).filter(|rate| rate.speed.technology() == technology);
         let ids = || (0..).map(PortId).take(fabric.topology.port_slots());
         let rates: Vec<(PortId, LinkRate)> =
-            ids().map(|id| (id, fabric.topology.link_rate(id).unwrap_or(DEFAULT_RATE))).collect();
+            ids().map(|id| (id, rate_of(id).unwrap_or(default_rate))).collect();
         for (id, rate) in &rates {
             let port = fabric.topology.port_mut(*id);
-            let speeds = Speed::ALL.into_iter().filter(|speed| *speed <= rate.speed);
-            port.enabled = Ability::new(
-                LinkRate::WIDTHS.into_iter().filter(|width| *width <= rate.width),
-                speeds,
-            );
+            let speeds = Speed::ALL
+                .into_iter()
+                .filter(|speed| *speed <= rate.speed && speed.technology() == technology);
+            let widths = rate.speed.widths().iter().copied().filter(|width| *width <= rate.width);
+            port.enabled = Ability::new(widths, speeds);
+            if technology == Technology::OmniPath && (port.vls == 0 || scenario.data_vls.is_some())
+            {
+                port.vls = 0x8000 | ((1 << scenario.data_vls.unwrap_or(1)) - 1);
+            }
         }
+        rates.iter().for_each(|(id, _)| fabric.train(*id));
         for (id, _) in rates {
-            fabric.train(id);
             fabric.counters[id.index()] =
                 fabric.traffic(id).map(Counters::running).unwrap_or_default();
         }
         Ok(fabric)
     }
 
-    fn assign_addresses(&mut self) -> Result<(), &'static str> {
+    pub(crate) fn is_omni_path(&self) -> bool {
+        self.topology.technology == Technology::OmniPath
+    }
+
+    /// With `first`, every port is numbered afresh from there.
+    fn assign_addresses(&mut self, first: Option<u32>) -> Result<(), &'static str> {
         let topology = &mut self.topology;
-        let mut is_taken = vec![false; usize::from(MAX_UNICAST_LID) + 1];
-        for lid in topology.ports().filter_map(|(_, port)| port.lid) {
-            *is_taken.get_mut(lid.0 as usize).ok_or("it has a LID above 49151")? = true;
-        }
-        let mut free = (1..=MAX_UNICAST_LID).filter(|lid| !is_taken[usize::from(*lid)]);
         let addressable: Vec<PortId> =
             topology.ports().map(|(id, _)| id).filter(|id| topology.agent_of(*id) == *id).collect();
+        if first.is_some() {
+            addressable.iter().for_each(|id| topology.port_mut(*id).lid = None);
+        }
+        let taken: FxHashSet<Lid> = topology.ports().filter_map(|(_, port)| port.lid).collect();
+        let max = fit::max_lid(topology.technology);
+        if taken.iter().any(|lid| lid.0 > max) {
+            return Err("it has a LID above 49151, or on Omni-Path above 15728639");
+        }
+        let mut free = (first.unwrap_or(1).max(1)..=max)
+            .map(Lid)
+            .filter(|lid| !taken.contains(lid) && *lid != Lid::PERMISSIVE);
         for id in &addressable {
             let node_guid = topology.node_of(*id).guid;
             let port = topology.port_mut(*id);
@@ -129,15 +169,13 @@ impl Fabric {
                 port.guid = Guid(node_guid.0.wrapping_add(port.number.into()));
             }
             if port.lid.is_none() && (port.number == 0 || port.peer.is_some()) {
-                port.lid = Some(
-                    free.next().ok_or("it needs more than the 49151 LIDs of a subnet")?.into(),
-                );
+                port.lid = Some(free.next().ok_or("it needs more LIDs than a subnet has")?);
             }
         }
         // Spare ports get what is left, for when they are plugged in.
         for id in addressable {
             let port = topology.port_mut(id);
-            port.lid = port.lid.or_else(|| free.next().map(Lid::from));
+            port.lid = port.lid.or_else(|| free.next());
         }
         Ok(())
     }
@@ -150,6 +188,9 @@ impl Fabric {
             // A link must drop to change its rate.
             if before.rate.is_some() && before.rate != self.topology.port(end).rate && now > 0 {
                 self.counters[end.index()].add(Counter::LinkDowned, 1);
+            }
+            if self.is_omni_path() && before.rate != self.topology.port(end).rate {
+                self.note_retraining(now, end, before.rate.is_some());
             }
         }
         self.update_traffic(now, port);
@@ -166,6 +207,7 @@ impl Fabric {
 
     fn forget_routes(&mut self) {
         (self.by_lid, self.routing, self.flows.is_stale) = (None, Routing::default(), true);
+        self.linked_lids = None;
     }
 
     pub(crate) fn set_lid(&mut self, agent: PortId, lid: Option<Lid>) {
@@ -182,26 +224,31 @@ impl Fabric {
             width: ends.iter().filter_map(|end| end.width).fold(best.width, u8::min),
             speed: ends.iter().filter_map(|end| end.speed).fold(best.speed, Speed::min),
         });
-        let state = match rate {
-            None if port.number != 0 => LinkState::Down,
-            _ if !self.is_configured || ends.iter().any(|end| end.not_active) => {
-                LinkState::Initialize
-            }
-            _ => LinkState::Active,
+        let state = match (rate, ends[0].stage) {
+            (None, _) if port.number != 0 => LinkState::Down,
+            _ if ends.iter().any(|end| end.not_active) => LinkState::Initialize,
+            (_, Some(stage)) => stage,
+            _ if self.is_configured => LinkState::Active,
+            _ => LinkState::Initialize,
         };
         let port = self.topology.port_mut(id);
         (port.rate, port.state) = (rate, Some(state));
+        if self.is_omni_path() {
+            self.topology.port_mut(id).lanes = self.active_lanes(id);
+            self.impairments[id.index()].stage.take_if(|_| state == LinkState::Down);
+        }
     }
 
-    /// Words a second, out and in.
+    /// Words or flits a second, out and in.
     fn traffic(&self, id: PortId) -> Option<[f64; 2]> {
         let port = self.topology.port(id);
-        let capacity = port.rate.filter(|_| self.is_active(id))?.data_bytes_per_second();
+        port.rate.filter(|_| self.is_active(id))?;
+        let unit = self.topology.technology.units_per_count(Counter::XmitData);
         let bytes = |(sender, receiver)| {
-            capacity * self.background(sender) * self.flows.drain(receiver)
+            self.capacity(sender) * self.background(sender) * self.flows.drain(receiver)
                 + self.flows.bytes_per_second(sender)
         };
-        Some([(id, port.peer?), (port.peer?, id)].map(|way| bytes(way) / 4.0))
+        Some([(id, port.peer?), (port.peer?, id)].map(|way| bytes(way) / unit))
     }
 
     /// The steady share of its link that a port sends apart from flows, drawn from the seed.
@@ -219,6 +266,17 @@ impl Fabric {
     /// How fast `xmit_wait` rises at a port that can send nothing.
     pub(crate) fn waits_per_stalled_second(&self, port: PortId) -> f64 {
         let Some(rate) = self.topology.port(port).rate else { return 0.0 };
+        if self.is_omni_path() {
+            // An adapter counts flit times. A switch counts cycles: two flit times on four lanes.
+            let full = LinkRate { width: 4, ..rate }.data_bytes_per_second() / 8.0;
+            let lanes = self.topology.port(port).lanes.map_or(rate.width, |lanes| lanes.xmit);
+            let flits = full * f64::from(lanes) / 4.0;
+            return if self.topology.node_of(port).is_switch() {
+                flits * f64::from(lanes) / 8.0
+            } else {
+                flits
+            };
+        }
         let bytes_per_tick = if self.tick(port) == 7 { 8.0 } else { 32.0 * f64::from(rate.width) };
         rate.data_bytes_per_second() / bytes_per_tick
     }
@@ -229,8 +287,8 @@ impl Fabric {
 
     /// The port by which a directed-route SMP enters its last node. Agents forward these, so a
     /// silent switch passes none on.
-    pub(crate) fn follow(&self, path: &DirectedPath) -> Option<PortId> {
-        let mut at = self.origin;
+    pub(crate) fn follow(&self, start: PortId, path: &DirectedPath) -> Option<PortId> {
+        let mut at = start;
         for (hop, exit) in path.exits().iter().enumerate() {
             let (node, id) = (self.topology.node_of(at), self.topology.port(at).node);
             let out = node.port(*exit)?;
@@ -248,23 +306,29 @@ impl Fabric {
     /// The agent that has `lid`, if Active links lead to it.
     pub(crate) fn owner(&mut self, lid: Lid) -> Option<PortId> {
         if self.by_lid.is_none() {
-            self.by_lid = Some(self.reachable_lids());
+            self.by_lid = Some(self.reachable_lids(LinkState::Active));
         }
-        *self.by_lid.as_ref()?.get(lid.0 as usize)?
+        self.by_lid.as_ref()?.get(&lid).copied()
     }
 
-    fn reachable_lids(&self) -> Vec<Option<PortId>> {
-        let mut by_lid = vec![None; usize::from(MAX_UNICAST_LID) + 1];
+    pub(crate) fn linked_owner(&mut self, lid: Lid) -> Option<PortId> {
+        if self.linked_lids.is_none() {
+            self.linked_lids = Some(self.reachable_lids(LinkState::Initialize));
+        }
+        self.linked_lids.as_ref()?.get(&lid).copied()
+    }
+
+    fn reachable_lids(&self, least: LinkState) -> FxHashMap<Lid, PortId> {
+        let passes = |port: PortId| self.topology.port(port).state >= Some(least);
+        let mut by_lid = FxHashMap::default();
         let mut is_seen = vec![false; self.topology.port_slots()];
-        let mut agents = Vec::from_iter(self.is_active(self.origin).then_some(self.origin));
+        let mut agents = Vec::from_iter(passes(self.origin).then_some(self.origin));
         is_seen[self.origin.index()] = true;
         while let Some(agent) = agents.pop() {
-            if let Some(slot) =
-                self.topology.port(agent).lid.and_then(|lid| by_lid.get_mut(lid.0 as usize))
-            {
-                slot.get_or_insert(agent);
+            if let Some(lid) = self.topology.port(agent).lid {
+                by_lid.entry(lid).or_insert(agent);
             }
-            let exits = self.topology.ports_of_agent(agent).filter(|exit| self.is_active(*exit));
+            let exits = self.topology.ports_of_agent(agent).filter(|exit| passes(*exit));
             let neighbours = exits
                 .filter_map(|exit| self.topology.port(exit).peer)
                 .map(|peer| self.topology.agent_of(peer));

@@ -4,11 +4,13 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::time::Duration;
 
-use fabwatch_model::{Counter, CounterSet, Lid, NodeId, PortId, Selector};
+use fabwatch_model::{Counter, CounterSet, DownReason, Lid, NodeId, PortId, Selector};
 
 use crate::counters::Time;
 use crate::fabric::{Behaviour, Fabric, Impairment};
+use crate::fit;
 use crate::flows::Flow;
+use crate::opa::{self, Event};
 use crate::scenario::{Fault, Offer, ScenarioError, Share, TimedFault};
 
 pub(crate) fn nanoseconds(duration: Duration) -> Time {
@@ -21,7 +23,7 @@ struct Aimed {
     ports: Vec<PortId>,
     /// The port that `to` or `of` names.
     other: Option<PortId>,
-    /// What `lid_change` replaced, by port.
+    /// What `lid_change` or `no_manager` replaced, by port.
     old_lids: Vec<Option<Lid>>,
     flows: Vec<Flow>,
 }
@@ -83,6 +85,7 @@ fn aim(
     fabric: &Fabric,
     random: &mut fastrand::Rng,
 ) -> Result<Aimed, String> {
+    fit::check(&timed.fault, fabric.topology.technology)?;
     let select = |target: &str| selector.select(target).map_err(|error| error.to_string());
     let mut ports = select(timed.when.on.as_deref().unwrap_or("all"))?;
     if let Some(Share(share)) = timed.when.share {
@@ -174,23 +177,32 @@ impl Aimed {
                 let latency = if begins { latency.0 } else { fabric.latency };
                 self.behave(fabric, |agent| agent.latency = latency);
             }
-            Fault::Errors { counter, per_second } => {
+            Fault::Clears { outcome } => {
+                self.behave(fabric, |agent| agent.clearing = begins.then_some(*outcome))
+            }
+            Fault::Errors { counter, per_second, code } => {
+                self.describe_errors(now, fabric, *counter, code.filter(|_| begins));
                 let rate = if begins { *per_second } else { 0.0 };
                 self.ports
                     .iter()
                     .for_each(|port| fabric.counters[port.index()].set_rate(now, *counter, rate));
             }
-            Fault::LinkDown {} | Fault::Flap {} => hold_down(now, fabric, &self.ports, begins),
+            Fault::LinkDown { reason } | Fault::Flap { reason } => {
+                hold_down(now, fabric, &self.ports, reason.map(DownReason), begins)
+            }
             Fault::Reboot {} => {
                 let ports: Vec<PortId> = self
                     .nodes(fabric)
                     .into_iter()
                     .flat_map(|node| fabric.topology.node(node).external_ports())
                     .collect();
-                hold_down(now, fabric, &ports, begins);
-                ports.iter().for_each(|port| {
-                    fabric.counters[port.index()].zero(now, every_counter, every_counter)
-                });
+                hold_down(now, fabric, &ports, Some(opa::REBOOT), begins);
+                for node in self.nodes(fabric) {
+                    for port in fabric.topology.node(node).ports() {
+                        fabric.counters[port.index()].zero(now, every_counter, every_counter);
+                        fabric.forget_after_reboot(now, port);
+                    }
+                }
             }
             Fault::Degrade { width, speed } => {
                 impair(now, fabric, &self.ports, |end| {
@@ -221,27 +233,45 @@ impl Aimed {
                         agents.iter().map(|agent| fabric.topology.port(*agent).lid).collect();
                 }
                 for (agent, old) in agents.into_iter().zip(&self.old_lids) {
-                    fabric.set_lid(agent, if begins { Some(Lid::from(*lid)) } else { *old });
+                    fabric.set_lid(agent, if begins { Some(Lid(*lid)) } else { *old });
                 }
             }
             Fault::NoManager { never_configured } => {
-                fabric.topology.port_mut(fabric.origin).runs_manager = !begins;
-                fabric.is_configured = !(begins && *never_configured);
+                let manager = fabric.manager();
+                fabric.topology.port_mut(manager).runs_manager = !begins;
+                let is_configured = !(begins && *never_configured);
+                if fabric.is_omni_path() && is_configured != fabric.is_configured {
+                    self.old_lids = fabric.replace_configuration(&self.old_lids);
+                }
+                fabric.is_configured = is_configured;
                 (0..)
                     .map(PortId)
                     .take(fabric.topology.port_slots())
                     .for_each(|port| fabric.retrain(now, port));
             }
+            fault @ (Fault::LostLanes { .. }
+            | Fault::LinkQuality { .. }
+            | Fault::DataVls { .. }
+            | Fault::Spoil { .. }
+            | Fault::NotAllowed {}) => fault
+                .for_omni_path()
+                .into_iter()
+                .for_each(|fault| fabric.apply(now, fault, &self.ports, begins)),
             // The rest happen at a stroke, and have no end.
             _ if !begins => {}
-            Fault::Count { counter, add } => {
+            Fault::Count { counter, add, code } => {
+                self.describe_errors(now, fabric, *counter, *code);
                 self.ports.iter().for_each(|port| fabric.counters[port.index()].add(*counter, *add))
             }
             Fault::ForeignClear { wide } => {
-                let wide = if *wide { every_counter } else { CounterSet::NONE };
+                let (wide, narrow) = match (*wide, fabric.is_omni_path()) {
+                    (true, _) => (every_counter, every_counter),
+                    (false, true) => (CounterSet::OPA_ERRORS, CounterSet::OPA_ERRORS),
+                    (false, false) => (CounterSet::NONE, every_counter),
+                };
                 self.ports
                     .iter()
-                    .for_each(|port| fabric.counters[port.index()].zero(now, wide, every_counter));
+                    .for_each(|port| fabric.counters[port.index()].zero(now, wide, narrow));
             }
             Fault::Describe { text } => {
                 self.nodes(fabric).into_iter().for_each(|node| {
@@ -259,6 +289,13 @@ impl Aimed {
                     .into_iter()
                     .for_each(|node| fabric.topology.node_mut(node).guid = guid);
             }
+        }
+    }
+
+    fn describe_errors(&self, now: Time, fabric: &mut Fabric, counter: Counter, code: Option<u8>) {
+        if fabric.is_omni_path() {
+            let event = Event { code, pkey: None };
+            self.ports.iter().for_each(|port| fabric.expect_event(now, *port, counter, event));
         }
     }
 
@@ -283,8 +320,15 @@ fn impair(now: Time, fabric: &mut Fabric, ports: &[PortId], change: impl Fn(&mut
     }
 }
 
-fn hold_down(now: Time, fabric: &mut Fabric, ports: &[PortId], begins: bool) {
+fn hold_down(
+    now: Time,
+    fabric: &mut Fabric,
+    ports: &[PortId],
+    reason: Option<DownReason>,
+    begins: bool,
+) {
     impair(now, fabric, ports, |end| {
+        end.reason = reason.filter(|_| begins);
         end.down = end.down.saturating_add_signed(if begins { 1 } else { -1 })
     });
 }

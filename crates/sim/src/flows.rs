@@ -93,8 +93,8 @@ impl Fabric {
         }
     }
 
-    fn capacity(&self, port: PortId) -> f64 {
-        self.topology.port(port).rate.map_or(0.0, |rate| rate.data_bytes_per_second())
+    pub(crate) fn capacity(&self, port: PortId) -> f64 {
+        self.topology.xmit_rate(port).map_or(0.0, |rate| rate.data_bytes_per_second())
     }
 
     fn drain_beyond(&self, sender: PortId) -> f64 {

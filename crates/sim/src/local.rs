@@ -24,15 +24,22 @@ pub(crate) struct LocalPort {
 impl LocalPort {
     pub(crate) fn of(fabric: &Fabric) -> Self {
         let port = fabric.topology.port(fabric.origin);
-        let lid = port.lid.filter(|_| fabric.is_configured).unwrap_or(Lid(0));
-        let mut pkeys = [0; 16];
-        pkeys[0] = 0xFFFF;
+        let is_omni_path = fabric.is_omni_path();
+        let lid = port.lid.filter(|_| fabric.is_configured || is_omni_path).unwrap_or(Lid(0));
+        let ((manager_lid, prefix), pkeys) = if is_omni_path {
+            (fabric.subnet_of(fabric.origin), fabric.partition_keys(fabric.origin))
+        } else {
+            (
+                (lid, DEFAULT_PREFIX),
+                std::array::from_fn(|index| if index == 0 { 0xFFFF } else { 0 }),
+            )
+        };
         Self {
-            is_omni_path: false,
+            is_omni_path,
             guid: port.guid,
-            prefix: DEFAULT_PREFIX,
+            prefix,
             lid,
-            manager_lid: lid,
+            manager_lid,
             lmc: port.lmc,
             runs_manager: port.runs_manager || fabric.has_outside_manager,
             state: port.state.unwrap_or(LinkState::Down),

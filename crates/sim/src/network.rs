@@ -8,14 +8,16 @@ use fabwatch_model::PortId;
 use fabwatch_wire::ib::DATA_OFFSET;
 use fabwatch_wire::ib::perf::{PerfAttribute, PerfMad, PortCountersExtended};
 use fabwatch_wire::ib::smp::Smp;
+use fabwatch_wire::opa::LIMITED_MANAGEMENT_KEY;
+use fabwatch_wire::opa::perf::{ErrorInfo, ErrorPortCounters, FAILED, PortBlock};
 use fabwatch_wire::{AttributeId, Class, Layout, Lid, MadHeader, Method, Status};
 use slab::Slab;
 
 use crate::counters::Time;
 use crate::fabric::Fabric;
 use crate::faults::{Schedule, nanoseconds};
-use crate::ib;
-use crate::scenario::Requests;
+use crate::scenario::{Clearing, Requests};
+use crate::{ib, opa};
 
 /// The longest that a reordered or repeated reply is held back; past the first resend.
 const MAX_DELAY: Time = 60_000_000;
@@ -144,10 +146,12 @@ impl Network {
         *if is_smp { &mut self.observed.smps } else { &mut self.observed.performance_mads } += 1;
         self.observed.sets += u64::from(header.method() != Method::GET);
 
+        let origin = self.fabric.origin;
         let entry = match header.class() {
-            Class::SMP_DIRECTED => {
-                Smp::parse(&packet.bytes).ok().and_then(|smp| self.fabric.follow(&smp.path().ok()?))
-            }
+            _ if self.fabric.is_omni_path() => opa::entry(&mut self.fabric, &mut packet),
+            Class::SMP_DIRECTED => Smp::parse(&packet.bytes)
+                .ok()
+                .and_then(|smp| self.fabric.follow(origin, &smp.path().ok()?)),
             _ => self.fabric.owner(packet.address.lid),
         };
         let Some(entry) = entry.filter(|_| !header.method().is_response()) else { return };
@@ -179,12 +183,26 @@ impl Network {
     fn serve(&mut self, now: Time, entry: PortId, mut packet: Packet) {
         let behaviour =
             self.fabric.behaviours[self.fabric.topology.port(entry).node.index()].clone();
-        let status = if self.happens(behaviour.busy) {
-            Some(Status::BUSY)
-        } else {
-            ib::answer(&mut self.fabric, now, entry, &mut packet)
+        let is_clear =
+            (packet.header().class(), packet.header().method()) == (Class::PERF, Method::SET);
+        let (clearing, is_omni_path) =
+            (behaviour.clearing.filter(|_| is_clear), self.fabric.is_omni_path());
+        let status = match clearing {
+            _ if self.happens(behaviour.busy) => Some(Status::BUSY),
+            Some(Clearing::Refused) => {
+                Some(if is_omni_path { FAILED } else { Status::UNSUPPORTED })
+            }
+            Some(Clearing::Lost) => None,
+            Some(Clearing::Ignored) => Some(Status::OK),
+            _ if is_omni_path => opa::answer(&mut self.fabric, now, entry, &mut packet),
+            _ => ib::answer(&mut self.fabric, now, entry, &mut packet),
         };
-        let Some(status) = status else { return };
+        let Some(status) = status.filter(|_| clearing != Some(Clearing::Unconfirmed)) else {
+            return;
+        };
+        if is_omni_path && !self.fabric.topology.node_of(entry).is_switch() {
+            packet.address.pkey = Some(LIMITED_MANAGEMENT_KEY);
+        }
         packet.header().make_response(status);
         if self.happens(behaviour.wrong_reply) {
             self.falsify(&mut packet);
@@ -210,6 +228,9 @@ impl Network {
             && packet.header().attribute_id() != AttributeId(1);
         match self.random.u8(..4) {
             0 if !is_directed => packet.address.lid.0 += 1,
+            1 if names_port && self.fabric.is_omni_path() => {
+                opa::falsify_port(&mut packet.bytes, self.random.bool())
+            }
             1 if names_port => {
                 let mad = PerfMad::parse_mut(&mut packet.bytes).expect("a whole MAD");
                 mad.set_port_select(mad.port_select() ^ 1);
@@ -242,5 +263,7 @@ fn ignores(requests: Requests, is_smp: bool, attribute: AttributeId) -> bool {
         Requests::All => true,
         Requests::Counters => !is_smp,
         Requests::ExtendedCounters => !is_smp && attribute == PortCountersExtended::ID,
+        Requests::ErrorCounters => !is_smp && attribute == ErrorPortCounters::ID,
+        Requests::ErrorInfo => !is_smp && attribute == ErrorInfo::ID,
     }
 }

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use fabwatch_model::{Counter, LinkRate, Span, Speed};
+use fabwatch_model::{Counter, Span, Speed};
 use serde::Deserialize;
 use toml::Spanned;
+
+use crate::opa::OpaFault;
 
 const VERSION: u32 = 1;
 const MAX_FAULTS: usize = 10_000;
@@ -29,13 +31,16 @@ pub enum Clock {
 
 #[derive(Debug, Clone, Default)]
 pub struct Scenario {
-    /// `ib:HOSTS` or a topology file, for the caller to load.
+    /// `ib:HOSTS`, `opa:HOSTS` or a topology file, for the caller to load.
     pub fabric: Option<String>,
     pub clock: Clock,
     pub seed: u64,
     pub(crate) latency: Duration,
     pub(crate) load: Option<f64>,
     pub(crate) m_key: u64,
+    /// Omni-Path's two settings.
+    pub(crate) data_vls: Option<u8>,
+    pub(crate) first_lid: Option<u32>,
     pub(crate) faults: Vec<TimedFault>,
 }
 
@@ -53,6 +58,8 @@ struct File {
     load: Option<Share>,
     #[serde(default)]
     m_key: u64,
+    data_vls: Option<Spanned<u8>>,
+    first_lid: Option<u32>,
     #[serde(default)]
     fault: Vec<Spanned<toml::Table>>,
 }
@@ -134,17 +141,26 @@ pub(crate) enum Fault {
     Errors {
         counter: Counter,
         per_second: f64,
+        code: Option<u8>,
     },
     Count {
         counter: Counter,
         add: u64,
+        code: Option<u8>,
     },
     ForeignClear {
         #[serde(default)]
         wide: bool,
     },
-    LinkDown {},
-    Flap {},
+    Clears {
+        outcome: Clearing,
+    },
+    LinkDown {
+        reason: Option<u8>,
+    },
+    Flap {
+        reason: Option<u8>,
+    },
     Reboot {},
     Degrade {
         width: Option<u8>,
@@ -163,7 +179,7 @@ pub(crate) enum Fault {
         to: String,
     },
     LidChange {
-        lid: u16,
+        lid: u32,
     },
     DuplicateGuid {
         of: String,
@@ -172,6 +188,50 @@ pub(crate) enum Fault {
         #[serde(default)]
         never_configured: bool,
     },
+    LostLanes {
+        #[serde(default)]
+        xmit: u8,
+        #[serde(default)]
+        rcv: u8,
+    },
+    LinkQuality {
+        quality: u8,
+        #[serde(default)]
+        step: Span,
+    },
+    DataVls {
+        vls: Vec<u8>,
+    },
+    Spoil {
+        #[serde(default)]
+        even_alone: bool,
+    },
+    NotAllowed {},
+}
+
+impl Fault {
+    pub(crate) fn for_omni_path(&self) -> Option<OpaFault<'_>> {
+        Some(match *self {
+            Self::LostLanes { xmit, rcv } => OpaFault::LostLanes([xmit, rcv]),
+            Self::LinkQuality { quality, step } => OpaFault::LinkQuality { floor: quality, step },
+            Self::DataVls { ref vls } => OpaFault::DataVls(vls),
+            Self::Spoil { even_alone } => OpaFault::Spoil { even_alone },
+            Self::NotAllowed {} => OpaFault::NotAllowed,
+            _ => return None,
+        })
+    }
+}
+
+/// What becomes of a request to clear.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Clearing {
+    Refused,
+    Lost,
+    /// It is carried out, and its reply is lost.
+    Unconfirmed,
+    /// It is confirmed, and not carried out.
+    Ignored,
 }
 
 /// What a silent node ignores.
@@ -182,6 +242,8 @@ pub(crate) enum Requests {
     All,
     Counters,
     ExtendedCounters,
+    ErrorCounters,
+    ErrorInfo,
 }
 
 /// Which counters an agent has.
@@ -214,6 +276,11 @@ impl Scenario {
                 &format!("this fabwatch reads scenarios of version {VERSION}; upgrade it"),
             ));
         }
+        if let Some(count) =
+            file.data_vls.as_ref().filter(|count| !(1..=8).contains(count.get_ref()))
+        {
+            return Err(error(count.span().start, "`data_vls` must be from 1 to 8"));
+        }
         if let Some(extra) = file.fault.get(MAX_FAULTS) {
             return Err(error(
                 extra.span().start,
@@ -236,6 +303,8 @@ impl Scenario {
             latency: file.latency.0,
             load: file.load.map(|share| share.0),
             m_key: file.m_key,
+            data_vls: file.data_vls.map(Spanned::into_inner),
+            first_lid: file.first_lid,
         })
     }
 }
@@ -249,7 +318,7 @@ impl TimedFault {
             (When::deserialize(when).map_err(explain)?, Fault::deserialize(rest).map_err(explain)?);
         let milliseconds = |count| Some(Span(Duration::from_millis(count)));
         match fault {
-            Fault::Flap {} => {
+            Fault::Flap { .. } => {
                 when.every = when.every.or(milliseconds(1000));
                 when.lasting = when.lasting.or(when.every.map(|every| Span(every.0 / 10)));
             }
@@ -257,8 +326,16 @@ impl TimedFault {
             Fault::Errors { per_second, .. } if !(0.0..=1e12).contains(&per_second) => {
                 return Err("`per_second` must be from 0 to 1e12".to_owned());
             }
-            Fault::Degrade { width: Some(width), .. } if !LinkRate::WIDTHS.contains(&width) => {
-                return Err(format!("there is no width {width}; write 1, 2, 4, 8 or 12"));
+            Fault::LostLanes { xmit, rcv } if !(1..=3).contains(&xmit.max(rcv)) => {
+                return Err(
+                    "give the number of lanes lost, up to 3, as `xmit`, `rcv` or both".to_owned()
+                );
+            }
+            Fault::LinkQuality { quality, .. } if !(1..=5).contains(&quality) => {
+                return Err("`quality` must be from 1, bad, to 5, excellent".to_owned());
+            }
+            Fault::DataVls { ref vls } if vls.iter().any(|vl| *vl > 7) => {
+                return Err("the data lanes in `vls` are numbered from 0 to 7".to_owned());
             }
             Fault::Degrade { width: None, speed: None } => {
                 return Err("give the `width` or the `speed` to degrade to".to_owned());

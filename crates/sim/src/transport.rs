@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use fabwatch_mad::{Address, Binding, Received, Transport};
 use fabwatch_model::{Counter, Lid, PortId, Topology};
 use fabwatch_wire::ib::MAD_LEN;
+use fabwatch_wire::opa;
 
 use crate::counters::Time;
 use crate::fabric::Fabric;
@@ -62,6 +63,11 @@ impl Sim {
         network.schedule.add(now, &scenario.faults, &network.fabric, &mut network.random)
     }
 
+    /// Puts the fabric as it is before any subnet manager has run.
+    pub fn unconfigure(&self) -> Result<(), ScenarioError> {
+        self.inject(&Scenario::parse("fault = [{ kind = 'no_manager', never_configured = true }]")?)
+    }
+
     pub fn local_lid(&self) -> Lid {
         let fabric = &self.up_to_date().0.fabric;
         fabric.topology.port(fabric.origin).lid.unwrap_or(Lid(0))
@@ -89,8 +95,9 @@ impl Sim {
         network.fabric.flows.record(now).cloned().collect()
     }
 
-    pub(crate) fn into_network(self) -> Network {
-        self.network.into_inner().unwrap_or_else(PoisonError::into_inner)
+    pub(crate) fn into_network(self) -> (Network, Instant) {
+        drop(self.up_to_date());
+        (self.network.into_inner().unwrap_or_else(PoisonError::into_inner), self.start)
     }
 
     fn elapsed(&self) -> Time {
@@ -107,19 +114,33 @@ impl Sim {
     }
 }
 
+/// Refuses what a real port would.
+fn check_request(fabric: &Fabric, to: &Address, mad: &[u8]) -> io::Result<()> {
+    let varies = fabric.is_omni_path() && mad.first() == Some(&opa::VERSION);
+    let lengths = if varies { 36..=opa::MAX_MAD_LEN } else { MAD_LEN..=MAD_LEN };
+    if !lengths.contains(&mad.len()) {
+        let message = "an InfiniBand MAD has 256 bytes, and one of Omni-Path 36 to 2048";
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
+    }
+    let full = opa::FULL_MANAGEMENT_KEY;
+    if fabric.is_omni_path()
+        && to.pkey == Some(full)
+        && fabric.management_key(fabric.origin) != full
+    {
+        let message = "this port is not a full member of the management partition";
+        return Err(io::Error::new(io::ErrorKind::PermissionDenied, message));
+    }
+    Ok(())
+}
+
 impl Transport for Sim {
     fn bind(&self, _: &Binding) -> io::Result<()> {
         Ok(())
     }
 
     fn send(&self, to: &Address, mad: &[u8], _: Duration) -> io::Result<()> {
-        if mad.len() != MAD_LEN {
-            return Err(io::Error::new(
-                io::ErrorKind::InvalidInput,
-                "an InfiniBand MAD has 256 bytes",
-            ));
-        }
         let (mut network, now) = self.up_to_date();
+        check_request(&network.fabric, to, mad)?;
         let packet = network.packet(*to, mad);
         network.send(now, packet);
         if self.has_sleeper.load(Ordering::Relaxed) {

@@ -50,8 +50,9 @@ impl Sim {
         let signals = Signals::hold().map_err(RunError::Serve)?;
         let directory = private_directory().map_err(setup)?;
         let (library, _kept_open) = place_library(directory.path()).map_err(setup)?;
-        let mut server = Server::new(self.into_network(), directory.path(), trace.map(Trace::new))
-            .map_err(setup)?;
+        let (network, start) = self.into_network();
+        let mut server =
+            Server::new(network, start, directory.path(), trace.map(Trace::new)).map_err(setup)?;
         let (stop, stopped) = UnixStream::pair().map_err(RunError::Serve)?;
 
         // Ours comes last, since a sanitiser's library insists on being first.

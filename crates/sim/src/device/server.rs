@@ -64,6 +64,7 @@ pub(super) struct Server {
 impl Server {
     pub(super) fn new(
         network: Network,
+        start: Instant,
         directory: &Path,
         trace: Option<Trace>,
     ) -> io::Result<Self> {
@@ -75,7 +76,7 @@ impl Server {
             connections: Vec::new(),
             buffers: Box::new([[0; _]; _]),
             requests: Vec::new(),
-            start: Instant::now(),
+            start,
         })
     }
 

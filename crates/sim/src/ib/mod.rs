@@ -7,6 +7,8 @@ mod subnet;
 use fabwatch_model::PortId;
 use fabwatch_wire::{Class, Layout, Status};
 
+pub(crate) use self::performance::REDIRECTED_QP;
+pub(crate) use self::subnet::node_info;
 use crate::counters::Time;
 use crate::fabric::Fabric;
 use crate::network::Packet;

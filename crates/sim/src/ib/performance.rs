@@ -14,7 +14,7 @@ use crate::fabric::Fabric;
 use crate::scenario::Offer;
 
 /// Where an agent that redirects wants its requests.
-const REDIRECTED_QP: u32 = 0x48;
+pub(crate) const REDIRECTED_QP: u32 = 0x48;
 
 /// The counters that the low twelve bits of a selection mask name.
 const ERRORS: CounterSet = CounterSet::range(SymbolErrors, Vl15Dropped);

@@ -74,7 +74,7 @@ fn cable_info(fabric: &Fabric, port: PortId, info: &mut MlnxCableInfo) -> Option
     Some(Status::OK)
 }
 
-fn node_info(fabric: &Fabric, entry: PortId, info: &mut NodeInfo) {
+pub(crate) fn node_info(fabric: &Fabric, entry: PortId, info: &mut NodeInfo) {
     let topology = &fabric.topology;
     let node = topology.node_of(entry);
     let node_type = match node.kind {
