@@ -102,6 +102,16 @@ pub fn write_sweep(
     snapshot: &Snapshot,
     is_first: bool,
 ) -> io::Result<()> {
+    write_sweep_ports(out, source, snapshot, &snapshot.topology.sorted_linked_ports(), is_first)
+}
+
+pub fn write_sweep_ports(
+    out: &mut impl Write,
+    source: &Source,
+    snapshot: &Snapshot,
+    ports: &[PortId],
+    is_first: bool,
+) -> io::Result<()> {
     let (mut table, topology) = (Table::new(out, source), &snapshot.topology);
     let extras = if topology.technology == Technology::OmniPath { 4 } else { 0 };
     let columns = || topology.technology.counters().iter();
@@ -122,7 +132,7 @@ pub fn write_sweep(
         )?;
     }
     let names = |set: CounterSet| set.iter().map(Counter::name).collect::<Vec<_>>().join(" ");
-    for port in topology.sorted_linked_ports() {
+    for &port in ports {
         let sample = snapshot.sample(port);
         let time =
             if sample.known.is_empty() { snapshot.time } else { snapshot.time_of(sample.at) };

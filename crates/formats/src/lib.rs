@@ -3,6 +3,7 @@
 mod assembly;
 pub mod csv;
 pub mod dot;
+mod excerpt;
 mod ibdiagnet;
 pub mod ibnetdiscover;
 pub mod json;
@@ -16,6 +17,7 @@ pub mod snapshot;
 mod source;
 pub mod text_file;
 
+pub use excerpt::Excerpt;
 pub use saved::Recording;
 pub use source::Source;
 

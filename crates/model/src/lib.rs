@@ -46,7 +46,7 @@ pub use plan::{
 pub use rate::{Ability, LinkRate, Speed};
 pub use reading::{Counters, IbCounters, PortStatus, Reading};
 pub use routes::{Route, RouteEnd, Routes, Routing};
-pub use sample::Sample;
+pub use sample::{Count, Recorded, Sample};
 pub use select::{SelectError, Selector};
 pub use snapshot::{Carried, Snapshot};
 pub use stats::{PhaseStats, SweepStats};

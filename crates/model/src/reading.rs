@@ -1,7 +1,7 @@
 //! A port's counters exactly as its agent gave them.
 
 use crate::bank::bank;
-use crate::{Counter, CounterSet, OpaCounters, Technology};
+use crate::{Counter, CounterSet, OpaCounters, Recorded, Technology};
 
 /// What became of a port in one sweep.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -26,6 +26,23 @@ pub enum PortStatus {
 }
 
 impl PortStatus {
+    pub const ALL: [Self; 10] = [
+        Self::Ok,
+        Self::Timeout,
+        Self::Refused,
+        Self::SendFailed,
+        Self::NotLinked,
+        Self::NoLid,
+        Self::NotActive,
+        Self::DuplicateLid,
+        Self::Unverified,
+        Self::Excluded,
+    ];
+
+    pub fn from_reason(reason: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|status| status.reason() == Some(reason))
+    }
+
     pub fn is_no_response(self) -> bool {
         matches!(self, Self::Timeout | Self::Refused)
     }
@@ -92,6 +109,8 @@ pub struct Reading {
     pub clear_confirmed: CounterSet,
     /// PortSamplesControl's Tick, which scales `xmit_wait` on InfiniBand.
     pub tick: Option<u8>,
+    /// In a sweep from the history, its sample as it was then. That counts in place of a new one.
+    pub recorded: Option<Box<Recorded>>,
 }
 
 static NO_COUNTERS: std::sync::LazyLock<IbCounters> = std::sync::LazyLock::new(IbCounters::default);

@@ -46,6 +46,13 @@ impl Snapshot {
             return Vec::new();
         };
         let (none, link) = (Reading::default(), self.topology.link_rate(port));
+        if let Some(recorded) = &now.recorded {
+            return recorded
+                .vls
+                .iter()
+                .map(|(number, vl)| (*number, vl.sample(now, link)))
+                .collect();
+        }
         let before = self.earlier.get(port.index()).unwrap_or(&none);
         let vls = now.omni_path().into_iter().flat_map(|counters| &counters.vls);
         vls.filter_map(|vl| Some((vl.number, Sample::of_vl(before, now, vl.number, link)?)))

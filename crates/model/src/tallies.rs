@@ -1,7 +1,8 @@
 use crate::{PortStatus, Snapshot};
 
 /// How a sweep's ports fared. A node counts once if any of its ports does.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
 pub struct Tallies {
     pub silent_nodes: usize,
     pub silent_ports: usize,

@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 pub(crate) use self::read::{Values, parse_topology};
-pub use self::sweep::write_sweep;
+pub use self::sweep::{write_sweep, write_sweep_excerpt};
 pub use self::topology::write_topology;
 use crate::Source;
 

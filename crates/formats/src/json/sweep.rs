@@ -9,28 +9,41 @@ use jiff::fmt::temporal::DateTimePrinter;
 use serde_json::json;
 
 use super::{Document, named_ports, write_value};
-use crate::Source;
+use crate::{Excerpt, Source};
 
 const TIME: DateTimePrinter = DateTimePrinter::new().precision(Some(6));
 
 pub fn write_sweep<W: Write>(out: &mut W, source: &Source, snapshot: &Snapshot) -> io::Result<()> {
+    write_sweep_excerpt(out, source, snapshot, &Excerpt::whole(snapshot))
+}
+
+pub fn write_sweep_excerpt<W: Write>(
+    out: &mut W,
+    source: &Source,
+    snapshot: &Snapshot,
+    excerpt: &Excerpt,
+) -> io::Result<()> {
     let topology = &*snapshot.topology;
     let mut text = Text(Vec::new());
-    let mut write_port = |out: &mut W, port| {
+    let mut write_port = |out: &mut W, &port| {
         text.0.clear();
         text.port(snapshot, port)?;
         out.write_all(&text.0)
     };
-    let mut document = Document::begin(out, source)?
-        .field("time", &TIME.timestamp_to_string(&snapshot.time))?
-        .field("technology", &topology.technology.name())?
-        .list("ports", topology.sorted_linked_ports(), &mut write_port)?;
+    let mut document =
+        Document::begin(out, source)?.field("time", &TIME.timestamp_to_string(&snapshot.time))?;
+    if let Some(since) = &excerpt.rolled_up_since {
+        document = document.field("rolled_up_since", &TIME.timestamp_to_string(since))?;
+    }
+    document = document.field("technology", &topology.technology.name())?.list(
+        "ports",
+        &excerpt.ports,
+        &mut write_port,
+    )?;
     if topology.technology == Technology::OmniPath {
-        let switches =
-            topology.sorted_nodes().into_iter().filter_map(|node| topology.node(node).port(0));
         document = document
-            .list("management_ports", switches, write_port)?
-            .field("tallies", &snapshot.tallies())?;
+            .list("management_ports", &excerpt.management_ports, write_port)?
+            .field("tallies", &excerpt.tallies)?;
     }
     document
         .list("changes", &snapshot.changes, |out, change| {

@@ -2,7 +2,9 @@
 
 mod infiniband;
 mod omni_path;
+mod recorded;
 
+pub use self::recorded::{Count, Recorded};
 use crate::bank::bank;
 use crate::{Counter, CounterSet, LinkRate, Moment, OpaCounters, PortStatus, Reading, Technology};
 
@@ -70,6 +72,9 @@ impl Step {
 
 impl Sample {
     pub fn between(before: &Reading, now: &Reading, link: Option<LinkRate>) -> Self {
+        if let Some(recorded) = &now.recorded {
+            return recorded.sample(now, link);
+        }
         let mut sample = Self::empty(now);
         match now.omni_path() {
             Some(counters) => {
