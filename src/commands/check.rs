@@ -42,7 +42,7 @@ fn judge(input: Input<'_>, args: &ReportArgs, flags: &FabricArgs) -> Result<Verd
             virtual_start: fabric.virtual_start,
             ..Options::default()
         };
-        let monitor = Monitor::start(fabric.driver, options)?;
+        let mut monitor = Monitor::start(fabric.driver, options)?;
         progress.update(format_args!(
             "Watching {} for {interval}",
             counted(monitor.topology().link_count(), "link")

@@ -39,6 +39,7 @@ pub fn run(args: &SweepArgs) -> Result<ExitCode> {
             interval,
             details: args.details || settings.details,
             clear_at,
+            ticks_at_once: save.is_some(),
             scope: settings.scope.clone(),
             names: fabric.names,
             virtual_start: fabric.virtual_start,

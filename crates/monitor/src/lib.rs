@@ -1,7 +1,9 @@
 //! Internal to fabwatch: the repeating loop of sweeps, with the topology kept true between them.
 
+mod follow_up;
 mod governor;
 mod ledger;
+mod past;
 mod watch;
 
 use std::sync::Arc;
@@ -12,14 +14,15 @@ use fabwatch_model::{
     Topology, changes,
 };
 use fabwatch_sweep::{
-    CounterReader, Driver, Explorer, Ownership, PortDetail, ReadOptions, Rota, Suspicions,
-    SweepError, ib, opa, verify_owners,
+    CounterReader, Driver, Explorer, Inspector, Ownership, PortDetail, ReadOptions, Rota,
+    Suspicions, SweepError, Ticks, ib, opa, verify_owners,
 };
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
 use self::governor::Governor;
 use self::ledger::{Ledger, Review};
+use self::past::Past;
 
 /// How often each LID's owner is verified when nothing is amiss. An Omni-Path sweep takes far
 /// fewer MADs for each LID, so the same share of them buys fewer checks.
@@ -38,6 +41,8 @@ pub struct Options {
     pub details: bool,
     /// Clear error counters at this fraction of their maximum. Without it no Set is sent.
     pub clear_at: Option<f64>,
+    /// Read the unit of `xmit_wait` in the first sweep too, which has no rates to scale.
+    pub ticks_at_once: bool,
     pub scope: Scope,
     pub names: FxHashMap<Guid, String>,
     /// The calendar time at the start, for a clock that is not the real one.
@@ -61,6 +66,9 @@ pub struct Monitor {
     reader: CounterReader,
     ledger: Ledger,
     governor: Governor,
+    ticks: Ticks,
+    inspector: Inspector,
+    past: Past,
     suspicions: Suspicions,
     /// The topology of the last snapshot.
     published: Arc<Topology>,
@@ -72,8 +80,10 @@ pub struct Monitor {
 impl Monitor {
     /// Discovers the fabric.
     pub fn start(driver: Driver, mut options: Options) -> Result<Self, SweepError> {
-        let explorer =
+        let mut explorer =
             Explorer::discover(&driver, PortDetail::BothEnds, std::mem::take(&mut options.names))?;
+        let mut past = Past::default();
+        past.review(&mut explorer);
         let mut reader = CounterReader::new(ReadOptions {
             details: options.details,
             is_thorough: false,
@@ -86,6 +96,9 @@ impl Monitor {
             reader,
             ledger: Ledger::default(),
             governor: Governor::new(driver.port.config().windows),
+            ticks: Ticks::default(),
+            inspector: Inspector::default(),
+            past,
             suspicions: Suspicions::default(),
             published: Arc::clone(explorer.topology()),
             next_sweep: None,
@@ -132,16 +145,23 @@ impl Monitor {
                 &mut readings,
             )?;
         }
+        let duration = self.driver.elapsed() - elapsed;
+        if self.options.ticks_at_once || !self.ledger.latest().is_empty() {
+            self.ticks.fill(&self.driver, &topology, self.ledger.latest(), &mut readings)?;
+        }
         review.rebooted_agents.iter().for_each(|agent| self.reader.forget(*agent));
         self.driver.port.set_windows(self.governor.adapt(review.drops));
         let (earlier, readings, carried) = self.ledger.commit(&topology, &review, readings);
         self.suspicions = review.suspicions;
 
-        let stats = self.driver.take_stats(self.driver.elapsed() - elapsed);
+        let stats = self.driver.take_stats(duration);
         Ok(Snapshot { topology, time, elapsed, readings, earlier, carried, changes, stats })
     }
 
     fn publish(&mut self) -> (Vec<Change>, Arc<Topology>) {
+        if !Arc::ptr_eq(&self.published, self.explorer.topology()) {
+            self.past.review(&mut self.explorer);
+        }
         let topology = Arc::clone(self.explorer.topology());
         let old = std::mem::replace(&mut self.published, Arc::clone(&topology));
         let changes =

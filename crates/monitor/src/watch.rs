@@ -18,7 +18,7 @@ const MAX_EXTRA_SWEEPS: usize = 2;
 impl Monitor {
     /// Two sweeps an interval apart, and then a look at whatever they found amiss, so that a node
     /// that has gone is told from one that is silent. The snapshot's rises span the whole watch.
-    pub fn watch_once(mut self) -> Result<Snapshot, SweepError> {
+    pub fn watch_once(&mut self) -> Result<Snapshot, SweepError> {
         self.reader.options.is_thorough = true;
         let mut stats = SweepStats::default();
         let first = self.sweep_when_due()?;

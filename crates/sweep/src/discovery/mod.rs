@@ -16,7 +16,7 @@ mod upkeep;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use fabwatch_model::{Guid, Lid, NodeId, PortId, Technology, Topology};
+use fabwatch_model::{Guid, Lid, LinkRate, NodeId, PortId, Technology, Topology};
 use fabwatch_wire::ib::DirectedPath;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -123,6 +123,10 @@ impl Explorer {
     /// The directed route to the agent of `port`.
     pub fn path_to(&self, port: PortId) -> Option<DirectedPath> {
         self.path(port, &[])
+    }
+
+    pub fn set_former_rate(&mut self, port: PortId, rate: Option<LinkRate>) {
+        self.edit().port_mut(port).former_rate = rate;
     }
 
     /// Starts again from the local port. Nodes that are found again keep their ids.

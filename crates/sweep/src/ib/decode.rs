@@ -141,7 +141,7 @@ pub(super) fn wide_counters(wire: &PortCountersExtended) -> [(Counter, u64); Cou
     ]
 }
 
-pub(super) fn rcv_error_details(wire: &PortRcvErrorDetails) -> [(Counter, u16); 6] {
+pub(crate) fn rcv_error_details(wire: &PortRcvErrorDetails) -> [(Counter, u16); 6] {
     [
         (LocalPhysicalErrors, wire.local_physical_errors()),
         (MalformedPacketErrors, wire.malformed_packet_errors()),
@@ -152,7 +152,7 @@ pub(super) fn rcv_error_details(wire: &PortRcvErrorDetails) -> [(Counter, u16); 
     ]
 }
 
-pub(super) fn discard_details(wire: &PortXmitDiscardDetails) -> [(Counter, u16); 4] {
+pub(crate) fn discard_details(wire: &PortXmitDiscardDetails) -> [(Counter, u16); 4] {
     [
         (InactiveDiscards, wire.inactive_discards()),
         (NeighborMtuDiscards, wire.neighbor_mtu_discards()),

@@ -1,0 +1,50 @@
+//! Reading on demand what a judgement would like to know.
+
+use std::time::Duration;
+
+use fabwatch_model::{Inspection, PortId, Questions, SweepStats};
+use fabwatch_sweep::SweepError;
+
+use crate::Monitor;
+
+/// Between the two readings of counters that sweeps leave out.
+const SECOND_LOOK: Duration = Duration::from_millis(500);
+
+impl Monitor {
+    /// The answers to the latest questions.
+    pub fn inspection(&self) -> &Inspection {
+        self.inspector.answers()
+    }
+
+    /// Sends nothing if there are no questions. Counters get rates from being asked for again.
+    pub fn inspect(&mut self, questions: &Questions) -> Result<(), SweepError> {
+        let path_to = |port| self.explorer.path_to(port);
+        self.inspector.inspect(&self.driver, self.explorer.topology(), &path_to, questions)
+    }
+
+    /// The costs since the last snapshot, which the next one would else be charged.
+    pub fn take_stats(&self) -> SweepStats {
+        self.driver.take_stats(Duration::ZERO)
+    }
+
+    /// Judges once with `routes` read, and again with the answers to what that left open.
+    pub fn follow_up<R>(
+        &mut self,
+        routes: Vec<(PortId, PortId)>,
+        judge: impl Fn(&Inspection) -> (R, Questions),
+    ) -> Result<R, SweepError> {
+        let known = Questions { routes, ..Questions::default() };
+        self.inspect(&known)?;
+        let (result, mut questions) = judge(self.inspection());
+        if questions == Questions::default() {
+            return Ok(result);
+        }
+        questions.routes.extend(known.routes);
+        self.inspect(&questions)?;
+        if !(self.inspection().causes.is_empty() && self.inspection().corrections.is_empty()) {
+            self.driver.sleep_until(self.driver.elapsed() + SECOND_LOOK)?;
+            self.inspect(&questions)?;
+        }
+        Ok(judge(self.inspection()).0)
+    }
+}

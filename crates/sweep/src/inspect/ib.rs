@@ -1,0 +1,153 @@
+//! InfiniBand's attributes for an inspection.
+
+use fabwatch_mad::{Mad, Request};
+use fabwatch_model::{
+    Correction, Counter, Inspection, Lid, NodeId, PortId, Questions, Routing, Speed,
+};
+use fabwatch_wire::ib::perf::{
+    PerfAttribute, PerfMad, PortExtendedSpeedsCounters, PortRcvErrorDetails, PortXmitDiscardDetails,
+};
+use fabwatch_wire::ib::smp::{
+    LinearForwardingTable, MlnxAdaptiveRoutingInfo, MlnxCableInfo, Smp, SmpAttribute, SwitchInfo,
+};
+
+use super::{Asking, MODULE_CHUNK};
+use crate::ib::decode;
+use crate::{Addresses, SweepError};
+
+/// Other vendors give the numbers of its attributes other meanings.
+const MELLANOX: u32 = 0x2C9;
+
+fn attribute<A: SmpAttribute>(reply: &Mad) -> Option<&A> {
+    Some(reply.parse::<Smp>().ok()?.attribute())
+}
+
+pub(super) fn module_memory(
+    asking: &Asking<'_>,
+    ports: &[PortId],
+    address: u16,
+) -> Result<Vec<Option<Vec<u8>>>, SweepError> {
+    let request = |port: &PortId| {
+        let path = (asking.path_to)(*port)
+            .filter(|_| asking.topology.node_of(*port).vendor_id == MELLANOX)?;
+        let mut smp =
+            Smp::get_directed::<MlnxCableInfo>(&path, asking.topology.port(*port).number.into());
+        smp.attribute_mut::<MlnxCableInfo>()
+            .set_i2c_address(MlnxCableInfo::MODULE)
+            .set_address(address)
+            .set_size(MODULE_CHUNK.into());
+        Some(Request::ib_smp(Lid::PERMISSIVE, smp))
+    };
+    asking.ask(ports, request, |_, reply| Some(attribute::<MlnxCableInfo>(reply)?.data().to_vec()))
+}
+
+pub(super) fn routings(
+    asking: &Asking<'_>,
+    switches: &[NodeId],
+) -> Result<Vec<Option<Routing>>, SweepError> {
+    let tops = asking.ask(
+        switches,
+        |switch| Some(Request::ib_directed::<SwitchInfo>(&asking.path_to_switch(*switch)?, 0)),
+        |_, reply| Some(Lid::from(attribute::<SwitchInfo>(reply)?.linear_fdb_top())),
+    )?;
+    let switches: Vec<_> = switches.iter().copied().zip(tops).collect();
+    let request = |(switch, top): &(NodeId, Option<Lid>)| {
+        top.filter(|_| asking.topology.node(*switch).vendor_id == MELLANOX)?;
+        Some(Request::ib_directed::<MlnxAdaptiveRoutingInfo>(&asking.path_to_switch(*switch)?, 0))
+    };
+    let adaptive = asking.ask(&switches, request, |_, reply| {
+        Some(attribute::<MlnxAdaptiveRoutingInfo>(reply)?.enabled() != 0)
+    })?;
+    let routing = |((_, top), is_adaptive): (_, _)| Some(Routing { top: Some(top?), is_adaptive });
+    Ok(switches.into_iter().zip(adaptive).map(routing).collect())
+}
+
+pub(super) fn blocks(
+    asking: &Asking<'_>,
+    blocks: &[(NodeId, u32)],
+) -> Result<Vec<Option<[u8; 64]>>, SweepError> {
+    let request = |(switch, block): &(NodeId, u32)| {
+        Some(Request::ib_directed::<LinearForwardingTable>(
+            &asking.path_to_switch(*switch)?,
+            *block,
+        ))
+    };
+    asking
+        .ask(blocks, request, |_, reply| Some(*attribute::<LinearForwardingTable>(reply)?.exits()))
+}
+
+/// `A` of each of `ports` whose agent can be asked by LID.
+pub(super) fn performance<A: PerfAttribute, T>(
+    asking: &Asking<'_>,
+    ports: &[PortId],
+    read: impl Fn(PortId, &A) -> T,
+) -> Result<Vec<Option<T>>, SweepError> {
+    if ports.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (topology, addresses) = (asking.topology, Addresses::new(asking.topology));
+    let request = |port: &PortId| {
+        let lid = addresses
+            .of(topology.agent_of(*port))
+            .ok()
+            .filter(|_| topology.node_of(*port).present)?;
+        Some(Request::ib_perf(lid, PerfMad::get::<A>(topology.port(*port).number)))
+    };
+    asking.ask(ports, request, |port, reply| {
+        Some(read(*port, reply.parse::<PerfMad>().ok()?.attribute()))
+    })
+}
+
+pub(super) fn read_counters(
+    asking: &Asking<'_>,
+    questions: &Questions,
+    answers: &mut Inspection,
+) -> Result<(), SweepError> {
+    let topology = asking.topology;
+    let counting = |counts: &[(Counter, u16)]| -> Vec<(Counter, u64)> {
+        counts
+            .iter()
+            .filter(|(_, count)| *count < u16::MAX)
+            .map(|(counter, count)| (*counter, u64::from(*count)))
+            .collect()
+    };
+    let ports = &questions.causes;
+    let discards = performance(asking, ports, |_, details: &PortXmitDiscardDetails| {
+        counting(&decode::discard_details(details))
+    })?;
+    let errors = performance(asking, ports, |_, details: &PortRcvErrorDetails| {
+        counting(&decode::rcv_error_details(details))
+    })?;
+    for (port, (discards, errors)) in ports.iter().zip(discards.into_iter().zip(errors)) {
+        let counts = discards.into_iter().chain(errors).flatten().collect();
+        answers.causes.entry(*port).or_default().record(asking.driver.elapsed(), counts);
+    }
+
+    let mut ports = questions.cables.clone();
+    ports.retain(|port| topology.link_rate(*port).is_some_and(|rate| rate.speed >= Speed::Fdr));
+    let lanes = |port| topology.link_rate(port).map_or(0, |rate| rate.width);
+    let read = performance(asking, &ports, |port, counters| corrections(counters, lanes(port)))?;
+    for (port, counts) in
+        ports.into_iter().zip(read).filter_map(|(port, counts)| Some((port, counts?)))
+    {
+        answers.corrections.entry(port).or_default().record(asking.driver.elapsed(), counts);
+    }
+    Ok(())
+}
+
+/// Only a Reed-Solomon code has totals. While they are zero, so are the sums of its lanes.
+fn corrections(counters: &PortExtendedSpeedsCounters, lanes: u8) -> Vec<(Correction, u64)> {
+    let sum =
+        |counts: [u32; 12]| counts.into_iter().take(lanes.into()).fold(0, u32::saturating_add);
+    let totals = match (counters.fec_corrected_blocks(), counters.fec_uncorrectable_blocks()) {
+        (0, 0) => (sum(counters.corrected_on_lane()), sum(counters.uncorrectable_on_lane())),
+        totals => totals,
+    };
+    let on_lanes = (0..lanes).map(Correction::OnLane).zip(counters.corrected_on_lane());
+    [(Correction::CorrectedBlocks, totals.0), (Correction::UncorrectableBlocks, totals.1)]
+        .into_iter()
+        .chain(on_lanes)
+        .filter(|(_, count)| *count < u32::MAX)
+        .map(|(key, count)| (key, count.into()))
+        .collect()
+}
