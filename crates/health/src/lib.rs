@@ -12,6 +12,7 @@ mod jobs;
 mod limits;
 mod reach;
 mod saturation;
+pub mod scores;
 mod silence;
 mod silences;
 mod switches;
