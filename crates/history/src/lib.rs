@@ -1,0 +1,28 @@
+//! Internal to fabwatch: sweeps, topologies and events on disk, as Parquet.
+//!
+//! One [`Writer`] fills a directory, and any number of [`History`] read it meanwhile. The format is
+//! in docs/history.md, and what it says there holds for good.
+
+pub mod csv;
+mod directory;
+mod error;
+mod events;
+pub mod json;
+mod reader;
+mod retention;
+mod samples;
+mod sql;
+mod table;
+mod topology;
+mod when;
+mod writer;
+
+pub use error::Error;
+pub use reader::{History, Order, Query, RankedEnd, RankedLink, Ranking, Stretch, Summary, Sweep};
+pub use retention::{Age, Retention, Size, UnitError};
+pub use sql::duckdb_views;
+pub use when::{When, WhenError};
+pub use writer::Writer;
+
+/// It changes only if an older reader would misread a newer file. New columns do not change it.
+const VERSION: u32 = 1;

@@ -1,0 +1,46 @@
+use fabwatch_model::{Event, NamedPort};
+
+use super::{History, Query};
+use crate::error::Error;
+use crate::events;
+use crate::samples::Key;
+
+impl History {
+    /// The newest `limit` events of a period, oldest first. With targets, those about their ports.
+    pub fn events(&mut self, query: &Query, limit: usize) -> Result<Vec<Event>, Error> {
+        let chosen = self.select(query)?;
+        let is_about = |chosen: &[Key], port: &NamedPort| {
+            let node = &chosen[chosen.partition_point(|key| key.guid < port.guid.0)..];
+            let mut node = node.iter().take_while(|key| key.guid == port.guid.0);
+            node.any(|key| port.port == 0 || key.port == i64::from(port.port))
+        };
+        let is_wanted = |event: &Event| {
+            query.overlaps(event.time, event.time)
+                && chosen
+                    .as_ref()
+                    .is_none_or(|chosen| event.ports.iter().any(|port| is_about(chosen, port)))
+        };
+        let mut found = Vec::new();
+        for (_, path) in events::files(&self.directory)?.into_iter().rev() {
+            if found.len() >= limit {
+                break;
+            }
+            match events::read(&path) {
+                Ok((events, is_whole)) => {
+                    found.extend(
+                        events.into_iter().rev().filter(is_wanted).take(limit - found.len()),
+                    );
+                    self.warnings.extend((!is_whole).then(|| {
+                        format!(
+                            "{} has kinds of events that only a newer fabwatch knows",
+                            path.display()
+                        )
+                    }));
+                }
+                Err(error) => self.skip(error)?,
+            }
+        }
+        found.reverse();
+        Ok(found)
+    }
+}

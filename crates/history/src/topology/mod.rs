@@ -1,0 +1,259 @@
+//! The topology as it was at each time: a file with every port, and one with the ports that have
+//! changed since. Both are named after the first sweep that they describe.
+
+mod rows;
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use fabwatch_formats::Source;
+use fabwatch_model::{NodeId, PortId, Technology, Topology};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use self::rows::{COLUMNS, SWEEP};
+use crate::directory::{self, Directory, Folder};
+use crate::error::{Error, Result};
+use crate::samples::{Key, Record, TIME};
+use crate::table::{Row, Table, TableFile, TableWriter};
+
+const FABRIC_KEY: &str = "fabwatch.fabric";
+const GROUP_ROWS: usize = 16_384;
+/// The file of changes is written anew at each change, so it is kept to this, or a quarter of all.
+const MIN_CHANGED_ROWS: usize = 1000;
+
+/// What holds for all of a topology's time.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct Fabric {
+    technology: String,
+    origin_slot: Option<u32>,
+    source: WrittenSource,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+enum WrittenSource {
+    Port { device: String, port: u8 },
+    Simulator { sim: String },
+    File { file: String, simulated: bool },
+}
+
+impl Fabric {
+    fn of(source: &Source, topology: &Topology) -> Self {
+        let source = match source.clone() {
+            Source::Port { device, port } => WrittenSource::Port { device, port },
+            Source::Simulator(sim) => WrittenSource::Simulator { sim },
+            Source::File(file) | Source::Recording { file, .. } => {
+                WrittenSource::File { file, simulated: source.is_simulated() }
+            }
+        };
+        let technology = topology.technology.name().to_owned();
+        Self { technology, origin_slot: topology.origin.map(|port| port.0), source }
+    }
+
+    fn into_source(self) -> Source {
+        match self.source {
+            WrittenSource::Port { device, port } => Source::Port { device, port },
+            WrittenSource::Simulator { sim } => Source::Simulator(sim),
+            WrittenSource::File { file, simulated } => {
+                Source::Recording { file, earlier: None, is_simulated: simulated }
+            }
+        }
+    }
+}
+
+fn paths(directory: &Directory, number: u64) -> [PathBuf; 2] {
+    ["full", "changes"]
+        .map(|part| directory.path(Folder::Topology, &format!("{number:012}_{part}.parquet")))
+}
+
+/// The numbers of the topologies, in order.
+pub(crate) fn numbers(directory: &Directory) -> Result<Vec<u64>> {
+    let names = directory.names(Folder::Topology)?;
+    let full = names.iter().filter(|name| name.ends_with("_full.parquet"));
+    Ok(full.filter_map(|name| directory::number_in(name)).collect())
+}
+
+pub(crate) fn source(directory: &Directory, number: u64) -> Result<Source> {
+    let file = TableFile::open(&paths(directory, number)[0])?;
+    file.footer_json(FABRIC_KEY).map(Fabric::into_source)
+}
+
+/// The writer's side: the topology that was last stored.
+#[derive(Debug)]
+pub(crate) struct Log {
+    pub(crate) number: u64,
+    /// Every port, in order of key.
+    pub(crate) ports: Vec<(Key, PortId)>,
+    fabric: Fabric,
+    topology: Arc<Topology>,
+    changes: Table,
+}
+
+impl Log {
+    /// Stores what is new in `topology`. After a failure, start again with no `last`.
+    pub(crate) fn store(
+        last: Option<Self>,
+        directory: &Directory,
+        (source, topology): (&Source, &Arc<Topology>),
+        record: Record,
+    ) -> Result<Self> {
+        let fabric = Fabric::of(source, topology);
+        let last = last.filter(|last| last.fabric == fabric && last.is_stem_of(topology));
+        // A topology's file may have been removed or lost meanwhile.
+        let last = last.filter(|last| last.is_on_disk(directory));
+        let mut last = match last {
+            Some(last) if Arc::ptr_eq(&last.topology, topology) => return Ok(last),
+            last => last,
+        };
+        let mut ports: Vec<(Key, PortId)> =
+            Key::all(topology).into_iter().zip((0..).map(PortId)).collect();
+        let (number, changes) = match last.take_if(|last| last.takes(topology, &ports, record)) {
+            Some(last) => {
+                if last.changes.column(SWEEP).get(last.changes.rows.saturating_sub(1))
+                    == Some(record.number.cast_signed())
+                {
+                    let mut writer = create(&paths(directory, last.number)[1])?;
+                    writer.write_group(&last.changes, 0..last.changes.rows)?;
+                    writer.commit(Vec::new())?;
+                }
+                (last.number, last.changes)
+            }
+            None => {
+                let [full, changes] = paths(directory, record.number);
+                directory::remove(&changes)?;
+                let mut writer = create(&full)?;
+                for group in ports.chunks(GROUP_ROWS) {
+                    let table = rows::encode(topology, group, record);
+                    writer.write_group(&table, 0..table.rows)?;
+                }
+                writer.commit(vec![(
+                    FABRIC_KEY,
+                    serde_json::to_string(&fabric).unwrap_or_default(),
+                )])?;
+                (record.number, Table::default())
+            }
+        };
+        ports.sort_unstable();
+        Ok(Self { number, ports, fabric, topology: Arc::clone(topology), changes })
+    }
+
+    fn is_on_disk(&self, directory: &Directory) -> bool {
+        let [full, changes] = paths(directory, self.number);
+        full.exists() && (self.changes.rows == 0 || changes.exists())
+    }
+
+    /// Whether `newer` grew out of the last, so that their ids agree.
+    fn is_stem_of(&self, newer: &Topology) -> bool {
+        let is_same = |id: NodeId| {
+            let (old, new) = (self.topology.node(id), newer.node(id));
+            (old.guid, old.kind, old.port_count) == (new.guid, new.kind, new.port_count)
+        };
+        let count = self.topology.node_slots();
+        count <= newer.node_slots() && (0..).map(NodeId).take(count).all(is_same)
+    }
+
+    /// Adds the ports that differ in `new` to the changes, unless that would make too many.
+    fn takes(&mut self, new: &Topology, ports: &[(Key, PortId)], record: Record) -> bool {
+        let old = &*self.topology;
+        let differs = |(_, id): &(Key, PortId)| {
+            id.index() >= old.port_slots()
+                || old.port(*id) != new.port(*id)
+                || old.node_of(*id) != new.node_of(*id)
+                || old.panel_labels.get(id) != new.panel_labels.get(id)
+                || (*id == rows::manager_holder(new) && old.manager_lid != new.manager_lid)
+        };
+        let changed: Vec<(Key, PortId)> = ports.iter().copied().filter(differs).collect();
+        let has_room =
+            self.changes.rows as usize + changed.len() <= MIN_CHANGED_ROWS.max(ports.len() / 4);
+        if has_room {
+            self.changes.append(&rows::encode(new, &changed, record));
+        }
+        has_room
+    }
+}
+
+fn create(path: &std::path::Path) -> Result<TableWriter> {
+    let is_noisy = |name: &str| name.ends_with("slot") || name.ends_with("guid") || name == "lid";
+    TableWriter::create(path, &rows::schema(), &COLUMNS.map(|column| column.0), is_noisy)
+}
+
+/// The reader's side: one topology, brought forward through its changes.
+#[derive(Debug)]
+pub(crate) struct Timeline {
+    pub(crate) number: u64,
+    pub(crate) source: Source,
+    pub(crate) topology: Arc<Topology>,
+    path: PathBuf,
+    changes: Table,
+    /// How many of `changes` have been applied.
+    pub(crate) applied: Row,
+}
+
+impl Timeline {
+    pub(crate) fn open(directory: &Directory, number: u64) -> Result<Self> {
+        let [full, path] = paths(directory, number);
+        let file = TableFile::open(&full)?;
+        let fabric: Fabric = file.footer_json(FABRIC_KEY)?;
+        let technology =
+            Technology::ALL.into_iter().find(|known| known.name() == fabric.technology);
+        let mut topology = Topology::default();
+        topology.technology =
+            technology.ok_or_else(|| file.damaged("its technology is unknown"))?;
+        topology.origin = fabric.origin_slot.map(PortId);
+        let table = file.read_all()?;
+        apply(&mut topology, &table, 0..table.rows)
+            .ok_or_else(|| file.damaged("its ports do not fit together"))?;
+        let source = fabric.into_source();
+        let mut this = Self {
+            number,
+            source,
+            topology: topology.into(),
+            path,
+            changes: Table::default(),
+            applied: 0,
+        };
+        this.reload()?;
+        Ok(this)
+    }
+
+    /// Reads the changes again. They only grow, and are written before the sweep that they are for.
+    pub(crate) fn reload(&mut self) -> Result<()> {
+        match TableFile::open(&self.path) {
+            Err(error) if error.is_not_found() => {}
+            file => self.changes = file?.read_all()?,
+        }
+        Ok(())
+    }
+
+    pub(crate) fn advance_to_sweep(&mut self, number: u64) -> Result<()> {
+        self.advance(SWEEP, number.try_into().unwrap_or(i64::MAX))
+    }
+
+    pub(crate) fn advance_to_time(&mut self, time: Timestamp) -> Result<()> {
+        self.advance(TIME, time.as_microsecond())
+    }
+
+    fn advance(&mut self, column: &str, limit: i64) -> Result<()> {
+        let (column, rows) = (self.changes.column(column), self.changes.rows);
+        let end = (self.applied..rows).find(|row| column.get(*row) > Some(limit)).unwrap_or(rows);
+        if end > self.applied {
+            apply(Arc::make_mut(&mut self.topology), &self.changes, self.applied..end)
+                .ok_or_else(|| Error::damaged(&self.path, "its ports do not fit together"))?;
+            self.applied = end;
+        }
+        Ok(())
+    }
+}
+
+fn apply(topology: &mut Topology, table: &Table, rows: Range<Row>) -> Option<()> {
+    let ids: Vec<PortId> =
+        rows.map(|row| rows::apply(topology, table, row)).collect::<Option<_>>()?;
+    let peers = ids.iter().flat_map(|id| [topology.port(*id).peer, topology.port(*id).last_peer]);
+    peers
+        .chain([topology.origin])
+        .flatten()
+        .all(|id| id.index() < topology.port_slots())
+        .then_some(())
+}
