@@ -1,5 +1,7 @@
 //! One cable's worst problem. Whatever else is wrong with it goes into the same finding.
 
+mod omni_path;
+
 use std::time::Duration;
 
 use fabwatch_model::text::{counted, grouped};
@@ -61,12 +63,21 @@ impl<'a> Cable<'a> {
             .filter(|_| !has_rebooted);
         let errors = growing
             .or_else(|| self.worst_charge(|sample| errors::lifetime(sample, self.case.limits)));
-        let problems = [drops, errors, self.inactivity(expects_active), self.degradation()];
+        let problems = [
+            drops,
+            errors,
+            self.low_quality(),
+            self.inactivity(expects_active),
+            self.degradation(),
+            self.lost_lanes(),
+            self.rejections(),
+        ];
 
         if problems.iter().all(Option::is_none) {
             return None;
         }
         let mut problems: Vec<Finding> = problems.into_iter().flatten().collect();
+        problems.iter_mut().for_each(|problem| self.add_own_account(problem));
         problems.sort_by_key(|problem| std::cmp::Reverse(problem.severity));
         let mut problems = problems.into_iter();
         let mut worst = problems.next()?;
@@ -86,6 +97,7 @@ impl<'a> Cable<'a> {
             .map(|(port, sample)| {
                 let mut evidence = end_evidence(sample);
                 ticket::describe_end(self.case, port, sample, &mut evidence);
+                self.describe_omni_path_end(port, sample, &mut evidence);
                 evidence
             })
             .collect();

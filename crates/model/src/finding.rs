@@ -36,6 +36,8 @@ pub enum FindingKind {
     HostMissing,
     Congestion,
     Discards,
+    PacketsRejected,
+
     CounterSaturated,
 }
 
@@ -55,6 +57,7 @@ impl FindingKind {
             Self::HostMissing => "host_missing",
             Self::Congestion => "congestion",
             Self::Discards => "discards",
+            Self::PacketsRejected => "packets_rejected",
             Self::CounterSaturated => "counter_saturated",
         }
     }

@@ -84,6 +84,13 @@ pub struct ErrorRecord {
     pub is_new: bool,
 }
 
+impl serde::Serialize for ErrorRecord {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serde_json::json!({"counter": self.counter.name(), "cause": self.cause, "new": self.is_new})
+            .serialize(serializer)
+    }
+}
+
 /// The lanes of a cable that are in use, as one end sees them. Omni-Path drops a lane that fails
 /// and keeps the link up.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -3,6 +3,7 @@
 mod bench;
 mod discovery;
 mod findings;
+mod omni_path;
 mod sweeps;
 mod timing;
 mod upkeep;

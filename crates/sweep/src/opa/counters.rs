@@ -126,6 +126,11 @@ impl<'a> Sweep<'a> {
         };
         match stage {
             Stage::Errors => job.summaries.iter().map(|(number, _)| *number).collect(),
+            Stage::Confirm => read()
+                .filter(|number| {
+                    !self.readings[self.id(node, *number).index()].clear_sent.is_empty()
+                })
+                .collect(),
             Stage::Records if self.options.omni_path.error_info => read()
                 .filter(|number| {
                     job.lore.records_owed.contains(*number) || self.has_news(self.id(node, *number))
@@ -228,8 +233,8 @@ impl Plan for Sweep<'_> {
                 PerfRequest::get::<DataPortCounters>(ports, vls)
                     .with_resolutions(integrity, recovery)
             }
-            Stage::Data => {
-                PerfRequest::port_status(self.topology.port(self.jobs[node].agent).number, vls)
+            Stage::Data | Stage::Confirm => {
+                PerfRequest::port_status(ports.iter().next().unwrap_or(0), vls)
             }
             Stage::Errors => PerfRequest::get::<ErrorPortCounters>(ports, vls),
             Stage::Clear => PerfRequest::clear_counters(ports, decode::counter_select(counters)),
@@ -248,6 +253,7 @@ impl Plan for Sweep<'_> {
             Stage::Errors if step.is_rota => ["error_rota"; 2],
             Stage::Errors => ["error_port_counters"; 2],
             Stage::Clear => ["host_clear_port_status", "switch_clear_port_status"],
+            Stage::Confirm => ["host_confirm_clear", "switch_confirm_clear"],
             Stage::Records => ["host_error_info", "switch_error_info"],
             Stage::ClearRecords => ["host_clear_error_info", "switch_clear_error_info"],
             Stage::ClassPortInfo => ["host_class_port_info", "switch_class_port_info"],
@@ -272,8 +278,8 @@ impl Plan for Sweep<'_> {
         };
         match failure {
             Failure::Transport(_) => {
-                let ports = job.packer.ports();
-                self.give_up(node, ports, PortStatus::SendFailed);
+                job.has_unsent = true;
+                self.give_up(node, step.ports, PortStatus::SendFailed);
             }
             // Of a node that has not answered at all, silence says nothing against a port.
             _ if is_silence(failure) => {
@@ -291,6 +297,9 @@ impl Plan for Sweep<'_> {
     }
 
     fn finish(&mut self, node: usize, is_dead: bool) {
+        if is_dead && self.jobs[node].has_unsent {
+            self.give_up(node, self.jobs[node].packer.ports(), PortStatus::SendFailed);
+        }
         let (mut lore, mut has_all_errors) = (self.jobs[node].lore, true);
         for number in self.jobs[node].packer.ports().iter() {
             let reading = &mut self.readings[self.id(node, number).index()];

@@ -15,6 +15,8 @@ pub(super) enum Stage {
     Data,
     Errors,
     Clear,
+    /// An acknowledgement can be lost, or false. Only a lower count shows that a clear was done.
+    Confirm,
     Records,
     ClearRecords,
     /// Nothing depends on its answer, so it comes last. It also shows whether a node is alive.
@@ -23,9 +25,16 @@ pub(super) enum Stage {
 
 impl Stage {
     pub(super) fn next(self) -> Option<Self> {
-        [Self::Errors, Self::Clear, Self::Records, Self::ClearRecords, Self::ClassPortInfo]
-            .get(self as usize)
-            .copied()
+        [
+            Self::Errors,
+            Self::Clear,
+            Self::Confirm,
+            Self::Records,
+            Self::ClearRecords,
+            Self::ClassPortInfo,
+        ]
+        .get(self as usize)
+        .copied()
     }
 }
 
@@ -68,6 +77,8 @@ pub(super) struct Job {
     /// The ports whose summary calls for their error counters, with the value that it had.
     pub(super) summaries: Vec<(u8, u64)>,
     pub(super) in_flight: usize,
+    /// The local port refused one of its requests.
+    pub(super) has_unsent: bool,
     /// The ports of this stage that are still to be asked, together and one by one.
     shared: PortMask,
     alone: PortMask,
@@ -86,6 +97,7 @@ impl Job {
             stage: None,
             summaries: Vec::new(),
             in_flight: 0,
+            has_unsent: false,
             shared: PortMask::default(),
             alone: PortMask::default(),
             silences: 0,
@@ -126,6 +138,7 @@ impl Job {
         match step.stage {
             Stage::Data => (step.ports, step.vls) = pack(Shape::<DataPortCounters>::max_ports)?,
             Stage::Errors => (step.ports, step.vls) = pack(Shape::<ErrorPortCounters>::max_ports)?,
+            Stage::Confirm => step.ports.insert(first),
             Stage::Records => {
                 step.ports = left.iter().take(most.min(Shape::<ErrorInfo>::max_ports(0))).collect()
             }
@@ -154,9 +167,14 @@ impl Job {
     pub(super) fn note_failure(&mut self, step: &Step, was_silent: bool) -> bool {
         self.silences += u8::from(was_silent);
         self.must_prove_life |= was_silent && step.stage != Stage::ClassPortInfo && self.is_switch;
-        let is_shared = step.ports.len() > 1;
-        let list = if is_shared { &mut self.alone } else { &mut self.lore.spoilers };
-        step.ports.iter().for_each(|port| list.insert(port));
-        is_shared
+        // A Set that went unanswered may have been done, and another would lose what came since.
+        let may_be_done = was_silent && !step.counters.is_empty();
+        let is_retried = step.ports.len() > 1 && !may_be_done;
+        if is_retried {
+            step.ports.iter().for_each(|port| self.alone.insert(port));
+        } else if step.stage == Stage::Data {
+            step.ports.iter().for_each(|port| self.lore.spoilers.insert(port));
+        }
+        is_retried
     }
 }

@@ -30,6 +30,7 @@ impl Sweep<'_> {
                     self.readings[self.id(node, number).index()].clear_confirmed = step.counters;
                 }
             }
+            Stage::Confirm => self.store_confirmation(node, step, reply)?,
             Stage::ClearRecords => step
                 .ports
                 .iter()
@@ -112,6 +113,16 @@ impl Sweep<'_> {
                 vl.xmit_discards = shape.vl(reply, index, place).ok().map(|vl| vl.xmit_discards());
             }
         }
+        Some(())
+    }
+
+    fn store_confirmation(&mut self, node: usize, step: &Step, reply: &[u8]) -> Option<()> {
+        let block = checked_shape(step, reply, PortStatus::port)?.port(reply, 0).ok()?;
+        let reading = &mut self.readings[self.id(node, block.port()).index()];
+        let (before, after) =
+            (reading.omni_path()?, data_counters!(block).into_iter().chain(error_counters!(block)));
+        let fallen = after.filter(|(counter, value)| Some(*value) < before.get(*counter));
+        reading.clear_confirmed = reading.clear_sent & fallen.map(|(counter, _)| counter).collect();
         Some(())
     }
 

@@ -1,0 +1,175 @@
+//! What an Omni-Path port says of its own link: lanes, quality, and why things went wrong.
+
+use fabwatch_model::text::counted;
+use fabwatch_model::{Counter, Finding, FindingKind, PortId, Sample, Severity};
+use serde_json::{Value, json};
+
+use super::{Cable, REPAIR, span};
+
+/// The vendor's names, from 1 up. Its tools report a link that is below the fourth.
+const QUALITIES: [&str; 5] = ["bad", "poor", "good", "very good", "excellent"];
+
+/// Each counter of packets that a port would not pass, the rise that opa-fm holds against it, what
+/// happened, and the cure.
+const REJECTIONS: [(Counter, u64, &str, &str); 3] = [
+    (Counter::RcvConstraintErrors, 10, "refused", PARTITIONS),
+    (Counter::XmitConstraintErrors, 10, "would not send", PARTITIONS),
+    (
+        Counter::RcvSwitchRelayErrors,
+        100,
+        "could not forward",
+        "The cable is not to blame. Someone sends to a LID that is gone, or the routes are wrong: read the fabric manager's log.",
+    ),
+];
+const PARTITIONS: &str = "The cable is not to blame. Find the program at the source LID, and check its partition key against the fabric manager's virtual fabrics.";
+
+impl Cable<'_> {
+    pub(super) fn lost_lanes(&self) -> Option<Finding> {
+        let (topology, trained) = (self.topology, self.rate()?);
+        let senders = self.ends().filter_map(|(port, _)| Some((port, topology.xmit_rate(port)?)));
+        let narrowed = Vec::from_iter(senders.filter(|(_, rate)| rate.width < trained.width));
+        let (sender, worst) = narrowed.iter().min_by_key(|(_, rate)| rate.width)?;
+        let directions = narrowed.iter().map(|(port, rate)| {
+            format!(
+                "{} of its {} lanes from {}",
+                trained.width - rate.width,
+                trained.width,
+                topology.port_label(*port)
+            )
+        });
+        let summary = format!(
+            "{} has lost {}, and carries {} of {} Gb/s.",
+            self.label(),
+            Vec::from_iter(directions).join(" and "),
+            worst.gbps(),
+            trained.gbps()
+        );
+        let advice = format!(
+            "Bounce the link with `{}`; if the lanes fail again, reseat and then replace the cable.",
+            self.port_tool()
+        );
+        let evidence = json!({"expected_rate": trained.to_string(), "expected_by": "training", "gbps": worst.gbps(), "expected_gbps": trained.gbps()});
+        let receiver = topology.port(*sender).peer.unwrap_or(*sender);
+        let weight = trained.gbps() / worst.gbps();
+        Some(self.finding(
+            FindingKind::LinkDegraded,
+            Severity::Warning,
+            weight,
+            receiver,
+            [summary, advice],
+            evidence,
+        ))
+    }
+
+    pub(super) fn low_quality(&self) -> Option<Finding> {
+        let rated = self.ends().filter_map(|(port, sample)| Some((sample.quality?, port)));
+        let (quality, port) = rated.filter(|(quality, _)| (1..=3).contains(quality)).min()?;
+        let earlier = self
+            .case
+            .snapshot
+            .earlier
+            .get(port.index())
+            .and_then(|reading| reading.omni_path()?.quality);
+        let fall = earlier
+            .filter(|earlier| *earlier > quality)
+            .map(|earlier| format!(", down from {earlier}"));
+        let summary = format!(
+            "{} rates the signal from {} at {quality} of 5 ({}){}.",
+            self.topology.port_label(port),
+            self.other_label(port),
+            QUALITIES[usize::from(quality) - 1],
+            fall.unwrap_or_default()
+        );
+        let (severity, advice) = match quality {
+            3 => (
+                Severity::Warning,
+                "The link still corrects its errors. Reseat and clean both ends when that is convenient.",
+            ),
+            _ => (Severity::Critical, REPAIR),
+        };
+        let evidence = json!({"basis": "link_quality", "link_quality": quality, "earlier_link_quality": earlier});
+        // It is happening now, so it ranks above any total.
+        let weight = f64::from(u32::MAX) + f64::from(5 - quality);
+        Some(self.finding(
+            FindingKind::BadCable,
+            severity,
+            weight,
+            port,
+            [summary, advice.to_owned()],
+            evidence,
+        ))
+    }
+
+    pub(super) fn rejections(&self) -> Option<Finding> {
+        let ends = self.ends().filter(|(_, sample)| sample.quality.is_some());
+        let rises = ends.flat_map(|(port, sample)| {
+            REJECTIONS.into_iter().filter_map(move |(counter, limit, verb, cure)| {
+                let count = sample.rise(counter).filter(|count| *count >= limit)?;
+                Some((count, sample.seconds(counter)?, port, counter, verb, cure))
+            })
+        });
+        let (count, seconds, port, counter, verb, cure) = rises.max_by_key(|(count, ..)| *count)?;
+        let summary = format!(
+            "{} {verb} {} in {} on its link with {}.",
+            self.topology.port_label(port),
+            counted(count, "packet"),
+            span(seconds),
+            self.other_label(port)
+        );
+        let evidence = json!({"counter": counter.name(), "count": count, "seconds": seconds});
+        let texts = [summary, cure.to_owned()];
+        Some(self.finding(
+            FindingKind::PacketsRejected,
+            Severity::Warning,
+            count as f64,
+            port,
+            texts,
+            evidence,
+        ))
+    }
+
+    /// Ends the summary of `problem` with the ports' own account of it.
+    pub(super) fn add_own_account(&self, problem: &mut Finding) {
+        let Some(&first) = problem.ports.first() else { return };
+        if matches!(problem.kind, FindingKind::LinkFlapping | FindingKind::LinkNotActive) {
+            let reasons = problem
+                .ports
+                .iter()
+                .filter_map(|port| Some((*port, self.topology.down_reason(*port)?)));
+            // The lower codes name a fault, where the higher say that the other end went away.
+            if let Some((port, reason)) = reasons.min_by_key(|(_, reason)| reason.0) {
+                let witness = self.topology.port_label(port);
+                problem.summary +=
+                    &format!(" {witness} puts the last drop down to {}.", reason.words());
+            }
+        }
+        let records = self.case.snapshot.error_records(first);
+        if let Some(record) =
+            records.iter().find(|record| problem.evidence["counter"] == record.counter.name())
+        {
+            let when = if record.is_new { "just now" } else { "at an unknown time" };
+            problem.summary += &format!(" The port recorded {when} that {}.", record.cause);
+        }
+    }
+
+    pub(super) fn describe_omni_path_end(
+        &self,
+        port: PortId,
+        sample: &Sample,
+        evidence: &mut Value,
+    ) {
+        let (lanes, records) =
+            (self.topology.port(port).lanes, self.case.snapshot.error_records(port));
+        let known = [
+            ("link_quality", json!(sample.quality)),
+            ("xmit_lanes", json!(lanes.map(|lanes| lanes.xmit))),
+            ("rcv_lanes", json!(lanes.map(|lanes| lanes.rcv))),
+            ("down_reason", json!(self.topology.down_reason(port).map(|reason| reason.words()))),
+            ("error_info", json!(Some(records).filter(|records| !records.is_empty()))),
+        ];
+        known
+            .into_iter()
+            .filter(|(_, value)| !value.is_null())
+            .for_each(|(key, value)| evidence[key] = value);
+    }
+}
