@@ -21,6 +21,10 @@ pub(super) struct Happenings {
     topology: Option<Arc<Topology>>,
     /// When each port's link last dropped or came up.
     disturbed: FxHashMap<PortId, Duration>,
+    /// The ends of links that have come up, until they have been read.
+    returning: FxHashSet<PortId>,
+    /// Those that were read in this sweep.
+    pub(super) returned: FxHashSet<PortId>,
     /// Drops of the last sweep. Only this one's topology says whether the link came back.
     drops: Vec<(PortId, Event)>,
 }
@@ -40,7 +44,12 @@ impl Happenings {
             if let Change::LinkAdded(a, b) | Change::LinkRemoved(a, b) = *change {
                 changed.extend([a, b]);
             }
+            if let Change::LinkAdded(a, b) = *change {
+                self.returning.extend([a, b]);
+            }
         }
+        self.returned =
+            self.returning.extract_if(|port| snapshot.status(*port) == PortStatus::Ok).collect();
         self.disturbed.retain(|_, time| snapshot.elapsed < *time + BOOT);
         self.disturbed.extend(changed.iter().map(|port| (*port, snapshot.elapsed)));
 

@@ -7,7 +7,9 @@ mod tracked;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use fabwatch_model::{Event, EventKind, Finding, Guid, NamedPort, NodeId, Report, Snapshot};
+use fabwatch_model::{
+    Event, EventKind, Finding, FindingKind, Guid, NamedPort, NodeId, Report, Severity, Snapshot,
+};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -96,7 +98,13 @@ impl Tracker {
 
         let slow = self.episodes.observe(snapshot, judge);
         let mut sightings: BTreeMap<Key, Sighting<'_>> = BTreeMap::new();
-        for finding in slow.iter().chain(findings) {
+        // An end that was away tells only now of the drop that took it away.
+        let is_old_drop = |finding: &Finding| {
+            finding.kind == FindingKind::LinkFlapping
+                && finding.severity == Severity::Warning
+                && finding.ports.iter().any(|port| self.happenings.returned.contains(port))
+        };
+        for finding in slow.iter().chain(findings).filter(|finding| !is_old_drop(finding)) {
             for (key, sighting) in Sighting::all_in(&snapshot.topology, finding) {
                 let worst = sightings.entry(key).or_insert(sighting);
                 if sighting.rank() > worst.rank() {

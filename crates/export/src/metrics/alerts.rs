@@ -1,0 +1,107 @@
+//! Open findings, with the labels that join them to their ports' series.
+
+use fabwatch_health::Tracked;
+use fabwatch_model::text::printable;
+use fabwatch_model::{Guid, Severity};
+use jiff::Timestamp;
+use rustc_hash::FxHashSet;
+
+use super::rows::{Rows, decimal};
+use crate::Kind;
+use crate::series::Sink;
+
+/// Its texts are safe to print. One that does not apply is empty.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Alert {
+    pub(crate) kind: String,
+    pub(crate) severity: Severity,
+    pub(crate) guid: String,
+    pub(crate) port: &'static str,
+    pub(crate) name: String,
+    pub(crate) peer: String,
+    pub(crate) peer_port: &'static str,
+    pub(crate) summary: String,
+    pub(crate) advice: String,
+    pub(crate) since: Timestamp,
+}
+
+impl Alert {
+    /// One about no port in particular.
+    pub fn new(
+        kind: &str,
+        severity: Severity,
+        summary: &str,
+        advice: &str,
+        since: Timestamp,
+    ) -> Self {
+        Self {
+            kind: kind.to_owned(),
+            severity,
+            guid: String::new(),
+            port: "",
+            name: String::new(),
+            peer: String::new(),
+            peer_port: "",
+            summary: printable(summary).into_owned(),
+            advice: printable(advice).into_owned(),
+            since,
+        }
+    }
+
+    /// Of findings with one kind and place, only the first is kept.
+    pub(super) fn all(rows: &Rows, findings: &[Tracked]) -> Vec<Self> {
+        let mut taken = FxHashSet::default();
+        let alerts = findings.iter().map(|finding| Self::of(rows, finding));
+        alerts.filter(|it| taken.insert((it.kind.clone(), it.guid.clone(), it.port))).collect()
+    }
+
+    fn of(rows: &Rows, finding: &Tracked) -> Self {
+        let Tracked { kind, summary, advice, opened, .. } = finding;
+        let mut alert = Self::new(kind, finding.severity(), summary, advice, *opened);
+        let Some((node, number)) = finding.subject() else { return alert };
+        let row = rows.find((node, number)).map(|index| &rows.all[index]);
+        // The finding has the names, also after a restart that found the link down.
+        let name = |guid: Guid| {
+            let port = finding.ports.iter().find(|port| port.guid == guid)?;
+            Some(printable(port.name.as_deref()?.trim()).into_owned())
+        };
+        alert.guid = match row {
+            Some(row) if !row.is_switch() => row.device.guid.clone(),
+            _ => node.to_string(),
+        };
+        alert.name = name(node).or(row.map(|row| row.device.name.clone())).unwrap_or_default();
+        if number > 0 {
+            alert.port = decimal(number);
+            let mut ends = finding.ports.iter().take(2);
+            let far = ends.find(|port| (port.guid, port.port) != (node, number));
+            if let Some((device, port)) = row.and_then(|row| row.peer.as_ref()) {
+                (alert.peer, alert.peer_port) = (device.name.clone(), decimal(*port));
+            } else if let Some(far) = far {
+                (alert.peer, alert.peer_port) =
+                    (name(far.guid).unwrap_or_default(), decimal(far.port));
+            }
+        }
+        alert
+    }
+}
+
+pub(super) fn visit(alerts: &[Alert], sink: &mut impl Sink) {
+    sink.family("fabwatch_findings", Kind::Gauge, "Findings that are open.");
+    for severity in [Severity::Warning, Severity::Critical] {
+        let count = alerts.iter().filter(|alert| alert.severity == severity).count();
+        sink.sample(&[("severity", severity.name())], count);
+    }
+    sink.family("fabwatch_finding", Kind::Gauge, "1 for each finding that is open.");
+    for alert in alerts {
+        let labels = [
+            ("guid", &*alert.guid),
+            ("kind", &alert.kind),
+            ("name", &alert.name),
+            ("peer", &alert.peer),
+            ("peer_port", alert.peer_port),
+            ("port", alert.port),
+            ("severity", alert.severity.name()),
+        ];
+        sink.sample(&labels, true);
+    }
+}

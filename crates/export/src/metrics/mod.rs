@@ -1,0 +1,42 @@
+//! The series of one sweep.
+
+mod alerts;
+mod compatible;
+mod ledger;
+mod names;
+mod own;
+mod rows;
+mod shape;
+mod total;
+
+use jiff::Timestamp;
+
+pub use self::alerts::Alert;
+pub use self::ledger::{Ledger, SavedTotal, Table};
+pub use self::shape::{Collector, Counters, Shape};
+use crate::Family;
+use crate::series::Sink;
+
+/// Everything that a scrape or a remote write is to show.
+#[derive(Debug)]
+pub struct Exposition {
+    /// When the sweep began.
+    pub time: Timestamp,
+    pub shape: Shape,
+    pub table: Table,
+    pub alerts: Vec<Alert>,
+    /// The collector's own.
+    pub families: Vec<Family>,
+}
+
+impl Exposition {
+    pub(crate) fn visit(&self, sink: &mut impl Sink) {
+        self.families.iter().for_each(|family| family.visit(sink));
+        // One sweep is too little to judge by.
+        if !self.shape.is_once {
+            alerts::visit(&self.alerts, sink);
+        }
+        compatible::visit(self, sink);
+        own::visit(self, sink);
+    }
+}

@@ -1,0 +1,228 @@
+//! A bounded queue for one destination, sent in order by a thread of its own.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::client::{Answer, Client, Header, Url};
+
+const FIRST_WAIT: Duration = Duration::from_millis(50);
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
+
+/// Where requests go, and how many may wait.
+#[derive(Debug, Clone)]
+pub struct Delivery {
+    pub urls: Vec<Url>,
+    pub headers: Vec<Header>,
+    pub client: Client,
+    /// For each URL. Beyond it, the oldest requests are dropped.
+    pub queue_bytes: usize,
+}
+
+/// In samples or alerts, but for the last two.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Counts {
+    pub sent: u64,
+    /// The receiver refused them for good.
+    pub rejected: u64,
+    /// The queue was full, or the clock had been set back.
+    pub dropped: u64,
+    pub retries: u64,
+    pub queued_bytes: usize,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Parcel {
+    pub(super) body: Arc<[u8]>,
+    pub(super) items: u64,
+}
+
+/// What the log calls a kind of request, and its headers.
+pub(super) type Protocol = (&'static str, &'static [(&'static str, &'static str)]);
+
+#[derive(Debug)]
+struct Queue {
+    url: Url,
+    delivery: Delivery,
+    parcels: VecDeque<Parcel>,
+    counts: Counts,
+    is_sending: bool,
+    is_failing: bool,
+    is_closed: bool,
+}
+
+#[derive(Debug)]
+struct Shared {
+    protocol: Protocol,
+    queue: Mutex<Queue>,
+    changed: Condvar,
+}
+
+#[derive(Debug)]
+pub(super) struct Outbox(Arc<Shared>);
+
+impl Outbox {
+    /// One for each of `delivery`'s URLs. Those that are in `old` keep their queues.
+    pub(super) fn all(protocol: Protocol, delivery: &Delivery, mut old: Vec<Self>) -> Vec<Self> {
+        let outbox = |url: &Url| {
+            let known = old.iter().position(|outbox| outbox.url().uri == url.uri);
+            let Some(outbox) = known.map(|index| old.swap_remove(index)) else {
+                return Self::start(protocol, url, delivery);
+            };
+            let mut queue = outbox.0.lock();
+            (queue.url, queue.delivery) = (url.clone(), delivery.clone());
+            drop(queue);
+            outbox
+        };
+        delivery.urls.iter().map(outbox).collect()
+    }
+
+    fn start(protocol: Protocol, url: &Url, delivery: &Delivery) -> Self {
+        let queue = Mutex::new(Queue {
+            url: url.clone(),
+            delivery: delivery.clone(),
+            parcels: VecDeque::new(),
+            counts: Counts::default(),
+            is_sending: false,
+            is_failing: false,
+            is_closed: false,
+        });
+        let shared = Arc::new(Shared { protocol, queue, changed: Condvar::new() });
+        let sender = Arc::clone(&shared);
+        std::thread::spawn(move || sender.send_all());
+        Self(shared)
+    }
+
+    pub(super) fn url(&self) -> Url {
+        self.0.lock().url.clone()
+    }
+
+    /// Each one's host and port, numbered where two have the same, and its counts.
+    pub(super) fn counts(outboxes: &[Self]) -> Vec<(String, Counts)> {
+        let mut all: Vec<(String, Counts)> = Vec::new();
+        for outbox in outboxes {
+            let queue = outbox.0.lock();
+            let mut name = queue.url.to_string();
+            if all.iter().any(|(taken, _)| *taken == name) {
+                name = format!("{name}#{}", all.len() + 1);
+            }
+            all.push((name, queue.counts));
+        }
+        all
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        let queue = self.0.lock();
+        queue.parcels.is_empty() && !queue.is_sending
+    }
+
+    pub(super) fn count_dropped(&self, items: u64) {
+        self.0.lock().counts.dropped += items;
+    }
+
+    pub(super) fn push(&self, parcel: Parcel) {
+        let mut queue = self.0.lock();
+        queue.counts.queued_bytes += parcel.body.len();
+        queue.parcels.push_back(parcel);
+        self.0.trim(&mut queue);
+        self.0.changed.notify_all();
+    }
+
+    /// Waits until all is sent, but not for a receiver that is failing.
+    pub(super) fn flush(&self, deadline: Instant) {
+        let queue = self.0.wait(self.0.lock(), deadline, |queue| {
+            queue.is_failing || (queue.parcels.is_empty() && !queue.is_sending)
+        });
+        let unsent: u64 = queue.parcels.iter().map(|parcel| parcel.items).sum();
+        if unsent > 0 {
+            log::warn!(to:% = queue.url, unsent; "{} was not completed before the stop", self.0.protocol.0);
+        }
+    }
+}
+
+impl Drop for Outbox {
+    fn drop(&mut self) {
+        self.0.lock().is_closed = true;
+        self.0.changed.notify_all();
+    }
+}
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn wait<'a>(
+        &self,
+        queue: MutexGuard<'a, Queue>,
+        deadline: Instant,
+        is_over: impl Fn(&Queue) -> bool,
+    ) -> MutexGuard<'a, Queue> {
+        let time = deadline.saturating_duration_since(Instant::now());
+        let waited = self.changed.wait_timeout_while(queue, time, |queue| !is_over(queue));
+        waited.unwrap_or_else(PoisonError::into_inner).0
+    }
+
+    fn trim(&self, queue: &mut Queue) {
+        let mut has_dropped = false;
+        while queue.counts.queued_bytes > queue.delivery.queue_bytes
+            && queue.parcels.len() > 1
+            && let Some(oldest) = queue.parcels.pop_front()
+        {
+            queue.counts.queued_bytes -= oldest.body.len();
+            queue.counts.dropped += oldest.items;
+            has_dropped = true;
+        }
+        if has_dropped {
+            log::warn!(to:% = queue.url; "the queue for {} is full, so its oldest requests are dropped", self.protocol.0);
+        }
+    }
+
+    fn send_all(&self) {
+        let ((what, headers), mut pause) = (self.protocol, FIRST_WAIT);
+        let mut queue = self.lock();
+        while !queue.is_closed {
+            let Some(parcel) = queue.parcels.pop_front() else {
+                queue = self.changed.wait(queue).unwrap_or_else(PoisonError::into_inner);
+                continue;
+            };
+            queue.counts.queued_bytes -= parcel.body.len();
+            queue.is_sending = true;
+            let (to, delivery) = (queue.url.clone(), queue.delivery.clone());
+            drop(queue);
+            let answer = delivery.client.post(&to, headers, &delivery.headers, &parcel.body);
+
+            queue = self.lock();
+            let was_failing = queue.is_failing;
+            (queue.is_sending, queue.is_failing) = (false, matches!(answer, Answer::Failed { .. }));
+            self.changed.notify_all();
+            match answer {
+                Answer::Accepted if was_failing => log::info!(to:%; "{what} works again"),
+                Answer::Accepted => {}
+                Answer::Rejected(ref why) => {
+                    log::error!(to:%, detail = why.as_str(); "{what} was refused, and is not sent again");
+                }
+                Answer::Failed { why, retry_after } => {
+                    if !was_failing {
+                        log::warn!(to:%, detail = why.as_str(); "{what} fails, and is retried");
+                    }
+                    queue.counts.retries += 1;
+                    queue.counts.queued_bytes += parcel.body.len();
+                    queue.parcels.push_front(parcel);
+                    self.trim(&mut queue);
+                    let until = Instant::now() + pause.max(retry_after.unwrap_or_default());
+                    queue = self.wait(queue, until, |queue| queue.is_closed);
+                    pause = (2 * pause).min(LONGEST_WAIT);
+                    continue;
+                }
+            }
+            let counts = &mut queue.counts;
+            *(if matches!(answer, Answer::Accepted) {
+                &mut counts.sent
+            } else {
+                &mut counts.rejected
+            }) += parcel.items;
+            pause = FIRST_WAIT;
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! Findings in Alertmanager's two formats: the one that it takes, and the one that it sends.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use serde_json::{Map, Value, json};
+
+use super::outbox::{Counts, Delivery, Outbox, Parcel, Protocol};
+use crate::Label;
+use crate::metrics::Alert;
+
+const PROTOCOL: Protocol = ("a webhook", &[("content-type", "application/json")]);
+const ALERTS_A_REQUEST: usize = 500;
+/// Alertmanager resolves an alert that it has not been told of for five minutes.
+const REFRESH: Duration = Duration::from_secs(60);
+/// Other receivers are reminded as often as Alertmanager would remind them.
+const REPEAT: Duration = Duration::from_secs(4 * 3600);
+
+/// They are an alert's identity.
+type Labels = BTreeMap<String, String>;
+
+#[derive(Debug, Default)]
+pub struct Webhooks {
+    outboxes: Vec<Outbox>,
+    labels: Vec<Label>,
+    firing: BTreeMap<Labels, Alert>,
+    /// When each outbox was last given all of them.
+    reminded: Vec<Option<Instant>>,
+}
+
+impl Webhooks {
+    pub fn configure(&mut self, delivery: &Delivery, labels: &[Label]) {
+        let known = self.outboxes.iter().map(|outbox| outbox.url().uri);
+        let known = Vec::from_iter(known.zip(self.reminded.drain(..)));
+        self.outboxes = Outbox::all(PROTOCOL, delivery, std::mem::take(&mut self.outboxes));
+        let reminded = |outbox: &Outbox| known.iter().find(|(uri, _)| *uri == outbox.url().uri)?.1;
+        self.reminded = self.outboxes.iter().map(reminded).collect();
+        self.labels = labels.to_vec();
+    }
+
+    /// Whether there are receivers, and they have been told everything.
+    pub fn has_told_all(&self) -> bool {
+        !self.outboxes.is_empty() && self.outboxes.iter().all(Outbox::is_idle)
+    }
+
+    /// An earlier run has posted `alerts`. Only Alertmanager, which forgets, is told again.
+    pub fn resume(&mut self, alerts: &[Alert]) {
+        self.firing = self.by_labels(alerts);
+        let reminded = |outbox| (!is_alertmanager(outbox)).then(Instant::now);
+        self.reminded = self.outboxes.iter().map(reminded).collect();
+    }
+
+    pub fn counts(&self) -> Vec<(String, Counts)> {
+        Outbox::counts(&self.outboxes)
+    }
+
+    /// Posts those of `alerts` that are new, and those that have ended as resolved at `time`.
+    pub fn update(&mut self, alerts: &[Alert], time: Timestamp) {
+        let firing = self.by_labels(alerts);
+        let before = std::mem::replace(&mut self.firing, firing);
+        for (outbox, reminded) in self.outboxes.iter().zip(&mut self.reminded) {
+            let is_alertmanager = is_alertmanager(outbox);
+            let period = if is_alertmanager { REFRESH } else { REPEAT };
+            let is_due = reminded.is_none_or(|last| last.elapsed() >= period && outbox.is_idle());
+            if is_due {
+                *reminded = Some(Instant::now());
+            }
+            let new =
+                self.firing.iter().filter(|(labels, _)| is_due || !before.contains_key(*labels));
+            let ended = before.iter().filter(|(labels, _)| !self.firing.contains_key(*labels));
+            let news: Vec<Value> = new
+                .map(|(labels, alert)| entry(labels, alert, None))
+                .chain(ended.map(|(labels, alert)| entry(labels, alert, Some(time))))
+                .collect();
+            for alerts in news.chunks(ALERTS_A_REQUEST) {
+                let body = if is_alertmanager { json!(alerts) } else { notification(alerts) };
+                let body = body.to_string().into_bytes().into();
+                outbox.push(Parcel { body, items: alerts.len() as u64 });
+            }
+        }
+    }
+
+    pub fn flush(&self, deadline: Instant) {
+        self.outboxes.iter().for_each(|outbox| outbox.flush(deadline));
+    }
+
+    fn by_labels(&self, alerts: &[Alert]) -> BTreeMap<Labels, Alert> {
+        alerts.iter().map(|alert| (self.labels_of(alert), alert.clone())).collect()
+    }
+
+    fn labels_of(&self, alert: &Alert) -> Labels {
+        let words = alert.kind.split('_').filter_map(|word| word.split_at_checked(1));
+        let title: String = words.map(|(first, rest)| first.to_uppercase() + rest).collect();
+        let ours = [
+            ("alertname", &*format!("Fabwatch{title}")),
+            ("kind", &alert.kind),
+            ("severity", alert.severity.name()),
+            ("guid", &alert.guid),
+            ("port", alert.port),
+            ("name", &alert.name),
+        ]
+        .map(|(name, value)| (name.to_owned(), value.to_owned()));
+        let added = self.labels.iter().map(|label| (label.name.clone(), label.value.clone()));
+        ours.into_iter().filter(|(_, value)| !value.is_empty()).chain(added).collect()
+    }
+}
+
+fn is_alertmanager(outbox: &Outbox) -> bool {
+    outbox.url().uri.path().ends_with("/api/v2/alerts")
+}
+
+fn entry(labels: &Labels, alert: &Alert, ended: Option<Timestamp>) -> Value {
+    let annotations = [
+        ("summary", &*alert.summary),
+        ("description", &alert.advice),
+        ("peer", &alert.peer),
+        ("peer_port", alert.peer_port),
+    ];
+    let annotations = annotations.into_iter().filter(|(_, text)| !text.is_empty());
+    // An end before the start, after the clock was set back, would be refused.
+    let ends_at = ended.map(|time| format!("{:.3}", time.max(alert.since)));
+    json!({
+        "status": if ended.is_some() { "resolved" } else { "firing" },
+        "labels": labels,
+        "annotations": annotations.collect::<BTreeMap<_, _>>(),
+        "startsAt": format!("{:.3}", alert.since),
+        "endsAt": ends_at.as_deref().unwrap_or("0001-01-01T00:00:00Z"),
+        "generatorURL": "",
+        "fingerprint": fingerprint(labels),
+    })
+}
+
+/// Prometheus's: FNV-1a over the sorted names and values, with 0xFF after each.
+fn fingerprint(labels: &Labels) -> String {
+    let texts = labels.iter().flat_map(|(name, value)| [name, value]);
+    let hash = texts
+        .flat_map(|text| text.bytes().chain([0xFF]))
+        .fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
+            (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+        });
+    format!("{hash:016x}")
+}
+
+fn notification(alerts: &[Value]) -> Value {
+    let common = |field: &str| -> Map<String, Value> {
+        let first = alerts[0][field].as_object().into_iter().flatten();
+        first
+            .filter(|(name, value)| alerts.iter().all(|alert| alert[field][name] == **value))
+            .map(|(name, value)| (name.clone(), value.clone()))
+            .collect()
+    };
+    let is_firing = alerts.iter().any(|alert| alert["status"] == "firing");
+    json!({
+        "version": "4",
+        "groupKey": "{}:{}",
+        "truncatedAlerts": 0,
+        "status": if is_firing { "firing" } else { "resolved" },
+        "receiver": "fabwatch",
+        "groupLabels": {},
+        "commonLabels": common("labels"),
+        "commonAnnotations": common("annotations"),
+        "externalURL": "",
+        "alerts": alerts,
+    })
+}

@@ -1,0 +1,180 @@
+use std::time::Duration;
+
+use fabwatch_health::{Patience, Tracker, check};
+use fabwatch_monitor::Monitor;
+
+use crate::bench::Bench;
+
+const ERRORS: &str = "kind = 'errors', on = 'leaf001:7', counter = 'symbol_errors'";
+
+/// A sweep every 10 s, a hold of 5 minutes, and expiry after half an hour.
+struct Watch {
+    bench: Bench,
+    monitor: Monitor,
+    tracker: Tracker,
+}
+
+const PATIENCE: Patience =
+    Patience { hold: Duration::from_secs(300), expire_after: Duration::from_secs(1800) };
+
+impl Watch {
+    fn new(faults: &[&str]) -> Self {
+        let bench = Bench::fat_tree(40, faults);
+        Self {
+            monitor: bench.monitor(),
+            bench,
+            tracker: Tracker::new(PATIENCE, Default::default()),
+        }
+    }
+
+    /// The events of the next minutes, each as `MINUTE KIND [FINDING SEVERITY]`.
+    fn events(&mut self, minutes: usize) -> Vec<String> {
+        let mut lines = Vec::new();
+        for sweep in 0..6 * minutes {
+            let snapshot = self.monitor.next_snapshot().unwrap();
+            for event in self.tracker.observe(&snapshot, &check(&snapshot).findings, check) {
+                let words = [(sweep / 6).to_string(), event.kind.name().to_owned()];
+                lines.push(
+                    Vec::from_iter(words.into_iter().chain(event.finding).chain(event.severity))
+                        .join(" "),
+                );
+            }
+        }
+        lines
+    }
+
+    fn restart(&mut self) {
+        let stored = serde_json::to_string(&self.tracker.memory()).unwrap();
+        self.tracker = Tracker::new(PATIENCE, serde_json::from_str(&stored).unwrap());
+        self.monitor = self.bench.monitor();
+    }
+}
+
+#[test]
+fn a_healthy_fabric_one_missed_sweep_and_a_foreign_clear_have_no_events() {
+    let mut watch = Watch::new(&[
+        "kind = 'silent', on = 'cn00005', to = 'counters', at = '19s', for = '3s', every = '1m'",
+        "kind = 'foreign_clear', wide = true, at = '45s'",
+    ]);
+    assert_eq!(watch.events(4), [""; 0]);
+}
+
+#[test]
+fn bursts_are_one_finding_that_holds_between_them_and_leaves_no_other_for_its_total() {
+    let burst = |start| format!("{ERRORS}, per_second = 50, at = '{start}s', for = '20s'");
+    let mut watch = Watch::new(&[&burst(15), &burst(135), &burst(255)]);
+    assert_eq!(watch.events(2), ["0 finding_opened bad_cable critical"]);
+    assert_eq!(watch.tracker.open()[0].state(), "holding");
+    assert_eq!(watch.events(12), ["7 finding_resolved bad_cable critical"]);
+    assert!(watch.tracker.open().is_empty());
+}
+
+#[test]
+fn errors_too_rare_for_one_interval_open_one_finding_that_stays() {
+    // Twice the limit of the link, and never more than two in a sweep.
+    let mut watch = Watch::new(&[&format!("{ERRORS}, per_second = 0.2")]);
+    let events = watch.events(70);
+    assert!(events.len() == 1 && events[0].ends_with("opened bad_cable critical"), "{events:?}");
+    assert_eq!(Watch::new(&[&format!("{ERRORS}, per_second = 0.05")]).events(20), [""; 0]);
+}
+
+#[test]
+fn drops_minutes_apart_add_up_to_flapping() {
+    let mut watch =
+        Watch::new(&["kind = 'flap', on = 'leaf001:7', at = '63s', for = '1s', every = '4m'"]);
+    assert_eq!(
+        watch.events(10),
+        [
+            "1 link_bounced",
+            "1 finding_opened link_flapping warning",
+            "5 finding_escalated link_flapping critical",
+            "5 link_bounced",
+            "9 link_bounced"
+        ]
+    );
+}
+
+#[test]
+fn a_link_that_goes_down_is_one_finding_until_it_is_back() {
+    for port in ["leaf001:7", "leaf001:19"] {
+        let mut watch =
+            Watch::new(&[&format!("kind = 'link_down', on = '{port}', at = '15s', for = '3m'")]);
+        let expected = [
+            "0 link_down",
+            "0 finding_opened link_not_active critical",
+            "3 link_up",
+            "8 finding_resolved link_not_active critical",
+        ];
+        assert_eq!(watch.events(11), expected, "{port}");
+    }
+}
+
+#[test]
+fn a_node_that_was_taken_away_expires_and_a_later_drop_counts_again() {
+    let down = "kind = 'link_down', on = 'leaf001:7'";
+    let mut watch = Watch::new(&[
+        &format!("{down}, at = '15s', for = '39m'"),
+        &format!("{down}, at = '2525s'"),
+    ]);
+    let opened = "finding_opened link_not_active critical";
+    assert_eq!(
+        watch.events(35),
+        ["0 link_down", &format!("0 {opened}"), "30 finding_expired link_not_active critical"]
+    );
+    assert_eq!(watch.events(9), ["4 link_up", "7 link_down", &format!("7 {opened}")]);
+}
+
+#[test]
+fn a_finding_whose_ports_cannot_be_read_is_not_resolved() {
+    let mut watch = Watch::new(&[
+        &format!("{ERRORS}, per_second = 50, for = '15s'"),
+        "kind = 'silent', on = 'cn00007', to = 'counters', at = '25s'",
+    ]);
+    let of_cable =
+        Vec::from_iter(watch.events(32).into_iter().filter(|event| event.contains("bad_cable")));
+    assert_eq!(
+        of_cable,
+        ["0 finding_opened bad_cable critical", "30 finding_expired bad_cable critical"]
+    );
+}
+
+#[test]
+fn a_lesser_problem_stays_open_behind_a_worse_one() {
+    let mut watch = Watch::new(&[
+        "kind = 'degrade', on = 'leaf001:7', width = 1",
+        &format!("{ERRORS}, per_second = 50, at = '65s'"),
+    ]);
+    assert_eq!(
+        watch.events(9),
+        ["0 finding_opened link_degraded warning", "1 finding_opened bad_cable critical"]
+    );
+}
+
+#[test]
+fn a_reboot_is_not_flapping() {
+    for (node, length) in [("cn00007", "2s"), ("cn00007", "50s"), ("leaf002", "2s")] {
+        let events =
+            Watch::new(&[&format!("kind = 'reboot', on = '{node}', at = '13s', for = '{length}'")])
+                .events(3);
+        let count = |words: &str| events.iter().filter(|event| event.ends_with(words)).count();
+        assert!(
+            count("node_rebooted") == 1 && !events.concat().contains("link_flapping"),
+            "{node}: {events:?}"
+        );
+    }
+}
+
+#[test]
+fn findings_keep_their_age_across_a_restart_and_open_no_second_time() {
+    let mut watch = Watch::new(&[&format!("{ERRORS}, per_second = 50, for = '150s'")]);
+    assert_eq!(watch.events(1).len(), 1);
+    let before = watch.tracker.open().remove(0);
+    watch.restart();
+    assert_eq!(watch.events(4), [""; 0]);
+    assert_eq!(
+        (watch.tracker.open()[0].opened.as_microsecond(), watch.tracker.open()[0].id()),
+        (before.opened.as_microsecond(), before.id())
+    );
+    watch.restart();
+    assert_eq!(watch.events(4), ["2 finding_resolved bad_cable critical"]);
+}
