@@ -36,6 +36,8 @@ pub enum Command {
     Demo(ReportArgs),
     /// Print every port's counters and, from the second sweep on, their rates
     Sweep(SweepArgs),
+    /// Sweep for ever, and serve metrics, findings and history
+    Serve(Box<crate::commands::serve::ServeArgs>),
     /// Print the nodes and links of the fabric, or of a file
     Topology(TopologyArgs),
     /// Read one attribute from many nodes at once

@@ -12,6 +12,7 @@ use fabwatch_model::{Guid, Span};
 use serde::Deserialize;
 
 use crate::args::{FabricArgs, Format};
+use crate::commands::serve::ServeOptions;
 use crate::exit::Usage;
 use crate::scope::{Class, ScopeArgs};
 
@@ -58,6 +59,7 @@ struct File {
     link_integrity_resolution: Option<u64>,
     error_recovery_resolution: Option<u64>,
     clear_classes: Option<Vec<Class>>,
+    serve: Option<ServeOptions>,
 }
 
 #[derive(Debug)]
@@ -82,6 +84,7 @@ pub struct Settings {
     pub all: bool,
     pub log_failures: Option<usize>,
     pub save: Option<PathBuf>,
+    pub serve: ServeOptions,
 }
 
 impl Settings {
@@ -119,6 +122,7 @@ impl Settings {
             clear_at: file.clear_at,
             all: file.all.unwrap_or(false),
             save: path(&None, &file.save),
+            serve: file.serve.unwrap_or_default(),
         })
     }
 }
@@ -236,6 +240,15 @@ fn m_key(text: &str) -> Result<MKey, Usage> {
             "the M_Key (--m-key, FABWATCH_M_KEY or `m_key`) is not a 64-bit number; write it in decimal, or in hex after 0x".to_owned(),
         )
     })
+}
+
+pub fn clear_at(fraction: Option<f64>) -> Result<Option<f64>, Usage> {
+    match fraction {
+        Some(fraction) if !(fraction > 0.0 && fraction <= 1.0) => Err(Usage(format!(
+            "--clear-at (`clear_at` in a configuration) is {fraction}; it must be above 0 and at most 1, such as 0.75"
+        ))),
+        _ => Ok(fraction),
+    }
 }
 
 pub fn within<T: PartialOrd + std::fmt::Display>(

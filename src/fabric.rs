@@ -61,7 +61,7 @@ pub fn attach<T>(settings: &Settings, work: impl FnOnce(Fabric) -> Result<T>) ->
     result.and_then(|result| captured.map(|()| result))
 }
 
-fn open(attachment: &Attachment) -> Result<(Source, SharedTransport, Address, Clock)> {
+pub fn open(attachment: &Attachment) -> Result<(Source, SharedTransport, Address, Clock)> {
     match attachment {
         Attachment::Port(options) => {
             let umad = Umad::open(options).map_err(|error| {

@@ -15,12 +15,17 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use crate::args::Cli;
+use crate::commands::serve::{self, ExporterCli, Persona};
 use crate::exit::Convention;
 
 fn main() -> ExitCode {
     let convention = Convention::of(std::env::args_os().nth(1));
-    match Cli::try_parse() {
-        Ok(cli) => commands::run(cli.command).unwrap_or_else(|error| convention.report(&error)),
+    let outcome = match serve::is_exporter(std::env::args_os().next()) {
+        true => ExporterCli::try_parse().map(|cli| serve::run(&cli.args, Persona::Exporter)),
+        false => Cli::try_parse().map(|cli| commands::run(cli.command)),
+    };
+    match outcome {
+        Ok(result) => result.unwrap_or_else(|error| convention.report(&error)),
         Err(error) => convention.report_usage(&error),
     }
 }

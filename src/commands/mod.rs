@@ -3,6 +3,7 @@
 mod check;
 mod clear;
 mod query;
+pub mod serve;
 pub mod sim;
 mod sweep;
 mod topology;
@@ -20,6 +21,7 @@ pub fn run(command: Command) -> Result<ExitCode> {
         Command::Check(args) => check::check(&args),
         Command::Demo(args) => check::demo(&args),
         Command::Sweep(args) => sweep::run(&args),
+        Command::Serve(args) => serve::run(&args, serve::Persona::Serve),
         Command::Topology(args) => topology::run(&args),
         Command::Query(args) => query::run(&args),
         Command::Clear(args) => clear::run(&args),

@@ -1,0 +1,298 @@
+//! Turns each sweep into findings, events and metrics, and hands them on.
+
+use std::sync::Arc;
+use std::sync::mpsc::Receiver;
+use std::time::{Duration, Instant};
+
+use fabwatch_export::metrics::{Alert, Exposition, Ledger, Table};
+use fabwatch_export::push::{RemoteWrite, Webhooks};
+use fabwatch_export::{Family, Label};
+use fabwatch_health::Tracker;
+use fabwatch_model::text::counted;
+use fabwatch_model::{Event, EventKind, Severity};
+use jiff::Timestamp;
+
+use crate::keeper::{Job, Keeper};
+use crate::logging::ALWAYS;
+use crate::state::{Findings, StateDir};
+use crate::view::{Board, EventLog, Sweep, View};
+use crate::vitals::{self, Vitals};
+use crate::{Config, Error};
+
+const EVENTS_LOGGED_A_SWEEP: usize = 50;
+const EVENTS_SAVED: usize = 1000;
+/// How often the state is saved while it changes, unless a finding has opened or ended.
+const SAVE_PERIOD: Duration = Duration::from_secs(10);
+/// How long the queues may delay a stop.
+const FLUSH: Duration = Duration::from_secs(5);
+/// Beyond three intervals, the time that a slow sweep may take before `/healthz` fails.
+const LATENESS: Duration = Duration::from_secs(30);
+
+pub(crate) enum Message {
+    /// The sweeps that follow are a new monitor's.
+    Attached,
+    Swept(Box<Sweep>),
+    Lost(String),
+    Configure(Box<Config>),
+}
+
+pub(crate) struct Collector {
+    config: Config,
+    /// `HOST:PORT`, as a scraper would call us.
+    instance: String,
+    started: Timestamp,
+    board: Arc<Board>,
+    tracker: Tracker,
+    ledger: Ledger,
+    vitals: Vitals,
+    events: Arc<EventLog>,
+    last: Option<Arc<Sweep>>,
+    /// Why the fabric is out of reach, and since when.
+    trouble: Option<(String, Timestamp)>,
+    remote_write: RemoteWrite,
+    webhooks: Webhooks,
+    keeper: Option<Keeper>,
+    unsaved: Unsaved,
+}
+
+#[derive(Debug, Default)]
+struct Unsaved {
+    findings: bool,
+    totals: bool,
+    /// `None` if it is urgent.
+    not_before: Option<Instant>,
+}
+
+impl Unsaved {
+    const ALL: Self = Self { findings: true, totals: true, not_before: None };
+}
+
+impl Collector {
+    pub(crate) fn new(config: Config, instance: String, board: Arc<Board>) -> Result<Self, Error> {
+        let state = config.state_dir.as_deref().map(StateDir::open).transpose()?;
+        let findings: Findings =
+            state.as_ref().map(StateDir::load).transpose()?.unwrap_or_default();
+        let totals = state.as_ref().map(StateDir::load).transpose()?.unwrap_or_default();
+        let count = findings.event_count.max(findings.events.len() as u64);
+        let latest = findings.events.into_iter().map(Arc::new).collect();
+        let mut collector = Self {
+            instance,
+            started: Timestamp::now(),
+            board,
+            tracker: Tracker::new(config.patience, findings.tracker),
+            ledger: Ledger::new(config.patience.expire_after, totals),
+            vitals: Vitals::default(),
+            events: Arc::new(EventLog { latest, count }),
+            last: None,
+            trouble: None,
+            remote_write: RemoteWrite::default(),
+            webhooks: Webhooks::default(),
+            keeper: state.map(Keeper::start),
+            unsaved: Unsaved::default(),
+            config: config.clone(),
+        };
+        collector.configure(config);
+        if findings.is_posted {
+            collector.webhooks.resume(&collector.ledger.alerts(&collector.tracker.open()));
+        }
+        Ok(collector)
+    }
+
+    /// Until every sender has gone.
+    pub(crate) fn run(mut self, messages: &Receiver<Message>) {
+        for message in messages {
+            match message {
+                Message::Attached => {
+                    self.tracker.restart();
+                    self.vitals.pause();
+                }
+                Message::Swept(sweep) => self.swept((*sweep).into()),
+                Message::Lost(why) => self.lost(why),
+                Message::Configure(config) => self.configure(*config),
+            }
+        }
+        let deadline = Instant::now() + FLUSH;
+        self.webhooks.flush(deadline);
+        self.unsaved = Unsaved::ALL;
+        if self.keeper.as_mut().is_some_and(Keeper::wait) && self.keep() {
+            self.keeper.as_mut().map(Keeper::wait);
+        }
+        self.remote_write.finish(deadline);
+    }
+
+    fn configure(&mut self, config: Config) {
+        // What is pushed gets the two labels that a scrape would have given it.
+        let mut labels = config.labels.clone();
+        for (name, value) in [("job", "fabwatch"), ("instance", &self.instance)] {
+            if !labels.iter().any(|label| label.name == name) {
+                labels.push(Label { name: name.to_owned(), value: value.to_owned() });
+            }
+        }
+        self.remote_write.configure(&config.remote_write, &labels);
+        self.webhooks.configure(&config.webhooks, &labels);
+        self.tracker.patience = config.patience;
+        self.ledger.forget_after = config.patience.expire_after;
+        self.config = config;
+    }
+
+    fn swept(&mut self, sweep: Arc<Sweep>) {
+        let snapshot = &sweep.snapshot;
+        let mut events = Vec::new();
+        if self.trouble.take().is_some() {
+            let summary = "The fabric can be swept again.".to_owned();
+            events.push(own_event(snapshot.time, EventKind::FabricRegained, summary));
+        }
+        self.last = Some(Arc::clone(&sweep));
+        if snapshot.earlier.is_empty() {
+            let (nodes, links) =
+                (snapshot.topology.nodes().count(), snapshot.topology.link_count());
+            log::info!(target: ALWAYS, nodes, links; "watching {}", sweep.source);
+        }
+        self.vitals.count_sweep(snapshot, self.config.sweeps.interval);
+        log::debug!(
+            target: ALWAYS, seconds = snapshot.stats.duration.as_secs_f64(), mads = snapshot.stats.mads_sent();
+            "swept"
+        );
+        events.extend(self.tracker.observe(
+            snapshot,
+            &sweep.report.findings,
+            fabwatch_health::check,
+        ));
+        let table = self.ledger.record(snapshot);
+        self.unsaved.totals |= self.ledger.take_has_carried();
+        self.publish(table, snapshot.time, events);
+    }
+
+    fn lost(&mut self, why: String) {
+        let now = Timestamp::now();
+        let mut events = Vec::new();
+        let since = self.trouble.as_ref().map_or(now, |(_, since)| *since);
+        match &self.trouble {
+            None => events.push(own_event(now, EventKind::FabricLost, lost_summary(&why))),
+            Some((known, _)) if *known != why => log::warn!("{}", lost_summary(&why)),
+            Some(_) => {}
+        }
+        self.trouble = Some((why, since));
+        self.tracker.pause();
+        self.vitals.pause();
+        let table = self.ledger.lose_sight();
+        self.publish(table, now, events);
+    }
+
+    fn publish(&mut self, table: Table, time: Timestamp, events: Vec<Event>) {
+        let findings = self.tracker.open();
+        self.unsaved.findings |= !findings.is_empty() || !events.is_empty();
+        self.note(events);
+
+        let mut alerts = self.ledger.alerts(&findings);
+        alerts.extend(self.trouble.as_ref().map(|(why, since)| {
+            let advice = "Check this host's adapter, its driver and its cable. Nothing is watched meanwhile.";
+            Alert::new("fabric_lost", Severity::Critical, &lost_summary(why), advice, *since)
+        }));
+        self.webhooks.update(&alerts, time);
+        let is_keeping = self.keep();
+
+        let (shape, families) = (self.config.shape, self.families());
+        let exposition = Arc::new(Exposition { time, shape, table, alerts, families });
+
+        let interval = self.config.sweeps.interval;
+        let view = View {
+            sweep: self.last.clone(),
+            sweeps: self.vitals.sweeps,
+            interval,
+            trouble: self.trouble.as_ref().map(|(why, _)| why.clone()),
+            good_until: Instant::now()
+                + 3 * interval.max(self.vitals.gap.unwrap_or_default())
+                + LATENESS,
+            findings,
+            events: Arc::clone(&self.events),
+            exposition: Arc::clone(&exposition),
+            labels: self.config.labels.clone(),
+            metrics: Default::default(),
+        };
+        if self.board.expects_scrape(&view) {
+            view.pack_metrics();
+        }
+        // Whoever has seen a sweep may count on its being stored.
+        if let Some(keeper) = self.keeper.as_mut().filter(|_| is_keeping) {
+            keeper.wait();
+        }
+        self.board.publish(view);
+        self.remote_write.send(&exposition);
+    }
+
+    fn note(&mut self, events: Vec<Event>) {
+        events.iter().take(EVENTS_LOGGED_A_SWEEP).for_each(log_event);
+        if let more @ 1.. = events.len().saturating_sub(EVENTS_LOGGED_A_SWEEP) {
+            log::warn!("{} in this sweep are only in the event log", counted(more, "more event"));
+        }
+        for event in events {
+            if event.finding.is_some() {
+                self.unsaved.not_before = None;
+            }
+            self.vitals.count_event(&event);
+            Arc::make_mut(&mut self.events).push(event);
+        }
+    }
+
+    /// Gives the keeper what is due, unless it is still busy.
+    fn keep(&mut self) -> bool {
+        let Some(keeper) = &mut self.keeper else { return false };
+        if !keeper.is_ready() {
+            return false;
+        }
+        let (unsaved, mut job) = (&mut self.unsaved, Job::default());
+        if keeper.is_failing {
+            *unsaved = Unsaved::ALL;
+        }
+        if (unsaved.findings || unsaved.totals) && unsaved.not_before <= Some(Instant::now()) {
+            let latest = &self.events.latest;
+            let events = latest.range(latest.len().saturating_sub(EVENTS_SAVED)..);
+            job.findings = unsaved.findings.then(|| Findings {
+                tracker: self.tracker.memory(),
+                events: events.map(|event| Event::clone(event)).collect(),
+                event_count: self.events.count,
+                is_posted: self.webhooks.has_told_all(),
+            });
+            job.totals = unsaved.totals.then(|| self.ledger.saved_totals(false));
+            *unsaved =
+                Unsaved { not_before: Some(Instant::now() + SAVE_PERIOD), ..Unsaved::default() };
+        }
+        keeper.submit(job);
+        true
+    }
+
+    fn families(&self) -> Vec<Family> {
+        let (is_up, interval) = (self.trouble.is_none(), self.config.sweeps.interval);
+        let mut families = self.vitals.families(self.last.as_deref(), is_up, interval);
+        families.extend(vitals::remote_write(&self.remote_write.counts()));
+        families.extend(vitals::webhooks(&self.webhooks.counts()));
+        let help = "Sweeps at which the history or the state could not be written.";
+        let failures = self.keeper.as_ref().map(|keeper| keeper.failures);
+        families.push(Family::counter("fabwatch_storage_failures_total", help).of(failures));
+        if self.config.process_metrics {
+            families.extend(vitals::process(self.started));
+        }
+        families
+    }
+}
+
+fn lost_summary(why: &str) -> String {
+    format!("The fabric cannot be swept: {why}.")
+}
+
+fn own_event(time: Timestamp, kind: EventKind, summary: String) -> Event {
+    Event { time, kind, finding: None, severity: None, ports: Vec::new(), summary }
+}
+
+fn log_event(event: &Event) {
+    let (kind, summary) = (event.kind.name(), &event.summary);
+    match (event.kind, event.finding.as_deref().zip(event.severity.as_deref())) {
+        (EventKind::FabricLost, _) => log::error!(target: ALWAYS, event = kind; "{summary}"),
+        (EventKind::FabricRegained, _) => log::info!(target: ALWAYS, event = kind; "{summary}"),
+        (EventKind::FindingOpened | EventKind::FindingEscalated, Some((finding, severity))) => {
+            log::warn!(event = kind, finding, severity; "{summary}");
+        }
+        _ => log::info!(event = kind; "{summary}"),
+    }
+}

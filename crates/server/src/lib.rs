@@ -1,0 +1,35 @@
+//! Internal to fabwatch: the daemon behind `serve`.
+//!
+//! ```text
+//! sweeper ─ collector ┬ view ─ web          The supervisor starts them, and answers signals.
+//!                     ├ keeper (the disk)
+//!                     └ remote write, webhooks
+//! ```
+
+mod collector;
+mod config;
+mod keeper;
+pub mod logging;
+mod once;
+mod packed;
+mod state;
+mod supervisor;
+mod sweeper;
+mod view;
+mod vitals;
+mod web;
+
+pub use config::{Attached, Config, Fabric, Listen, RoutePrefix};
+pub use once::write_once;
+pub use supervisor::run;
+pub use web::Security;
+
+/// Why the server cannot start or go on, with the cure.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(String);
+
+/// Our locks guard plain values, which a panic elsewhere cannot leave half made.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,70 @@
+//! A response that is kept only compressed, and shared by all who ask for it.
+
+use std::io::{self, BufWriter, Write};
+use std::time::Instant;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use hyper::body::Bytes;
+
+const LEVEL: Compression = Compression::new(2);
+
+#[derive(Debug, Clone)]
+pub(crate) struct Packed {
+    pub(crate) gzip: Bytes,
+    pub(crate) plain_len: u64,
+}
+
+/// The most that an answer may cost.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Budget {
+    pub(crate) gzip_bytes: usize,
+    pub(crate) deadline: Instant,
+}
+
+pub(crate) struct Packer {
+    encoder: GzEncoder<Vec<u8>>,
+    plain_len: u64,
+    budget: Option<Budget>,
+}
+
+impl Packed {
+    /// Past `budget`, writes fail with [`io::ErrorKind::QuotaExceeded`].
+    pub(crate) fn within<E>(
+        budget: Option<Budget>,
+        write: impl FnOnce(&mut BufWriter<Packer>) -> Result<(), E>,
+    ) -> Result<Self, E> {
+        let packer = Packer { encoder: GzEncoder::new(Vec::new(), LEVEL), plain_len: 0, budget };
+        let mut out = BufWriter::with_capacity(1 << 16, packer);
+        write(&mut out)?;
+        out.get_mut().budget = None;
+        let finish = || {
+            let packer = out.into_inner().ok()?;
+            let gzip = packer.encoder.finish().ok()?.into_boxed_slice().into();
+            Some(Self { gzip, plain_len: packer.plain_len })
+        };
+        Ok(finish().expect("memory takes every write"))
+    }
+
+    /// For a writer that fails only when its output does.
+    pub(crate) fn new(write: impl FnOnce(&mut BufWriter<Packer>) -> io::Result<()>) -> Self {
+        Self::within(None, write).expect("memory takes every write")
+    }
+}
+
+impl Write for Packer {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.budget.is_some_and(|budget| {
+            self.encoder.get_ref().len() > budget.gzip_bytes || Instant::now() > budget.deadline
+        }) {
+            return Err(io::ErrorKind::QuotaExceeded.into());
+        }
+        self.encoder.write_all(bytes)?;
+        self.plain_len += bytes.len() as u64;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

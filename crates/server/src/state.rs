@@ -1,0 +1,120 @@
+//! What outlives a restart: findings, the latest events, and totals that carry a clear.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
+
+use fabwatch_export::metrics::SavedTotal;
+use fabwatch_health::Memory;
+use fabwatch_model::Event;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+
+const VERSION: u32 = 1;
+const LIMIT_BYTES: u64 = 1 << 30;
+
+/// The contents of one file.
+pub(crate) trait Part: Serialize + DeserializeOwned + Default {
+    const FILE: &str;
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Findings {
+    pub(crate) tracker: Memory,
+    pub(crate) events: Vec<Event>,
+    pub(crate) event_count: u64,
+    /// The webhooks have been told of every open finding.
+    pub(crate) is_posted: bool,
+}
+
+impl Part for Findings {
+    const FILE: &str = "findings.json";
+}
+
+impl Part for Vec<SavedTotal> {
+    const FILE: &str = "totals.json";
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    state: T,
+}
+
+#[derive(Debug)]
+pub(crate) struct StateDir {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl StateDir {
+    pub(crate) fn open(path: &Path) -> Result<Self, Error> {
+        let place = path.display();
+        let lock = fs::create_dir_all(path).and_then(|()| take_lock(&path.join("state.lock")));
+        match lock.map_err(|error| Error(format!("cannot keep state in {place}: {error}")))? {
+            Some(lock) => Ok(Self { path: path.to_owned(), _lock: lock }),
+            None => Err(Error(format!(
+                "another fabwatch keeps its state in {place}; stop it, or give this one a directory of its own"
+            ))),
+        }
+    }
+
+    /// A damaged file is set aside: it must not keep the fabric unwatched.
+    pub(crate) fn load<T: Part>(&self) -> Result<T, Error> {
+        let path = self.path.join(T::FILE);
+        let (place, mut bytes) = (path.display(), Vec::new());
+        match File::open(&path).and_then(|file| file.take(LIMIT_BYTES).read_to_end(&mut bytes)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(T::default()),
+            Err(error) => return Err(Error(format!("cannot read {place}: {error}"))),
+            Ok(_) => {}
+        }
+        if let Ok(Versioned::<serde::de::IgnoredAny> { version, .. }) =
+            serde_json::from_slice(&bytes)
+            && version > VERSION
+        {
+            return Err(Error(format!(
+                "{place} is of version {version}, and this fabwatch reads version {VERSION}; upgrade fabwatch, or remove the file"
+            )));
+        }
+        Ok(serde_json::from_slice(&bytes).map_or_else(
+            |error| {
+                let _ = fs::rename(&path, path.with_extension("json.damaged"));
+                log::error!(detail:% = error; "{place} is damaged, so it is renamed and begun anew");
+                T::default()
+            },
+            |file: Versioned<T>| file.state,
+        ))
+    }
+
+    pub(crate) fn save<T: Part>(&self, state: &T) -> io::Result<()> {
+        replace_file(&self.path.join(T::FILE), |out| {
+            Ok(serde_json::to_writer(out, &Versioned { version: VERSION, state })?)
+        })
+    }
+}
+
+/// `None` if another process has it.
+pub(crate) fn take_lock(path: &Path) -> io::Result<Option<File>> {
+    // Another user's lock file can be locked, though not written.
+    let file =
+        File::open(path).or_else(|_| File::options().append(true).create(true).open(path))?;
+    match file.try_lock() {
+        Ok(()) => Ok(Some(file)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
+/// A reader sees the old contents or the new, never a part. The caller must hold a lock.
+pub(crate) fn replace_file(
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let draft = path.with_added_extension("tmp");
+    let _ = fs::remove_file(&draft);
+    let mut out = BufWriter::new(File::create_new(&draft)?);
+    let written = write(&mut out).and_then(|()| out.into_inner()?.sync_data());
+    written.and_then(|()| fs::rename(&draft, path)).inspect_err(|_| drop(fs::remove_file(&draft)))
+}

@@ -1,0 +1,143 @@
+//! Starts the threads, and answers signals.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Sender, SyncSender};
+use std::thread::{self, JoinHandle};
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use crate::collector::{Collector, Message};
+use crate::logging::{self, ALWAYS};
+use crate::sweeper::Sweeper;
+use crate::view::Board;
+use crate::web::Web;
+use crate::{Config, Error};
+
+enum Call {
+    Reload,
+    Stop,
+    /// A thread has ended that was not told to.
+    Failure,
+}
+
+/// Serves until SIGTERM or SIGINT. On SIGHUP, `reload` gives the settings anew.
+pub fn run(mut config: Config, reload: impl Fn() -> Result<Config, String>) -> Result<(), Error> {
+    let (caller, calls) = mpsc::channel();
+    forward_signals(caller.clone())?;
+    let board = Arc::new(Board::default());
+    let web = Web::bind(&config)?;
+    let collector = Collector::new(config.clone(), web.instance(), Arc::clone(&board))?;
+    let web = web.serve(&config, board)?;
+
+    // A sweep is handed over directly, so that none piles up.
+    let (messages, inbox) = mpsc::sync_channel(0);
+    let collecting = Task::start("collector", &caller, move |_| {
+        collector.run(&inbox);
+        Ok(())
+    })?;
+    let mut sweeping = sweep(&config, config.waits_for_fabric, &messages, &caller)?;
+    while let Ok(Call::Reload) = calls.recv() {
+        let new = match reload() {
+            Ok(new) => new,
+            Err(why) => {
+                log::error!(target: ALWAYS, detail = why.as_str(); "cannot reload, so the old settings stay");
+                continue;
+            }
+        };
+        logging::start(new.log);
+        web.configure(&new);
+        let _ = messages.send(Message::Configure(new.clone().into()));
+        let sweeps =
+            |config: &Config| (config.fabric.fingerprint(), format!("{:?}", config.sweeps));
+        if sweeps(&new) != sweeps(&config) {
+            sweeping.stop()?;
+            sweeping = sweep(&new, true, &messages, &caller)?;
+        }
+        if (&new.listen, &new.state_dir) != (&config.listen, &config.state_dir) {
+            log::warn!(target: ALWAYS, "the addresses and directories stay as they are until a restart");
+        }
+        config = Config { listen: config.listen, state_dir: config.state_dir, ..new };
+        log::info!(target: ALWAYS, "reloaded");
+    }
+
+    let swept = sweeping.stop();
+    web.stop();
+    collecting.expect_end();
+    drop(messages);
+    swept.and(collecting.stop()).inspect(|()| log::info!("stopped"))
+}
+
+fn sweep(
+    config: &Config,
+    is_patient: bool,
+    collector: &SyncSender<Message>,
+    caller: &Sender<Call>,
+) -> Result<Task, Error> {
+    let (config, collector) = (config.clone(), collector.clone());
+    Task::start("sweeper", caller, move |stop| {
+        Sweeper { config, stop, collector, is_patient }.run()
+    })
+}
+
+/// A second SIGTERM or SIGINT does not wait.
+fn forward_signals(caller: Sender<Call>) -> Result<(), Error> {
+    let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM])
+        .map_err(|error| Error(format!("cannot handle signals: {error}")))?;
+    let mut is_stopping = false;
+    thread::spawn(move || {
+        for signal in signals.forever() {
+            if signal != SIGHUP && std::mem::replace(&mut is_stopping, true) {
+                let _ = signal_hook::low_level::emulate_default_handler(signal);
+            }
+            let _ = caller.send(if signal == SIGHUP { Call::Reload } else { Call::Stop });
+        }
+    });
+    Ok(())
+}
+
+/// A thread without which the server must not linger.
+struct Task {
+    name: &'static str,
+    stop: Arc<AtomicBool>,
+    thread: JoinHandle<Result<(), Error>>,
+}
+
+struct Alarm(Arc<AtomicBool>, Sender<Call>);
+
+impl Drop for Alarm {
+    fn drop(&mut self) {
+        if !self.0.load(Ordering::SeqCst) {
+            let _ = self.1.send(Call::Failure);
+        }
+    }
+}
+
+impl Task {
+    fn start(
+        name: &'static str,
+        caller: &Sender<Call>,
+        work: impl FnOnce(Arc<AtomicBool>) -> Result<(), Error> + Send + 'static,
+    ) -> Result<Self, Error> {
+        let stop = Arc::<AtomicBool>::default();
+        let alarm = Alarm(Arc::clone(&stop), caller.clone());
+        let spawned = thread::Builder::new().name(name.to_owned()).spawn(move || {
+            let alarm = alarm;
+            work(Arc::clone(&alarm.0))
+        });
+        let thread = spawned.map_err(|error| Error(format!("cannot start the {name}: {error}")))?;
+        Ok(Self { name, stop, thread })
+    }
+
+    fn expect_end(&self) {
+        self.stop.store(true, Ordering::SeqCst);
+        self.thread.thread().unpark();
+    }
+
+    fn stop(self) -> Result<(), Error> {
+        self.expect_end();
+        let failure = |_| Error(format!("the {} failed, which is a fault in fabwatch", self.name));
+        self.thread.join().map_err(failure)?
+    }
+}

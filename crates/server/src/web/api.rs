@@ -1,0 +1,157 @@
+//! The documents about the fabric as it is now.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use fabwatch_formats::json::{self, Document};
+use fabwatch_health::Tracked;
+use fabwatch_model::{NodeKind, Verdict};
+use hyper::StatusCode;
+use serde_json::{Value, json};
+
+use super::Site;
+use super::reply::{JSON, Reply};
+use super::routes::{Answer, Query, blocking, problem, refusal};
+use crate::packed::Packed;
+use crate::view::{EventLog, Sweep, View};
+
+const USUAL_EVENTS: usize = 1000;
+
+/// Small, and so the one to poll.
+pub(super) fn status(site: &Site, query: Query) -> Answer {
+    query.finish()?;
+    let view = site.board.view();
+    let view = view.as_deref();
+    let sweep = view.and_then(|view| view.sweep.as_deref());
+    let fields = [
+        ("version", json!(env!("CARGO_PKG_VERSION"))),
+        ("problem", json!(problem(view))),
+        ("status", json!(view.map_or(Verdict::Unknown, verdict).name())),
+        ("time", json!(sweep.map(|sweep| format!("{:.6}", sweep.snapshot.time)))),
+        ("interval_seconds", json!(view.map(|view| view.interval.as_secs_f64()))),
+        ("sweeps", json!(view.map_or(0, |view| view.sweeps))),
+        ("events", json!(view.map(|view| view.events.count))),
+    ];
+    let Some(sweep) = sweep else {
+        let start = [("schema", json!(1)), ("source", Value::Null)];
+        return Ok(Reply::json(&start.into_iter().chain(fields).collect()));
+    };
+    Ok(Reply::packed(
+        JSON,
+        Packed::new(|out| {
+            let document = Document::begin(out, &sweep.source)?;
+            fields
+                .iter()
+                .try_fold(document, |document, (name, value)| document.field(name, value))?
+                .end()
+        }),
+    ))
+}
+
+pub(super) async fn topology(view: Arc<View>, query: Query) -> Answer {
+    query.finish()?;
+    of_sweep(view, |_, Sweep { source, snapshot, topology_document, .. }| {
+        let write =
+            || Packed::new(|out| json::write_topology(out, source, &snapshot.topology, None));
+        topology_document.get_or_init(write).clone()
+    })
+    .await
+}
+
+pub(super) async fn sweep(view: Arc<View>, query: Query) -> Answer {
+    query.finish()?;
+    of_sweep(view, |_, Sweep { source, snapshot, sweep_document, .. }| {
+        sweep_document
+            .get_or_init(|| Packed::new(|out| json::write_sweep(out, source, snapshot)))
+            .clone()
+    })
+    .await
+}
+
+pub(super) async fn findings(view: Arc<View>, query: Query) -> Answer {
+    query.finish()?;
+    of_sweep(view, |view, sweep| Packed::new(|out| write_findings(out, view, sweep))).await
+}
+
+pub(super) async fn events(view: Arc<View>, mut query: Query) -> Answer {
+    let (after, limit) =
+        (query.take::<u64>("after")?, query.take("limit")?.unwrap_or(USUAL_EVENTS));
+    query.finish()?;
+    of_sweep(view, move |view, sweep| {
+        let EventLog { latest, count } = &*view.events;
+        let numbered = (count + 1 - latest.len() as u64..).zip(latest);
+        // Without a starting point, the newest are wanted.
+        let older = if after.is_some() { 0 } else { latest.len().saturating_sub(limit) };
+        let chosen = numbered.skip(older).filter(|(number, _)| Some(*number) > after).take(limit);
+        Packed::new(|out| {
+            let document = Document::begin(out, &sweep.source)?.list(
+                "events",
+                chosen,
+                |out, (number, event)| {
+                    let mut event = json!(**event);
+                    event["number"] = number.into();
+                    json::write_value(out, &event)
+                },
+            );
+            document?.end()
+        })
+    })
+    .await
+}
+
+async fn of_sweep(
+    view: Arc<View>,
+    write: impl FnOnce(&View, &Sweep) -> Packed + Send + 'static,
+) -> Answer {
+    let Some(sweep) = view.sweep.clone() else {
+        return Err(refusal(StatusCode::SERVICE_UNAVAILABLE, view.problem().unwrap_or_default()));
+    };
+    Ok(Reply::packed(JSON, blocking(move || write(&view, &sweep)).await?))
+}
+
+/// The worst that is open; but with nothing open, `ok` needs every port to have been judged.
+fn verdict(view: &View) -> Verdict {
+    let report = view.sweep.as_ref().filter(|_| view.problem().is_none()).map(|it| &it.report);
+    match (report, view.findings.first()) {
+        (Some(_), Some(worst)) => worst.severity().into(),
+        (Some(report), None)
+            if !report.is_lifetime && report.judged_ports == report.linked_ports =>
+        {
+            Verdict::Ok
+        }
+        _ => Verdict::Unknown,
+    }
+}
+
+fn write_findings(out: &mut impl Write, view: &View, sweep: &Sweep) -> io::Result<()> {
+    let (topology, report) = (&sweep.snapshot.topology, &sweep.report);
+    let fabric = json!({
+        "switches": topology.count(NodeKind::Switch),
+        "hosts": topology.count(NodeKind::Host),
+        "routers": topology.count(NodeKind::Router),
+        "links": topology.link_count(),
+        "ports": report.linked_ports,
+        "ports_judged": report.judged_ports,
+    });
+    Document::begin(out, &sweep.source)?
+        .field("time", &format!("{:.6}", sweep.snapshot.time))?
+        .field("status", &verdict(view).name())?
+        .field("fabric", &fabric)?
+        .list("findings", &view.findings, |out, it| json::write_value(out, &finding(it)))?
+        .end()
+}
+
+fn finding(tracked: &Tracked) -> Value {
+    json!({
+        "id": tracked.id(),
+        "kind": tracked.kind,
+        "severity": tracked.severity().name(),
+        "state": tracked.state(),
+        "opened": format!("{:.6}", tracked.opened),
+        "last_seen": format!("{:.6}", tracked.last_seen),
+        "ports": tracked.ports,
+        "summary": tracked.summary,
+        "advice": tracked.advice,
+        "evidence": tracked.evidence,
+    })
+}

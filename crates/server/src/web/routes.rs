@@ -1,0 +1,140 @@
+//! Which request gets which answer. To add a route, add a line to [`route`].
+//!
+//! No answer names an absolute path, so a proxy may put the site under any prefix.
+
+use std::sync::Arc;
+
+use fabwatch_model::text::{excerpt, printable};
+use hyper::header::{self, HeaderValue};
+use hyper::http::request::Parts;
+use hyper::{Method, Response, StatusCode};
+
+use super::reply::{Body, Reply};
+use super::{Security, Site, api};
+use crate::lock;
+use crate::view::View;
+
+const TEXT: &str = "text/plain; charset=utf-8";
+const METRICS: &str = "text/plain; version=0.0.4; charset=utf-8";
+const NOT_YET: &str = "the first sweep has not finished";
+
+/// A request is refused with a reply too.
+pub(super) type Answer = Result<Reply, Box<Reply>>;
+
+async fn route(site: &Site, path: &str, query: Query) -> Answer {
+    match path {
+        "/" => Ok(Reply::plain("text/html; charset=utf-8", include_str!("index.html"))),
+        "/metrics" => metrics(site).await,
+        "/healthz" => Ok(health(site)),
+        "/api/v1/status" => api::status(site, query),
+        "/api/v1/topology" => api::topology(view(site)?, query).await,
+        "/api/v1/sweep" => api::sweep(view(site)?, query).await,
+        "/api/v1/findings" => api::findings(view(site)?, query).await,
+        "/api/v1/events" => api::events(view(site)?, query).await,
+        _ => Err(refusal(StatusCode::NOT_FOUND, "there is no such page")),
+    }
+}
+
+pub(super) async fn answer(
+    site: &Site,
+    admitted: &Arc<Security>,
+    request: Parts,
+) -> Response<Body> {
+    let (security, prefix) = lock(&site.settings).clone();
+    let reply = if !security.admits_connection_of(admitted) {
+        Reply::error(
+            StatusCode::MISDIRECTED_REQUEST,
+            "the TLS settings have changed; connect again",
+        )
+        .header(header::CONNECTION, HeaderValue::from_static("close"))
+    } else if !site.verifier.admits(&security, &request.headers).await {
+        Reply::error(StatusCode::UNAUTHORIZED, "give a user and password")
+            .header(header::WWW_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"fabwatch\""))
+    } else if !matches!(request.method, Method::GET | Method::HEAD) {
+        Reply::error(StatusCode::METHOD_NOT_ALLOWED, "this API only reads; use GET")
+            .header(header::ALLOW, HeaderValue::from_static("GET, HEAD"))
+    } else {
+        let query = Query::parse(request.uri.query().unwrap_or_default());
+        match request.uri.path().strip_prefix(&prefix.0) {
+            Some("") => add_slash(&prefix.0),
+            path => route(site, path.unwrap_or_default(), query).await.unwrap_or_else(|it| *it),
+        }
+    };
+    let mut response = reply.into_response(&request.headers);
+    response.headers_mut().extend(security.headers.clone());
+    response
+}
+
+/// Relative links work only from `PREFIX/`.
+fn add_slash(prefix: &str) -> Reply {
+    let location = format!("{}/", prefix.rsplit('/').next().unwrap_or_default());
+    let location = location.parse().unwrap_or(HeaderValue::from_static("./"));
+    Reply::plain(TEXT, "").status(StatusCode::FOUND).header(header::LOCATION, location)
+}
+
+async fn metrics(site: &Site) -> Answer {
+    let view = view(site)?;
+    site.board.note_scrape(&view);
+    let packed = match view.metrics.get() {
+        Some(packed) => packed.clone(),
+        None => blocking(move || view.pack_metrics().clone()).await?,
+    };
+    Ok(Reply::packed(METRICS, packed))
+}
+
+fn health(site: &Site) -> Reply {
+    match problem(site.board.view().as_deref()) {
+        Some(why) => Reply::plain(TEXT, format!("{}\n", printable(why)))
+            .status(StatusCode::SERVICE_UNAVAILABLE),
+        None => Reply::plain(TEXT, "ok\n"),
+    }
+}
+
+pub(super) fn problem(view: Option<&View>) -> Option<&str> {
+    view.map_or(Some(NOT_YET), View::problem)
+}
+
+fn view(site: &Site) -> Result<Arc<View>, Box<Reply>> {
+    site.board.view().ok_or_else(|| refusal(StatusCode::SERVICE_UNAVAILABLE, NOT_YET))
+}
+
+pub(super) fn refusal(status: StatusCode, message: &str) -> Box<Reply> {
+    Reply::error(status, message).into()
+}
+
+/// For work that would hold up other connections.
+pub(super) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Box<Reply>> {
+    let failure = |_| refusal(StatusCode::INTERNAL_SERVER_ERROR, "fabwatch failed; see its log");
+    tokio::task::spawn_blocking(work).await.map_err(failure)
+}
+
+/// A request's parameters. A route takes those that it knows, and the rest are an error.
+pub(super) struct Query(Vec<(String, String)>);
+
+impl Query {
+    fn parse(text: &str) -> Self {
+        Self(form_urlencoded::parse(text.as_bytes()).into_owned().collect())
+    }
+
+    pub(super) fn all(&mut self, name: &str) -> Vec<String> {
+        self.0.extract_if(.., |(known, _)| known == name).map(|(_, value)| value).collect()
+    }
+
+    pub(super) fn take<T>(&mut self, name: &str) -> Result<Option<T>, Box<Reply>>
+    where
+        T: std::str::FromStr<Err: std::fmt::Display>,
+    {
+        let refuse =
+            |error| refusal(StatusCode::BAD_REQUEST, &format!("parameter {name}: {error}"));
+        self.all(name).pop().map(|value| value.parse().map_err(refuse)).transpose()
+    }
+
+    pub(super) fn finish(self) -> Result<(), Box<Reply>> {
+        self.0.first().map_or(Ok(()), |(name, _)| {
+            let message = format!("this route has no parameter {:?}", excerpt(name));
+            Err(refusal(StatusCode::BAD_REQUEST, &message))
+        })
+    }
+}

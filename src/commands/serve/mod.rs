@@ -1,0 +1,83 @@
+//! `serve`, which is also the whole program under the name `infiniband_exporter`.
+
+mod args;
+mod exporter;
+mod port;
+mod settings;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use fabwatch_model::Span;
+use fabwatch_server::{Config, logging};
+
+pub use self::args::{ServeArgs, ServeOptions};
+use super::print;
+use crate::exit::Usage;
+
+/// Whose defaults apply.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Persona {
+    Serve,
+    Exporter,
+}
+
+/// fabwatch as a replacement for infiniband_exporter. Unlike `fabwatch serve`, it listens on every
+/// interface, and leaves the adapters out unless --collector.hca is given.
+#[derive(Debug, Parser)]
+#[command(name = "infiniband_exporter", version, max_term_width = 100)]
+pub struct ExporterCli {
+    #[command(flatten)]
+    pub args: ServeArgs,
+}
+
+pub fn is_exporter(program: Option<OsString>) -> bool {
+    let name = program.as_ref().and_then(|program| Path::new(program).file_name());
+    name.is_some_and(|name| name == "infiniband_exporter" || name == "infiniband-exporter")
+}
+
+pub fn run(args: &ServeArgs, persona: Persona) -> Result<ExitCode> {
+    let pin = port::Pin::default();
+    let (config, warnings) = settings::load(args, persona, &pin)?;
+    let exporter = &args.exporter;
+    let output = exporter.output.as_deref().filter(|_| exporter.run_once);
+    if exporter.run_once && output.is_none() {
+        return Err(Usage("--exporter.runonce needs --exporter.output FILE".to_owned()).into());
+    }
+    logging::start(config.log);
+    warnings.iter().for_each(|warning| logging::warn(warning));
+
+    match output {
+        _ if args.check_config => print(|out| describe(out, &config, output))?,
+        Some(output) => fabwatch_server::write_once(&config, output, &exporter.lock_file)?,
+        None => fabwatch_server::run(config, || {
+            let loaded = settings::load(args, persona, &pin);
+            loaded.map(|(config, _)| config).map_err(|error| format!("{error:#}"))
+        })?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn describe(out: &mut impl Write, config: &Config, output: Option<&Path>) -> io::Result<()> {
+    writeln!(out, "The settings are valid. The fabric was not tried.")?;
+    if let Some(output) = output {
+        return writeln!(out, "Sweep once, into {}.", output.display());
+    }
+    writeln!(out, "Sweep every {}.", Span(config.sweeps.interval))?;
+    for address in &config.listen {
+        writeln!(out, "Listen on {}, with {}.", address.0, config.security)?;
+    }
+    for (what, delivery) in
+        [("Push metrics", &config.remote_write), ("Post findings", &config.webhooks)]
+    {
+        delivery.urls.iter().try_for_each(|url| writeln!(out, "{what} to {url}."))?;
+    }
+    match &config.state_dir {
+        Some(directory) => writeln!(out, "Keep findings in {}.", directory.display()),
+        None => writeln!(out, "Forget findings at a restart."),
+    }
+}

@@ -1,0 +1,170 @@
+//! Flags, the configuration and the defaults, made into what the server takes.
+
+use std::net::{Ipv4Addr, Ipv6Addr};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use fabwatch_export::metrics::{Collector, Shape};
+use fabwatch_export::push::{Client, Delivery, Url};
+use fabwatch_formats::text_file;
+use fabwatch_health::Patience;
+use fabwatch_server::logging::{self, LevelFilter};
+use fabwatch_server::{Config, Listen, Security};
+
+use super::Persona;
+use super::args::{LogFormat, LogLevel, ServeArgs, ServeOptions, ShapeName};
+use super::port::{Pin, Reattachable};
+use crate::config::{self, Settings, within};
+use crate::exit::Usage;
+use crate::fabric;
+
+const PORT: u16 = 9315;
+const USUAL_INTERVAL: Duration = Duration::from_secs(10);
+const LEAST_INTERVAL: Duration = Duration::from_millis(100);
+const REMOTE_WRITE_QUEUE_MIB: usize = 256;
+const WEBHOOK_QUEUE_MIB: usize = 16;
+
+/// Also gives what the user should be warned of.
+pub fn load(args: &ServeArgs, persona: Persona, pin: &Pin) -> Result<(Config, Vec<String>)> {
+    let mut flags = args.fabric.clone();
+    flags.node_name_map = flags.node_name_map.or(args.exporter.node_name_map.clone());
+    let mut settings = Settings::load(&flags)?;
+    if settings.capture.is_some() {
+        let problem =
+            "a capture of `serve` would grow without end; capture `fabwatch sweep` instead";
+        return Err(Usage(problem.to_owned()).into());
+    }
+    let directory = flags.config.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
+    let options = args.options.clone().over(std::mem::take(&mut settings.serve), directory);
+    refuse_twins(&options)?;
+
+    let interval = options.interval.or(settings.interval).map_or(USUAL_INTERVAL, |span| span.0);
+    if interval < LEAST_INTERVAL {
+        let problem =
+            "--interval (`interval` in a configuration) must be 100ms or more for `serve`";
+        return Err(Usage(problem.to_owned()).into());
+    }
+    let details = options.details || settings.details;
+    let shape = shape(&options, persona, details);
+    let wants_details = |side: Collector| side.is_enabled && side.rcv_error_details;
+    let sweeps = fabwatch_monitor::Options {
+        interval,
+        details: details || wants_details(shape.switches) || wants_details(shape.hosts),
+        clear_at: config::clear_at(options.clear_at.or(settings.clear_at))?,
+        scope: settings.scope.clone(),
+        names: fabric::read_names(&settings)?,
+        ..Default::default()
+    };
+
+    let web_config = options.web_config_file.as_deref();
+    let security =
+        web_config.map(Security::read).transpose().map_err(|it| Usage(it.to_string()))?;
+    let (client, usual) = (client(&options)?, Patience::default());
+    let queue = within("remote-write-queue-mib", options.remote_write_queue_mib, 1..=65_536)?;
+    let delivery = |urls, headers, mib: usize| Delivery {
+        urls,
+        headers,
+        client: client.clone(),
+        queue_bytes: mib << 20,
+    };
+    let warnings = warnings(args, &options);
+    let config = Config {
+        fabric: Arc::new(Reattachable { settings, pin: pin.clone() }),
+        sweeps,
+        waits_for_fabric: persona == Persona::Exporter,
+        patience: Patience {
+            hold: options.hold.map_or(usual.hold, |span| span.0),
+            expire_after: options.expire_after.map_or(usual.expire_after, |span| span.0),
+        },
+        shape,
+        log: log(&options),
+        labels: options.label,
+        process_metrics: !options.no_process_metrics,
+        remote_write: delivery(
+            options.remote_write,
+            options.remote_write_header,
+            queue.unwrap_or(REMOTE_WRITE_QUEUE_MIB),
+        ),
+        webhooks: delivery(options.webhook, options.webhook_header, WEBHOOK_QUEUE_MIB),
+        state_dir: options.state_dir,
+        listen: match persona {
+            _ if !options.listen.is_empty() => options.listen,
+            Persona::Serve => vec![Listen((Ipv4Addr::LOCALHOST, PORT).into())],
+            Persona::Exporter => vec![Listen((Ipv6Addr::UNSPECIFIED, PORT).into())],
+        },
+        route_prefix: options.route_prefix.unwrap_or_default(),
+        security: security.unwrap_or_default().into(),
+    };
+    Ok((config, warnings))
+}
+
+fn refuse_twins(options: &ServeOptions) -> Result<(), Usage> {
+    fn has_twins<T: PartialEq>(list: &[T]) -> bool {
+        list.iter().enumerate().any(|(index, item)| list[..index].contains(item))
+    }
+    let names = Vec::from_iter(options.label.iter().map(|label| &label.name));
+    let twin = [
+        ("label", has_twins(&names)),
+        ("remote-write", has_twins(&options.remote_write)),
+        ("webhook", has_twins(&options.webhook)),
+    ];
+    twin.into_iter().find(|(_, has_twins)| *has_twins).map_or(Ok(()), |(flag, _)| {
+        Err(Usage(format!("the same --{flag} is given twice; remove one")))
+    })
+}
+
+fn shape(options: &ServeOptions, persona: Persona, details: bool) -> Shape {
+    let is_fork = options.shape == Some(ShapeName::Fork);
+    let is_on = |name: &str, usual| options.collector.get(name).unwrap_or(usual);
+    let collector = |name: &str, usual| Collector {
+        is_enabled: is_on(name, usual),
+        base_metrics: is_on(&format!("{name}.base-metrics"), true),
+        rcv_error_details: is_on(&format!("{name}.rcv-err-details"), details),
+    };
+    let chosen = options.counters.iter().map(|counters| counters.0).reduce(|a, b| a | b);
+    Shape {
+        switches: collector("switch", true),
+        hosts: collector("hca", is_fork || persona == Persona::Serve),
+        counters: chosen.unwrap_or(Shape::default().counters),
+        is_fork,
+        port_state: is_on("switch.port-state", is_fork),
+        is_once: false,
+    }
+}
+
+fn client(options: &ServeOptions) -> Result<Client> {
+    let is_secure = options.remote_write.iter().chain(&options.webhook).any(Url::is_secure);
+    let Some(path) = &options.ca_file else {
+        return Client::new(None, is_secure).map_err(|why| anyhow!(why));
+    };
+    let read = || {
+        let pem = text_file::read(path, config::LIMIT_MIB)?;
+        Client::new(Some(pem.as_bytes()), is_secure).map_err(|why| anyhow!(why))
+    };
+    read().with_context(|| path.display().to_string())
+}
+
+fn log(options: &ServeOptions) -> logging::Settings {
+    let level = match options.log_level.unwrap_or(LogLevel::Info) {
+        LogLevel::Debug => LevelFilter::Debug,
+        LogLevel::Info => LevelFilter::Info,
+        LogLevel::Warn => LevelFilter::Warn,
+        LogLevel::Error => LevelFilter::Error,
+    };
+    logging::Settings { level, is_json: options.log_format == Some(LogFormat::Json) }
+}
+
+fn warnings(args: &ServeArgs, options: &ServeOptions) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if !args.exporter.idle.is_empty() {
+        let flags = args.exporter.idle.join(", --");
+        warnings
+            .push(format!("fabwatch runs no other program, so these have no effect: --{flags}"));
+    }
+    if options.collector.get("ibswinfo") == Some(true) {
+        warnings.push("--collector.ibswinfo is not supported: there will be no fan, power or temperature series, and alerts on them will never fire".to_owned());
+    }
+    warnings
+}
