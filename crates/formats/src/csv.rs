@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use fabwatch_model::text::printable;
-use fabwatch_model::{Counter, CounterSet, PortId, Report, Snapshot, Technology, Topology};
+use fabwatch_model::{Counter, CounterSet, PortId, Report, Snapshot, Technology, Topology, Trace};
 
 use crate::Source;
 
@@ -191,6 +191,51 @@ pub fn write_report(
             ];
             let [a, b] = [0, 1].map(|end| port_cells(topology, ends.get(end).copied()));
             table.row([start, a, b].concat().iter().chain([&finding.summary, &finding.advice]))?;
+        }
+    }
+    table.finish()
+}
+
+/// A row for each hop. A route that never leaves has one without ports.
+pub fn write_traces(
+    out: &mut impl Write,
+    source: &Source,
+    topology: &Topology,
+    report: &Report,
+    traces: &[Trace],
+) -> io::Result<()> {
+    let mut table = Table::new(out, source);
+    table.header([
+        "route",
+        "end",
+        "adaptive",
+        "from_guid",
+        "from_port",
+        "from_name",
+        "to_guid",
+        "to_port",
+        "to_name",
+        "rate",
+        "used",
+        "stalled",
+        "findings",
+    ])?;
+    for (number, trace) in (1_u32..).zip(traces) {
+        for hop in trace.hops.iter().map(Some).chain(trace.hops.is_empty().then_some(None)) {
+            let start =
+                [number.to_string(), trace.end.name().to_owned(), optional(trace.is_adaptive)];
+            let port = hop.map(|hop| hop.port);
+            let [from, to] = [port, port.and_then(|port| topology.port(port).peer)]
+                .map(|end| port_cells(topology, end));
+            let load = [
+                optional(port.and_then(|port| topology.xmit_rate(port))),
+                optional(hop.and_then(|hop| hop.used)),
+                optional(hop.and_then(|hop| hop.stalled)),
+            ];
+            let findings = hop.into_iter().flat_map(|hop| &hop.findings);
+            let kinds: Vec<&str> =
+                findings.map(|index| report.findings[*index].kind.name()).collect();
+            table.row([start, from, to, load].concat().into_iter().chain([kinds.join(" ")]))?;
         }
     }
     table.finish()

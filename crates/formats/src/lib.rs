@@ -15,6 +15,7 @@ mod port_list;
 pub mod saved;
 pub mod snapshot;
 mod source;
+pub mod squeue;
 pub mod text_file;
 
 pub use excerpt::Excerpt;

@@ -17,6 +17,7 @@ mod silence;
 mod silences;
 mod switches;
 mod ticket;
+mod trace;
 mod tracker;
 
 use std::time::Duration;
@@ -34,6 +35,7 @@ pub use self::jobs::name_jobs;
 pub use self::limits::Limits;
 pub use self::silences::{Silence, silence};
 pub use self::ticket::questions;
+pub use self::trace::{EndsError, path_ends, trace};
 pub use self::tracker::{Memory, Patience, Tracked, Tracker};
 
 /// Everything that a judgement rests on.

@@ -27,6 +27,7 @@ mod tallies;
 mod technology;
 pub mod text;
 mod topology;
+mod trace;
 
 pub use bank::{Bank, Moment};
 pub use change::{Change, changes};
@@ -53,3 +54,4 @@ pub use stats::{PhaseStats, SweepStats};
 pub use tallies::Tallies;
 pub use technology::Technology;
 pub use topology::{LinkState, Node, NodeId, NodeKind, Port, PortId, Topology};
+pub use trace::{Hop, Trace};

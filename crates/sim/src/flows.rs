@@ -23,7 +23,7 @@ pub(crate) struct Flow {
 pub struct Bottleneck {
     /// Its sending port.
     pub port: PortId,
-    /// `slow_receiver`, `degraded_link`, `incast` or `crowded_link`.
+    /// `slow_receiver`, `degraded_link`, `incast` or `crowded_uplink`.
     pub cause: &'static str,
     /// The most ports that waited because of it at once.
     pub victims: usize,
@@ -123,12 +123,14 @@ impl Fabric {
             let mut impairments = ends.map(|end| self.impairments[end.index()]);
             let cause = if self.drain_beyond(port) < 1.0 {
                 "slow_receiver"
-            } else if impairments.any(|end| end.width.is_some() || end.speed.is_some()) {
+            } else if self.topology.xmit_rate(port) != self.topology.link_rate(port)
+                || impairments.any(|end| end.width.is_some() || end.speed.is_some())
+            {
                 "degraded_link"
             } else if last_hops.all(|last| last == first) {
                 "incast"
             } else {
-                "crowded_link"
+                "crowded_uplink"
             };
             Bottleneck { port, cause, victims, lasted: Duration::ZERO }
         };

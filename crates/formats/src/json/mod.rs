@@ -1,17 +1,19 @@
 //! Our JSON documents, one to a line.
 
 mod read;
+mod report;
 mod sweep;
 mod topology;
 
 use std::io::{self, Write};
 
 use fabwatch_model::text::is_unsafe;
-use fabwatch_model::{NodeKind, PortId, Report, Snapshot, SweepStats, Topology};
+use fabwatch_model::{PortId, SweepStats, Topology};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 pub(crate) use self::read::{Values, parse_topology};
+pub use self::report::{finding, write_report, write_traces};
 pub use self::sweep::{write_sweep, write_sweep_excerpt};
 pub use self::topology::write_topology;
 use crate::Source;
@@ -76,59 +78,18 @@ impl serde_json::ser::Formatter for TerminalSafe {
     }
 }
 
-pub fn write_report(
-    out: &mut impl Write,
-    source: &Source,
-    snapshot: &Snapshot,
-    report: &Report,
-) -> io::Result<()> {
-    let topology = &*snapshot.topology;
-    let fabric = json!({
-        "switches": topology.count(NodeKind::Switch),
-        "hosts": topology.count(NodeKind::Host),
-        "routers": topology.count(NodeKind::Router),
-        "links": topology.link_count(),
-        "ports": report.linked_ports,
-        "ports_judged": report.judged_ports,
-    });
-    Document::begin(out, source)?
-        .field(
-            "time",
-            &(snapshot.time != Snapshot::UNKNOWN_TIME).then(|| format!("{:.6}", snapshot.time)),
-        )?
-        .field("status", &report.verdict.name())?
-        .field(
-            "watched_seconds",
-            &(report.judged_ports > 0).then_some(report.watched.as_secs_f64()),
-        )?
-        .field("fabric", &fabric)?
-        .list("findings", &report.findings, |out, finding| {
-            let finding = json!({
-                "kind": finding.kind.name(),
-                "severity": finding.severity.name(),
-                "ports": named_ports(topology, &finding.ports),
-                "summary": finding.summary,
-                "advice": finding.advice,
-                "evidence": finding.evidence,
-            });
-            write_value(out, &finding)
-        })?
-        // A file was not swept.
-        .field("stats", &(snapshot.stats != SweepStats::default()).then(|| stats(&snapshot.stats)))?
-        .end()
+fn named_port(topology: &Topology, id: PortId) -> Value {
+    let node = topology.node_of(id);
+    let mut port =
+        json!({"guid": node.guid, "port": topology.port(id).number, "name": node.name()});
+    if let Some(panel) = topology.panel_label(id) {
+        port["panel"] = json!(panel);
+    }
+    port
 }
 
 fn named_ports(topology: &Topology, ports: &[PortId]) -> Vec<Value> {
-    let named = |id: &PortId| {
-        let node = topology.node_of(*id);
-        let mut port =
-            json!({"guid": node.guid, "port": topology.port(*id).number, "name": node.name()});
-        if let Some(panel) = topology.panel_label(*id) {
-            port["panel"] = json!(panel);
-        }
-        port
-    };
-    ports.iter().map(named).collect()
+    ports.iter().map(|port| named_port(topology, *port)).collect()
 }
 
 fn stats(stats: &SweepStats) -> Value {

@@ -1,0 +1,156 @@
+//! The documents of `check` and `path`.
+
+use std::io::{self, Write};
+
+use fabwatch_model::{
+    Finding, Hop, NodeKind, PortId, Report, Scope, Silenced, Snapshot, SweepStats, Topology, Trace,
+    host_list,
+};
+use serde_json::{Value, json};
+
+use super::{Document, named_port, named_ports, stats, write_value};
+use crate::Source;
+
+/// The worst of a finding's victims are listed, and its evidence counts them all.
+const VICTIMS_LISTED: usize = 1000;
+
+pub fn write_report(
+    out: &mut impl Write,
+    source: &Source,
+    snapshot: &Snapshot,
+    report: &Report,
+) -> io::Result<()> {
+    let topology = &*snapshot.topology;
+    let fabric = json!({
+        "switches": topology.count(NodeKind::Switch),
+        "hosts": topology.count(NodeKind::Host),
+        "routers": topology.count(NodeKind::Router),
+        "links": topology.link_count(),
+        "ports": report.linked_ports,
+        "ports_judged": report.judged_ports,
+    });
+    let basis = if report.is_lifetime { "lifetime_totals" } else { "rates" };
+    let document = begin(out, source, snapshot, report)?
+        .field("status", &report.verdict.name())?
+        .field("basis", &(report.judged_ports > 0).then_some(basis))?
+        .field("fabric", &fabric)?;
+    let document = match &report.scope {
+        Some(found) => document.field("scope", &scope(snapshot, found))?,
+        None => document,
+    };
+    end(document, snapshot, report)
+}
+
+pub fn write_traces(
+    out: &mut impl Write,
+    source: &Source,
+    snapshot: &Snapshot,
+    report: &Report,
+    traces: &[Trace],
+) -> io::Result<()> {
+    let topology = &*snapshot.topology;
+    let hop = |hop: &Hop| {
+        let mut link = link(topology, hop.port, hop.used, hop.stalled);
+        (link["findings"], link["held_up_by"]) = (json!(hop.findings), json!(hop.held_up_by));
+        link
+    };
+    let document = begin(out, source, snapshot, report)?.list("routes", traces, |out, trace| {
+        let route = json!({
+            "from": named_port(topology, trace.from),
+            "to": named_port(topology, trace.to),
+            "lid": topology.lid_of(trace.to).map(|lid| lid.0),
+            "end": trace.end.name(),
+            "problem": trace.end.problem(topology),
+            "adaptive": trace.is_adaptive,
+            "hops": trace.hops.iter().map(hop).collect::<Value>(),
+        });
+        write_value(out, &route)
+    })?;
+    end(document, snapshot, report)
+}
+
+fn begin<'a, W: Write>(
+    out: &'a mut W,
+    source: &Source,
+    snapshot: &Snapshot,
+    report: &Report,
+) -> io::Result<Document<'a, W>> {
+    let was_watched = report.judged_ports > 0 && !report.is_lifetime;
+    Document::begin(out, source)?
+        .field(
+            "time",
+            &(snapshot.time != Snapshot::UNKNOWN_TIME).then(|| format!("{:.6}", snapshot.time)),
+        )?
+        .field("watched_seconds", &was_watched.then_some(report.watched.as_secs_f64()))
+}
+
+fn end<W: Write>(
+    document: Document<'_, W>,
+    snapshot: &Snapshot,
+    report: &Report,
+) -> io::Result<()> {
+    document
+        .list("findings", &report.findings, |out, found| {
+            write_value(out, &finding(snapshot, found))
+        })?
+        .list("silenced", &report.silenced, |out, Silenced { finding: found, reason, until }| {
+            let mut silenced = finding(snapshot, found);
+            (silenced["reason"], silenced["until"]) = (json!(reason), json!(until.to_string()));
+            write_value(out, &silenced)
+        })?
+        .field("notes", &report.notes)?
+        // A file was not swept.
+        .field("stats", &(snapshot.stats != SweepStats::default()).then(|| stats(&snapshot.stats)))?
+        .end()
+}
+
+pub fn finding(snapshot: &Snapshot, finding: &Finding) -> Value {
+    let topology = &*snapshot.topology;
+    let mut document = json!({
+        "kind": finding.kind.name(),
+        "severity": finding.severity.name(),
+        "ports": named_ports(topology, &finding.ports),
+        "summary": finding.summary,
+        "advice": finding.advice,
+        "evidence": finding.evidence,
+    });
+    if !finding.victims.is_empty() {
+        let victim = |port: &PortId| {
+            let mut victim = named_port(topology, *port);
+            victim["stalled"] = json!(snapshot.stalled(*port, &snapshot.sample(*port)));
+            victim
+        };
+        document["victims"] = finding.victims.iter().take(VICTIMS_LISTED).map(victim).collect();
+    }
+    document
+}
+
+fn scope(snapshot: &Snapshot, scope: &Scope) -> Value {
+    let loaded = |port: &PortId| {
+        let sample = snapshot.sample(*port);
+        link(
+            &snapshot.topology,
+            *port,
+            snapshot.used(*port, &sample),
+            snapshot.stalled(*port, &sample),
+        )
+    };
+    json!({
+        "hosts": host_list::compress(scope.hosts.iter().map(String::as_str)),
+        "links_by": if scope.is_by_tables { "forwarding_tables" } else { "shortest_paths" },
+        "findings_elsewhere": scope.findings_elsewhere,
+        "links": scope.senders.iter().map(loaded).collect::<Value>(),
+    })
+}
+
+/// One direction of a link.
+fn link(topology: &Topology, sender: PortId, used: Option<f64>, stalled: Option<f64>) -> Value {
+    let far = topology.port(sender).peer.or(topology.port(sender).last_peer);
+    json!({
+        "from": named_port(topology, sender),
+        "to": far.map(|far| named_port(topology, far)),
+        "rate": topology.xmit_rate(sender).map(|rate| rate.to_string()),
+        "used": used,
+        "stalled": stalled,
+    })
+}

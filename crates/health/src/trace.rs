@@ -1,0 +1,115 @@
+//! The routes between two nodes, with each hop's load and findings.
+
+use fabwatch_model::text::excerpt;
+use fabwatch_model::{
+    Finding, FindingKind, Hop, PortId, Report, Routes, SelectError, Selector, Snapshot, Topology,
+    Trace,
+};
+
+/// More than any host has.
+const MAX_ADAPTERS: usize = 32;
+
+#[derive(Debug, thiserror::Error)]
+pub enum EndsError {
+    #[error(transparent)]
+    Select(#[from] SelectError),
+    #[error("{0:?} has no link")]
+    NoLink(String),
+    #[error(
+        "{0:?} names {1} ports, and a path has at most {MAX_ADAPTERS} at each end; name one host, adapter or switch"
+    )]
+    TooMany(String, usize),
+    #[error("{0:?} and {1:?} are the same; name two hosts, or two adapters of one")]
+    Same(String, String),
+}
+
+/// There and back. Adapters are paired in the order of their names, which is that of the rails.
+pub fn path_ends(
+    topology: &Topology,
+    [a, b]: [&str; 2],
+) -> Result<Vec<(PortId, PortId)>, EndsError> {
+    let selector = Selector::new(topology);
+    let agents = |target: &str| {
+        let mut agents: Vec<PortId> =
+            selector.select(target)?.into_iter().map(|port| topology.agent_of(port)).collect();
+        agents.sort_by_key(|agent| {
+            let name = topology.node_of(*agent).name().unwrap_or_default();
+            (name.len(), name, *agent)
+        });
+        agents.dedup();
+        match agents.len() {
+            0 => Err(EndsError::NoLink(excerpt(target))),
+            1..=MAX_ADAPTERS => Ok(agents),
+            count => Err(EndsError::TooMany(excerpt(target), count)),
+        }
+    };
+    let (near, far) = (agents(a)?, agents(b)?);
+    let pairs = near
+        .iter()
+        .copied()
+        .cycle()
+        .zip(far.iter().copied().cycle())
+        .take(near.len().max(far.len()));
+    let ends: Vec<_> = pairs.filter(|(a, b)| a != b).flat_map(|(a, b)| [(a, b), (b, a)]).collect();
+    if ends.is_empty() { Err(EndsError::Same(excerpt(a), excerpt(b))) } else { Ok(ends) }
+}
+
+/// Also leaves in `report` only the findings that concern some hop.
+pub fn trace(
+    snapshot: &Snapshot,
+    routes: &Routes,
+    ends: &[(PortId, PortId)],
+    report: &mut Report,
+) -> Vec<Trace> {
+    let topology = &*snapshot.topology;
+    let is_at = |finding: &Finding, port: PortId| match finding.kind {
+        FindingKind::Congestion | FindingKind::Discards => finding.ports.first() == Some(&port),
+        _ => {
+            let mut ends = [port].into_iter().chain(topology.port(port).peer);
+            ends.any(|end| {
+                finding.ports.contains(&end) || finding.ports.contains(&topology.agent_of(end))
+            })
+        }
+    };
+    let followed: Vec<_> =
+        ends.iter().map(|(from, to)| routes.follow(topology, *from, *to)).collect();
+    let concerns = |finding: &Finding| {
+        followed
+            .iter()
+            .flat_map(|route| &route.hops)
+            .any(|port| is_at(finding, *port) || finding.victims.contains(port))
+    };
+    report.findings.retain(concerns);
+    report.silenced.retain(|silenced| concerns(&silenced.finding));
+    report.settle();
+
+    let those = |is_wanted: &dyn Fn(&Finding) -> bool| -> Vec<usize> {
+        (0..report.findings.len()).filter(|index| is_wanted(&report.findings[*index])).collect()
+    };
+    let hop = |port: PortId| {
+        let sample = snapshot.sample(port);
+        Hop {
+            port,
+            used: snapshot.used(port, &sample),
+            stalled: snapshot.stalled(port, &sample),
+            findings: those(&|finding| is_at(finding, port)),
+            held_up_by: those(&|finding| finding.victims.contains(&port)),
+        }
+    };
+    let trace = |route: fabwatch_model::Route| {
+        let nodes = route.hops.iter().map(|port| topology.port(*port).node);
+        let mut switches = nodes.filter(|node| topology.node(*node).is_switch());
+        let is_known = route.is_adaptive
+            || switches.all(|node| {
+                routes.switches.get(&node).is_some_and(|switch| switch.is_adaptive.is_some())
+            });
+        Trace {
+            from: route.from,
+            to: route.to,
+            hops: route.hops.iter().copied().map(hop).collect(),
+            end: route.end,
+            is_adaptive: is_known.then_some(route.is_adaptive),
+        }
+    };
+    followed.into_iter().map(trace).collect()
+}
