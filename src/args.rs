@@ -38,6 +38,9 @@ pub enum Command {
     Sweep(SweepArgs),
     /// Sweep for ever, and serve metrics, findings and history
     Serve(Box<crate::commands::serve::ServeArgs>),
+    /// Query what `serve --history` stored: series, the busiest and worst links, events
+    #[command(after_help = TARGETS)]
+    History(crate::commands::history::HistoryArgs),
     /// Print the nodes and links of the fabric, or of a file
     Topology(TopologyArgs),
     /// Read one attribute from many nodes at once

@@ -7,6 +7,7 @@ mod exit;
 mod fabric;
 mod input;
 mod interrupt;
+mod past;
 mod scope;
 mod views;
 

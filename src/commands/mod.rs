@@ -2,6 +2,7 @@
 
 mod check;
 mod clear;
+pub mod history;
 mod query;
 pub mod serve;
 pub mod sim;
@@ -22,6 +23,7 @@ pub fn run(command: Command) -> Result<ExitCode> {
         Command::Demo(args) => check::demo(&args),
         Command::Sweep(args) => sweep::run(&args),
         Command::Serve(args) => serve::run(&args, serve::Persona::Serve),
+        Command::History(args) => history::run(&args),
         Command::Topology(args) => topology::run(&args),
         Command::Query(args) => query::run(&args),
         Command::Clear(args) => clear::run(&args),

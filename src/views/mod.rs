@@ -1,6 +1,7 @@
 //! What people read in a terminal. Every name passes through `printable` on its way here.
 
 pub mod failures;
+pub mod history;
 pub mod report;
 pub mod results;
 pub mod sweep;

@@ -100,7 +100,7 @@ pub fn write(
 
 /// Three digits, by integers: formatting floats would take longer than the sweep's decoding.
 #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)] // Under 10,000 and positive.
-fn write_bytes(out: &mut impl Write, bytes: Option<f64>) -> io::Result<()> {
+pub(super) fn write_bytes(out: &mut impl Write, bytes: Option<f64>) -> io::Result<()> {
     let Some(mut value) = bytes else { return write!(out, "{:>11}", "-") };
     let mut units = ["B ", "kB", "MB", "GB", "TB", "PB", "EB"].into_iter().peekable();
     while value >= 999.95 && units.len() > 1 {
@@ -111,7 +111,7 @@ fn write_bytes(out: &mut impl Write, bytes: Option<f64>) -> io::Result<()> {
     write!(out, "{:>6}.{} {}", tenths / 10, tenths % 10, units.peek().unwrap_or(&""))
 }
 
-fn write_remarks(
+pub(super) fn write_remarks(
     out: &mut impl Write,
     sample: &Sample,
     totals: &[(Counter, u64)],

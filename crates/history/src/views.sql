@@ -34,7 +34,7 @@ whole AS (
     SELECT file, rolled_up, technology FROM fabwatch_files ASOF LEFT JOIN (
       SELECT sweep, any_value(technology) AS technology FROM topology WHERE slot = 0 GROUP BY sweep)
     ON last_sweep >= sweep) ON filename = file)
-SELECT * EXCLUDE (voided),
+SELECT * EXCLUDE (voided) REPLACE (coalesce(twin, 0) AS twin),
     {rates}
 FROM whole;
 

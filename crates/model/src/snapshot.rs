@@ -65,8 +65,13 @@ impl Snapshot {
         counters.and_then(|counters| counters.records.as_deref()).unwrap_or_default()
     }
 
+    /// In a roll-up, a port's last reading can be older than the last sweep.
     pub fn time_of(&self, moment: Moment) -> Timestamp {
-        self.time.checked_add(moment.elapsed().saturating_sub(self.elapsed)).unwrap_or(self.time)
+        let time = match moment.elapsed().checked_sub(self.elapsed) {
+            Some(later) => self.time.checked_add(later),
+            None => self.time.checked_sub(self.elapsed - moment.elapsed()),
+        };
+        time.unwrap_or(self.time)
     }
 
     /// The counters of `port` that have been zeroed while watched, each with what it would read
