@@ -4,6 +4,10 @@ mod capture;
 mod check;
 mod counters;
 mod ibsim;
+mod opa_fm;
+mod served;
+mod sim_run_ib;
+mod sim_run_opa;
 mod topology;
 
 use std::io::{BufRead, BufReader, Lines};

@@ -5,7 +5,7 @@ use std::process::Command;
 use super::*;
 
 /// Every node and each end of every link, from ibnetdiscover's text, without our own reader.
-fn their_facts(text: &str) -> BTreeSet<String> {
+pub fn their_facts(text: &str) -> BTreeSet<String> {
     let (mut facts, mut node) = (BTreeSet::new(), "");
     for line in text.lines() {
         let quoted: Vec<&str> = line.split('"').collect();
@@ -30,7 +30,7 @@ fn their_facts(text: &str) -> BTreeSet<String> {
     facts
 }
 
-fn our_facts(topology: &Value) -> BTreeSet<String> {
+pub fn our_facts(topology: &Value) -> BTreeSet<String> {
     let text = |value: &Value| value.as_str().unwrap().to_owned();
     let nodes = topology["nodes"].as_array().unwrap().iter();
     let nodes = nodes.map(|node| {
@@ -52,7 +52,7 @@ fn our_facts(topology: &Value) -> BTreeSet<String> {
 }
 
 #[track_caller]
-fn assert_same(ours: &BTreeSet<String>, theirs: &BTreeSet<String>) {
+pub fn assert_same(ours: &BTreeSet<String>, theirs: &BTreeSet<String>) {
     assert!(
         ours == theirs,
         "{:#?}",

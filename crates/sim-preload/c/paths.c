@@ -2,7 +2,6 @@
 #include "preload.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/socket.h>
@@ -52,7 +51,6 @@ static const char *move(const char *path, char *buffer, size_t room)
     MOVE_PATH(type, name, parameters, arguments)                                                   \
     MOVE_PATH(type, name##64, parameters, arguments)
 
-MOVE_PATHS(void *, fopen, (const char *path, const char *mode), (path, mode))
 MOVE_PATHS(int, scandir, (const char *path, void *list, void *filter, void *order),
            (path, list, filter, order))
 MOVE_PATHS(int, stat, (const char *path, void *out), (path, out))
@@ -76,6 +74,8 @@ MOVE_PATH(int, mkdir, (const char *path, mode_t mode), (path, mode))
 MOVE_PATH(int, unlink, (const char *path), (path))
 MOVE_PATH(int, remove, (const char *path), (path))
 
+static const char UMAD[] = "/dev/infiniband/umad0", ISSM[] = "/dev/infiniband/issm0";
+
 static bool is_device(const char *path, const char *device)
 {
     return is_moved(path) && strcmp(path, device) == 0;
@@ -88,9 +88,9 @@ static int open_issm(int flags)
 
 #define OPEN_BODY(call)                                                                            \
     char buffer[512];                                                                              \
-    if (is_device(path, "/dev/infiniband/umad0"))                                                  \
+    if (is_device(path, UMAD))                                                                     \
         return open_umad(flags);                                                                   \
-    if (is_device(path, "/dev/infiniband/issm0"))                                                  \
+    if (is_device(path, ISSM))                                                                     \
         return open_issm(flags);                                                                   \
     path = move(path, buffer, sizeof buffer);                                                      \
     return call
@@ -127,6 +127,26 @@ static int open_issm(int flags)
 
 MOVE_OPEN(open, openat)
 MOVE_OPEN(open64, openat64)
+
+/* opa-fm opens issm as a stream. A stream's reads bypass this library, so umad cannot be one. */
+static FILE *open_stream(const char *path, const char *mode)
+{
+    int flags = strchr(mode, 'e') ? O_CLOEXEC : 0;
+    int fd = is_device(path, ISSM) ? open_issm(flags) : fail(EOPNOTSUPP);
+    return fd < 0 ? NULL : fdopen(fd, mode);
+}
+
+#define MOVE_FOPEN(name)                                                                           \
+    REPLACE(FILE *, name, (const char *path, const char *mode))                                    \
+    {                                                                                              \
+        char buffer[512];                                                                          \
+        if (is_device(path, UMAD) || is_device(path, ISSM))                                        \
+            return open_stream(path, mode);                                                        \
+        return NEXT(name)(move(path, buffer, sizeof buffer), mode);                                \
+    }
+
+MOVE_FOPEN(fopen)
+MOVE_FOPEN(fopen64)
 
 static const void *move_address(const void *address, socklen_t *len, struct sockaddr_un *moved)
 {

@@ -189,7 +189,9 @@ impl Fabric {
             if before.rate.is_some() && before.rate != self.topology.port(end).rate && now > 0 {
                 self.counters[end.index()].add(Counter::LinkDowned, 1);
             }
-            if self.is_omni_path() && before.rate != self.topology.port(end).rate {
+            // A link that is slow from the start has never dropped.
+            let rate = self.topology.port(end).rate;
+            if self.is_omni_path() && before.rate != rate && (now > 0 || rate.is_none()) {
                 self.note_retraining(now, end, before.rate.is_some());
             }
         }

@@ -32,6 +32,6 @@ pub(crate) fn answer(
             Layout::parse_mut(&mut packet.bytes).ok()?,
         )),
         Class::SA => administrator::answer(fabric, entry, &mut packet.bytes),
-        _ => Some(Status::BAD_VERSION),
+        _ => Some(Status::UNSUPPORTED),
     }
 }
