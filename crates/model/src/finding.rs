@@ -39,6 +39,11 @@ pub enum FindingKind {
     PacketsRejected,
 
     CounterSaturated,
+    CorruptData,
+    Unreachable,
+    SlowHost,
+    SlowLink,
+    SlowPair,
 }
 
 impl FindingKind {
@@ -59,6 +64,11 @@ impl FindingKind {
             Self::Discards => "discards",
             Self::PacketsRejected => "packets_rejected",
             Self::CounterSaturated => "counter_saturated",
+            Self::CorruptData => "corrupt_data",
+            Self::Unreachable => "unreachable",
+            Self::SlowHost => "slow_host",
+            Self::SlowLink => "slow_link",
+            Self::SlowPair => "slow_pair",
         }
     }
 }

@@ -19,6 +19,14 @@ impl Monitor {
     /// Two sweeps an interval apart, and then a look at whatever they found amiss, so that a node
     /// that has gone is told from one that is silent. The snapshot's rises span the whole watch.
     pub fn watch_once(&mut self) -> Result<Snapshot, SweepError> {
+        self.watch_during(|_| Ok::<_, SweepError>(())).map(|(snapshot, ())| snapshot)
+    }
+
+    /// The same, with `work` done between the sweeps. The watch lasts at least as long as that.
+    pub fn watch_during<T, E: From<SweepError>>(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> Result<T, E>,
+    ) -> Result<(Snapshot, T), E> {
         self.reader.options.is_thorough = true;
         let mut stats = SweepStats::default();
         let first = self.sweep_when_due()?;
@@ -34,6 +42,7 @@ impl Monitor {
             self.next_sweep = end;
         }
 
+        let result = work(self)?;
         let mut last = self.sweep_when_due()?;
         for extra_sweeps in 0.. {
             self.next_sweep = None;
@@ -60,7 +69,7 @@ impl Monitor {
             last = self.catch_up()?;
         }
         stats.add(self.driver.take_stats(Duration::ZERO));
-        Ok(Snapshot { earlier: baseline, stats, ..last })
+        Ok((Snapshot { earlier: baseline, stats, ..last }, result))
     }
 
     fn catch_up(&mut self) -> Result<Snapshot, SweepError> {
