@@ -8,7 +8,7 @@ use fabwatch_wire::ib::perf::{PORT_SELECT_OFFSET, PerfAttribute, PerfMad};
 use fabwatch_wire::ib::smp::{PortInfo, Smp, SmpAttribute};
 use fabwatch_wire::ib::{DirectedPath, MAD_LEN};
 use fabwatch_wire::opa::{self, perf::PerfRequest, perf::PortBlock, smp::SmpRequest};
-use fabwatch_wire::{Class, Layout, Lid, MadHeader, Status};
+use fabwatch_wire::{Class, Layout, Lid, MadHeader, Method, Status};
 
 use crate::{Address, Mad};
 
@@ -30,7 +30,11 @@ pub struct Request<M> {
 impl<M: AsRef<[u8]>> Request<M> {
     /// Any request. Its reply need be no longer than a header.
     pub fn new(to: Address, mad: M) -> Self {
-        Self { to, mad, check: ReplyCheck { min_len: MadHeader::LEN, echo: 0..0 } }
+        Self {
+            to,
+            mad,
+            check: ReplyCheck { min_len: MadHeader::LEN, echo: 0..0, has_port_blocks: false },
+        }
     }
 
     /// Drops successful replies and redirections of fewer than `len` bytes.
@@ -83,8 +87,8 @@ impl Request<SmpRequest> {
 }
 
 impl Request<PerfRequest> {
-    /// A performance request, whose reply must be whole and repeat its masks. The port number in
-    /// each block is the caller's to check.
+    /// A performance request, whose reply must be whole, repeat its masks, and have each port's
+    /// block in its place.
     pub fn opa_perf(to: Lid, mad: PerfRequest) -> Self {
         let start = opa::perf::DATA_OFFSET;
         let echo = match mad.header().attribute_id() {
@@ -95,7 +99,9 @@ impl Request<PerfRequest> {
             _ => start..start + 36,
         };
         let len = mad.reply_len();
-        Self::new(Address::general(to), mad).expect_len(len).expect_echo(echo)
+        let mut request = Self::new(Address::general(to), mad).expect_len(len).expect_echo(echo);
+        request.check.has_port_blocks = request.mad.header().method() == Method::GET;
+        request
     }
 }
 
@@ -110,6 +116,7 @@ impl<M> fmt::Debug for Request<M> {
 pub(crate) struct ReplyCheck {
     min_len: usize,
     echo: Range<usize>,
+    has_port_blocks: bool,
 }
 
 impl ReplyCheck {
@@ -131,6 +138,7 @@ impl ReplyCheck {
         reply.len() >= self.min_len
             && reply.get(self.echo.clone()) == request.get(self.echo.clone())
             && (!asked.class().is_smp() || smp_fits(request, header, reply))
+            && (!self.has_port_blocks || port_blocks_fit(request, reply))
     }
 }
 
@@ -140,6 +148,28 @@ fn smp_fits(request: &Mad, header: &MadHeader, reply: &[u8]) -> bool {
     let optional = if is_opa(asked) { 0 } else { PortInfo::MODIFIER_EXTENDED_SPEEDS };
     (asked.modifier() ^ header.modifier()) & !optional == 0
         && route(asked, request).is_none_or(|path| route(asked, reply) == Some(path))
+}
+
+fn port_blocks_fit(request: &Mad, reply: &[u8]) -> bool {
+    use opa::perf::{
+        DATA_OFFSET, DataPortCounters, ErrorInfo, ErrorPortCounters, PortStatus, Selection, Shape,
+    };
+    fn fit<A: PortBlock>(request: &Mad, reply: &[u8], number: fn(&A) -> u8) -> bool {
+        let Ok(asked) = Selection::parse(&request[DATA_OFFSET..]) else { return false };
+        let shape = Shape::<A>::new(0, asked.select());
+        let is_in_place = |(index, port)| shape.port(reply, index).map(number) == Ok(port);
+        asked.ports().iter().enumerate().all(is_in_place)
+    }
+    match request.header().attribute_id() {
+        DataPortCounters::ID => fit(request, reply, DataPortCounters::port),
+        ErrorPortCounters::ID => fit(request, reply, ErrorPortCounters::port),
+        ErrorInfo::ID => fit(request, reply, ErrorInfo::port),
+        // An adapter that is asked for port 0 gives its own number.
+        PortStatus::ID => {
+            request[DATA_OFFSET] == 0 || reply.get(DATA_OFFSET) == request.get(DATA_OFFSET)
+        }
+        _ => true,
+    }
 }
 
 pub(crate) fn is_opa(header: &MadHeader) -> bool {

@@ -262,11 +262,9 @@ impl Plan for Sweep<'_> {
     }
 
     fn store(&mut self, node: usize, step: Step, reply: &Mad, at: Moment) {
+        self.jobs[node].in_flight -= 1;
         if self.store_reply(node, &step, reply, at).is_some() {
-            self.jobs[node].in_flight -= 1;
             self.jobs[node].note_success(&step);
-        } else {
-            self.fail(node, step, &Failure::Status(Status::BAD_VALUE));
         }
     }
 

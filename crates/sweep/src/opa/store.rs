@@ -12,7 +12,7 @@ use super::error_info;
 use super::job::{Stage, Step};
 
 impl Sweep<'_> {
-    /// `None`, with nothing stored, if a block is not about the port that its place says.
+    /// The engine has checked the reply's length, masks and port numbers, so no block is missing.
     pub(super) fn store_reply(
         &mut self,
         node: usize,
@@ -41,7 +41,7 @@ impl Sweep<'_> {
     }
 
     fn store_status(&mut self, node: usize, step: &Step, reply: &[u8], at: Moment) -> Option<()> {
-        let shape = checked_shape(step, reply, PortStatus::port)?;
+        let shape = shape_of::<PortStatus>(step);
         let (id, block) = (self.jobs[node].agent, shape.port(reply, 0).ok()?);
         let vls = places(step.vls, self.vls(id)).filter_map(|(place, number)| {
             let vl = shape.vl(reply, 0, place).ok()?;
@@ -53,7 +53,7 @@ impl Sweep<'_> {
     }
 
     fn store_data(&mut self, node: usize, step: &Step, reply: &[u8], at: Moment) -> Option<()> {
-        let shape = checked_shape(step, reply, DataPortCounters::port)?;
+        let shape = shape_of::<DataPortCounters>(step);
         let coarse = self.options.omni_path.coarse();
         for (index, number) in step.ports.iter().enumerate() {
             let (id, block) = (self.id(node, number), shape.port(reply, index).ok()?);
@@ -98,7 +98,7 @@ impl Sweep<'_> {
     }
 
     fn store_errors(&mut self, node: usize, step: &Step, reply: &[u8], at: Moment) -> Option<()> {
-        let shape = checked_shape(step, reply, ErrorPortCounters::port)?;
+        let shape = shape_of::<ErrorPortCounters>(step);
         for (index, number) in step.ports.iter().enumerate() {
             let (id, block) = (self.id(node, number), shape.port(reply, index).ok()?);
             let places = places(step.vls, self.vls(id));
@@ -117,8 +117,8 @@ impl Sweep<'_> {
     }
 
     fn store_confirmation(&mut self, node: usize, step: &Step, reply: &[u8]) -> Option<()> {
-        let block = checked_shape(step, reply, PortStatus::port)?.port(reply, 0).ok()?;
-        let reading = &mut self.readings[self.id(node, block.port()).index()];
+        let block = shape_of::<PortStatus>(step).port(reply, 0).ok()?;
+        let reading = &mut self.readings[self.id(node, step.ports.iter().next()?).index()];
         let (before, after) =
             (reading.omni_path()?, data_counters!(block).into_iter().chain(error_counters!(block)));
         let fallen = after.filter(|(counter, value)| Some(*value) < before.get(*counter));
@@ -127,7 +127,7 @@ impl Sweep<'_> {
     }
 
     fn store_records(&mut self, node: usize, step: &Step, reply: &[u8]) -> Option<()> {
-        let shape = checked_shape(step, reply, ErrorInfo::port)?;
+        let shape = shape_of::<ErrorInfo>(step);
         for (index, number) in step.ports.iter().enumerate() {
             let id = self.id(node, number);
             let known = self.earlier(id).and_then(|earlier| earlier.records.as_deref());
@@ -152,16 +152,8 @@ impl Sweep<'_> {
     }
 }
 
-fn checked_shape<A: PortBlock>(
-    step: &Step,
-    reply: &[u8],
-    number_of: fn(&A) -> u8,
-) -> Option<Shape<A>> {
-    let shape = Shape::<A>::new(step.ports.len(), step.vls);
-    let is_in_place =
-        |(index, number)| shape.port(reply, index).is_ok_and(|block| number_of(block) == number);
-    (reply.len() >= shape.reply_len() && step.ports.iter().enumerate().all(is_in_place))
-        .then_some(shape)
+fn shape_of<A: PortBlock>(step: &Step) -> Shape<A> {
+    Shape::new(step.ports.len(), step.vls)
 }
 
 /// The place among the `asked` lanes, and the number, of each of the `wanted`.
