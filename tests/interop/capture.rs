@@ -62,3 +62,37 @@ fn tshark_decodes_a_capture() {
     let keys = decode("infiniband.smplid.mkey", &["infiniband.smplid.mkey"]);
     assert!(keys.len() > 100 && keys.iter().all(|key| key == "0x0000000000000000"));
 }
+
+#[test]
+#[ignore = "needs tshark"]
+fn tshark_decodes_an_omni_path_capture() {
+    let directory = tempfile::TempDir::new().unwrap();
+    let (scenario, capture) =
+        (directory.path().join("s.toml"), directory.path().join("sweep.pcap"));
+    let fault = "{ kind = 'count', on = 'leaf002:5', counter = 'rcv_errors', add = 4242 }";
+    std::fs::write(
+        &scenario,
+        format!("fabric = 'opa:72'\nm_key = 0x1122334455667788\nfault = [{fault}]"),
+    )
+    .unwrap();
+    let mut sweep = Command::new(env!("CARGO_BIN_EXE_fabwatch"));
+    sweep
+        .args(["sweep", "--format", "json", "--m-key", "0x1122334455667788", "--sim"])
+        .arg(&scenario);
+    let sweep: Value =
+        serde_json::from_slice(&sweep.arg("--capture").arg(&capture).output().unwrap().stdout)
+            .unwrap();
+
+    let decode = |filter: &str, field: &str| -> Vec<String> {
+        let mut tshark = Command::new("tshark");
+        tshark.args(["-n", "-T", "fields", "-Y", filter, "-e", field, "-r"]).arg(&capture);
+        tshark.output().unwrap().stdout.lines().map(Result::unwrap).collect()
+    };
+    // The first exchange, which asks what the port is, has InfiniBand's form.
+    let sent = sweep["stats"]["mads_sent"].as_u64().unwrap() - 1;
+    assert_eq!(decode("opa.mad.method && !_ws.malformed", "frame.number").len() as u64, 2 * sent);
+    let planted = decode("opa.pm.errorportcounters.portrcverrors == 4242", "opa.9b.slid");
+    assert_eq!(planted, ["0x004a"]);
+    let key = 0x1122_3344_5566_7788_u64.to_be_bytes();
+    assert!(!std::fs::read(&capture).unwrap().windows(8).any(|bytes| bytes == key));
+}

@@ -19,6 +19,7 @@ pub enum Attribute {
     PortInfo,
     MlnxExtPortInfo,
     PortStateInfo,
+    CableInfo,
     ClassPortInfo,
     PortCounters,
     PortCountersExtended,
@@ -32,13 +33,14 @@ pub enum Attribute {
 }
 
 impl Attribute {
-    pub const NAMES: [(Self, &str); 16] = [
+    pub const NAMES: [(Self, &str); 17] = [
         (Self::NodeInfo, "node-info"),
         (Self::NodeDescription, "node-description"),
         (Self::SwitchInfo, "switch-info"),
         (Self::PortInfo, "port-info"),
         (Self::MlnxExtPortInfo, "mlnx-ext-port-info"),
         (Self::PortStateInfo, "port-state-info"),
+        (Self::CableInfo, "cable-info"),
         (Self::ClassPortInfo, "class-port-info"),
         (Self::PortCounters, "port-counters"),
         (Self::PortCountersExtended, "port-counters-extended"),

@@ -150,8 +150,7 @@ impl Text {
         }
         let records = snapshot.error_records(port);
         if !records.is_empty() {
-            let records = records.iter().map(|record| json!({"counter": record.counter.name(), "cause": record.cause, "new": record.is_new}));
-            write_value(&mut self.raw(",\"error_info\":").0, &Vec::from_iter(records))?;
+            write_value(&mut self.raw(",\"error_info\":").0, &records)?;
         }
         Ok(())
     }

@@ -1,13 +1,14 @@
 //! Omni-Path's attributes, for `query`.
 
 use fabwatch_mad::{Mad, Request};
+use fabwatch_model::{Counter, Module, Technology};
 use fabwatch_wire::opa::PortMask;
 use fabwatch_wire::opa::perf::{
     self, ClassPortInfo, DataPortCounters, ErrorInfo, ErrorPortCounters, PerfRequest, PortBlock,
     PortStatus, Shape,
 };
 use fabwatch_wire::opa::smp::{
-    self, NodeDescription, NodeInfo, PortInfo, PortStateInfo, SmpAttribute, SwitchInfo,
+    self, CableInfo, NodeDescription, NodeInfo, PortInfo, PortStateInfo, SmpAttribute, SwitchInfo,
 };
 use fabwatch_wire::{Layout, Truncated};
 
@@ -37,6 +38,7 @@ pub(crate) fn query(
         Attribute::SwitchInfo => smp::<SwitchInfo>(driver, queries, fields),
         Attribute::PortInfo => smp::<PortInfo>(driver, queries, fields),
         Attribute::PortStateInfo => smp::<PortStateInfo>(driver, queries, fields),
+        Attribute::CableInfo => cable_info(driver, queries),
         Attribute::ClassPortInfo => perf(
             |_| PerfRequest::class_port_info(),
             |reply| ClassPortInfo::parse(&reply[perf::DATA_OFFSET..]).map(fields),
@@ -53,7 +55,7 @@ pub(crate) fn query(
             block::<ErrorPortCounters>,
         ),
         Attribute::ErrorInfo => perf(|port| PerfRequest::get::<ErrorInfo>(one(port), 0), records),
-        _ => Err(attribute.is_foreign_to(fabwatch_model::Technology::OmniPath)),
+        _ => Err(attribute.is_foreign_to(Technology::OmniPath)),
     }
 }
 
@@ -69,6 +71,26 @@ fn smp<A: SmpAttribute>(
     ask(driver, queries, request, |reply| smp::attribute(reply, 0).map(read))
 }
 
+/// The part of a module's memory that says what it is takes two SMPs.
+fn cable_info(driver: &Driver, queries: &[Query]) -> Result<Vec<Answer>, SweepError> {
+    let half = |address| {
+        let request = |query: &Query| {
+            Some(SmpGet::opa::<CableInfo>(
+                query.route?,
+                CableInfo::modifier(query.port, address, 64),
+            ))
+        };
+        ask(driver, queries, request, |reply| smp::attribute::<CableInfo>(reply, 0).cloned())
+    };
+    let answer = |(first, second): (Result<CableInfo, String>, Result<CableInfo, String>)| {
+        let module = Module::parse(&[first?.as_bytes(), second?.as_bytes()].concat())
+            .ok_or("it has no module whose memory can be read")?;
+        let texts = [("vendor", module.vendor), ("part", module.part), ("serial", module.serial)];
+        Ok(texts.map(|(name, text)| (name, Value::Text(text))).to_vec())
+    };
+    Ok(half(128)?.into_iter().zip(half(192)?).map(answer).collect())
+}
+
 fn block<A: PortBlock>(reply: &Mad) -> Result<Fields, Truncated> {
     let mut fields = fields(Shape::<A>::new(1, 0).port(reply, 0)?);
     fields.retain(|(name, _)| *name != "port");
@@ -77,15 +99,12 @@ fn block<A: PortBlock>(reply: &Mad) -> Result<Fields, Truncated> {
 
 fn records(reply: &Mad) -> Result<Fields, Truncated> {
     let held = Vec::from_iter(error_info::records(Shape::<ErrorInfo>::new(1, 0).port(reply, 0)?));
-    let field = |counter: fabwatch_model::Counter| {
+    let field = |counter: Counter| {
         let cause = held
             .iter()
             .find(|record| record.counter == counter)
             .map_or("none", |record| &record.cause);
         (counter.name(), Value::Text(cause.to_owned()))
     };
-    Ok((error_info::triggers() - fabwatch_model::Counter::LinkDowned.into())
-        .iter()
-        .map(field)
-        .collect())
+    Ok((error_info::triggers() - Counter::LinkDowned.into()).iter().map(field).collect())
 }

@@ -46,8 +46,9 @@ fn every_value_reaches_its_own_port_whatever_happens_to_the_replies() {
         ["loss", "duplicate", "reorder", "truncate", "wrong_reply", "busy"].into_iter().zip(0..)
     {
         let settings = format!("seed = {seed}\nlatency = '200us'");
-        let bench =
-            Bench::new(opa_fat_tree(72).unwrap(), &settings, &["kind = 'redirect', share = 0.3"]);
+        // A false redirection names no port, and so cannot be told from a true one.
+        let redirect = (kind != "wrong_reply").then_some("kind = 'redirect', share = 0.3");
+        let bench = Bench::new(opa_fat_tree(72).unwrap(), &settings, redirect.as_slice());
         let topology = bench.sim.topology();
         let faults = (0..).zip(topology.sorted_linked_ports()).flat_map(|(index, port)| {
             let target = format!("{}:{}", topology.node_of(port).guid, topology.port(port).number);
@@ -65,7 +66,7 @@ fn every_value_reaches_its_own_port_whatever_happens_to_the_replies() {
         let snapshot = after(&mut monitor, 1);
         assert_errors_are_true(&bench, &snapshot);
         assert!(
-            snapshot.stats.redirects > 0
+            (snapshot.stats.redirects > 0) == redirect.is_some()
                 && snapshot.stats.retries() + snapshot.stats.dropped_replies > 10,
             "{kind}"
         );

@@ -1,5 +1,7 @@
 //! The binary as a user runs it, on the simulator.
 
+mod omni_path;
+
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
@@ -79,8 +81,13 @@ fn the_demo_prints_what_the_readme_shows() {
     let run = Desk::new().run("demo");
     assert_eq!((run.status, &*run.err), (0, ""));
     let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
-    let shown =
-        include_str!("../README.md").split("```text\n").nth(1).unwrap().split("…").next().unwrap();
+    let shown = include_str!("../../README.md")
+        .split("```text\n")
+        .nth(1)
+        .unwrap()
+        .split("…")
+        .next()
+        .unwrap();
     assert!(shown.len() > 400 && words(&run.out).starts_with(&words(shown)), "{}", run.out);
 
     let report = Desk::new().json("demo");
@@ -389,7 +396,7 @@ fn a_configuration_gives_settings_and_flags_win() {
 
 #[test]
 fn the_configuration_in_the_manual_names_every_flag_and_loads() {
-    let manual = include_str!("../docs/configuration.md");
+    let manual = include_str!("../../docs/configuration.md");
     let desk = Desk::new();
     let help: String = ["sweep --help", "check --help"].map(|line| desk.run(line).out).concat();
     let flags = help
