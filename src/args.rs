@@ -43,6 +43,9 @@ pub enum Command {
     History(crate::commands::history::HistoryArgs),
     /// Print the nodes and links of the fabric, or of a file
     Topology(TopologyArgs),
+    /// Follow the routes between two hosts, with each hop's load and health
+    #[command(after_help = "Exit status: 0 if every route arrives, 1 if not.")]
+    Path(crate::commands::path::PathArgs),
     /// Read one attribute from many nodes at once
     #[command(after_help = format!("{TARGETS} A directed route, such as 0,1,19, will do for the first six attributes."))]
     Query(QueryArgs),
@@ -74,6 +77,8 @@ pub struct CheckArgs {
     pub from: Vec<PathBuf>,
     #[command(flatten)]
     pub report: ReportArgs,
+    #[command(flatten)]
+    pub brief: crate::commands::check::BriefArgs,
     #[command(flatten)]
     pub fabric: FabricArgs,
 }

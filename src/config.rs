@@ -14,6 +14,7 @@ use serde::Deserialize;
 use crate::args::{FabricArgs, Format};
 use crate::commands::serve::ServeOptions;
 use crate::exit::Usage;
+use crate::rules::SilenceEntry;
 use crate::scope::{Class, ScopeArgs};
 
 const VERSION: u32 = 1;
@@ -59,6 +60,12 @@ struct File {
     link_integrity_resolution: Option<u64>,
     error_recovery_resolution: Option<u64>,
     clear_classes: Option<Vec<Class>>,
+    hosts: Option<String>,
+    jobs: Option<PathBuf>,
+    #[serde(default)]
+    limit: toml::Table,
+    #[serde(default)]
+    silence: Vec<SilenceEntry>,
     serve: Option<ServeOptions>,
 }
 
@@ -84,6 +91,11 @@ pub struct Settings {
     pub all: bool,
     pub log_failures: Option<usize>,
     pub save: Option<PathBuf>,
+    pub hosts: Option<String>,
+    pub jobs: Option<PathBuf>,
+    /// For [`crate::rules::limits`].
+    pub written_limits: toml::Table,
+    pub silences: Vec<fabwatch_health::Silence>,
     pub serve: ServeOptions,
 }
 
@@ -122,6 +134,10 @@ impl Settings {
             clear_at: file.clear_at,
             all: file.all.unwrap_or(false),
             save: path(&None, &file.save),
+            hosts: file.hosts,
+            jobs: path(&None, &file.jobs),
+            written_limits: file.limit,
+            silences: file.silence.into_iter().map(|entry| entry.0).collect(),
             serve: file.serve.unwrap_or_default(),
         })
     }

@@ -8,6 +8,7 @@ mod fabric;
 mod input;
 mod interrupt;
 mod past;
+mod rules;
 mod scope;
 mod views;
 

@@ -1,8 +1,10 @@
 //! Each command: its settings, one call into the crates, and a view.
 
-mod check;
+pub mod check;
 mod clear;
+mod diagnosis;
 pub mod history;
+pub mod path;
 mod query;
 pub mod serve;
 pub mod sim;
@@ -25,6 +27,7 @@ pub fn run(command: Command) -> Result<ExitCode> {
         Command::Serve(args) => serve::run(&args, serve::Persona::Serve),
         Command::History(args) => history::run(&args),
         Command::Topology(args) => topology::run(&args),
+        Command::Path(args) => path::run(&args),
         Command::Query(args) => query::run(&args),
         Command::Clear(args) => clear::run(&args),
         Command::Sim(command) => sim::run(&command),

@@ -1,9 +1,12 @@
 //! What people read in a terminal. Every name passes through `printable` on its way here.
 
 pub mod failures;
+mod findings;
 pub mod history;
+pub mod path;
 pub mod report;
 pub mod results;
+mod style;
 pub mod sweep;
 pub mod topology;
 

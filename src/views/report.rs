@@ -1,62 +1,13 @@
 //! The result of `check`. Its first line stands alone, as monitoring systems show only that.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 
 use fabwatch_formats::Source;
-use fabwatch_model::text::{counted, grouped, printable};
-use fabwatch_model::{Finding, Report, Severity, Snapshot, Span, Topology, Verdict};
+use fabwatch_model::text::{counted, grouped, percent};
+use fabwatch_model::{PortId, Report, Sample, Scope, Severity, Snapshot, Span, Verdict};
 
-use super::{census, is_dumb_terminal, or_dash};
-
-const FINDINGS_SHOWN: usize = 15;
-const PORTS_SHOWN: usize = 6;
-const MAX_WIDTH: usize = 100;
-
-struct Style {
-    has_colour: bool,
-    /// Only on a terminal are sentences broken into lines.
-    width: Option<usize>,
-}
-
-impl Style {
-    fn of_stdout() -> Self {
-        let is_terminal = io::stdout().is_terminal();
-        let width = terminal_size::terminal_size_of(io::stdout())
-            .map(|(width, _)| usize::from(width.0).min(MAX_WIDTH));
-        Self {
-            has_colour: is_terminal
-                && !is_dumb_terminal()
-                && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
-            width,
-        }
-    }
-
-    fn verdict(&self, verdict: Verdict) -> String {
-        let colour = match verdict {
-            Verdict::Ok => 32,
-            Verdict::Warning => 33,
-            Verdict::Critical => 31,
-            Verdict::Unknown => 35,
-        };
-        let word = verdict.name().to_uppercase();
-        if self.has_colour { format!("\x1b[1;{colour}m{word}\x1b[0m") } else { word }
-    }
-
-    fn paragraph(&self, out: &mut impl Write, indent: &str, text: &str) -> io::Result<()> {
-        let mut line = String::new();
-        for word in printable(text).split(' ') {
-            if !line.is_empty()
-                && self.width.is_some_and(|width| {
-                    indent.len() + line.chars().count() + word.chars().count() > width
-                })
-            {
-                writeln!(out, "{indent}{}", std::mem::take(&mut line).trim_end())?;
-            }
-            line.extend([word, " "]);
-        }
-        writeln!(out, "{indent}{}", line.trim_end())
-    }
-}
+use super::style::Style;
+use super::{census, findings};
 
 pub fn write(
     out: &mut impl Write,
@@ -66,11 +17,45 @@ pub fn write(
     shows_all: bool,
 ) -> io::Result<()> {
     let style = Style::of_stdout();
+    let hosts =
+        report.scope.as_ref().map(|scope| format!(" for {}", counted(scope.hosts.len(), "host")));
+    let (verdict, found) = (style.verdict(report.verdict), found(snapshot, report));
+    writeln!(out, "{verdict}: {found}{} in {source}", hosts.unwrap_or_default())?;
+    style.paragraph(
+        out,
+        "",
+        &format!("{}. {}", census(&snapshot.topology), coverage(snapshot, report)),
+    )?;
+    if let Some(scope) = &report.scope {
+        style.paragraph(out, "", &answer(snapshot, report, scope))?;
+    }
+    if let Some(error) = &snapshot.stats.send_error {
+        style.paragraph(out, "", &format!("Some requests were not sent: {error}."))?;
+    }
+    findings::write(out, &style, snapshot, report, shows_all)?;
+    if report.verdict == Verdict::Ok
+        && !report.is_lifetime
+        && report.watched < report.needed_for_proof
+    {
+        let needed = report.needed_for_proof.as_secs() + 1;
+        style.paragraph(out, "", &format!("That is too short to show that every link meets its error limit; --interval {needed}s would."))?;
+    }
+    Ok(())
+}
+
+fn found(snapshot: &Snapshot, report: &Report) -> String {
     let count =
         |severity| report.findings.iter().filter(|finding| finding.severity == severity).count();
-    let found = match (count(Severity::Critical), count(Severity::Warning)) {
+    match (count(Severity::Critical), count(Severity::Warning)) {
+        _ if report.verdict == Verdict::Unknown && snapshot.readings.is_empty() => {
+            "no counters".to_owned()
+        }
+        _ if report.verdict == Verdict::Unknown && report.is_lifetime => {
+            "some ports lack counters".to_owned()
+        }
         _ if report.verdict == Verdict::Unknown => "some ports could not be read twice".to_owned(),
-        (0, 0) => "nothing wrong".to_owned(),
+        (0, 0) if report.silenced.is_empty() => "nothing wrong".to_owned(),
+        (0, 0) => format!("nothing but {}", counted(report.silenced.len(), "silenced finding")),
         (0, warnings) => counted(warnings, "warning"),
         (critical, 0) => counted(critical, "critical finding"),
         (critical, warnings) => format!(
@@ -78,71 +63,63 @@ pub fn write(
             counted(critical, "critical finding"),
             counted(warnings, "warning")
         ),
+    }
+}
+
+fn coverage(snapshot: &Snapshot, report: &Report) -> String {
+    let theirs = if report.scope.is_some() { " on these hosts' links" } else { "" };
+    let ports = match counted(report.linked_ports, "port") {
+        linked if report.judged_ports == report.linked_ports => format!("all {linked}{theirs}"),
+        linked => format!("{} of {linked}{theirs}", grouped(report.judged_ports as u64)),
     };
-    writeln!(out, "{}: {found} in {source}", style.verdict(report.verdict))?;
-    style.paragraph(out, "", &format!("{}. {}", census(&snapshot.topology), coverage(report)))?;
-
-    snapshot.stats.send_error.iter().try_for_each(|error| {
-        style.paragraph(out, "", &format!("Some requests were not sent: {error}."))
-    })?;
-
-    let (findings_shown, ports_shown) =
-        if shows_all { (usize::MAX, usize::MAX) } else { (FINDINGS_SHOWN, PORTS_SHOWN) };
-    for finding in report.findings.iter().take(findings_shown) {
-        writeln!(out, "\n{} {}", style.verdict(finding.severity.into()), finding.kind.name())?;
-        style.paragraph(out, "  ", &finding.summary)?;
-        write_ports(out, &snapshot.topology, finding, ports_shown)?;
-        style.paragraph(out, "  ", &format!("Next: {}", finding.advice))?;
-    }
-    if report.findings.len() > findings_shown {
-        writeln!(
-            out,
-            "\n{} not shown; --all lists them.",
-            counted(report.findings.len() - findings_shown, "more finding")
-        )?;
-    }
-    if report.verdict == Verdict::Ok && report.watched < report.needed_for_proof {
-        let needed = report.needed_for_proof.as_secs() + 1;
-        style.paragraph(out, "", &format!("That is too short to show that every link meets its error limit; --interval {needed}s would."))?;
-    }
-    Ok(())
-}
-
-fn coverage(report: &Report) -> String {
-    let (linked, watched) = (counted(report.linked_ports, "port"), Span(report.watched));
     match report.judged_ports {
+        _ if snapshot.readings.is_empty() => {
+            "The file has no counters, so only links were judged.".to_owned()
+        }
         0 => "No counters could be watched.".to_owned(),
-        judged if judged == report.linked_ports => format!("Watched all {linked} for {watched}."),
-        judged => format!("Watched {} of {linked} for {watched}.", grouped(judged as u64)),
+        _ if report.is_lifetime => format!("Judged lifetime totals of {ports}."),
+        _ => format!("Watched {ports} for {}.", Span(report.watched)),
     }
 }
 
-fn write_ports(
-    out: &mut impl Write,
-    topology: &Topology,
-    finding: &Finding,
-    shown: usize,
-) -> io::Result<()> {
-    for port in finding.ports.iter().take(shown) {
-        let (node, number) = (topology.node_of(*port), topology.port(*port).number);
-        let name = printable(node.name().unwrap_or_default());
-        writeln!(
-            out,
-            "{}",
-            format!(
-                "    {}  port {number:<3} LID {:<5} {name}",
-                node.guid,
-                or_dash(topology.lid_of(*port))
-            )
-            .trim_end()
-        )?;
-    }
-    if finding.ports.len() > shown {
-        writeln!(
-            out,
-            "    and {}; --all lists them",
-            counted(finding.ports.len() - shown, "more port")
-        )?;
-    }
-    Ok(())
+/// Is it the fabric?
+fn answer(snapshot: &Snapshot, report: &Report, scope: &Scope) -> String {
+    let is_host = |finding: &fabwatch_model::Finding| {
+        finding.evidence["cause"] == "slow_receiver" || finding.evidence["cause"] == "incast"
+    };
+    let verdict = match report.verdict {
+        Verdict::Unknown => "Too little was seen to clear the fabric.",
+        Verdict::Ok if report.is_lifetime => {
+            "The fabric's totals show no fault; congestion needs two readings."
+        }
+        Verdict::Ok if !report.silenced.is_empty() => {
+            "It is not the fabric, unless it is what was silenced."
+        }
+        Verdict::Ok => "It was not the fabric in that time.",
+        _ if report.findings.iter().all(is_host) => {
+            "The hardware is sound, but traffic to a host is backing up."
+        }
+        _ => "It may be the fabric.",
+    };
+    let most = |share: fn(&Snapshot, PortId, &Sample) -> Option<f64>| {
+        scope
+            .senders
+            .iter()
+            .filter_map(|port| share(snapshot, *port, &snapshot.sample(*port)))
+            .reduce(f64::max)
+            .map(percent)
+    };
+    let load = most(Snapshot::used).zip(most(Snapshot::stalled)).map(|(used, stalled)| {
+        format!(" Their links were at most {used} used and {stalled} stalled.")
+    });
+    let links =
+        if scope.is_by_tables { "those of the forwarding tables" } else { "all the shortest" };
+    let elsewhere = (scope.findings_elsewhere > 0).then(|| {
+        format!(" Elsewhere the fabric has {}.", counted(scope.findings_elsewhere, "finding"))
+    });
+    format!(
+        "{verdict} The routes judged were {links}.{}{}",
+        load.unwrap_or_default(),
+        elsewhere.unwrap_or_default()
+    )
 }

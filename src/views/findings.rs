@@ -1,0 +1,220 @@
+//! Findings, as paragraphs; and many bad cables, as one table.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use fabwatch_model::text::{counted, grouped, percent, printable};
+use fabwatch_model::{Finding, FindingKind, PortId, Report, Snapshot, Span, Topology};
+use rustc_hash::FxHashMap;
+
+use super::or_dash;
+use super::style::{Style, columns};
+
+const FINDINGS_SHOWN: usize = 15;
+const PORTS_SHOWN: usize = 6;
+const VICTIMS_SHOWN: usize = 3;
+const SILENCED_SHOWN: usize = 3;
+/// From this many alike, bad cables are rows.
+const MIN_ROWS: usize = 4;
+const COUNTER_HEADINGS: [(&str, &str); 7] = [
+    ("symbol_errors", "SYMBOL"),
+    ("rcv_errors", "DAMAGED"),
+    ("link_error_recoveries", "RETRAINED"),
+    ("local_link_integrity_errors", "INTEGRITY"),
+    ("excessive_buffer_overruns", "OVERRUNS"),
+    ("uncorrectable_errors", "UNCORRECTABLE"),
+    ("fm_config_errors", "PROTOCOL"),
+];
+
+/// Every finding of `report`, and then what was silenced or could not be judged.
+pub(super) fn write(
+    out: &mut impl Write,
+    style: &Style,
+    snapshot: &Snapshot,
+    report: &Report,
+    shows_all: bool,
+) -> io::Result<()> {
+    let most = |usual: usize| if shows_all { usize::MAX } else { usual };
+    let (shown, hidden) = report.findings.split_at(report.findings.len().min(most(FINDINGS_SHOWN)));
+    let mut in_rows = Vec::new();
+    for group in shown.chunk_by(are_alike) {
+        if group.len() >= MIN_ROWS && !shows_all {
+            write_rows(out, style, &snapshot.topology, group)?;
+            in_rows.extend(group.iter().map(|finding| finding.ports[0]));
+            continue;
+        }
+        for finding in group {
+            writeln!(out, "\n{} {}", style.verdict(finding.severity.into()), finding.kind.name())?;
+            style.paragraph(out, "  ", &finding.summary)?;
+            // The rows have marked their stuck counters.
+            if !(finding.kind == FindingKind::CounterSaturated
+                && finding.ports.iter().all(|port| in_rows.contains(port)))
+            {
+                write_ports(out, &snapshot.topology, &finding.ports, most(PORTS_SHOWN))?;
+            }
+            write_victims(out, style, snapshot, &finding.victims, most(VICTIMS_SHOWN))?;
+            style.paragraph(out, "  ", &format!("Next: {}", finding.advice))?;
+        }
+    }
+    if !hidden.is_empty() {
+        writeln!(out, "\n{} not shown; --all lists them.", counted(hidden.len(), "more finding"))?;
+    }
+    if !(report.silenced.is_empty() && report.notes.is_empty()) {
+        writeln!(out)?;
+    }
+    for silenced in report.silenced.iter().take(most(SILENCED_SHOWN)) {
+        let place = silenced
+            .finding
+            .ports
+            .first()
+            .map(|port| format!(" at {}", snapshot.topology.port_label(*port)));
+        let (kind, until) = (silenced.finding.kind.name(), silenced.until.strftime("%F %R UTC"));
+        style.paragraph(
+            out,
+            "",
+            &format!(
+                "Silenced until {until}: {kind}{} ({}).",
+                place.unwrap_or_default(),
+                silenced.reason
+            ),
+        )?;
+    }
+    if report.silenced.len() > most(SILENCED_SHOWN) {
+        writeln!(
+            out,
+            "{} silenced; --all lists them.",
+            counted(report.silenced.len() - SILENCED_SHOWN, "more finding")
+        )?;
+    }
+    report.notes.iter().try_for_each(|note| style.paragraph(out, "", note))
+}
+
+/// Whether a row says all that there is to say of each, and one heading and advice serve both.
+fn are_alike(a: &Finding, b: &Finding) -> bool {
+    let is_plain = |finding: &Finding| {
+        let has_jobs = finding.evidence["jobs"].get(0).is_some();
+        finding.kind == FindingKind::BadCable
+            && finding.evidence["basis"].is_string()
+            && finding.evidence["also"].is_null()
+            && !has_jobs
+    };
+    is_plain(a) && is_plain(b) && (a.severity, &a.advice) == (b.severity, &b.advice)
+}
+
+fn write_rows(
+    out: &mut impl Write,
+    style: &Style,
+    topology: &Topology,
+    findings: &[Finding],
+) -> io::Result<()> {
+    let first = &findings[0];
+    let (counts, basis) = match first.evidence["seconds"].as_f64() {
+        Some(seconds) => {
+            ("rises", format!("their errors in {}", Span(Duration::from_secs_f64(seconds))))
+        }
+        None => ("totals", "lifetime totals of unknown age".to_owned()),
+    };
+    let (severity, links) = (style.verdict(first.severity.into()), counted(findings.len(), "link"));
+    writeln!(out, "\n{severity} {}: {links}, by {basis}", first.kind.name())?;
+
+    let count =
+        |finding: &Finding, counter: &str| finding.evidence["ends"][0][counts][counter].as_u64();
+    let serial = |finding: &Finding| {
+        finding.evidence["ends"][0]["module"]["serial"].as_str().map(str::to_owned)
+    };
+    let mut counters = COUNTER_HEADINGS.to_vec();
+    counters
+        .retain(|(counter, _)| findings.iter().any(|finding| count(finding, counter) > Some(0)));
+    let has_serials = findings.iter().any(|finding| serial(finding).is_some());
+    let names = ShortNames::new(topology);
+    let row = |finding: &Finding| -> Vec<String> {
+        let stuck = finding.evidence["ends"][0]["saturated"].as_array();
+        let cell = |(counter, _): &(&str, &str)| {
+            let is_stuck = stuck.is_some_and(|stuck| stuck.iter().any(|name| name == counter));
+            or_dash(
+                count(finding, counter)
+                    .map(|count| format!("{}{}", if is_stuck { "≥" } else { "" }, grouped(count))),
+            )
+        };
+        let ends = [0, 1].map(|end| or_dash(finding.ports.get(end).map(|port| names.of(*port))));
+        ends.into_iter()
+            .chain(counters.iter().map(cell))
+            .chain(has_serials.then(|| or_dash(serial(finding))))
+            .collect()
+    };
+    let heading = ["RECEIVING END", "OTHER END"]
+        .into_iter()
+        .chain(counters.iter().map(|(_, heading)| *heading));
+    let heading = heading.chain(has_serials.then_some("SERIAL")).map(str::to_owned).collect();
+    let rows: Vec<Vec<String>> = [heading].into_iter().chain(findings.iter().map(row)).collect();
+    columns(out, "", &rows, |column| (2..2 + counters.len()).contains(&column))?;
+    style.paragraph(out, "  ", &format!("Next: {}", first.advice))
+}
+
+/// Ports as targets are written, with a GUID where a name is not one node's alone.
+pub(super) struct ShortNames<'a> {
+    topology: &'a Topology,
+    bearers: FxHashMap<String, usize>,
+}
+
+impl<'a> ShortNames<'a> {
+    pub(super) fn new(topology: &'a Topology) -> Self {
+        let mut bearers = FxHashMap::default();
+        topology.nodes().for_each(|(_, node)| *bearers.entry(node.label()).or_default() += 1);
+        Self { topology, bearers }
+    }
+
+    /// `leaf3:7 1/4/1`, the last being the label on the panel.
+    pub(super) fn of(&self, port: PortId) -> String {
+        let (node, number) = (self.topology.node_of(port), self.topology.port(port).number);
+        let mut name = node.label();
+        if self.bearers.get(&name) > Some(&1) {
+            name = node.guid.to_string();
+        }
+        name.extend((number > 0 && node.port_count > 1).then(|| format!(":{number}")));
+        name.extend(self.topology.panel_label(port).map(|panel| format!(" {panel}")));
+        name
+    }
+}
+
+fn write_ports(
+    out: &mut impl Write,
+    topology: &Topology,
+    ports: &[PortId],
+    shown: usize,
+) -> io::Result<()> {
+    for port in ports.iter().take(shown) {
+        let (node, number) = (topology.node_of(*port), topology.port(*port).number);
+        let (name, lid) =
+            (printable(node.name().unwrap_or_default()), or_dash(topology.lid_of(*port)));
+        writeln!(
+            out,
+            "{}",
+            format!("    {}  port {number:<3} LID {lid:<5} {name}", node.guid).trim_end()
+        )?;
+    }
+    if ports.len() > shown {
+        writeln!(out, "    and {}; --all lists them", counted(ports.len() - shown, "more port"))?;
+    }
+    Ok(())
+}
+
+fn write_victims(
+    out: &mut impl Write,
+    style: &Style,
+    snapshot: &Snapshot,
+    victims: &[PortId],
+    shown: usize,
+) -> io::Result<()> {
+    if victims.is_empty() {
+        return Ok(());
+    }
+    let victim = |port: &PortId| {
+        let stalled = snapshot.stalled(*port, &snapshot.sample(*port)).map(percent);
+        format!("{} ({})", snapshot.topology.port_label(*port), or_dash(stalled))
+    };
+    let more = (victims.len() > shown)
+        .then(|| format!("and {} more", grouped((victims.len() - shown) as u64)));
+    let named: Vec<String> = victims.iter().take(shown).map(victim).chain(more).collect();
+    style.paragraph(out, "  ", &format!("Held up: {}.", named.join(", ")))
+}
