@@ -25,7 +25,7 @@ impl Source {
         matches!(self, Self::Simulator(_) | Self::Recording { is_simulated: true, .. })
     }
 
-    pub(crate) fn to_json(&self) -> Value {
+    pub fn to_json(&self) -> Value {
         match self {
             Self::Port { device, port } => {
                 json!({"device": device, "port": port, "simulated": false})

@@ -1,0 +1,65 @@
+//! Internal to fabwatch: the documents that `top`, the web page and ranked lists show.
+//!
+//! A [`Scene`] is one sweep, and makes the documents about it. A [`Reel`] holds the recent scenes and
+//! reaches into a history for older ones. Every document's size is bounded whatever the fabric's,
+//! and every name in one is untrusted. docs/views.md has their fields.
+
+mod filter;
+mod findings;
+mod groups;
+mod link;
+mod links;
+mod overview;
+mod past;
+mod recent;
+mod reel;
+mod scene;
+mod series;
+pub mod words;
+
+use fabwatch_health::scores::Scoring;
+use fabwatch_health::{Limits, Silence};
+use fabwatch_model::{Inspection, Report, Snapshot};
+
+pub use findings::{Diagnosis, FindingCounts, FindingRow};
+pub use groups::GroupTable;
+pub use link::{CounterRow, EndPage, LaneRow, LinkPage, RecordRow};
+pub use links::{Figures, LinkEnd, LinkQuery, LinkRow, LinkTable, Only, PortLabel};
+pub use overview::{Census, Overview, SweepHealth, Throughput};
+pub use reel::{Documents, Reel};
+pub use scene::{Head, Scene};
+
+/// The settings by which a sweep is scored, and by which a stored one is judged.
+#[derive(Debug, Clone, Default)]
+pub struct Rules {
+    pub scoring: Scoring,
+    pub limits: Limits,
+    pub silences: Vec<Silence>,
+}
+
+impl Rules {
+    pub fn judge(&self, snapshot: &Snapshot, inspection: &Inspection) -> Report {
+        let mut report = fabwatch_health::judge(snapshot, &self.limits, inspection);
+        fabwatch_health::silence(&mut report, &snapshot.topology, &self.silences, snapshot.time);
+        report
+    }
+}
+
+/// Why there is no document. The text may quote a request or a name, so is untrusted.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    /// The request is at fault.
+    #[error("{0}")]
+    Invalid(String),
+    /// There is no such sweep or port.
+    #[error("{0}")]
+    Missing(String),
+    /// Asking again later may help.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+/// These locks guard plain values, which a panic elsewhere cannot leave half made.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,330 @@
+//! A page of links, chosen and sorted.
+
+use std::collections::{BTreeMap, HashSet};
+use std::str::FromStr;
+use std::sync::Arc;
+
+use fabwatch_health::scores::{
+    Category, Group, GroupStats, Link, PortScore, Scores, SortKey, VlSet,
+};
+use fabwatch_model::text::excerpt;
+use fabwatch_model::{Guid, LinkState, PortId, Technology, Topology};
+use serde::{Deserialize, Serialize};
+
+use crate::filter::Filter;
+use crate::{Head, Refusal, Scene, lock};
+
+const SELECTIONS_KEPT: usize = 4;
+
+/// A link is chosen if each condition holds for one of its ends.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct LinkQuery {
+    pub sort: SortKey,
+    pub group: Option<String>,
+    pub virtual_fabric: Option<String>,
+    /// Part of a name or a GUID, `NODE:PORT`, or a host list.
+    pub filter: Option<String>,
+    /// The ports and victims of the finding with this id.
+    pub finding: Option<String>,
+    pub only: Option<Only>,
+}
+
+/// A way in which a port's sweep went wrong.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Only {
+    NoResponse,
+    Skipped,
+    Cleared,
+}
+
+impl Only {
+    pub const ALL: [Self; 3] = [Self::NoResponse, Self::Skipped, Self::Cleared];
+
+    pub fn name(self) -> &'static str {
+        ["no_response", "skipped", "cleared"][self as usize]
+    }
+
+    fn holds(self, score: &PortScore) -> bool {
+        if self == Self::Cleared { score.was_cleared } else { score.status.name() == self.name() }
+    }
+}
+
+impl FromStr for Only {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, &'static str> {
+        let known = Self::ALL.into_iter().find(|only| only.name() == text.replace('-', "_"));
+        known.ok_or("give no_response, skipped or cleared")
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct LinkTable {
+    #[serde(flatten)]
+    pub head: Head,
+    pub sort: SortKey,
+    pub virtual_fabric: Option<String>,
+    /// The other virtual fabrics that have one of its lanes, and so are counted with it.
+    pub shared_with: Vec<String>,
+    pub thresholds: BTreeMap<Category, u32>,
+    /// Of the whole group, whatever else the query says.
+    pub group: GroupStats,
+    /// The names in the group's definition that are not on the fabric, as a host list.
+    pub missing: Option<String>,
+    /// The links that were chosen, and those of them with an end whose figure is unknown.
+    pub total: usize,
+    pub unknown: usize,
+    pub offset: usize,
+    pub links: Vec<LinkRow>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct LinkRow {
+    /// The end that ranks it.
+    pub a: LinkEnd,
+    pub b: Option<LinkEnd>,
+    /// `active`, `not_active` or `down`.
+    pub state: String,
+    /// Such as `4xEDR`.
+    pub rate: Option<String>,
+    pub gbps: Option<f64>,
+    /// Of the worst finding that names one of its ends.
+    pub severity: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PortLabel {
+    pub guid: Guid,
+    pub port: u8,
+    pub name: Option<String>,
+    /// What people call the node: its short name, or its GUID.
+    pub label: String,
+    pub kind: String,
+    pub panel: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct LinkEnd {
+    #[serde(flatten)]
+    pub place: PortLabel,
+    pub lid: Option<u32>,
+    pub status: String,
+    pub reason: Option<String>,
+    pub cleared: bool,
+    #[serde(flatten)]
+    pub figures: Figures,
+}
+
+/// A [`PortScore`]'s. Traffic is what the port sent.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Figures {
+    pub utilization: Option<f64>,
+    pub stall: Option<f64>,
+    pub discards: Option<f64>,
+    pub bytes_per_second: Option<f64>,
+    pub packets_per_second: Option<f64>,
+    pub errors_per_second: Option<f64>,
+    /// A category that the technology lacks is absent.
+    pub scores: BTreeMap<Category, Option<u32>>,
+}
+
+impl PortLabel {
+    pub fn of(topology: &Topology, port: PortId) -> Self {
+        let node = topology.node_of(port);
+        Self {
+            guid: node.guid,
+            port: topology.port(port).number,
+            name: node.name().map(str::to_owned),
+            label: node.label(),
+            kind: node.kind.name().to_owned(),
+            panel: topology.panel_label(port).map(|panel| panel.to_string()),
+        }
+    }
+
+    /// What asks for its link's page.
+    pub fn target(&self) -> String {
+        format!("{}:{}", self.guid, self.port)
+    }
+}
+
+impl Figures {
+    pub(crate) fn of(score: &PortScore, technology: Technology, vls: Option<VlSet>) -> Self {
+        let categories = Category::ALL.into_iter().filter(|it| it.applies(technology, vls));
+        Self {
+            utilization: score.utilization,
+            stall: score.stall,
+            discards: score.discards,
+            bytes_per_second: score.bytes,
+            packets_per_second: score.packets,
+            errors_per_second: score.errors,
+            scores: categories.map(|category| (category, score.category(category))).collect(),
+        }
+    }
+
+    pub fn get(&self, key: SortKey) -> Option<f64> {
+        match key {
+            SortKey::Utilization | SortKey::Idle => self.utilization,
+            SortKey::Packets => self.packets_per_second,
+            SortKey::Stall => self.stall,
+            SortKey::Errors => self.errors_per_second,
+            SortKey::Discards => self.discards,
+            SortKey::Category(category) => self.scores.get(&category)?.map(f64::from),
+            SortKey::Name => None,
+        }
+    }
+}
+
+impl LinkRow {
+    pub fn ends(&self) -> impl Iterator<Item = &LinkEnd> {
+        [&self.a].into_iter().chain(&self.b)
+    }
+}
+
+/// Every link that a query chooses, in order.
+#[derive(Debug)]
+pub(crate) struct Selection {
+    query: LinkQuery,
+    vls: Option<VlSet>,
+    links: Vec<Link>,
+    unknown: usize,
+    group: GroupStats,
+    missing: Option<String>,
+}
+
+impl Scene {
+    /// At most `limit` links, from `offset` on. An offset past the end gives the last page.
+    pub fn links(
+        &self,
+        query: &LinkQuery,
+        offset: usize,
+        limit: usize,
+    ) -> Result<LinkTable, Refusal> {
+        let known = lock(&self.selections).iter().find(|known| known.query == *query).cloned();
+        let selection = known.map_or_else(|| self.select(query), Ok)?;
+        let (total, scores) = (selection.links.len(), self.scores(selection.vls));
+        let offset = if offset < total { offset } else { total.saturating_sub(limit) };
+        let shared = query.virtual_fabric.as_ref().zip(selection.vls);
+        let page = selection.links.iter().skip(offset).take(limit);
+        Ok(LinkTable {
+            head: self.head(),
+            sort: query.sort,
+            virtual_fabric: query.virtual_fabric.clone(),
+            shared_with: shared
+                .map(|(name, vls)| self.rules.scoring.sharing(name, vls))
+                .unwrap_or_default(),
+            thresholds: self.thresholds(selection.vls),
+            group: selection.group.clone(),
+            missing: selection.missing.clone(),
+            total,
+            unknown: selection.unknown,
+            offset,
+            links: page.map(|link| self.row(*link, &scores)).collect(),
+        })
+    }
+
+    pub(crate) fn thresholds(&self, vls: Option<VlSet>) -> BTreeMap<Category, u32> {
+        let technology = self.topology().technology;
+        let categories = Category::ALL.into_iter().filter(|it| it.applies(technology, vls));
+        categories.map(|category| (category, self.rules.scoring.threshold(category))).collect()
+    }
+
+    pub(crate) fn row(&self, link: Link, scores: &Scores) -> LinkRow {
+        let topology = self.topology();
+        let end = |port: PortId| {
+            let score = scores.port(port);
+            LinkEnd {
+                place: PortLabel::of(topology, port),
+                lid: topology.lid_of(port).map(|lid| lid.0),
+                status: score.status.name().to_owned(),
+                reason: score.status.reason().map(str::to_owned),
+                cleared: score.was_cleared,
+                figures: Figures::of(score, topology.technology, scores.vls()),
+            }
+        };
+        let near = topology.port(link.near);
+        let rate = topology.usable_rate(link.near).filter(|_| near.is_linked());
+        let state = match near.state {
+            _ if !near.is_linked() => "down",
+            None | Some(LinkState::Active) => "active",
+            Some(_) => "not_active",
+        };
+        let mut entries = self.diagnosis.entries.iter();
+        let worst = entries.find(|entry| link.ends().any(|end| entry.ports.contains(&end)));
+        LinkRow {
+            a: end(link.near),
+            b: link.far.map(end),
+            state: state.to_owned(),
+            rate: rate.map(|rate| rate.to_string()),
+            gbps: rate.map(|rate| rate.gbps()),
+            severity: worst.map(|entry| entry.row.severity.clone()),
+        }
+    }
+
+    /// Refuses what [`Self::links`] would, without the work.
+    pub fn validate(
+        query: &LinkQuery,
+        topology: &Topology,
+        rules: &crate::Rules,
+    ) -> Result<(Group, Option<VlSet>), Refusal> {
+        let (scoring, technology) = (&rules.scoring, topology.technology);
+        let vls =
+            query.virtual_fabric.as_ref().map(|name| scoring.virtual_fabric(name, technology));
+        let vls = vls.transpose().map_err(Refusal::Invalid)?;
+        let is_counted = match query.sort {
+            SortKey::Category(category) => category.applies(technology, vls),
+            key => key != SortKey::Errors || vls.is_none(),
+        };
+        if !is_counted {
+            return Err(Refusal::Invalid(format!(
+                "{} has no counters for {}; sort by something else",
+                if vls.is_some() { "a virtual fabric" } else { technology.title() },
+                query.sort.name()
+            )));
+        }
+        let group = Group::named(query.group.as_deref().unwrap_or("all"), topology, scoring);
+        let group = group.map_err(Refusal::Invalid)?;
+        Ok((if let Some(vls) = vls { group.using(topology, vls) } else { group }, vls))
+    }
+
+    fn select(&self, query: &LinkQuery) -> Result<Arc<Selection>, Refusal> {
+        let topology = self.topology();
+        let (group, vls) = Self::validate(query, topology, &self.rules)?;
+        let filter = query.filter.as_ref().map(|text| Filter::new(text, topology)).transpose()?;
+        let concerned = query.finding.as_ref().map(|id| self.concerned(id)).transpose()?;
+        let scores = self.scores(vls);
+        let is_chosen = |link: &Link| {
+            let any = |holds: &dyn Fn(PortId) -> bool| link.ends().any(holds);
+            any(&|end| group.contains(end))
+                && filter.as_ref().is_none_or(|filter| any(&|end| filter.matches(topology, end)))
+                && query.only.is_none_or(|only| any(&|end| only.holds(scores.port(end))))
+                && concerned.as_ref().is_none_or(|ports| {
+                    any(&|end| ports.contains(&end) || ports.contains(&topology.agent_of(end)))
+                })
+        };
+        let links = scores.rank(self.all_links().iter().copied().filter(is_chosen), query.sort);
+        let is_unknown = |link: &&Link| {
+            query.sort != SortKey::Name
+                && link.ends().any(|end| query.sort.of(scores.port(end)).is_none())
+        };
+        let missing = fabwatch_model::host_list::compress(group.missing.iter().map(String::as_str));
+        let selection = Arc::new(Selection {
+            query: query.clone(),
+            vls,
+            unknown: links.iter().filter(is_unknown).count(),
+            links,
+            group: GroupStats::new(&group, topology, &scores, &self.rules.scoring),
+            missing: (!missing.is_empty()).then(|| excerpt(&missing)),
+        });
+        let mut kept = lock(&self.selections);
+        kept.truncate(SELECTIONS_KEPT - 1);
+        kept.insert(0, Arc::clone(&selection));
+        Ok(selection)
+    }
+
+    /// The ports that a finding names, and those that wait because of it.
+    pub fn concerned(&self, id: &str) -> Result<HashSet<PortId>, Refusal> {
+        let entry = self.diagnosis.entries.iter().find(|entry| entry.row.id == id);
+        let missing = || Refusal::Missing(format!("this sweep has no finding {:?}", excerpt(id)));
+        entry.map(|it| it.ports.iter().chain(&it.victims).copied().collect()).ok_or_else(missing)
+    }
+}

@@ -1,0 +1,136 @@
+//! The documents of any sweep that is still known.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::past::Past;
+use crate::recent::Recent;
+use crate::scene::key_of;
+use crate::series::{MAX_POINTS, Point};
+use crate::{LinkPage, LinkQuery, LinkTable, Overview, Refusal, Rules, Scene, lock};
+
+/// How many sweeps a series from the history covers, unless its start is given.
+const USUAL_SWEEPS: f64 = 120.0;
+
+/// Where a view gets its documents. `at` means the last sweep that began at or before it, and
+/// `None` the latest.
+pub trait Documents: Send + Sync {
+    fn overview(&self, at: Option<Timestamp>) -> Result<Overview, Refusal>;
+
+    fn links(
+        &self,
+        at: Option<Timestamp>,
+        query: &LinkQuery,
+        offset: usize,
+        limit: usize,
+    ) -> Result<LinkTable, Refusal>;
+
+    /// Its series begin at `since`, or cover the recent sweeps.
+    fn link(
+        &self,
+        at: Option<Timestamp>,
+        port: &str,
+        since: Option<Timestamp>,
+    ) -> Result<LinkPage, Refusal>;
+}
+
+#[derive(Debug, Default)]
+pub struct Reel {
+    recent: Mutex<Recent>,
+    /// The lock lets one request at a time read the history, which bounds their memory.
+    past: Mutex<Option<Past>>,
+    problem: Mutex<Option<String>>,
+}
+
+impl Reel {
+    pub fn push(&self, scene: Scene) {
+        lock(&self.recent).push(scene);
+        *lock(&self.problem) = None;
+    }
+
+    /// Says why no sweep is coming, until the next is pushed.
+    pub fn set_problem(&self, problem: String) {
+        *lock(&self.problem) = Some(problem);
+    }
+
+    /// Where to look for sweeps that are not in memory, and how to judge them.
+    pub fn set_history(&self, directory: Option<PathBuf>, rules: &Arc<Rules>) {
+        *lock(&self.past) = directory.map(|directory| Past::new(directory, Arc::clone(rules)));
+    }
+
+    pub fn scene(&self, at: Option<Timestamp>) -> Result<Arc<Scene>, Refusal> {
+        let (scene, first) = {
+            let mut recent = lock(&self.recent);
+            (recent.scene(at), recent.first_time())
+        };
+        if let Some(scene) = scene {
+            return Ok(scene);
+        }
+        match (&mut *lock(&self.past), first) {
+            (Some(past), _) => past.scene(at),
+            (None, Some(first)) => Err(Refusal::Missing(format!(
+                "the oldest sweep in memory is of {first:.0}; `serve --history` keeps older ones"
+            ))),
+            (None, None) => Err(Refusal::Unavailable(
+                lock(&self.problem)
+                    .clone()
+                    .unwrap_or("the first sweep has not finished".to_owned()),
+            )),
+        }
+    }
+}
+
+impl Documents for Reel {
+    fn overview(&self, at: Option<Timestamp>) -> Result<Overview, Refusal> {
+        let scene = self.scene(at)?;
+        let (mut trend, scenes) = lock(&self.recent).trend(scene.snapshot.time);
+        trend.extend(scenes.iter().map(|scene| scene.overview().throughput));
+        trend.drain(..trend.len().saturating_sub(MAX_POINTS));
+        let problem = lock(&self.problem).clone();
+        Ok(Overview { trend, problem, ..scene.overview().clone() })
+    }
+
+    fn links(
+        &self,
+        at: Option<Timestamp>,
+        query: &LinkQuery,
+        offset: usize,
+        limit: usize,
+    ) -> Result<LinkTable, Refusal> {
+        self.scene(at)?.links(query, offset, limit)
+    }
+
+    fn link(
+        &self,
+        at: Option<Timestamp>,
+        port: &str,
+        since: Option<Timestamp>,
+    ) -> Result<LinkPage, Refusal> {
+        let scene = self.scene(at)?;
+        let (port, head) = (scene.port(port)?, scene.head());
+        if since.is_some_and(|since| since > head.time) {
+            return Err(Refusal::Invalid(
+                "`since` is after the sweep; give an earlier time".to_owned(),
+            ));
+        }
+        let mut points = lock(&self.recent).trail(key_of(scene.topology(), port));
+        let is_enough =
+            points.first().is_some_and(|first| first.time <= since.unwrap_or(head.time));
+        points.retain(|point| point.time <= head.time && since.is_none_or(|it| it <= point.time));
+        if !is_enough && let Some(past) = &mut *lock(&self.past) {
+            let usual = Duration::try_from_secs_f64(USUAL_SWEEPS * head.seconds.unwrap_or(10.0));
+            let usual = head.time.checked_sub(usual.unwrap_or_default()).unwrap_or(head.time);
+            let stored = past.series(&scene, port, since.unwrap_or(usual))?;
+            // The history may be a sweep behind.
+            points.retain(|point| stored.last().is_none_or(|last| last.time < point.time));
+            points.splice(..0, stored);
+        }
+        if points.is_empty() {
+            points.push(Point::of(&scene.snapshot, Some(port)));
+        }
+        Ok(scene.link(port, points))
+    }
+}
