@@ -5,6 +5,7 @@ mod check;
 mod counters;
 mod ibsim;
 mod opa_fm;
+mod serve;
 mod served;
 mod sim_run_ib;
 mod sim_run_opa;

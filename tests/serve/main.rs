@@ -1,6 +1,7 @@
 //! `fabwatch serve` as a site runs it, on the simulator and on loopback.
 
 mod exporter;
+mod history;
 mod operation;
 mod push;
 mod receiver;

@@ -8,4 +8,4 @@ mod text;
 
 pub use labels::{Label, LabelError};
 pub use series::{Family, Kind, Value};
-pub use text::write_text;
+pub use text::{write_families, write_text};

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use crate::metrics::Exposition;
 use crate::series::{Labels, Sink};
-use crate::{Kind, Label, Value};
+use crate::{Family, Kind, Label, Value};
 
 const CHUNK: usize = 1 << 16;
 
@@ -14,11 +14,23 @@ pub fn write_text(
     exposition: &Exposition,
     labels: &[Label],
 ) -> io::Result<()> {
+    write(out, labels, |text| exposition.visit(text))
+}
+
+pub fn write_families(out: &mut dyn Write, families: &[Family]) -> io::Result<()> {
+    write(out, &[], |text| families.iter().for_each(|family| family.visit(text)))
+}
+
+fn write(
+    out: &mut dyn Write,
+    labels: &[Label],
+    visit: impl FnOnce(&mut Text<'_>),
+) -> io::Result<()> {
     let mut added = Vec::new();
     labels.iter().for_each(|label| push_label(&mut added, &label.name, &label.value));
     let (name, header, buffer) = Default::default();
     let mut text = Text { out, result: Ok(()), added, name, header, buffer };
-    exposition.visit(&mut text);
+    visit(&mut text);
     text.flush();
     text.result
 }

@@ -8,6 +8,7 @@ use fabwatch_export::metrics::{Alert, Exposition, Ledger, Table};
 use fabwatch_export::push::{RemoteWrite, Webhooks};
 use fabwatch_export::{Family, Label};
 use fabwatch_health::Tracker;
+use fabwatch_history::Writer;
 use fabwatch_model::text::counted;
 use fabwatch_model::{Event, EventKind, Severity};
 use jiff::Timestamp;
@@ -17,13 +18,13 @@ use crate::logging::ALWAYS;
 use crate::state::{Findings, StateDir};
 use crate::view::{Board, EventLog, Sweep, View};
 use crate::vitals::{self, Vitals};
-use crate::{Config, Error};
+use crate::{Config, Error, Storage};
 
 const EVENTS_LOGGED_A_SWEEP: usize = 50;
 const EVENTS_SAVED: usize = 1000;
 /// How often the state is saved while it changes, unless a finding has opened or ended.
 const SAVE_PERIOD: Duration = Duration::from_secs(10);
-/// How long the queues may delay a stop.
+/// How long each kind of queue may delay a stop.
 const FLUSH: Duration = Duration::from_secs(5);
 /// Beyond three intervals, the time that a slow sweep may take before `/healthz` fails.
 const LATENESS: Duration = Duration::from_secs(30);
@@ -53,6 +54,9 @@ pub(crate) struct Collector {
     webhooks: Webhooks,
     keeper: Option<Keeper>,
     unsaved: Unsaved,
+    /// What the keeper has yet to learn: events after this number, and that ids are new.
+    events_stored: u64,
+    is_new_monitor: bool,
 }
 
 #[derive(Debug, Default)]
@@ -69,7 +73,10 @@ impl Unsaved {
 
 impl Collector {
     pub(crate) fn new(config: Config, instance: String, board: Arc<Board>) -> Result<Self, Error> {
-        let state = config.state_dir.as_deref().map(StateDir::open).transpose()?;
+        let Storage { history, retention, state_dir } = &config.storage;
+        let history = history.as_deref().map(|directory| Writer::open(directory, *retention));
+        let history = history.transpose().map_err(|error| Error(error.to_string()))?;
+        let state = state_dir.as_deref().map(StateDir::open).transpose()?;
         let findings: Findings =
             state.as_ref().map(StateDir::load).transpose()?.unwrap_or_default();
         let totals = state.as_ref().map(StateDir::load).transpose()?.unwrap_or_default();
@@ -87,8 +94,10 @@ impl Collector {
             trouble: None,
             remote_write: RemoteWrite::default(),
             webhooks: Webhooks::default(),
-            keeper: state.map(Keeper::start),
+            keeper: state.map(|state| Keeper::start(state, history)),
             unsaved: Unsaved::default(),
+            events_stored: count,
+            is_new_monitor: true,
             config: config.clone(),
         };
         collector.configure(config);
@@ -103,6 +112,7 @@ impl Collector {
         for message in messages {
             match message {
                 Message::Attached => {
+                    self.is_new_monitor = true;
                     self.tracker.restart();
                     self.vitals.pause();
                 }
@@ -111,13 +121,12 @@ impl Collector {
                 Message::Configure(config) => self.configure(*config),
             }
         }
-        let deadline = Instant::now() + FLUSH;
-        self.webhooks.flush(deadline);
+        self.webhooks.flush(Instant::now() + FLUSH);
         self.unsaved = Unsaved::ALL;
-        if self.keeper.as_mut().is_some_and(Keeper::wait) && self.keep() {
-            self.keeper.as_mut().map(Keeper::wait);
+        if self.keeper.as_mut().is_some_and(Keeper::wait) && self.keep(None) {
+            self.keeper.take().into_iter().for_each(Keeper::close);
         }
-        self.remote_write.finish(deadline);
+        self.remote_write.finish(Instant::now() + FLUSH);
     }
 
     fn configure(&mut self, config: Config) {
@@ -153,11 +162,8 @@ impl Collector {
             target: ALWAYS, seconds = snapshot.stats.duration.as_secs_f64(), mads = snapshot.stats.mads_sent();
             "swept"
         );
-        events.extend(self.tracker.observe(
-            snapshot,
-            &sweep.report.findings,
-            fabwatch_health::check,
-        ));
+        let judge = |longer: &_| sweep.rules.judge(longer, &sweep.inspection);
+        events.extend(self.tracker.observe(snapshot, &sweep.report.findings, judge));
         let table = self.ledger.record(snapshot);
         self.unsaved.totals |= self.ledger.take_has_carried();
         self.publish(table, snapshot.time, events);
@@ -190,7 +196,7 @@ impl Collector {
             Alert::new("fabric_lost", Severity::Critical, &lost_summary(why), advice, *since)
         }));
         self.webhooks.update(&alerts, time);
-        let is_keeping = self.keep();
+        let is_keeping = self.keep(self.last.clone().filter(|_| self.trouble.is_none()));
 
         let (shape, families) = (self.config.shape, self.families());
         let exposition = Arc::new(Exposition { time, shape, table, alerts, families });
@@ -236,7 +242,7 @@ impl Collector {
     }
 
     /// Gives the keeper what is due, unless it is still busy.
-    fn keep(&mut self) -> bool {
+    fn keep(&mut self, sweep: Option<Arc<Sweep>>) -> bool {
         let Some(keeper) = &mut self.keeper else { return false };
         if !keeper.is_ready() {
             return false;
@@ -258,6 +264,18 @@ impl Collector {
             *unsaved =
                 Unsaved { not_before: Some(Instant::now() + SAVE_PERIOD), ..Unsaved::default() };
         }
+        if let Some(sweep) = sweep {
+            let mut snapshot = sweep.snapshot.clone();
+            // That is how the history knows a new monitor, whose first sweep it may have missed.
+            if std::mem::take(&mut self.is_new_monitor) {
+                snapshot.earlier = Arc::default();
+            }
+            job.sweep = Some((sweep.source.clone(), snapshot));
+        }
+        let EventLog { latest, count } = &*self.events;
+        let new = usize::try_from(count - std::mem::replace(&mut self.events_stored, *count));
+        let new = latest.range(latest.len().saturating_sub(new.unwrap_or(usize::MAX))..);
+        job.events = new.map(|event| Event::clone(event)).collect();
         keeper.submit(job);
         true
     }

@@ -11,9 +11,11 @@ use fabwatch_export::Label;
 use fabwatch_export::metrics::Shape;
 use fabwatch_export::push::Delivery;
 use fabwatch_formats::Source;
-use fabwatch_health::Patience;
+use fabwatch_health::{Limits, Patience, Silence};
+use fabwatch_history::Retention;
 use fabwatch_mad::MKey;
 use fabwatch_model::text::excerpt;
+use fabwatch_model::{Inspection, Report, Snapshot};
 use fabwatch_sweep::Driver;
 use jiff::Timestamp;
 
@@ -42,17 +44,41 @@ pub struct Config {
     pub sweeps: fabwatch_monitor::Options,
     /// Whether to go on trying if there is no fabric at the start.
     pub waits_for_fabric: bool,
+    pub rules: Arc<Rules>,
     pub patience: Patience,
     pub shape: Shape,
     pub labels: Vec<Label>,
     pub process_metrics: bool,
     pub remote_write: Delivery,
     pub webhooks: Delivery,
-    pub state_dir: Option<PathBuf>,
+    pub storage: Storage,
     pub listen: Vec<Listen>,
     pub route_prefix: RoutePrefix,
     pub security: Arc<Security>,
     pub log: logging::Settings,
+}
+
+/// How sweeps are judged.
+#[derive(Debug, Default)]
+pub struct Rules {
+    pub limits: Limits,
+    pub silences: Vec<Silence>,
+}
+
+impl Rules {
+    pub(crate) fn judge(&self, snapshot: &Snapshot, inspection: &Inspection) -> Report {
+        let mut report = fabwatch_health::judge(snapshot, &self.limits, inspection);
+        fabwatch_health::silence(&mut report, &snapshot.topology, &self.silences, snapshot.time);
+        report
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Storage {
+    pub history: Option<PathBuf>,
+    pub retention: Retention,
+    /// It is set if `history` is.
+    pub state_dir: Option<PathBuf>,
 }
 
 /// `HOST:PORT`, or `:PORT` for every interface.

@@ -19,7 +19,7 @@ mod view;
 mod vitals;
 mod web;
 
-pub use config::{Attached, Config, Fabric, Listen, RoutePrefix};
+pub use config::{Attached, Config, Fabric, Listen, RoutePrefix, Rules, Storage};
 pub use once::write_once;
 pub use supervisor::run;
 pub use web::Security;

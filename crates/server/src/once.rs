@@ -18,11 +18,12 @@ pub fn write_once(config: &Config, output: &Path, lock_file: &Path) -> Result<()
     let _lock = take_lock(lock_file)
         .map_err(|error| Error(format!("cannot lock {place}: {error}")))?
         .ok_or_else(|| Error(format!("{place} is locked: the last run has not ended")))?;
-    let state = config.state_dir.as_deref().map(StateDir::open).transpose()?;
+    let state = config.storage.state_dir.as_deref().map(StateDir::open).transpose()?;
     let totals = state.as_ref().map(StateDir::load).transpose()?.unwrap_or_default();
     let mut ledger = Ledger::new(config.patience.expire_after, totals);
 
-    let swept = sweeper::start(config, Arc::default()).and_then(|mut watch| watch.next());
+    let swept = sweeper::start(config, Arc::default())
+        .and_then(|mut watch| watch.next(Arc::clone(&config.rules)));
     let swept = swept.and_then(|sweep| match sweeper::is_cut_off(&sweep.snapshot) {
         true => Err("the local port's link is down".to_owned()),
         false => Ok(sweep),

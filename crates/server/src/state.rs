@@ -45,7 +45,7 @@ struct Versioned<T> {
 
 #[derive(Debug)]
 pub(crate) struct StateDir {
-    path: PathBuf,
+    pub(crate) path: PathBuf,
     _lock: File,
 }
 

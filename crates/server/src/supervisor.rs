@@ -1,8 +1,8 @@
 //! Starts the threads, and answers signals.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, Sender, SyncSender};
+use std::sync::mpsc::{self, Sender};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -13,7 +13,7 @@ use crate::logging::{self, ALWAYS};
 use crate::sweeper::Sweeper;
 use crate::view::Board;
 use crate::web::Web;
-use crate::{Config, Error};
+use crate::{Config, Error, lock};
 
 enum Call {
     Reload,
@@ -37,7 +37,14 @@ pub fn run(mut config: Config, reload: impl Fn() -> Result<Config, String>) -> R
         collector.run(&inbox);
         Ok(())
     })?;
-    let mut sweeping = sweep(&config, config.waits_for_fabric, &messages, &caller)?;
+    let rules = Arc::new(Mutex::new(Arc::clone(&config.rules)));
+    let sweep = |config: &Config, is_patient| {
+        let (config, rules, collector) = (config.clone(), Arc::clone(&rules), messages.clone());
+        Task::start("sweeper", &caller, move |stop| {
+            Sweeper { config, rules, stop, collector, is_patient }.run()
+        })
+    };
+    let mut sweeping = sweep(&config, config.waits_for_fabric)?;
     while let Ok(Call::Reload) = calls.recv() {
         let new = match reload() {
             Ok(new) => new,
@@ -48,17 +55,18 @@ pub fn run(mut config: Config, reload: impl Fn() -> Result<Config, String>) -> R
         };
         logging::start(new.log);
         web.configure(&new);
+        *lock(&rules) = Arc::clone(&new.rules);
         let _ = messages.send(Message::Configure(new.clone().into()));
         let sweeps =
             |config: &Config| (config.fabric.fingerprint(), format!("{:?}", config.sweeps));
         if sweeps(&new) != sweeps(&config) {
             sweeping.stop()?;
-            sweeping = sweep(&new, true, &messages, &caller)?;
+            sweeping = sweep(&new, true)?;
         }
-        if (&new.listen, &new.state_dir) != (&config.listen, &config.state_dir) {
-            log::warn!(target: ALWAYS, "the addresses and directories stay as they are until a restart");
+        if (&new.listen, &new.storage) != (&config.listen, &config.storage) {
+            log::warn!(target: ALWAYS, "the addresses, directories and retention stay as they are until a restart");
         }
-        config = Config { listen: config.listen, state_dir: config.state_dir, ..new };
+        config = Config { listen: config.listen, storage: config.storage, ..new };
         log::info!(target: ALWAYS, "reloaded");
     }
 
@@ -67,18 +75,6 @@ pub fn run(mut config: Config, reload: impl Fn() -> Result<Config, String>) -> R
     collecting.expect_end();
     drop(messages);
     swept.and(collecting.stop()).inspect(|()| log::info!("stopped"))
-}
-
-fn sweep(
-    config: &Config,
-    is_patient: bool,
-    collector: &SyncSender<Message>,
-    caller: &Sender<Call>,
-) -> Result<Task, Error> {
-    let (config, collector) = (config.clone(), collector.clone());
-    Task::start("sweeper", caller, move |stop| {
-        Sweeper { config, stop, collector, is_patient }.run()
-    })
 }
 
 /// A second SIGTERM or SIGINT does not wait.

@@ -1,23 +1,25 @@
 //! The one thread that talks to the fabric.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::SyncSender;
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use fabwatch_model::{PortStatus, Snapshot};
+use fabwatch_model::{PortStatus, Questions, Snapshot};
 use fabwatch_monitor::{Monitor, Options};
 
 use crate::collector::Message;
-use crate::view::Sweep;
-use crate::{Attached, Config, Error};
+use crate::view::{Documents, Sweep};
+use crate::{Attached, Config, Error, Rules, lock};
 
 const FIRST_WAIT: Duration = Duration::from_millis(250);
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 pub(crate) struct Sweeper {
     pub(crate) config: Config,
+    /// A reload changes them without a new discovery.
+    pub(crate) rules: Arc<Mutex<Arc<Rules>>>,
     pub(crate) stop: Arc<AtomicBool>,
     pub(crate) collector: SyncSender<Message>,
     /// If not, a fabric that cannot be reached is an error rather than something to wait for.
@@ -55,7 +57,8 @@ impl Sweeper {
     fn sweep(&self, mut watch: Watch) -> String {
         let mut message = Message::Attached;
         while self.collector.send(message).is_ok() {
-            message = match watch.next() {
+            let rules = Arc::clone(&lock(&self.rules));
+            message = match watch.next(rules) {
                 Ok(sweep) if is_cut_off(&sweep.snapshot) => {
                     Message::Lost("the local port's link is down".to_owned())
                 }
@@ -70,24 +73,31 @@ impl Sweeper {
 pub(crate) struct Watch {
     source: fabwatch_formats::Source,
     monitor: Monitor,
+    /// What the last report left open.
+    questions: Questions,
 }
 
 pub(crate) fn start(config: &Config, stop: Arc<AtomicBool>) -> Result<Watch, String> {
     let Attached { source, driver, virtual_start } = config.fabric.attach(stop)?;
     let options = Options { virtual_start, ..config.sweeps.clone() };
     let monitor = Monitor::start(driver, options).map_err(|error| error.to_string())?;
-    Ok(Watch { source, monitor })
+    Ok(Watch { source, monitor, questions: Questions::default() })
 }
 
 impl Watch {
-    pub(crate) fn next(&mut self) -> Result<Sweep, String> {
+    pub(crate) fn next(&mut self, rules: Arc<Rules>) -> Result<Sweep, String> {
+        // After the hand-over, so that a finding does not wait for its cable's serial number.
+        self.monitor.inspect(&self.questions).map_err(|error| error.to_string())?;
         let snapshot = self.monitor.next_snapshot().map_err(|error| error.to_string())?;
         let has_answer = || snapshot.readings.iter().any(|it| it.status == PortStatus::Ok);
         if let Some(error) = snapshot.stats.send_error.as_ref().filter(|_| !has_answer()) {
             return Err(format!("the local port sends nothing: {error}"));
         }
-        let report = fabwatch_health::check(&snapshot);
-        Ok(Sweep::new(self.source.clone(), snapshot, report))
+        let inspection = self.monitor.inspection().clone();
+        let report = rules.judge(&snapshot, &inspection);
+        self.questions = fabwatch_health::questions(&snapshot.topology, &report);
+        let (source, documents) = (self.source.clone(), Documents::default());
+        Ok(Sweep { source, snapshot, report, rules, inspection, documents })
     }
 }
 

@@ -9,29 +9,30 @@ use fabwatch_export::metrics::Exposition;
 use fabwatch_export::{Label, write_text};
 use fabwatch_formats::Source;
 use fabwatch_health::Tracked;
-use fabwatch_model::{Event, Report, Snapshot};
+use fabwatch_model::{Event, Inspection, Report, Snapshot};
 
-use crate::lock;
 use crate::packed::Packed;
+use crate::{Rules, lock};
 
 /// The metrics are packed ahead of time while two scrapes come within this many sweeps.
 const SCRAPED_WITHIN: u64 = 32;
 
-/// A sweep, with each of its large documents once somebody has asked for it.
 #[derive(Debug)]
 pub(crate) struct Sweep {
     pub(crate) source: Source,
     pub(crate) snapshot: Snapshot,
     pub(crate) report: Report,
-    pub(crate) sweep_document: OnceLock<Packed>,
-    pub(crate) topology_document: OnceLock<Packed>,
+    /// What the report was made with.
+    pub(crate) rules: Arc<Rules>,
+    pub(crate) inspection: Inspection,
+    pub(crate) documents: Documents,
 }
 
-impl Sweep {
-    pub(crate) fn new(source: Source, snapshot: Snapshot, report: Report) -> Self {
-        let (sweep_document, topology_document) = Default::default();
-        Self { source, snapshot, report, sweep_document, topology_document }
-    }
+/// The large ones, each once somebody has asked for it.
+#[derive(Debug, Default)]
+pub(crate) struct Documents {
+    pub(crate) sweep: OnceLock<Packed>,
+    pub(crate) topology: OnceLock<Packed>,
 }
 
 /// The latest events. They are numbered from 1, so that a reader can ask for what is new.

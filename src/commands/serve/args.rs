@@ -6,6 +6,7 @@ use clap::{Args, ValueEnum};
 use fabwatch_export::Label;
 use fabwatch_export::metrics::Counters;
 use fabwatch_export::push::{Header, Url};
+use fabwatch_history::{Age, Size};
 use fabwatch_model::Span;
 use fabwatch_server::{Listen, RoutePrefix};
 use serde::Deserialize;
@@ -38,15 +39,32 @@ pub struct ServeOptions {
     /// Clear each narrow error counter that reaches this share of its maximum, such as 0.75
     #[arg(long, value_name = "FRACTION")]
     pub clear_at: Option<f64>,
-    /// Keep findings, events and totals here across restarts
-    #[arg(long, value_name = "DIR")]
-    pub state_dir: Option<PathBuf>,
+
     /// The least that is logged [default: info]
     #[arg(long, alias = "log.level", value_name = "LEVEL")]
     pub log_level: Option<LogLevel>,
     /// How lines are logged [default: logfmt]
     #[arg(long, alias = "log.format", value_name = "FORMAT")]
     pub log_format: Option<LogFormat>,
+
+    /// Store every sweep and event here, as Parquet
+    #[arg(long, value_name = "DIR", help_heading = "Storage")]
+    pub history: Option<PathBuf>,
+    /// Drop what is older [default: 1y]
+    #[arg(long, value_name = "TIME", help_heading = "Storage")]
+    pub retain: Option<Age>,
+    /// Roll up sweeps that are older [default: 7d]
+    #[arg(long, value_name = "TIME", help_heading = "Storage")]
+    pub retain_detail: Option<Age>,
+    /// To one row for each such period [default: 5m]
+    #[arg(long, value_name = "TIME", help_heading = "Storage")]
+    pub rollup: Option<Age>,
+    /// Roll up and drop sooner, to stay below this [default: 20GiB]
+    #[arg(long, value_name = "SIZE", help_heading = "Storage")]
+    pub retain_size: Option<Size>,
+    /// Keep findings, events and totals here across restarts [default: with the history]
+    #[arg(long, value_name = "DIR", help_heading = "Storage")]
+    pub state_dir: Option<PathBuf>,
 
     /// HOST:PORT, or :PORT for every interface; may be repeated [default: 127.0.0.1:9315]
     #[arg(
@@ -122,6 +140,11 @@ impl ServeOptions {
             interval: self.interval.or(file.interval),
             details: self.details || file.details,
             clear_at: self.clear_at.or(file.clear_at),
+            history: path(self.history, file.history),
+            retain: self.retain.or(file.retain),
+            retain_detail: self.retain_detail.or(file.retain_detail),
+            rollup: self.rollup.or(file.rollup),
+            retain_size: self.retain_size.or(file.retain_size),
             state_dir: path(self.state_dir, file.state_dir),
             log_level: self.log_level.or(file.log_level),
             log_format: self.log_format.or(file.log_format),

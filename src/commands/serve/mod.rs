@@ -48,6 +48,11 @@ pub fn run(args: &ServeArgs, persona: Persona) -> Result<ExitCode> {
     if exporter.run_once && output.is_none() {
         return Err(Usage("--exporter.runonce needs --exporter.output FILE".to_owned()).into());
     }
+    if exporter.run_once && config.storage.history.is_some() {
+        return Err(
+            Usage("--exporter.runonce keeps no history; leave one of them out".to_owned()).into()
+        );
+    }
     logging::start(config.log);
     warnings.iter().for_each(|warning| logging::warn(warning));
 
@@ -76,7 +81,10 @@ fn describe(out: &mut impl Write, config: &Config, output: Option<&Path>) -> io:
     {
         delivery.urls.iter().try_for_each(|url| writeln!(out, "{what} to {url}."))?;
     }
-    match &config.state_dir {
+    if let Some(directory) = &config.storage.history {
+        writeln!(out, "Keep the history in {}.", directory.display())?;
+    }
+    match &config.storage.state_dir {
         Some(directory) => writeln!(out, "Keep findings in {}.", directory.display()),
         None => writeln!(out, "Forget findings at a restart."),
     }

@@ -10,8 +10,9 @@ use fabwatch_export::metrics::{Collector, Shape};
 use fabwatch_export::push::{Client, Delivery, Url};
 use fabwatch_formats::text_file;
 use fabwatch_health::Patience;
+use fabwatch_history::Retention;
 use fabwatch_server::logging::{self, LevelFilter};
-use fabwatch_server::{Config, Listen, Security};
+use fabwatch_server::{Config, Listen, Security, Storage};
 
 use super::Persona;
 use super::args::{LogFormat, LogLevel, ServeArgs, ServeOptions, ShapeName};
@@ -69,11 +70,12 @@ pub fn load(args: &ServeArgs, persona: Persona, pin: &Pin) -> Result<(Config, Ve
         client: client.clone(),
         queue_bytes: mib << 20,
     };
-    let warnings = warnings(args, &options);
+    let (warnings, storage) = (warnings(args, &options), storage(&options));
     let config = Config {
         fabric: Arc::new(Reattachable { settings, pin: pin.clone() }),
         sweeps,
         waits_for_fabric: persona == Persona::Exporter,
+        rules: Arc::default(),
         patience: Patience {
             hold: options.hold.map_or(usual.hold, |span| span.0),
             expire_after: options.expire_after.map_or(usual.expire_after, |span| span.0),
@@ -88,7 +90,7 @@ pub fn load(args: &ServeArgs, persona: Persona, pin: &Pin) -> Result<(Config, Ve
             queue.unwrap_or(REMOTE_WRITE_QUEUE_MIB),
         ),
         webhooks: delivery(options.webhook, options.webhook_header, WEBHOOK_QUEUE_MIB),
-        state_dir: options.state_dir,
+        storage,
         listen: match persona {
             _ if !options.listen.is_empty() => options.listen,
             Persona::Serve => vec![Listen((Ipv4Addr::LOCALHOST, PORT).into())],
@@ -131,6 +133,20 @@ fn shape(options: &ServeOptions, persona: Persona, details: bool) -> Shape {
         is_fork,
         port_state: is_on("switch.port-state", is_fork),
         is_once: false,
+    }
+}
+
+fn storage(options: &ServeOptions) -> Storage {
+    let usual = Retention::default();
+    Storage {
+        history: options.history.clone(),
+        retention: Retention {
+            age: options.retain.unwrap_or(usual.age),
+            detail: options.retain_detail.unwrap_or(usual.detail),
+            period: options.rollup.unwrap_or(usual.period),
+            size: options.retain_size.unwrap_or(usual.size),
+        },
+        state_dir: options.state_dir.clone().or(options.history.clone()),
     }
 }
 

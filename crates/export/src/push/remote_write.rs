@@ -173,3 +173,26 @@ impl<F: FnMut(u64, f64) -> Option<f64>> Sink for Encoder<'_, F> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::push::Client;
+
+    #[test]
+    fn samples_are_dropped_until_a_clock_that_was_set_back_has_caught_up() {
+        let deaf = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let urls = vec![format!("http://{}/", deaf.local_addr().unwrap()).parse().unwrap()];
+        let (client, mut sender) = (Client::new(None, false).unwrap(), RemoteWrite::default());
+        sender
+            .configure(&Delivery { urls, headers: Vec::new(), client, queue_bytes: 1 << 20 }, &[]);
+        let dropped = [100, 110, 95, 105, 115].map(|second| {
+            let (shape, table, alerts, families) = Default::default();
+            let time = Timestamp::from_second(second).unwrap();
+            sender.send(&Arc::new(Exposition { time, shape, table, alerts, families }));
+            sender.counts()[0].1.dropped
+        });
+        let each = sender.last.unwrap().1.len() as u64;
+        assert_eq!((dropped, sender.newest), ([0, 0, each, 2 * each, 2 * each], 115_000));
+    }
+}

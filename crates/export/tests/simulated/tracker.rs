@@ -165,6 +165,22 @@ fn a_reboot_is_not_flapping() {
 }
 
 #[test]
+fn a_new_adapter_on_an_old_cable_is_a_replacement_and_ends_the_finding_about_it() {
+    let mut watch = Watch::new(&[
+        "kind = 'link_down', on = 'cn00040:1', for = '65s'",
+        "kind = 'link_down', on = 'leaf001:7', at = '15s', for = '50s'",
+        "kind = 'plug', on = 'cn00040:1', to = 'leaf001:7', at = '65s'",
+    ]);
+    let kinds = Vec::from_iter(
+        watch.events(8).into_iter().map(|event| event.split(' ').nth(1).unwrap().to_owned()),
+    );
+    assert_eq!(
+        kinds,
+        ["link_down", "finding_opened", "link_up", "node_replaced", "finding_resolved"]
+    );
+}
+
+#[test]
 fn findings_keep_their_age_across_a_restart_and_open_no_second_time() {
     let mut watch = Watch::new(&[&format!("{ERRORS}, per_second = 50, for = '150s'")]);
     assert_eq!(watch.events(1).len(), 1);

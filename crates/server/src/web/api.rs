@@ -31,6 +31,7 @@ pub(super) fn status(site: &Site, query: Query) -> Answer {
         ("interval_seconds", json!(view.map(|view| view.interval.as_secs_f64()))),
         ("sweeps", json!(view.map_or(0, |view| view.sweeps))),
         ("events", json!(view.map(|view| view.events.count))),
+        ("history", json!(site.archive.exists())),
     ];
     let Some(sweep) = sweep else {
         let start = [("schema", json!(1)), ("source", Value::Null)];
@@ -50,18 +51,19 @@ pub(super) fn status(site: &Site, query: Query) -> Answer {
 
 pub(super) async fn topology(view: Arc<View>, query: Query) -> Answer {
     query.finish()?;
-    of_sweep(view, |_, Sweep { source, snapshot, topology_document, .. }| {
+    of_sweep(view, |_, Sweep { source, snapshot, documents, .. }| {
         let write =
             || Packed::new(|out| json::write_topology(out, source, &snapshot.topology, None));
-        topology_document.get_or_init(write).clone()
+        documents.topology.get_or_init(write).clone()
     })
     .await
 }
 
 pub(super) async fn sweep(view: Arc<View>, query: Query) -> Answer {
     query.finish()?;
-    of_sweep(view, |_, Sweep { source, snapshot, sweep_document, .. }| {
-        sweep_document
+    of_sweep(view, |_, Sweep { source, snapshot, documents, .. }| {
+        documents
+            .sweep
             .get_or_init(|| Packed::new(|out| json::write_sweep(out, source, snapshot)))
             .clone()
     })
@@ -137,12 +139,18 @@ fn write_findings(out: &mut impl Write, view: &View, sweep: &Sweep) -> io::Resul
         .field("time", &format!("{:.6}", sweep.snapshot.time))?
         .field("status", &verdict(view).name())?
         .field("fabric", &fabric)?
-        .list("findings", &view.findings, |out, it| json::write_value(out, &finding(it)))?
+        .list("findings", &view.findings, |out, it| json::write_value(out, &finding(it, sweep)))?
+        .list("silenced", &report.silenced, |out, it| {
+            let mut entry = json::finding(&sweep.snapshot, &it.finding);
+            (entry["reason"], entry["until"]) = (json!(it.reason), json!(it.until.to_string()));
+            json::write_value(out, &entry)
+        })?
+        .field("notes", &report.notes)?
         .end()
 }
 
-fn finding(tracked: &Tracked) -> Value {
-    json!({
+fn finding(tracked: &Tracked, Sweep { snapshot, report, .. }: &Sweep) -> Value {
+    let mut document = json!({
         "id": tracked.id(),
         "kind": tracked.kind,
         "severity": tracked.severity().name(),
@@ -153,5 +161,11 @@ fn finding(tracked: &Tracked) -> Value {
         "summary": tracked.summary,
         "advice": tracked.advice,
         "evidence": tracked.evidence,
-    })
+    });
+    // Victims are not remembered: they are the last sweep's.
+    let mut with_victims = report.findings.iter().filter(|found| !found.victims.is_empty());
+    if let Some(found) = with_victims.find(|found| found.summary == tracked.summary) {
+        document["victims"] = json::finding(snapshot, found)["victims"].take();
+    }
+    document
 }

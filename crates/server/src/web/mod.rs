@@ -2,6 +2,7 @@
 
 mod api;
 mod auth;
+mod history;
 mod reply;
 mod routes;
 mod security;
@@ -40,6 +41,7 @@ struct Site {
     board: Arc<Board>,
     settings: Mutex<(Arc<Security>, RoutePrefix)>,
     verifier: auth::Verifier,
+    archive: history::Archive,
 }
 
 /// Bound, but not yet answering.
@@ -77,7 +79,8 @@ impl Web {
 
     pub(crate) fn serve(self, config: &Config, board: Arc<Board>) -> Result<Serving, Error> {
         let settings = Mutex::new((Arc::clone(&config.security), config.route_prefix.clone()));
-        let site = Arc::new(Site { board, settings, verifier: auth::Verifier::default() });
+        let archive = history::Archive::new(config.storage.history.clone());
+        let site = Arc::new(Site { board, settings, archive, verifier: auth::Verifier::default() });
         let start = || {
             let mut builder = runtime::Builder::new_multi_thread();
             builder.worker_threads(2).max_blocking_threads(8).thread_name("web").enable_all();

@@ -31,6 +31,11 @@ async fn route(site: &Site, path: &str, query: Query) -> Answer {
         "/api/v1/sweep" => api::sweep(view(site)?, query).await,
         "/api/v1/findings" => api::findings(view(site)?, query).await,
         "/api/v1/events" => api::events(view(site)?, query).await,
+        "/api/v1/history" => site.archive.extent(query).await,
+        "/api/v1/history/sweeps" => site.archive.sweeps(query).await,
+        "/api/v1/history/links" => site.archive.links(query).await,
+        "/api/v1/history/events" => site.archive.events(query).await,
+        "/api/v1/history/topology" => site.archive.topology(query).await,
         _ => Err(refusal(StatusCode::NOT_FOUND, "there is no such page")),
     }
 }
