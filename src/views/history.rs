@@ -125,9 +125,9 @@ pub fn write_ranking(out: &mut impl Write, ranking: &Ranking) -> io::Result<()> 
             "\n{:<width$}  {:<width$}  RATE           SENT     SENT/S   USED     BACK/S",
             "FROM", "TO"
         )?,
-        _ => writeln!(out, "\n{:<width$}  RATE      ROSE BY", "PORT")?,
+        _ => writeln!(out, "\nLINK  RATE      {:<width$}  ROSE BY", "END")?,
     }
-    for link in &ranking.links {
+    for (rank, link) in (1..).zip(&ranking.links) {
         let rate = or_dash(link.rate);
         if ranking.order == Order::Busiest {
             let [from, to] = [0, 1].map(|end| label(link.ends.get(end)));
@@ -136,17 +136,19 @@ pub fn write_ranking(out: &mut impl Write, ranking: &Ranking) -> io::Result<()> 
             continue;
         }
         for (index, end) in link.ends.iter().enumerate() {
-            let rate = if index == 0 { &rate } else { "  to here" };
-            writeln!(out, "{:<width$}  {rate:<9} {}", label(Some(end)), rises(end))?;
+            let start = if index == 0 { format!("{rank:>4}  {rate}") } else { String::new() };
+            writeln!(out, "{start:<14}  {:<width$}  {}", label(Some(end)), rises(end))?;
         }
     }
     Ok(())
 }
 
-/// As the first end counted it, or where that could not, the second.
+/// Both ends count each direction. The one that missed less of it is shown.
 fn write_traffic(out: &mut impl Write, link: &RankedLink) -> io::Result<()> {
     let way = |counters: [Counter; 2]| {
-        link.ends.iter().zip(counters).find(|(end, counter)| end.rise(*counter).is_some())
+        let counted =
+            link.ends.iter().zip(counters).filter(|(end, counter)| end.rise(*counter).is_some());
+        counted.max_by_key(|(end, counter)| end.rise(*counter))
     };
     let (forth, back) =
         (way([Counter::XmitData, Counter::RcvData]), way([Counter::RcvData, Counter::XmitData]));

@@ -54,9 +54,11 @@ impl Order {
 
     /// Of a link's two ends, the one with more of this comes first: the sender, or the one that
     /// sees the errors.
-    fn lead(self, end: &RankedEnd) -> u64 {
+    fn lead(self, end: &RankedEnd, other: &RankedEnd) -> u64 {
         match self {
-            Self::Busiest => end.rise(Counter::XmitData).unwrap_or(0),
+            Self::Busiest => {
+                end.rise(Counter::XmitData).max(other.rise(Counter::RcvData)).unwrap_or(0)
+            }
             _ => end.rises.iter().map(|rise| rise.1).fold(0, u64::saturating_add),
         }
     }
@@ -189,7 +191,9 @@ impl History {
                     continue;
                 }
                 links_read += 1;
-                ends.sort_by_key(|end| std::cmp::Reverse(order.lead(end)));
+                if matches!(&ends[..], [a, b] if order.lead(b, a) > order.lead(a, b)) {
+                    ends.reverse();
+                }
                 let weight = ends.iter().map(|end| order.weight(end)).max().unwrap_or_default();
                 if weight > (0, 0) {
                     links.push((weight, RankedLink { ends, rate: topology.link_rate(near) }));

@@ -26,9 +26,12 @@ impl History {
             let looked = self.look(*number, &[first, last], &mut found);
             looked.or_else(|error| self.skip(error))?;
         }
-        // A name that a node was given only later.
-        if let (Some(newest), true) = (numbers.last(), found.misses.iter().any(Option::is_some)) {
-            self.look(*newest, &[u64::MAX], &mut found).or_else(|error| self.skip(error))?;
+        // A name that a node had only at some other time.
+        for number in numbers.iter().rev() {
+            if found.misses.iter().any(Option::is_some) {
+                let looked = self.look(*number, &[0, u64::MAX], &mut found);
+                looked.or_else(|error| self.skip(error))?;
+            }
         }
         if let Some(error) = found.misses.into_iter().flatten().next() {
             return Err(error.into());
@@ -70,6 +73,7 @@ impl Found<'_> {
         let (selector, keys) = (Selector::new(&topology), Key::all(&topology));
         for (index, target) in self.targets.iter().enumerate() {
             let ports = selector.select(target);
+
             self.keys.extend(ports.iter().flatten().map(|port| keys[port.index()]));
             match self.misses.get_mut(index) {
                 Some(miss) => *miss = miss.take().and(ports.err()),

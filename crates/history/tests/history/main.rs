@@ -1,6 +1,9 @@
 //! Simulated fabrics in virtual time, written and read back.
 
 mod failures;
+mod fixture;
+mod kills;
+mod outside;
 mod queries;
 mod replay;
 mod retention;

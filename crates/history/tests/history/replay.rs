@@ -60,6 +60,53 @@ fn so_does_it_with_details_our_own_clears_and_full_links() {
     store.assert_replays_exactly();
 }
 
+pub const OPA_TROUBLE: [&str; 9] = [
+    "kind = 'errors', on = 'cn00002', counter = 'rcv_errors', per_second = 40, code = 3",
+    "kind = 'errors', on = 'leaf001:3', counter = 'local_link_integrity_errors', per_second = 9",
+    "kind = 'errors', on = 'leaf001:1', counter = 'uncorrectable_errors', per_second = 9",
+    "kind = 'link_down', on = 'cn00002', at = '32s', for = '1s', reason = 32",
+    "kind = 'link_quality', on = 'cn00003', quality = 2, at = '15s'",
+    "kind = 'lost_lanes', on = 'cn00003', xmit = 1",
+    "kind = 'data_vls', on = 'leaf001:3', vls = [0, 2, 7]",
+    "kind = 'foreign_clear', on = 'leaf001:2', wide = true, at = '45s'",
+    "kind = 'silent', on = 'cn00003', to = 'counters', at = '55s', for = '10s'",
+];
+
+#[test]
+fn so_does_omni_path_with_its_lanes_records_and_tallies() {
+    let mut store = Store::new();
+    let fabric = fabwatch_sim::opa_fat_tree(30).unwrap();
+    let mut monitor = monitor_of(fabric, "latency = '200us'", &OPA_TROUBLE, |options| {
+        options.clear_at = Some(0.875)
+    });
+    let snapshots = Vec::from_iter((0..18).map(|_| monitor.next_snapshot().unwrap()));
+    snapshots.iter().for_each(|snapshot| store.add(snapshot));
+    for state in [
+        "\"reset\"",
+        "\"coarse\"",
+        "\"vl\":7",
+        "\"error_info\"",
+        "\"link_quality\":2",
+        "\"silent_ports\":1",
+    ] {
+        assert!(store.printed.iter().any(|sweep| sweep.contains(state)), "no sweep has {state}");
+    }
+    store.assert_replays_exactly();
+    for live in &snapshots {
+        let (_, stored) = store.open().snapshot_at(Some(live.time), Duration::ZERO).unwrap();
+        assert!(stored.topology == live.topology);
+        let told = |snapshot| {
+            Vec::from_iter(
+                fabwatch_health::check(snapshot)
+                    .findings
+                    .into_iter()
+                    .map(|finding| finding.summary),
+            )
+        };
+        assert_eq!(told(&stored), told(live));
+    }
+}
+
 #[test]
 fn a_fabric_of_several_row_groups_is_merged_and_found_in_them() {
     let mut store = Store::new();
