@@ -30,7 +30,7 @@ pub fn run() {
 fn compare(hosts: usize, sweeps: usize) {
     let (ours, theirs, mut traffic) = (scratch(), scratch(), Traffic::new(hosts));
     let mut writer = Writer::open(ours.path(), Retention::default()).unwrap();
-        let mut series: Vec<(String, Samples)> = Vec::new();
+    let mut series: Vec<(String, Samples)> = Vec::new();
     for _ in 0..sweeps {
         let snapshot = traffic.next_snapshot();
         writer.append(&traffic.source, &snapshot, &[]).unwrap();

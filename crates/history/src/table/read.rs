@@ -132,6 +132,10 @@ impl TableFile {
         Ok(Group { file: self, index, rows, window })
     }
 
+    pub(crate) fn verify(&self) -> Result<()> {
+        self.groups().try_for_each(|index| self.group(index).map(drop))
+    }
+
     pub(crate) fn read_all(&self) -> Result<Table> {
         let mut table = Table::default();
         for index in self.groups() {

@@ -1,6 +1,7 @@
 //! The topology as it was at each time: a file with every port, and one with the ports that have
 //! changed since. Both are named after the first sweep that they describe.
 
+mod log;
 mod rows;
 
 use std::ops::Range;
@@ -8,20 +9,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use fabwatch_formats::Source;
-use fabwatch_model::{NodeId, PortId, Technology, Topology};
+use fabwatch_model::{PortId, Technology, Topology};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use self::rows::{COLUMNS, SWEEP};
+pub(crate) use self::log::Log;
+use self::rows::SWEEP;
 use crate::directory::{self, Directory, Folder};
 use crate::error::{Error, Result};
-use crate::samples::{Key, Record, TIME};
-use crate::table::{Row, Table, TableFile, TableWriter};
+use crate::samples::TIME;
+use crate::table::{Row, Table, TableFile};
 
 const FABRIC_KEY: &str = "fabwatch.fabric";
-const GROUP_ROWS: usize = 16_384;
-/// The file of changes is written anew at each change, so it is kept to this, or a quarter of all.
-const MIN_CHANGED_ROWS: usize = 1000;
 
 /// What holds for all of a topology's time.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -78,105 +77,6 @@ pub(crate) fn numbers(directory: &Directory) -> Result<Vec<u64>> {
 pub(crate) fn source(directory: &Directory, number: u64) -> Result<Source> {
     let file = TableFile::open(&paths(directory, number)[0])?;
     file.footer_json(FABRIC_KEY).map(Fabric::into_source)
-}
-
-/// The writer's side: the topology that was last stored.
-#[derive(Debug)]
-pub(crate) struct Log {
-    pub(crate) number: u64,
-    /// Every port, in order of key.
-    pub(crate) ports: Vec<(Key, PortId)>,
-    fabric: Fabric,
-    topology: Arc<Topology>,
-    changes: Table,
-}
-
-impl Log {
-    /// Stores what is new in `topology`. After a failure, start again with no `last`.
-    pub(crate) fn store(
-        last: Option<Self>,
-        directory: &Directory,
-        (source, topology): (&Source, &Arc<Topology>),
-        record: Record,
-    ) -> Result<Self> {
-        let fabric = Fabric::of(source, topology);
-        let last = last.filter(|last| last.fabric == fabric && last.is_stem_of(topology));
-        // A topology's file may have been removed or lost meanwhile.
-        let last = last.filter(|last| last.is_on_disk(directory));
-        let mut last = match last {
-            Some(last) if Arc::ptr_eq(&last.topology, topology) => return Ok(last),
-            last => last,
-        };
-        let mut ports: Vec<(Key, PortId)> =
-            Key::all(topology).into_iter().zip((0..).map(PortId)).collect();
-        let (number, changes) = match last.take_if(|last| last.takes(topology, &ports, record)) {
-            Some(last) => {
-                if last.changes.column(SWEEP).get(last.changes.rows.saturating_sub(1))
-                    == Some(record.number.cast_signed())
-                {
-                    let mut writer = create(&paths(directory, last.number)[1])?;
-                    writer.write_group(&last.changes, 0..last.changes.rows)?;
-                    writer.commit(Vec::new())?;
-                }
-                (last.number, last.changes)
-            }
-            None => {
-                let [full, changes] = paths(directory, record.number);
-                directory::remove(&changes)?;
-                let mut writer = create(&full)?;
-                for group in ports.chunks(GROUP_ROWS) {
-                    let table = rows::encode(topology, group, record);
-                    writer.write_group(&table, 0..table.rows)?;
-                }
-                writer.commit(vec![(
-                    FABRIC_KEY,
-                    serde_json::to_string(&fabric).unwrap_or_default(),
-                )])?;
-                (record.number, Table::default())
-            }
-        };
-        ports.sort_unstable();
-        Ok(Self { number, ports, fabric, topology: Arc::clone(topology), changes })
-    }
-
-    fn is_on_disk(&self, directory: &Directory) -> bool {
-        let [full, changes] = paths(directory, self.number);
-        full.exists() && (self.changes.rows == 0 || changes.exists())
-    }
-
-    /// Whether `newer` grew out of the last, so that their ids agree.
-    fn is_stem_of(&self, newer: &Topology) -> bool {
-        let is_same = |id: NodeId| {
-            let (old, new) = (self.topology.node(id), newer.node(id));
-            (old.guid, old.kind, old.port_count) == (new.guid, new.kind, new.port_count)
-        };
-        let count = self.topology.node_slots();
-        count <= newer.node_slots() && (0..).map(NodeId).take(count).all(is_same)
-    }
-
-    /// Adds the ports that differ in `new` to the changes, unless that would make too many.
-    fn takes(&mut self, new: &Topology, ports: &[(Key, PortId)], record: Record) -> bool {
-        let old = &*self.topology;
-        let differs = |(_, id): &(Key, PortId)| {
-            id.index() >= old.port_slots()
-                || old.port(*id) != new.port(*id)
-                || old.node_of(*id) != new.node_of(*id)
-                || old.panel_labels.get(id) != new.panel_labels.get(id)
-                || (*id == rows::manager_holder(new) && old.manager_lid != new.manager_lid)
-        };
-        let changed: Vec<(Key, PortId)> = ports.iter().copied().filter(differs).collect();
-        let has_room =
-            self.changes.rows as usize + changed.len() <= MIN_CHANGED_ROWS.max(ports.len() / 4);
-        if has_room {
-            self.changes.append(&rows::encode(new, &changed, record));
-        }
-        has_room
-    }
-}
-
-fn create(path: &std::path::Path) -> Result<TableWriter> {
-    let is_noisy = |name: &str| name.ends_with("slot") || name.ends_with("guid") || name == "lid";
-    TableWriter::create(path, &rows::schema(), &COLUMNS.map(|column| column.0), is_noisy)
 }
 
 /// The reader's side: one topology, brought forward through its changes.

@@ -115,11 +115,14 @@ impl Writer {
 
     fn store(&mut self, source: &Source, snapshot: &Snapshot) -> Result<()> {
         let record = Record::new(self.next_number, 0, snapshot);
-        let fabric = (source, &snapshot.topology);
-        let log = topology::Log::store(self.topology.take(), &self.directory, fabric, record)?;
+        let log =
+            topology::Log::following(self.topology.take(), source, &snapshot.topology, record);
         let log = self.topology.insert(log);
+        for fault in log.store(&self.directory)? {
+            self.tidier.notice(format!("{fault}; it has been written again, and nothing is lost"));
+        }
 
-        let record = Record { topology: log.number, ..record };
+        let record = Record { topology: log.number(), ..record };
         let table = samples::encode(snapshot, record, &log.ports);
         let details = vec![Details::of(snapshot).line()];
         let (place, footer) = (

@@ -4,6 +4,7 @@
 use std::io::ErrorKind;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
+use std::time::SystemTime;
 
 use jiff::Timestamp;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -18,6 +19,8 @@ use crate::{Retention, topology};
 const MAX_BACKLOG: usize = 128;
 /// After a failure, nothing is written for this many sweeps.
 const PAUSE_SWEEPS: u32 = 16;
+/// A smaller file is verified whole when it is first seen; a larger one, when it is read.
+const SMALL_BYTES: u64 = 1 << 20;
 /// Past this many, messages may come again.
 const MAX_REMEMBERED: usize = 1000;
 
@@ -149,8 +152,8 @@ struct Worker {
     directory: Directory,
     retention: Retention,
     shared: Arc<Shared>,
-    /// A segment never changes, so each is looked into once.
-    known: FxHashMap<Segment, Facts>,
+    /// Each is looked into again only if its size or its time shows that something wrote to it.
+    known: FxHashMap<Segment, (Facts, Option<SystemTime>)>,
 }
 
 /// Keeps the writer from waiting for a thread that has died.
@@ -220,11 +223,21 @@ impl Worker {
 
     fn survey(&mut self) -> Result<Vec<Facts>> {
         let (current, replaced) = self.directory.segments()?;
-        let mut files = Vec::with_capacity(current.len());
+        let (mut files, known) =
+            (Vec::with_capacity(current.len()), std::mem::take(&mut self.known));
         for segment in current.into_iter().take_while(|_| !self.shared.lock().is_stopping) {
-            files.extend(self.known.get(&segment).copied().or_else(|| self.look_into(segment)));
+            let Ok(metadata) = self.directory.path_of(segment).metadata() else { continue };
+            let (bytes, modified) = (metadata.len(), metadata.modified().ok());
+            let content = match known.get(&segment) {
+                Some((file, then)) if (file.bytes, *then) == (bytes, modified) => file.content,
+                old => self.look_into(segment, old.is_some() || bytes < SMALL_BYTES),
+            };
+            let file = Facts { segment, bytes, content };
+            self.known.insert(segment, (file, modified));
+            files.extend(
+                (content.is_some() || self.directory.path_of(segment).exists()).then_some(file),
+            );
         }
-        self.known = files.iter().map(|file| (file.segment, *file)).collect();
         let is_covered = |old: &Segment| {
             let covers =
                 |new: &Facts| new.segment.first <= old.first && old.last <= new.segment.last;
@@ -236,24 +249,16 @@ impl Worker {
         Ok(files)
     }
 
-    fn look_into(&self, segment: Segment) -> Option<Facts> {
-        let file = SampleFile::open(&self.directory, segment)
-            .inspect_err(|error| self.shared.report(error));
-        let content = file.ok().and_then(|file| {
-            let times_us =
-                (file.records.first()?.since().as_microsecond(), file.records.last()?.time_us());
-            Some(Content {
-                rows: file.file.rows(),
-                sweeps: file.records.len() as u64,
-                times_us,
-                technology: file.technology,
-            })
-        });
-        Some(Facts {
-            segment,
-            bytes: self.directory.path_of(segment).metadata().ok()?.len(),
-            content,
-        })
+    fn look_into(&self, segment: Segment, verifies: bool) -> Option<Content> {
+        let open = || {
+            let file = SampleFile::open(&self.directory, segment)?;
+            if verifies { file.file.verify().map(|()| file) } else { Ok(file) }
+        };
+        let file = open().inspect_err(|error| self.shared.report(error)).ok()?;
+        let times_us =
+            (file.records.first()?.since().as_microsecond(), file.records.last()?.time_us());
+        let sweeps = file.records.len() as u64;
+        Some(Content { rows: file.file.rows(), sweeps, times_us, technology: file.technology })
     }
 
     /// Removes the topologies, events and damaged files from before the oldest sweep. Returns the

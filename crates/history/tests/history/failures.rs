@@ -92,6 +92,19 @@ fn a_damaged_topology_or_event_file_costs_only_what_needs_it() {
 }
 
 #[test]
+fn the_topology_of_the_run_is_mended() {
+    let (mut store, mut monitor) =
+        (Store::new(), monitor(4, &["kind = 'link_down', on = 'cn00002', at = '5s'"]));
+    store.record(&mut monitor, 4);
+    let [changes, full] = &store.files("topology")[..] else { panic!("no changes") };
+    flip(full, 50);
+    fs::remove_file(changes).unwrap();
+    store.record(&mut monitor, 2);
+    assert_eq!(store.writer().take_notices().len(), 2);
+    store.assert_replays_exactly();
+}
+
+#[test]
 fn a_full_disk_gives_one_message_and_loses_only_the_sweeps_made_meanwhile() {
     let (mut store, mut monitor) = (Store::new(), monitor(4, &[]));
     store.record(&mut monitor, 3);

@@ -89,7 +89,9 @@ fn nothing_acknowledged_is_lost_to_sigkill_during_writes_merges_and_roll_ups() {
         {
             std::thread::sleep(Duration::from_micros(200));
         }
-        std::thread::sleep(Duration::from_micros(random.u64(..if is_aimed { 3000 } else { 20_000 })));
+        std::thread::sleep(Duration::from_micros(
+            random.u64(..if is_aimed { 3000 } else { 20_000 }),
+        ));
         child.kill().unwrap();
         assert_eq!(child.wait().unwrap().signal(), Some(9), "round {round}");
         during_compaction += u64::from(is_compacting(&root.join("samples")));
