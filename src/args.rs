@@ -43,6 +43,9 @@ pub enum Command {
     History(crate::commands::history::HistoryArgs),
     /// Print the nodes and links of the fabric, or of a file
     Topology(TopologyArgs),
+    /// Show what changed from one file to another, or to the live fabric
+    #[command(after_help = "Exit status: 0 the same, 1 different, 2 trouble.")]
+    Diff(crate::commands::diff::DiffArgs),
     /// Follow the routes between two hosts, with each hop's load and health
     #[command(after_help = "Exit status: 0 if every route arrives, 1 if not.")]
     Path(crate::commands::path::PathArgs),
@@ -112,7 +115,7 @@ pub struct SweepArgs {
 
 #[derive(Debug, Args)]
 pub struct TopologyArgs {
-    /// A snapshot, or the output of ibnetdiscover, ibdiagnet or opareport; - is standard input
+    /// A snapshot, a plan, or the output of ibnetdiscover, ibdiagnet or opareport; - is standard input
     #[arg(conflicts_with_all = LIVE_FLAGS)]
     pub file: Option<PathBuf>,
     /// How to print the result [default: table]
@@ -243,6 +246,7 @@ pub enum TopologyFormat {
     Csv,
     Ibnetdiscover,
     Dot,
+    Slurm,
 }
 
 impl From<Format> for TopologyFormat {

@@ -33,6 +33,7 @@ struct File {
     node_name_map: Option<PathBuf>,
     capture: Option<PathBuf>,
     save: Option<PathBuf>,
+    plan: Option<PathBuf>,
     /// Any value, so that no message about its type can repeat it.
     m_key: Option<toml::Value>,
     sl: Option<u8>,
@@ -91,6 +92,7 @@ pub struct Settings {
     pub all: bool,
     pub log_failures: Option<usize>,
     pub save: Option<PathBuf>,
+    pub plan: Option<PathBuf>,
     pub hosts: Option<String>,
     pub jobs: Option<PathBuf>,
     /// For [`crate::rules::limits`].
@@ -134,6 +136,7 @@ impl Settings {
             clear_at: file.clear_at,
             all: file.all.unwrap_or(false),
             save: path(&None, &file.save),
+            plan: path(&None, &file.plan),
             hosts: file.hosts,
             jobs: path(&None, &file.jobs),
             written_limits: file.limit,

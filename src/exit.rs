@@ -17,16 +17,18 @@ pub struct Usage(pub String);
 pub enum Convention {
     /// A monitoring plugin's: 1 and 2 are verdicts, so every failure is 3.
     Plugin,
+    /// diff's: 1 means different, so every failure is 2.
+    Comparison,
     Ordinary,
 }
 
 impl Convention {
     /// Decided before the arguments are parsed, since they may not parse.
     pub fn of(command: Option<OsString>) -> Self {
-        if command.is_some_and(|command| command == "check" || command == "demo") {
-            Self::Plugin
-        } else {
-            Self::Ordinary
+        match command.as_ref().and_then(|command| command.to_str()) {
+            Some("check" | "demo") => Self::Plugin,
+            Some("diff") => Self::Comparison,
+            _ => Self::Ordinary,
         }
     }
 
@@ -49,7 +51,11 @@ impl Convention {
     }
 
     fn status(self, ordinary: u8) -> ExitCode {
-        if self == Self::Plugin { of_verdict(Verdict::Unknown) } else { ordinary.into() }
+        match self {
+            Self::Plugin => of_verdict(Verdict::Unknown),
+            Self::Comparison => ordinary.max(2).into(),
+            Self::Ordinary => ordinary.into(),
+        }
     }
 }
 

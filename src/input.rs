@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use fabwatch_formats::saved::{self, Contents};
 use fabwatch_formats::{LineError, Recording, Source};
 use fabwatch_model::text::counted;
-use fabwatch_model::{NodeId, Snapshot, Span, SweepStats, Topology};
+use fabwatch_model::{Inspection, NodeId, Plan, Snapshot, Span, SweepStats, Topology};
 use fabwatch_sweep::{Explorer, PortDetail};
 
 use crate::config::Settings;
@@ -37,6 +37,8 @@ pub struct Stored {
     pub source: Source,
     /// Without counters its `readings` are empty, and after a single look its `earlier`.
     pub snapshot: Snapshot,
+    /// What it says of things that a live fabric is asked for on demand.
+    pub inspection: Inspection,
 }
 
 #[derive(Debug)]
@@ -84,13 +86,15 @@ impl<'a> Input<'a> {
 }
 
 impl Stored {
-    pub fn new(path: &Path, earlier: Option<&Path>, recording: Recording) -> Self {
+    pub fn new(path: &Path, earlier: Option<&Path>, mut recording: Recording) -> Self {
         let source = Source::Recording {
             file: path.display().to_string(),
             earlier: earlier.map(|path| path.display().to_string()),
             is_simulated: recording.is_simulated,
         };
-        Self { source, snapshot: recording.into_snapshot() }
+        let modules = std::mem::take(&mut recording.modules);
+        let inspection = Inspection { modules, ..Inspection::default() };
+        Self { source, snapshot: recording.into_snapshot(), inspection }
     }
 
     /// The node name map goes over the names that were stored.
@@ -144,6 +148,14 @@ pub fn expect_one_stdin<'a>(paths: impl IntoIterator<Item = &'a Path>) -> Result
     }
 }
 
+/// The record of a fabric asks for it to be as it was.
+pub fn read_plan(path: &Path) -> Result<Plan> {
+    Ok(match read(path)? {
+        Contents::Fabric(recording) => Plan::of_topology(&recording.topology),
+        Contents::Plan(plan, _) => plan,
+    })
+}
+
 fn read_fabric(path: &Path) -> Result<Recording> {
     match read(path)? {
         Contents::Fabric(recording) => Ok(recording),
@@ -175,6 +187,6 @@ fn read_pair(earlier: &Path, later: &Path, gap: Option<Span>) -> Result<Stored> 
         ),
         _ => Duration::ZERO,
     };
-    let Stored { source, snapshot } = Stored::new(later, Some(earlier), new);
-    Ok(Stored { source, snapshot: snapshot.following(&old.into_snapshot(), gap) })
+    let stored = Stored::new(later, Some(earlier), new);
+    Ok(Stored { snapshot: stored.snapshot.following(&old.into_snapshot(), gap), ..stored })
 }

@@ -1,17 +1,18 @@
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Args;
-use fabwatch_formats::{Source, csv, json};
+use fabwatch_formats::{Source, comparison, csv, json};
 use fabwatch_health::{Focus, NoSuchHosts, questions};
-use fabwatch_model::{Inspection, Report, Snapshot, Topology, Verdict, host_list};
+use fabwatch_model::{Inspection, Plan, PortId, Report, Snapshot, Topology, Verdict, host_list};
 
 use super::diagnosis::{self, RuleArgs, Rules};
-use super::print;
+use super::{print, select};
 use crate::args::{CheckArgs, FabricArgs, Format, ReportArgs};
 use crate::config::Settings;
 use crate::exit::Usage;
-use crate::input::{Input, Stored};
+use crate::input::{self, Input, Stored};
 use crate::{exit, fabric, views};
 
 #[derive(Debug, Default, Args)]
@@ -19,6 +20,12 @@ pub struct BriefArgs {
     /// Judge only the links that these hosts use, as in 'gpu[001-064]': is it the fabric?
     #[arg(long, value_name = "LIST")]
     hosts: Option<String>,
+    /// Say which cable to move, by a CSV, an ibdm .topo, a topology.xml or a file of the fabric
+    #[arg(long, value_name = "FILE")]
+    plan: Option<PathBuf>,
+    /// Give every link, or those of these nodes or ports, pass, fail or too early to tell
+    #[arg(long, value_name = "TARGET", num_args = 0..)]
+    accept: Option<Vec<String>>,
     #[command(flatten)]
     rules: RuleArgs,
 }
@@ -27,6 +34,8 @@ pub struct BriefArgs {
 struct Brief<'a> {
     rules: Rules<'a>,
     hosts: Option<Vec<String>>,
+    plan: Option<Plan>,
+    accept: Option<Vec<String>>,
 }
 
 impl<'a> Brief<'a> {
@@ -34,7 +43,25 @@ impl<'a> Brief<'a> {
         let hosts = args.hosts.as_ref().or(settings.hosts.as_ref());
         let hosts =
             hosts.map(|list| host_list::expand(list).map_err(|error| Usage(error.to_string())));
-        Ok(Self { hosts: hosts.transpose()?, rules: Rules::load(&args.rules, settings)? })
+        let plan = args.plan.as_deref().or(settings.plan.as_deref());
+        Ok(Self {
+            hosts: hosts.transpose()?,
+            rules: Rules::load(&args.rules, settings)?,
+            plan: plan.map(input::read_plan).transpose()?,
+            accept: args.accept.clone(),
+        })
+    }
+
+    /// Refuses what does not fit `topology`, and gives the ports that are to be accepted.
+    fn prepare(&self, topology: &Topology) -> Result<Vec<PortId>> {
+        self.focus(topology)?;
+        self.plan.iter().try_for_each(|plan| fabwatch_health::expect_technology(plan, topology))?;
+        match self.accept.as_deref() {
+            None | Some([]) => Ok(Vec::new()),
+            Some(targets) => Some(select(topology, targets)?)
+                .filter(|ports| !ports.is_empty())
+                .context("the targets of --accept have no link; name a port, as in leaf3:7"),
+        }
     }
 
     fn focus<'t>(&'t self, topology: &'t Topology) -> Result<Option<Focus<'t>>, NoSuchHosts> {
@@ -45,18 +72,31 @@ impl<'a> Brief<'a> {
         &self,
         snapshot: &Snapshot,
         focus: Option<&Focus<'_>>,
+        accepted: &[PortId],
         inspection: &Inspection,
     ) -> Report {
         let mut report = fabwatch_health::judge(snapshot, &self.rules.limits, inspection);
+        if let Some(plan) = &self.plan {
+            fabwatch_health::check_plan(plan, snapshot, &mut report);
+        }
         if let Some(focus) = focus {
             focus.narrow(&mut report, snapshot, &inspection.routes);
         }
         self.rules.finish(&mut report, &snapshot.topology);
+        if self.accept.is_some() {
+            let of_hosts = report.scope.as_ref().filter(|_| accepted.is_empty());
+            let ports = of_hosts.map_or(accepted.to_vec(), |scope| scope.senders.clone());
+            fabwatch_health::accept(snapshot, &self.rules.limits, &ports, &mut report);
+        }
         report
     }
 }
 
 pub fn check(args: &CheckArgs) -> Result<ExitCode> {
+    let files = args.from.iter().chain(&args.brief.plan).chain(&args.brief.rules.jobs);
+    input::expect_one_stdin(
+        files.map(PathBuf::as_path).chain(args.fabric.sim.as_deref().map(Path::new)),
+    )?;
     let input = Input::of_files(&args.from, args.report.interval);
     judge(input, &args.report, &args.brief, &args.fabric).map(exit::of_verdict)
 }
@@ -74,20 +114,21 @@ fn judge(
 ) -> Result<Verdict> {
     let settings = Settings::load(flags)?;
     let brief = Brief::load(brief, &settings)?;
-    if let Some(Stored { source, snapshot }) = input.stored(&settings)? {
+    if let Some(Stored { source, snapshot, inspection }) = input.stored(&settings)? {
         let focus = brief.focus(&snapshot.topology)?;
-        let report = brief.report(&snapshot, focus.as_ref(), &Inspection::default());
+        let accepted = brief.prepare(&snapshot.topology)?;
+        let report = brief.report(&snapshot, focus.as_ref(), &accepted, &inspection);
         return conclude(args, &settings, &source, &snapshot, &report);
     }
     let (source, snapshot, report) = diagnosis::watch(
         &settings,
         args.interval,
-        |topology| Ok(brief.focus(topology).map(drop)?),
-        |monitor, snapshot, ()| {
+        |topology| brief.prepare(topology),
+        |monitor, snapshot, accepted| {
             let focus = brief.focus(&snapshot.topology)?;
             let routes = focus.as_ref().map(Focus::routes).unwrap_or_default();
             Ok(monitor.follow_up(routes, |inspection| {
-                let report = brief.report(snapshot, focus.as_ref(), inspection);
+                let report = brief.report(snapshot, focus.as_ref(), &accepted, inspection);
                 let questions = questions(&snapshot.topology, &report);
                 (report, questions)
             })?)
@@ -108,7 +149,10 @@ fn conclude(
             views::report::write(out, source, snapshot, report, args.all || settings.all)
         }
         Format::Json => json::write_report(out, source, snapshot, report),
-        Format::Csv => csv::write_report(out, source, &snapshot.topology, report),
+        Format::Csv => match &report.acceptance {
+            Some(links) => comparison::write_acceptance_csv(out, source, &snapshot.topology, links),
+            None => csv::write_report(out, source, &snapshot.topology, report),
+        },
     });
     match printed {
         // The verdict stands although nobody read all of it.

@@ -3,6 +3,7 @@
 pub mod check;
 mod clear;
 mod diagnosis;
+pub mod diff;
 pub mod history;
 pub mod path;
 mod query;
@@ -28,6 +29,7 @@ pub fn run(command: Command) -> Result<ExitCode> {
         Command::History(args) => history::run(&args),
         Command::Topology(args) => topology::run(&args),
         Command::Path(args) => path::run(&args),
+        Command::Diff(args) => diff::run(&args),
         Command::Query(args) => query::run(&args),
         Command::Clear(args) => clear::run(&args),
         Command::Sim(command) => sim::run(&command),

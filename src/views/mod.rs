@@ -1,5 +1,7 @@
 //! What people read in a terminal. Every name passes through `printable` on its way here.
 
+mod acceptance;
+pub mod comparison;
 pub mod failures;
 mod findings;
 pub mod history;
@@ -50,13 +52,17 @@ fn is_dumb_terminal() -> bool {
 
 /// `54 switches, 648 hosts, 1,296 links`.
 fn census(topology: &Topology) -> String {
-    let kinds = [NodeKind::Switch, NodeKind::Host, NodeKind::Router]
-        .map(|kind| (kind, topology.count(kind)));
+    census_of(|kind| topology.count(kind), topology.link_count())
+}
+
+fn census_of(count: impl Fn(NodeKind) -> usize, links: usize) -> String {
+    let kinds =
+        [NodeKind::Switch, NodeKind::Host, NodeKind::Router].map(|kind| (kind, count(kind)));
     let nodes = kinds
         .into_iter()
         .filter(|(kind, count)| *count > 0 || *kind != NodeKind::Router)
         .map(|(kind, count)| counted(count, kind.name()));
-    nodes.chain([counted(topology.link_count(), "link")]).collect::<Vec<_>>().join(", ")
+    nodes.chain([counted(links, "link")]).collect::<Vec<_>>().join(", ")
 }
 
 /// Each node's label, by its id, and the width of the widest.

@@ -7,7 +7,7 @@ use fabwatch_model::text::{counted, grouped, percent};
 use fabwatch_model::{PortId, Report, Sample, Scope, Severity, Snapshot, Span, Verdict};
 
 use super::style::Style;
-use super::{census, findings};
+use super::{acceptance, census, findings};
 
 pub fn write(
     out: &mut impl Write,
@@ -32,8 +32,15 @@ pub fn write(
     if let Some(error) = &snapshot.stats.send_error {
         style.paragraph(out, "", &format!("Some requests were not sent: {error}."))?;
     }
+    if let Some(links) = &report.acceptance {
+        for line in acceptance::details(&snapshot.topology, links, shows_all) {
+            style.paragraph(out, "", &line)?;
+        }
+    }
     findings::write(out, &style, snapshot, report, shows_all)?;
     if report.verdict == Verdict::Ok
+        && report.acceptance.is_none()
+        && !snapshot.readings.is_empty()
         && !report.is_lifetime
         && report.watched < report.needed_for_proof
     {
@@ -44,6 +51,9 @@ pub fn write(
 }
 
 fn found(snapshot: &Snapshot, report: &Report) -> String {
+    if let Some(links) = &report.acceptance {
+        return acceptance::tally(links);
+    }
     let count =
         |severity| report.findings.iter().filter(|finding| finding.severity == severity).count();
     match (count(Severity::Critical), count(Severity::Warning)) {

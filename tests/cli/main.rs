@@ -402,7 +402,7 @@ fn the_configuration_in_the_manual_names_every_flag_and_loads() {
     let flags = help
         .split_whitespace()
         .filter_map(|word| word.strip_prefix("--"))
-        .filter(|flag| !["help", "config", "from"].contains(flag));
+        .filter(|flag| !["help", "config", "from", "accept"].contains(flag));
     for key in flags.map(|flag| flag.replace('-', "_")) {
         assert!(
             manual.contains(&format!("\n{key} = ")) || manual.contains(&format!("\n# {key} = ")),

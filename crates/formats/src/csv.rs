@@ -59,12 +59,12 @@ fn plain(error: ::csv::Error) -> io::Error {
     }
 }
 
-fn optional(value: Option<impl ToString>) -> String {
+pub(crate) fn optional(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
 
 /// GUID, port and name.
-fn port_cells(topology: &Topology, port: Option<PortId>) -> [String; 3] {
+pub(crate) fn port_cells(topology: &Topology, port: Option<PortId>) -> [String; 3] {
     let node = port.map(|port| topology.node_of(port));
     [
         optional(node.map(|node| node.guid)),

@@ -1,6 +1,7 @@
 //! Internal to fabwatch: other people's files, and our own documents.
 
 mod assembly;
+pub mod comparison;
 pub mod csv;
 pub mod dot;
 mod excerpt;
@@ -13,6 +14,7 @@ mod opareport;
 mod plan;
 mod port_list;
 pub mod saved;
+pub mod slurm;
 pub mod snapshot;
 mod source;
 pub mod squeue;

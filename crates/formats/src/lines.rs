@@ -30,7 +30,7 @@ pub(crate) fn at(text: &str, offset: usize) -> usize {
 
 /// Whether `line` is the last, and has no line end.
 pub(crate) fn is_unfinished(text: &str, line: usize) -> bool {
-    !text.ends_with('\n') && line == last(text)
+    !text.trim_end_matches([' ', '\t']).ends_with('\n') && line == last(text)
 }
 
 /// `how` goes on from "the file is truncated: ".

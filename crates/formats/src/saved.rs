@@ -4,8 +4,11 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fabwatch_model::{Carried, Change, Plan, PortStatus, Reading, Snapshot, SweepStats, Topology};
+use fabwatch_model::{
+    Carried, Change, Module, Plan, PortId, PortStatus, Reading, Snapshot, SweepStats, Topology,
+};
 use jiff::Timestamp;
+use rustc_hash::FxHashMap;
 
 use crate::ibdiagnet::{db_csv, lst};
 use crate::ibnetdiscover::{self, ports};
@@ -44,6 +47,8 @@ pub struct Recording {
     pub time: Option<Timestamp>,
     /// By port. Empty if the file has no counters.
     pub readings: Vec<Reading>,
+    /// What is plugged into each port, where the file says.
+    pub modules: FxHashMap<PortId, Module>,
     /// What was passed over, or looks wrong.
     pub warnings: Vec<LineError>,
     pub is_simulated: bool,

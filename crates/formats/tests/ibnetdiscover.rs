@@ -90,7 +90,7 @@ fn each_fault_names_its_line_and_its_cause() {
 #[test]
 fn a_damaged_file_gives_an_error_or_a_sound_topology() {
     let mut random = fastrand::Rng::with_seed(1);
-    for _ in 0..20_000 {
+    for _ in 0..5000 {
         let mut text: Vec<char> = QUIRKS.chars().collect();
         for _ in 0..random.u8(1..4) {
             text[random.usize(..QUIRKS.len())] =

@@ -1,7 +1,9 @@
 //! Internal to fabwatch: pure functions from a snapshot to findings.
 
+mod accept;
 mod cable;
 mod congestion;
+mod diff;
 mod discards;
 mod errors;
 mod expectation;
@@ -10,6 +12,7 @@ mod host_events;
 mod identity;
 mod jobs;
 mod limits;
+mod plan;
 mod reach;
 mod saturation;
 pub mod scores;
@@ -28,11 +31,14 @@ use fabwatch_model::{
 };
 use rustc_hash::FxHashMap;
 
+pub use self::accept::accept;
 use self::congestion::Loads;
+pub use self::diff::diff;
 use self::expectation::Expectations;
 pub use self::focus::{Focus, NoSuchHosts};
 pub use self::jobs::name_jobs;
 pub use self::limits::Limits;
+pub use self::plan::{WrongTechnology, check_plan, expect_technology, plan_contradiction};
 pub use self::silences::{Silence, silence};
 pub use self::ticket::questions;
 pub use self::trace::{EndsError, path_ends, trace};

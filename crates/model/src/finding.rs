@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::PortId;
+use crate::{Acceptance, PlanTally, PortId, acceptance};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
@@ -27,12 +27,16 @@ pub enum FindingKind {
     DuplicateGuid,
     DuplicateLid,
     RouteBroken,
+    PlanContradiction,
+    Miscabled,
+    LinkMissing,
     BadCable,
     LinkFlapping,
     LinkNotActive,
     NodeSilent,
     NodeRebooted,
     LinkDegraded,
+    LinkUnexpected,
     HostMissing,
     Congestion,
     Discards,
@@ -53,6 +57,10 @@ impl FindingKind {
             Self::DuplicateGuid => "duplicate_guid",
             Self::DuplicateLid => "duplicate_lid",
             Self::RouteBroken => "route_broken",
+            Self::PlanContradiction => "plan_contradiction",
+            Self::Miscabled => "miscabled",
+            Self::LinkMissing => "link_missing",
+            Self::LinkUnexpected => "link_unexpected",
             Self::BadCable => "bad_cable",
             Self::LinkFlapping => "link_flapping",
             Self::LinkNotActive => "link_not_active",
@@ -157,6 +165,9 @@ pub struct Report {
     pub notes: Vec<String>,
     /// If it is about some hosts only. The counts of ports are then of theirs.
     pub scope: Option<Scope>,
+    pub plan: Option<PlanTally>,
+    /// If a verdict on each link was asked for.
+    pub acceptance: Option<Vec<Acceptance>>,
 }
 
 impl Report {
@@ -167,7 +178,15 @@ impl Report {
         };
         self.findings.sort_by(|a, b| rank(a).cmp(&rank(b)).then_with(|| a.summary.cmp(&b.summary)));
         let (judged, linked) = (self.judged_ports, self.linked_ports);
-        self.verdict = match self.findings.first().map(|worst| worst.severity) {
+        let worst = self.findings.first().map(|worst| worst.severity);
+        if let Some(links) = &self.acceptance {
+            self.verdict = acceptance::verdict(links, worst);
+            return;
+        }
+        self.verdict = match worst {
+            _ if self.plan.is_some_and(|plan| plan.is_all_that_was_judged) => {
+                worst.map_or(Verdict::Ok, Verdict::from)
+            }
             Some(Severity::Critical) => Verdict::Critical,
             Some(Severity::Warning) if 2 * judged >= linked => Verdict::Warning,
             None if judged == linked && judged > 0 => Verdict::Ok,

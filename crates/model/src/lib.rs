@@ -1,8 +1,10 @@
 //! Internal to fabwatch: the types that describe a fabric and what was read from it.
 
+mod acceptance;
 mod bank;
 mod change;
 mod counter;
+mod difference;
 mod duration;
 mod event;
 mod finding;
@@ -29,9 +31,11 @@ pub mod text;
 mod topology;
 mod trace;
 
+pub use acceptance::{Acceptance, Doubt, LinkVerdict};
 pub use bank::{Bank, Moment};
 pub use change::{Change, changes};
 pub use counter::{Counter, CounterSet};
+pub use difference::{Difference, DifferenceKind};
 pub use duration::{Span, SpanError};
 pub use event::{Event, EventKind, NamedPort, rfc3339};
 pub use fabwatch_wire::Lid;
@@ -42,7 +46,8 @@ pub use inspection::{Correction, Inspection, Questions, Watched};
 pub use module::Module;
 pub use omni_path::{ActiveLanes, DownReason, ErrorRecord, OpaCounters, VlCounters};
 pub use plan::{
-    ListedCable, Plan, PlannedCable, PlannedDevices, PlannedEnd, PlannedRate, PortName, name_key,
+    ListedCable, Plan, PlanTally, PlannedCable, PlannedDevices, PlannedEnd, PlannedRate, PortName,
+    name_key,
 };
 pub use rate::{Ability, LinkRate, Speed};
 pub use reading::{Counters, IbCounters, PortStatus, Reading};

@@ -42,7 +42,7 @@ impl Topology {
     }
 
     /// Its own, and its ports': some files know an adapter only by the latter.
-    fn guids(&self, node: &Node) -> impl Iterator<Item = Guid> {
+    pub fn guids(&self, node: &Node) -> impl Iterator<Item = Guid> {
         let ports = node.ports().take(if node.is_switch() { 0 } else { usize::MAX });
         [node.guid].into_iter().chain(ports.map(|id| self.port(id).guid)).filter(|guid| guid.0 != 0)
     }

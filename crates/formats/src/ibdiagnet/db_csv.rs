@@ -1,6 +1,7 @@
 //! `ibdiagnet2.db_csv`: nodes, ports, links, panel labels, managers and counters.
 
-use fabwatch_model::{Ability, Guid, LinkRate, LinkState, PortId, Speed};
+use fabwatch_model::{Ability, Guid, LinkRate, LinkState, Module, PortId, Speed};
+use rustc_hash::FxHashMap;
 
 use super::sections::{Row, Section, Sections, marker};
 use crate::assembly::{self, Assembly};
@@ -34,13 +35,14 @@ pub(crate) fn parse(text: &str) -> Result<Recording, LineError> {
     }
     let mut dump = Dump::default();
     type Reader = fn(&mut Dump, &Section<'_>) -> Result<(), LineError>;
-    let readers: [(&str, Reader); 6] = [
+    let readers: [(&str, Reader); 7] = [
         ("NODES", Dump::nodes),
         ("PORTS", Dump::ports),
         ("SWITCHES", Dump::switches),
         ("LINKS", Dump::links),
         ("PORT_HIERARCHY_INFO", Dump::labels),
         ("SM_INFO", Dump::managers),
+        ("CABLE_INFO", Dump::modules),
     ];
     for (name, read) in readers {
         sections.get(name).map_or(Ok(()), |section| read(&mut dump, section))?;
@@ -69,6 +71,7 @@ pub(crate) fn parse(text: &str) -> Result<Recording, LineError> {
     Ok(Recording {
         time,
         readings,
+        modules: dump.modules,
         warnings: dump.warnings,
         ..Recording::new(dump.assembly.topology)
     })
@@ -89,6 +92,7 @@ fn set_in<T: Copy>(bits: &[(u32, T)], mask: Option<u32>) -> impl Iterator<Item =
 #[derive(Default)]
 struct Dump {
     assembly: Assembly,
+    modules: FxHashMap<PortId, Module>,
     warnings: Vec<LineError>,
 }
 
@@ -207,6 +211,26 @@ impl Dump {
             }
             Ok(())
         })
+    }
+
+    /// The modules' own text is in these rows. If it breaks one, the rest of the file still serves.
+    fn modules(&mut self, table: &Section<'_>) -> Result<(), LineError> {
+        let texts = ["Vendor", "PN", "SN"].map(|name| table.find(&[name]));
+        let (Ok(columns), [Some(vendor), Some(part), Some(serial)]) = (table.port_columns(), texts)
+        else {
+            return Ok(());
+        };
+        let read = table.each(|row| {
+            let [vendor, part, serial] =
+                [vendor, part, serial].map(|column| row.text(column).trim().to_owned());
+            if !["", "N/A", "NA"].contains(&serial.as_str()) {
+                self.modules
+                    .insert(port(&self.assembly, row, columns)?, Module { vendor, part, serial });
+            }
+            Ok(())
+        });
+        self.warnings.extend(read.err());
+        Ok(())
     }
 
     fn managers(&mut self, table: &Section<'_>) -> Result<(), LineError> {

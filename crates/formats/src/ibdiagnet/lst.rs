@@ -11,22 +11,22 @@ pub(crate) fn is_row(line: &str) -> bool {
 }
 
 pub(crate) fn parse(text: &str) -> Result<Recording, LineError> {
-    let (mut rows, mut tails) = (Vec::new(), Vec::new());
+    let mut rows = Vec::new();
     for (number, line) in lines::numbered(text).filter(|(_, line)| line.starts_with('{')) {
-        let (row, tail) = row(number, line).ok_or_else(|| {
+        let row = row(number, line).ok_or_else(|| {
             let cure = "a link looks like { CA Ports:01 … PN:01 } { SW Ports:24 … PN:07 } PHY=4x LOG=ACT; if it was wrapped, join its halves";
             LineError::new(number, format!("cannot read {:?}: {cure}", excerpt(line)))
         })?;
         rows.push(row);
-        tails.push(tail);
     }
-    // SPD=10 may be what is left of SPD=100.
-    if let (Some(row), Some((tail, others))) = (rows.last(), tails.split_last())
-        && lines::is_unfinished(text, row.line)
-        && !others.contains(tail)
-        && others.iter().any(|other| other.starts_with(tail))
+    // No speed, SPD=5 and SPD=10 may be what a cut has left of SPD=50 and SPD=100.
+    let speed = |row: &Row<'_>| row.rate.map(|rate| rate.speed);
+    if let Some((last, others)) = rows.split_last()
+        && lines::is_unfinished(text, last.line)
+        && matches!(speed(last), None | Some(Speed::Ddr | Speed::Qdr))
+        && (last.state.is_none() || others.iter().all(|other| speed(other) != speed(last)))
     {
-        return Err(lines::truncated(row.line, "it ends in the middle of this line"));
+        return Err(lines::truncated(last.line, "it ends in the middle of this line"));
     }
     let listed = port_list::assemble(&rows)?;
     let has_both_ends = listed.one_sided.len() < listed.topology.link_count();
@@ -49,8 +49,7 @@ fn kind(word: &str) -> Option<NodeKind> {
     }
 }
 
-/// The row, and what follows its two ends.
-fn row(line: usize, text: &str) -> Option<(Row<'_>, &str)> {
+fn row(line: usize, text: &str) -> Option<Row<'_>> {
     let (ends, tail) = text.strip_prefix('{')?.rsplit_once('}')?;
     // A description may hold braces, but the far end's is followed by its type.
     let (at, _) = ends.match_indices('}').find(|(at, _)| {
@@ -70,7 +69,7 @@ fn row(line: usize, text: &str) -> Option<(Row<'_>, &str)> {
         .filter(|width| LinkRate::WIDTHS.contains(width))
         .zip(value("SPD=").and_then(super::lane_speed))
         .map(|(width, speed): (u8, Speed)| LinkRate { width, speed });
-    Some((Row { line, near, far: Some(far), rate, state }, tail))
+    Some(Row { line, near, far: Some(far), rate, state })
 }
 
 fn end(text: &str) -> Option<End<'_>> {

@@ -88,7 +88,7 @@ fn named_port(topology: &Topology, id: PortId) -> Value {
     port
 }
 
-fn named_ports(topology: &Topology, ports: &[PortId]) -> Vec<Value> {
+pub(crate) fn named_ports(topology: &Topology, ports: &[PortId]) -> Vec<Value> {
     ports.iter().map(|port| named_port(topology, *port)).collect()
 }
 

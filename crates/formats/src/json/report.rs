@@ -9,7 +9,7 @@ use fabwatch_model::{
 use serde_json::{Value, json};
 
 use super::{Document, named_port, named_ports, stats, write_value};
-use crate::Source;
+use crate::{Source, comparison};
 
 /// The worst of a finding's victims are listed, and its evidence counts them all.
 const VICTIMS_LISTED: usize = 1000;
@@ -36,6 +36,16 @@ pub fn write_report(
         .field("fabric", &fabric)?;
     let document = match &report.scope {
         Some(found) => document.field("scope", &scope(snapshot, found))?,
+        None => document,
+    };
+    let document = match &report.plan {
+        Some(tally) => document.field("plan", &comparison::plan_tally_json(tally))?,
+        None => document,
+    };
+    let document = match &report.acceptance {
+        Some(links) => document.list("links", links, |out, link| {
+            write_value(out, &comparison::acceptance_json(topology, link))
+        })?,
         None => document,
     };
     end(document, snapshot, report)

@@ -94,12 +94,15 @@ const SIDES: [&[&str]; 8] = [
     &["core"],
     &[""],
 ];
+const HOST_SIDE: usize = 3;
 const NO_SIDE: usize = SIDES.len() - 1;
 
 /// For each end, the column of each [`Role`].
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(super) struct Columns {
     ends: [[Option<usize>; ROLES.len()]; 2],
+    /// For each end, whether its heading says that it is a switch.
+    pub(super) is_switch: [bool; 2],
     pub(super) rate: Option<usize>,
     pub(super) width: Option<usize>,
     pub(super) label: Option<usize>,
@@ -150,7 +153,7 @@ impl Columns {
         // Beside a host, `HCA` is its adapter; alone, it is the device.
         let has_host = headings
             .iter()
-            .any(|h| h.role == Role::Device && cells[h.column] != "hca" && h.side == 3);
+            .any(|h| h.role == Role::Device && cells[h.column] != "hca" && h.side == HOST_SIDE);
         for heading in headings.iter_mut().filter(|h| has_host && cells[h.column] == "hca") {
             heading.role = Role::Adapter;
         }
@@ -159,6 +162,8 @@ impl Columns {
         let mut columns = Self::default();
         for (end, anchor) in anchors.iter().enumerate() {
             columns.ends[end][anchor.role as usize] = Some(anchor.column);
+            columns.is_switch[end] =
+                ["switch", "leaf", "spine"].iter().any(|word| cells[anchor.column].contains(word));
         }
         let side_of = |heading: &Heading| {
             anchors
@@ -226,7 +231,7 @@ impl Columns {
             }
             _ => return None,
         };
-        Some(Self { ends, rate, width: None, label })
+        Some(Self { ends, rate, label, ..Self::default() })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use csv::{ReaderBuilder, StringRecord};
 use fabwatch_model::text::excerpt;
-use fabwatch_model::{Guid, Plan, PlannedCable, PlannedEnd, Technology};
+use fabwatch_model::{Guid, NodeKind, Plan, PlannedCable, PlannedEnd, Technology};
 
 use super::Parsed;
 use super::columns::{Columns, Role};
@@ -65,7 +65,7 @@ pub(crate) fn parse(text: &str) -> Result<Parsed, LineError> {
     let layout = layout(text).ok_or(LineError::new(1, "the headings are missing; add them"))?;
     let (mut plan, mut warnings) = (Plan::default(), Vec::new());
     let (mut headings, mut fewest_cells) = (None, usize::MAX);
-    let last_line = (!text.ends_with('\n')).then(|| lines::last(text));
+    let last_line = Some(lines::last(text)).filter(|last| lines::is_unfinished(text, *last));
     for (line, row) in rows(text, layout.separator).skip_while(|(line, _)| *line < layout.line) {
         let at_line = |message| LineError::new(line, message);
         if layout.has_headings && *headings.get_or_insert_with(|| row.clone()) == row {
@@ -75,10 +75,7 @@ pub(crate) fn parse(text: &str) -> Result<Parsed, LineError> {
         if Some(line) == last_line && is_short && !is_prompt(&row) {
             return Err(lines::truncated(line, "it ends in the middle of this row"));
         }
-        if row
-            .iter()
-            .any(|cell| cell.lines().count() > 5 && cell.contains(layout.separator as char))
-        {
+        if has_open_quote(text, &row, layout.separator) {
             return Err(at_line("a quote in this row is not closed; add or remove it".to_owned()));
         }
         // `Xrow` marks the sample row of Omni-Path's template.
@@ -105,6 +102,19 @@ pub(crate) fn parse(text: &str) -> Result<Parsed, LineError> {
         plan.technology = Some(Technology::OmniPath);
     }
     Ok((plan, warnings))
+}
+
+/// Such a quote draws the rows below into its cell, up to the next quote or the end of the file.
+fn has_open_quote(text: &str, row: &StringRecord, separator: u8) -> bool {
+    const LINES_OF_A_NOTE: usize = 5;
+    let start = row.position().and_then(|at| usize::try_from(at.byte()).ok()).unwrap_or(0);
+    let rest = text.as_bytes()[start..].trim_ascii();
+    // Only the last row's cells make up nearly all that is left.
+    let is_last = rest.len() <= 2 * row.as_slice().len() + 4 * row.len();
+    let is_unpaired = || rest.iter().filter(|byte| **byte == b'"').count() % 2 == 1;
+    row.iter()
+        .filter(|cell| cell.as_bytes().contains(&separator))
+        .any(|cell| cell.lines().count() > LINES_OF_A_NOTE || (is_last && is_unpaired()))
 }
 
 fn is_prompt(row: &StringRecord) -> bool {
@@ -141,7 +151,8 @@ fn cable(
             ("", part) | (part, "") => part.to_owned(),
             (adapter, port) => format!("{adapter}/{port}"),
         };
-        end.kind = super::kind(cell(Role::Kind));
+        end.kind =
+            super::kind(cell(Role::Kind)).or(columns.is_switch[index].then_some(NodeKind::Switch));
         end.guid = guid(cell(Role::Guid))?;
     }
     let is_named = |end: &PlannedEnd| !end.device.is_empty() || end.guid.is_some();

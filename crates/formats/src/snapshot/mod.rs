@@ -23,18 +23,6 @@ const STATES: [(LinkState, &str); 4] = [
     (LinkState::Armed, "armed"),
     (LinkState::Active, "active"),
 ];
-const STATUSES: [PortStatus; 10] = [
-    PortStatus::Ok,
-    PortStatus::Timeout,
-    PortStatus::Refused,
-    PortStatus::SendFailed,
-    PortStatus::NotLinked,
-    PortStatus::NoLid,
-    PortStatus::NotActive,
-    PortStatus::DuplicateLid,
-    PortStatus::Unverified,
-    PortStatus::Excluded,
-];
 
 fn status_name(status: PortStatus) -> &'static str {
     status.reason().unwrap_or("ok")

@@ -235,7 +235,9 @@ impl Reader {
     fn reading(&self, stored: Option<Reading>) -> Result<model::Reading, String> {
         let Some(stored) = stored else { return Ok(model::Reading::default()) };
         let mut reading = model::Reading {
-            status: named("status", &stored.status, STATUSES, |status| status_name(*status))?,
+            status: named("status", &stored.status, PortStatus::ALL, |status| {
+                status_name(*status)
+            })?,
             tick: stored.tick,
             unread: self.set(stored.unread)?,
             clear_sent: self.set(stored.clear_sent)?,

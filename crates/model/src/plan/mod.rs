@@ -47,6 +47,21 @@ pub struct PlannedRate {
     pub gbps: Option<f64>,
 }
 
+/// How a fabric compared with a plan.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct PlanTally {
+    /// The plan's.
+    pub switches: usize,
+    pub hosts: usize,
+    pub routers: usize,
+    pub cables: usize,
+    pub cables_in_place: usize,
+    /// The fabric's links that the plan is not about.
+    pub links_outside: usize,
+    /// There were no counters, so the verdict is on the cabling alone.
+    pub is_all_that_was_judged: bool,
+}
+
 /// The devices of a plan, and which two each cable joins.
 #[derive(Debug)]
 pub struct PlannedDevices<'a> {

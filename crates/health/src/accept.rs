@@ -1,0 +1,159 @@
+//! Whether each link has shown itself fit for service.
+
+use std::time::Duration;
+
+use fabwatch_model::{
+    Acceptance, Counter, Doubt, Finding, FindingKind, LinkRate, LinkVerdict, PortId, PortStatus,
+    Report, Sample, Snapshot, Speed, Technology,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::Limits;
+
+/// Those of them that a port has are held to the bit error rate.
+const BIT_ERRORS: [Counter; 4] = [
+    Counter::SymbolErrors,
+    Counter::RcvErrors,
+    Counter::UncorrectableErrors,
+    Counter::FmConfigErrors,
+];
+/// In both directions together. Management packets alone come to far less.
+const BYTES_OF_A_LOADED_LINK: f64 = 1e8;
+/// The uptime that NVIDIA's bring-up procedure asks of an NDR link before it is judged.
+const NDR_SECONDS: f64 = 125.0 * 60.0;
+
+/// Gives a verdict on the links of `ports`, or on every cable if there are none, and keeps in
+/// `report` only what bears on them.
+pub fn accept(snapshot: &Snapshot, limits: &Limits, ports: &[PortId], report: &mut Report) {
+    let topology = &*snapshot.topology;
+    let far = |port: PortId| topology.port(port).peer.or(topology.port(port).last_peer);
+    let asked: FxHashSet<PortId> =
+        ports.iter().flat_map(|port| [Some(*port), far(*port)]).flatten().collect();
+    let is_asked = |port: &PortId| asked.is_empty() || asked.contains(port);
+    // A load test congests the fabric on purpose, and old totals say nothing of this watch.
+    report.findings.retain(|finding| {
+        finding.kind != FindingKind::Congestion
+            && !is_old(finding)
+            && (asked.is_empty() || finding.ports.iter().any(is_asked))
+    });
+    let mut faults: FxHashMap<PortId, &Finding> = FxHashMap::default();
+    let silenced = report.silenced.iter().map(|silenced| &silenced.finding);
+    for finding in report.findings.iter().chain(silenced).filter(|finding| fails_its_links(finding))
+    {
+        for port in &finding.ports {
+            faults.entry(*port).or_insert(finding);
+        }
+    }
+
+    let is_cable = |(a, b): &(PortId, PortId)| {
+        !topology.node_of(*a).is_aggregation_node() && !topology.node_of(*b).is_aggregation_node()
+    };
+    let linked = topology.sorted_links().into_iter().filter(is_cable).map(|(a, b)| (a, Some(b)));
+    // A link that has gone down, has a silent end, or was asked about and is not there.
+    let mut seen = FxHashSet::default();
+    let unlinked = topology.ports().filter(|(id, port)| {
+        port.peer.is_none()
+            && port.number > 0
+            && (port.far_end_silent || port.last_peer.is_some() || asked.contains(id))
+    });
+    let unlinked = unlinked.map(|(id, port)| (id, port.last_peer)).filter(|(id, far)| {
+        seen.insert(*id);
+        far.is_none_or(|far| far == *id || !seen.contains(&far))
+    });
+    let judge = |(near, far): (PortId, Option<PortId>)| {
+        let fault = [Some(near), far].into_iter().flatten().find_map(|port| faults.get(&port));
+        let verdict = match (fault, far) {
+            (Some(finding), _) => LinkVerdict::Fail(finding.kind),
+            _ if !topology.port(near).is_linked() => LinkVerdict::Fail(FindingKind::LinkNotActive),
+            (None, None) => LinkVerdict::TooEarly(Doubt::NotWatched),
+            (None, Some(far)) => watch(
+                [near, far].map(|port| snapshot.sample(port)),
+                topology.link_rate(near),
+                limits,
+            ),
+        };
+        Acceptance { near, far, verdict }
+    };
+    let links = linked.chain(unlinked).filter(|(near, _)| is_asked(near)).map(judge).collect();
+    report.acceptance = Some(links);
+    report.settle();
+}
+
+fn is_old(finding: &Finding) -> bool {
+    finding.evidence["basis"] == "lifetime_total" && finding.evidence.get("also").is_none()
+}
+
+fn fails_its_links(finding: &Finding) -> bool {
+    use FindingKind::*;
+
+    !is_old(finding)
+        && matches!(
+            finding.kind,
+            BadCable | LinkFlapping | LinkNotActive | LinkDegraded | Miscabled | LinkUnexpected
+        )
+}
+
+/// The verdict on a link that has no finding.
+fn watch(ends: [Sample; 2], rate: Option<LinkRate>, limits: &Limits) -> LinkVerdict {
+    let doubt = LinkVerdict::TooEarly;
+    let seconds = ends
+        .each_ref()
+        .map(|end| end.seconds(Counter::RcvErrors).filter(|_| end.status == PortStatus::Ok));
+    let (Some(rate), [Some(a), Some(b)]) = (rate, seconds) else { return doubt(Doubt::NotWatched) };
+    let watched = || BIT_ERRORS.into_iter().chain([Counter::LinkDowned]);
+    if ends.iter().any(|end| watched().any(|counter| end.saturated.contains(counter))) {
+        return doubt(Doubt::CounterSaturated);
+    }
+    let has_restarted = |end: &Sample| {
+        watched().any(|counter| (end.cleared | end.rejected).contains(counter))
+            || end.rise(Counter::LinkDowned) > Some(0)
+    };
+    if ends.iter().any(|end| end.has_restarted() || has_restarted(end)) {
+        return doubt(Doubt::Restarted);
+    }
+    let errors =
+        |end: &Sample| BIT_ERRORS.into_iter().filter_map(|counter| end.rise(counter)).max();
+    let errors = ends.iter().filter_map(errors).max().unwrap_or(0);
+    let is_ndr = rate.speed >= Speed::Ndr && rate.speed.technology() == Technology::InfiniBand;
+    let needed = (most_expected(errors) / limits.errors_allowed_per_second(rate)).max(if is_ndr {
+        NDR_SECONDS
+    } else {
+        0.0
+    });
+    if a.min(b) < needed {
+        return doubt(Doubt::TooShort(
+            Duration::try_from_secs_f64(needed.ceil()).unwrap_or(Duration::MAX),
+        ));
+    }
+    // A narrow data counter that is full cannot show that the link was idle.
+    let sent = |end: &Sample| match end.rise(Counter::XmitData) {
+        Some(rise) if !end.saturated.contains(Counter::XmitData) => {
+            rise as f64 * end.technology.units_per_count(Counter::XmitData)
+        }
+        _ => f64::INFINITY,
+    };
+    if sent(&ends[0]) + sent(&ends[1]) < BYTES_OF_A_LOADED_LINK {
+        doubt(Doubt::Idle)
+    } else {
+        LinkVerdict::Pass
+    }
+}
+
+/// The largest mean that could have given so few `errors`, with 95% confidence: 3 for none. It is
+/// Wilson and Hilferty's form of the Poisson bound.
+fn most_expected(errors: u64) -> f64 {
+    let k = errors as f64 + 1.0;
+    (k * (1.0 - 1.0 / (9.0 * k) + 1.645 / (3.0 * k.sqrt())).powi(3)).max(3.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_bound_agrees_with_the_poisson_table() {
+        for (errors, exact) in [(0, 2.996), (1, 4.744), (5, 10.513), (100, 118.079)] {
+            assert!((most_expected(errors) / exact - 1.0).abs() < 0.005, "{errors}");
+        }
+    }
+}

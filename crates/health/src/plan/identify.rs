@@ -1,0 +1,176 @@
+//! Which nodes each device of a plan is: by GUID, by name, or by where its cables lead.
+
+use fabwatch_model::{Guid, Hosts, Node, NodeId, PlannedDevices, Topology, name_key};
+use rustc_hash::FxHashMap;
+
+use super::targets::Targets;
+
+/// More than any chassis has chips. A name that so many nodes share names none of them.
+const MAX_NODES_OF_DEVICE: usize = 256;
+/// Each round reaches one hop further from the named nodes, and a route has at most 63.
+const MAX_ROUNDS: usize = 64;
+const FACTORY_WORDS: [&str; 6] =
+    ["Mellanox", "NVIDIA", "Voltaire", "QLogic", "OmniPth", "localhost"];
+
+pub(super) struct Identities {
+    /// By device, in rising order. None if it was not found.
+    pub(super) nodes: Vec<Vec<NodeId>>,
+    /// By node.
+    pub(super) is_claimed: Vec<bool>,
+    /// How many devices were known only by their cables.
+    pub(super) by_place: usize,
+}
+
+/// The name that the chips of a director share: `core1` in `MF0;core1:MCS8500/L01/U1` and in
+/// Omni-Path's `core1 L101A`.
+pub(super) fn chassis(node: &Node) -> Option<&str> {
+    let name = node.description.as_deref().filter(|_| node.is_switch())?.trim();
+    match name.strip_prefix("MF0;").and_then(|rest| rest.split_once(':')) {
+        Some((chassis, model)) => (model.matches('/').count() > 1).then_some(chassis),
+        None => name.rsplit_once(' ').and_then(|(chassis, chip)| {
+            matches!(chip.as_bytes(), [b'L' | b'S', b'1' | b'2', _, _, b'A' | b'B'])
+                .then_some(chassis)
+        }),
+    }
+}
+
+fn has_factory_name(node: &Node) -> bool {
+    node.name().is_none_or(|name| {
+        name.trim().is_empty() || FACTORY_WORDS.iter().any(|word| name.contains(word))
+    })
+}
+
+fn add(nodes: &mut Vec<NodeId>, id: NodeId) {
+    nodes.extend((nodes.last() != Some(&id)).then_some(id));
+}
+
+impl Identities {
+    pub(super) fn new(plan: &PlannedDevices<'_>, topology: &Topology) -> Self {
+        let mut identities = Self {
+            nodes: vec![Vec::new(); plan.devices.len()],
+            is_claimed: vec![false; topology.node_slots()],
+            by_place: 0,
+        };
+        identities.by_guid(plan, topology);
+        identities.by_name(plan, topology);
+        identities.by_cables(plan, topology);
+        identities
+    }
+
+    fn bind(&mut self, device: usize, nodes: Vec<NodeId>) {
+        if nodes.len() <= MAX_NODES_OF_DEVICE {
+            nodes.iter().for_each(|node| self.is_claimed[node.index()] = true);
+            self.nodes[device] = nodes;
+        }
+    }
+
+    fn by_guid(&mut self, plan: &PlannedDevices<'_>, topology: &Topology) {
+        let mut known: FxHashMap<Guid, Vec<NodeId>> = FxHashMap::default();
+        for (id, node) in topology.nodes() {
+            topology.guids(node).for_each(|guid| add(known.entry(guid).or_default(), id));
+        }
+        for (device, (end, _)) in plan.devices.iter().enumerate() {
+            let written = || end.device.parse().ok().filter(|_| end.device.len() >= 16);
+            if let Some(nodes) = end.guid.or_else(written).and_then(|guid| known.get(&guid)) {
+                self.bind(device, nodes.clone());
+            }
+        }
+    }
+
+    /// A device whose GUID has gone may have been replaced by one of the same name.
+    fn by_name(&mut self, plan: &PlannedDevices<'_>, topology: &Topology) {
+        let mut known: FxHashMap<String, Vec<NodeId>> = FxHashMap::default();
+        for (id, node) in topology.nodes().filter(|(id, _)| !self.is_claimed[id.index()]) {
+            let label = node.label();
+            let names = [
+                node.name(),
+                node.description.as_deref(),
+                Some(&label),
+                chassis(node),
+                node.host_name(),
+            ];
+            names
+                .into_iter()
+                .flatten()
+                .for_each(|name| add(known.entry(name_key(name)).or_default(), id));
+        }
+        known.retain(|name, nodes| {
+            let is_stock = |id: &NodeId| {
+                has_factory_name(topology.node(*id)) && topology.node(*id).host_name().is_none()
+            };
+            !name.is_empty()
+                && nodes.len() <= MAX_NODES_OF_DEVICE
+                && (nodes.len() == 1 || !nodes.iter().all(is_stock))
+        });
+        for (device, (end, _)) in plan.devices.iter().enumerate() {
+            let name = name_key(&end.device);
+            let nodes = known.get(&name).or_else(|| known.get(&Hosts::key(&name)));
+            if let Some(nodes) = nodes.filter(|_| self.nodes[device].is_empty()) {
+                self.bind(device, nodes.clone());
+            }
+        }
+    }
+
+    /// A switch that is not found is the unclaimed one to which most of its neighbours lead. One
+    /// neighbour is enough only if that switch has no name of its own.
+    fn by_cables(&mut self, plan: &PlannedDevices<'_>, topology: &Topology) {
+        let mut chips: FxHashMap<Guid, Vec<NodeId>> = FxHashMap::default();
+        let system = |id: NodeId| {
+            Some(topology.node(id).system_guid)
+                .filter(|guid| guid.0 != 0)
+                .unwrap_or(topology.node(id).guid)
+        };
+        for (id, _) in topology.nodes().filter(|(_, node)| node.is_switch()) {
+            chips.entry(system(id)).or_default().push(id);
+        }
+        let mut targets = Targets::new(topology);
+        for _ in 0..MAX_ROUNDS {
+            // Each lost device, and a node that is where the plan has it.
+            let mut votes: Vec<(usize, NodeId, bool)> = Vec::new();
+            for cable in &plan.cables {
+                for (lost, known) in [(0, 1), (1, 0)].map(|(a, b)| (&cable.ends[a], &cable.ends[b]))
+                {
+                    if !self.nodes[lost.0].is_empty() || self.nodes[known.0].is_empty() {
+                        continue;
+                    }
+                    let port = targets.of(known.0, &self.nodes[known.0], &known.1).exact();
+                    let peer = port.and_then(|port| topology.port(port).peer);
+                    let is_chassis = !lost.1.part.is_empty();
+                    votes.extend(peer.map(|peer| {
+                        let node = topology.port(peer).node;
+                        let first_chip =
+                            chips.get(&system(node)).filter(|_| is_chassis).map(|chips| chips[0]);
+                        (lost.0, first_chip.unwrap_or(node), is_chassis)
+                    }));
+                }
+            }
+            votes.sort_unstable();
+            let before = self.by_place;
+            for ballot in votes.chunk_by(|a, b| a.0 == b.0) {
+                let Some(most) = ballot.chunk_by(|a, b| a.1 == b.1).max_by_key(|same| same.len())
+                else {
+                    continue;
+                };
+                let (device, id, is_chassis) = most[0];
+                let node = topology.node(id);
+                let is_convincing =
+                    2 * most.len() > ballot.len() && (most.len() > 1 || has_factory_name(node));
+                let may_be_switch = plan.devices[device].1 == node.kind;
+                if is_convincing
+                    && node.is_switch()
+                    && may_be_switch
+                    && !self.is_claimed[id.index()]
+                {
+                    self.bind(
+                        device,
+                        if is_chassis { chips[&system(id)].clone() } else { vec![id] },
+                    );
+                    self.by_place += usize::from(!self.nodes[device].is_empty());
+                }
+            }
+            if self.by_place == before {
+                break;
+            }
+        }
+    }
+}

@@ -1,0 +1,324 @@
+//! A fabric's cables against those of a plan.
+
+mod contradiction;
+mod identify;
+mod targets;
+mod wording;
+
+use fabwatch_model::text::{counted, grouped};
+use fabwatch_model::{
+    Finding, FindingKind, ListedCable, NodeId, NodeKind, Plan, PlanTally, PlannedDevices, PortId,
+    Report, Snapshot, Technology, Topology,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use self::identify::Identities;
+use self::targets::{Target, Targets};
+use self::wording::Move;
+
+#[derive(Debug, thiserror::Error)]
+#[error("this is the plan of an {} fabric, and the fabric is {}; check both names", .0.title(), .1.title())]
+pub struct WrongTechnology(Technology, Technology);
+
+pub fn expect_technology(plan: &Plan, topology: &Topology) -> Result<(), WrongTechnology> {
+    let other = plan.technology.filter(|planned| *planned != topology.technology);
+    other.map_or(Ok(()), |planned| Err(WrongTechnology(planned, topology.technology)))
+}
+
+/// What is wrong with a plan by itself.
+pub fn plan_contradiction(plan: &Plan) -> Option<Finding> {
+    let devices = plan.devices();
+    let nowhere = vec![[Target::default(), Target::default()]; devices.cables.len()];
+    contradiction::find(&devices.cables, &nowhere).0
+}
+
+/// Adds to `report` each cable that is missing, misplaced, unplanned or slower than planned.
+pub fn check_plan(plan: &Plan, snapshot: &Snapshot, report: &mut Report) {
+    let topology = &*snapshot.topology;
+
+    let devices = plan.devices();
+    let identities = Identities::new(&devices, topology);
+    let mut targets = Targets::new(topology);
+    let of_cable = |cable: &ListedCable<'_>| {
+        cable
+            .ends
+            .each_ref()
+            .map(|(device, port)| targets.of(*device, &identities.nodes[*device], port))
+    };
+    let targets: Vec<[Target; 2]> = devices.cables.iter().map(of_cable).collect();
+    let (contradiction, is_contested) = contradiction::find(&devices.cables, &targets);
+    let mut comparison = Comparison {
+        topology,
+        devices: &devices,
+        identities: &identities,
+        targets: &targets,
+        found: vec![None; targets.len()],
+        is_settled: is_contested,
+        is_explained: vec![false; topology.port_slots()],
+        unnamed_adapters: 0,
+    };
+    comparison.find_right_cables();
+    let is_degraded: FxHashSet<PortId> = report
+        .findings
+        .iter()
+        .filter(|finding| finding.kind == FindingKind::LinkDegraded)
+        .flat_map(|finding| finding.ports.iter().copied())
+        .collect();
+    report.findings.extend(contradiction);
+    report
+        .findings
+        .extend(comparison.slow_links().filter(|slow| !is_degraded.contains(&slow.ports[0])));
+    report.findings.extend(comparison.misplaced());
+    report.findings.extend(comparison.missing());
+    let (unexpected, links_outside) = comparison.unexpected();
+    report.findings.extend(unexpected);
+
+    let tally = PlanTally {
+        switches: devices.count(NodeKind::Switch),
+        hosts: devices.count(NodeKind::Host),
+        routers: devices.count(NodeKind::Router),
+        cables: devices.cables.len(),
+        cables_in_place: comparison.found.iter().flatten().count(),
+        links_outside,
+        is_all_that_was_judged: snapshot.readings.is_empty(),
+    };
+    report.notes.push(comparison.note(&tally));
+    report.plan = Some(tally);
+    report.settle();
+}
+
+struct Comparison<'a> {
+    topology: &'a Topology,
+    devices: &'a PlannedDevices<'a>,
+    identities: &'a Identities,
+    /// This and the next two are by cable of `devices`.
+    targets: &'a [[Target; 2]],
+    /// The link that is the cable.
+    found: Vec<Option<[PortId; 2]>>,
+    /// Nothing more is to be said of it.
+    is_settled: Vec<bool>,
+    /// By port: its link is planned, or has a finding.
+    is_explained: Vec<bool>,
+    /// Those without a name that were taken for the host that belongs in their place.
+    unnamed_adapters: usize,
+}
+
+impl<'a> Comparison<'a> {
+    /// The links from `target` that are not yet accounted for.
+    fn free_links(&self, target: &Target) -> impl Iterator<Item = [PortId; 2]> {
+        let free = target.ports.iter().filter(|port| !self.is_explained[port.index()]);
+        free.filter_map(|port| Some([*port, self.topology.port(*port).peer?]))
+    }
+
+    fn explain(&mut self, cable: usize, link: [PortId; 2]) {
+        self.is_settled[cable] = true;
+        link.iter().for_each(|port| self.is_explained[port.index()] = true);
+    }
+
+    fn find_right_cables(&mut self) {
+        // A cable that could be one of many links takes what the exact ones leave.
+        let mut order: Vec<usize> = (0..self.targets.len()).collect();
+        order.sort_by_key(|cable| {
+            self.targets[*cable].iter().map(|end| end.ports.len()).sum::<usize>()
+        });
+        for cable in order {
+            let mut ends = self.targets[cable].each_ref();
+            ends.sort_by_key(|end| end.ports.len());
+            let link = self.free_links(ends[0]).find(|[_, far]| ends[1].has(*far));
+            if let Some(link) = link {
+                self.found[cable] = Some(link);
+                self.explain(cable, link);
+            }
+        }
+        for cable in 0..self.targets.len() {
+            if let Some(link) = self.unnamed_adapter(cable).filter(|_| self.found[cable].is_none())
+            {
+                (self.found[cable], self.unnamed_adapters) =
+                    (Some(link), self.unnamed_adapters + 1);
+                self.explain(cable, link);
+            }
+        }
+        // Where the plan is in doubt, or the far end does not say who it is, no cable is wrong.
+        for (cable, ends) in self.targets.iter().enumerate() {
+            let exact = || ends.iter().filter_map(Target::exact);
+            if self.is_settled[cable] && self.found[cable].is_none() {
+                let links: Vec<_> = exact()
+                    .filter_map(|port| Some([port, self.topology.port(port).peer?]))
+                    .collect();
+                links.into_iter().for_each(|link| self.explain(cable, link));
+            }
+            self.is_settled[cable] |= exact().any(|port| self.topology.port(port).far_end_silent);
+        }
+    }
+
+    /// The link from a cable's one end, if the other is not found and an adapter without a name is
+    /// in its place.
+    fn unnamed_adapter(&self, cable: usize) -> Option<[PortId; 2]> {
+        let ends = &self.targets[cable];
+        let lost = ends.iter().position(|end| end.ports.is_empty())?;
+        let (device, _) = self.devices.cables[cable].ends[lost];
+        let link = ends[1 - lost].exact().and_then(|_| self.free_links(&ends[1 - lost]).next())?;
+        let node = self.topology.node_of(link[1]);
+        let fits = self.devices.devices[device].1 == NodeKind::Host
+            && node.kind == NodeKind::Host
+            && node.host_name().is_none()
+            && !self.identities.is_claimed[self.topology.port(link[1]).node.index()];
+        fits.then_some(link)
+    }
+
+    fn slow_links(&self) -> impl Iterator<Item = Finding> {
+        self.found.iter().zip(&self.devices.cables).filter_map(|(link, cable)| {
+            let link = (*link)?;
+            let rate = self.topology.link_rate(link[0])?;
+            (!cable.planned.rate.is_met_by(rate))
+                .then(|| wording::slow(self.topology, cable.planned, link, rate))
+        })
+    }
+
+    /// Each link that has one end right is a cable to move. The likeliest slips are taken first:
+    /// the wrong port of the right switch, and then the far end of a host's cable.
+    fn misplaced(&mut self) -> Vec<Finding> {
+        let mut moves = Vec::new();
+        for likelihood in 0..3 {
+            for cable in 0..self.targets.len() {
+                if self.is_settled[cable] {
+                    continue;
+                }
+                let step = (0..2).find_map(|stays| self.possible_move(cable, stays, likelihood));
+                if let Some(step) = step {
+                    self.explain(cable, [step.stays, step.from]);
+                    moves.push(step);
+                }
+            }
+        }
+        wording::moves(self.topology, &moves)
+    }
+
+    fn possible_move(&self, cable: usize, stays: usize, likelihood: u8) -> Option<Move<'a>> {
+        let (listed, ends) = (&self.devices.cables[cable], &self.targets[cable]);
+        let wanted_nodes = &self.identities.nodes[listed.ends[1 - stays].0];
+        let is_host = |port: PortId| !self.topology.node_of(port).is_switch();
+        let fits = |[near, far]: &[PortId; 2]| match likelihood {
+            // Among the many ports of a switch, any link at all would be taken.
+            _ if ends[stays].exact().is_none() && !is_host(*near) => false,
+            0 => {
+                !is_host(*far) && wanted_nodes.binary_search(&self.topology.port(*far).node).is_ok()
+            }
+            1 => is_host(*near),
+            _ => true,
+        };
+        let [stays_at, from] = self.free_links(&ends[stays]).find(fits)?;
+        Some(Move {
+            planned: listed.planned,
+            stays: stays_at,
+            from,
+            to: ends[1 - stays].exact(),
+            to_written: &listed.planned.ends[1 - stays],
+            is_to_found: !ends[1 - stays].ports.is_empty(),
+        })
+    }
+
+    /// A device that is not there at all is one finding, however many cables it has.
+    fn missing(&self) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        let mut by_absent: FxHashMap<usize, Vec<(&ListedCable<'_>, Option<PortId>)>> =
+            FxHashMap::default();
+        let mut unanchored = Vec::new();
+        for (cable, listed) in self.devices.cables.iter().enumerate() {
+            let ends = &self.targets[cable];
+            match listed
+                .ends
+                .each_ref()
+                .map(|(device, _)| self.identities.nodes[*device].is_empty())
+            {
+                _ if self.is_settled[cable] => {}
+                [false, false] => {
+                    findings.push(wording::missing_cable(self.topology, listed.planned, ends))
+                }
+                [true, true] => unanchored.push(listed),
+                [_, absent] => {
+                    let (absent, present) = (usize::from(absent), usize::from(!absent));
+                    by_absent
+                        .entry(listed.ends[absent].0)
+                        .or_default()
+                        .push((listed, ends[present].exact()));
+                }
+            }
+        }
+        let of_device = |(device, cables): (&usize, &Vec<_>)| {
+            wording::missing_device(self.topology, self.devices.devices[*device].0, *device, cables)
+        };
+        findings.extend(by_absent.iter().map(of_device));
+        findings.extend(wording::missing_part(self.devices, &unanchored));
+        findings
+    }
+
+    /// Also counts the links that the plan is not about: it may cover some switches only, or only
+    /// their cables to hosts or to each other.
+    fn unexpected(&self) -> (Vec<Finding>, usize) {
+        let topology = self.topology;
+        let is_switch = |device: usize| {
+            let found = self.identities.nodes[device].first().map(|node| topology.node(*node).kind);
+            found.unwrap_or(self.devices.devices[device].1) == NodeKind::Switch
+        };
+        let mut covers = [false; 2];
+        for cable in &self.devices.cables {
+            covers[usize::from(cable.ends.iter().all(|(device, _)| is_switch(*device)))] = true;
+        }
+        let (mut findings, mut outside) = (Vec::new(), 0);
+        for (a, b) in topology.sorted_links() {
+            let nodes = [a, b].map(|port| topology.port(port).node);
+            if self.is_explained[a.index()] || is_internal(topology, nodes) {
+                continue;
+            }
+            let is_trunk = nodes.iter().all(|node| topology.node(*node).is_switch());
+            if covers[usize::from(is_trunk)]
+                && nodes.iter().any(|node| self.identities.is_claimed[node.index()])
+            {
+                findings.push(wording::unexpected(topology, [a, b]));
+            } else {
+                outside += 1;
+            }
+        }
+        (findings, outside)
+    }
+
+    fn note(&self, tally: &PlanTally) -> String {
+        let is_loose = |(link, ends): (&Option<_>, &[Target; 2])| {
+            link.is_some() && ends.iter().any(|end| end.is_loose)
+        };
+        let loose = self.found.iter().zip(self.targets).filter(|cable| is_loose(*cable)).count();
+        let by_place = self.identities.by_place + self.unnamed_adapters;
+        let mut note = format!(
+            "In place: {} of the plan's {}.",
+            grouped(tally.cables_in_place as u64),
+            counted(tally.cables, "cable")
+        );
+        for (count, noun, remark) in [
+            (by_place, "node", "Known by place alone, not by name or GUID"),
+            (
+                loose,
+                "cable",
+                "Checked to the chassis or board but not the port, for lack of labels",
+            ),
+            (tally.links_outside, "link", "Outside the plan"),
+        ] {
+            if count > 0 {
+                note += &format!(" {remark}: {}.", counted(count, noun));
+            }
+        }
+        note
+    }
+}
+
+/// Whether a link between these is no cable: it joins two chips of a chassis, or a switch to its
+/// own processor.
+fn is_internal(topology: &Topology, nodes: [NodeId; 2]) -> bool {
+    let [a, b] = nodes.map(|node| topology.node(node));
+    let chassis = identify::chassis(a);
+    let is_one_chassis = (a.system_guid.0 != 0 && a.system_guid == b.system_guid)
+        || (chassis.is_some() && chassis == identify::chassis(b));
+    (is_one_chassis && nodes[0] != nodes[1] && a.is_switch() && b.is_switch())
+        || a.is_aggregation_node()
+        || b.is_aggregation_node()
+}
