@@ -1,4 +1,4 @@
-//! `serve` on a large fabric. Name parts to run only those: `scrape`, `scrapers`, `memory`.
+//! `serve` on a large fabric. Name parts to run only those: `scrape`, `scrapers`, `push`, `memory`.
 //!
 //! It needs curl and nginx. `FABWATCH_HOSTS` and `FABWATCH_SWEEPS` make it smaller.
 
@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rig::{ANY_PORT, Server, eventually, request, signal};
+use rig::{ANY_PORT, Metrics, Server, eventually, request, signal};
 use tempfile::TempDir;
 
 const GZIP: &str = "Accept-Encoding: gzip";
@@ -27,7 +27,8 @@ fn main() {
     let named: Vec<String> =
         std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     println!("| Work | Measured | Beside |\n|---|---|---|");
-    let parts: [(&str, fn()); 3] = [("scrape", scrape), ("scrapers", scrapers), ("memory", memory)];
+    let parts: [(&str, fn()); 4] =
+        [("scrape", scrape), ("scrapers", scrapers), ("push", push), ("memory", memory)];
     for (name, part) in parts {
         if named.is_empty() || named.iter().any(|named| named == name) {
             part();
@@ -36,11 +37,11 @@ fn main() {
 }
 
 /// A server with a history, on a fabric with traffic on every link.
-fn start(clock: &str, interval: &str) -> (Server, TempDir) {
+fn start(clock: &str, flags: &str) -> (Server, TempDir) {
     let (desk, hosts) = (TempDir::new().unwrap(), setting("FABWATCH_HOSTS", 11_664));
     fs::write(desk.path().join("s.toml"), format!("fabric = 'ib:{hosts}'\nclock = '{clock}'\n"))
         .unwrap();
-    (Server::start(desk.path(), &format!("--sim s.toml --history h --interval {interval}")), desk)
+    (Server::start(desk.path(), &format!("--sim s.toml --history h {flags}")), desk)
 }
 
 /// The seconds that curl takes to fetch `url`, without unpacking it, and the bytes.
@@ -80,7 +81,7 @@ impl Drop for Nginx {
 
 /// Each round waits for a new sweep, so that ours is always the first scrape of it.
 fn scrape() {
-    let (server, desk) = start("real", "2s");
+    let (server, desk) = start("real", "--interval 2s");
     server.await_sweeps(3);
     let plain = server.get("/metrics").body;
     let series = plain
@@ -128,7 +129,7 @@ fn scrape() {
 
 /// Each scraper asks again as soon as it has an answer.
 fn scrapers() {
-    let (server, _desk) = start("real", "5s");
+    let (server, _desk) = start("real", "--interval 5s");
     server.await_sweeps(1);
     let mut deaf = TcpStream::connect(&server.address).unwrap();
     deaf.write_all(b"GET /metrics HTTP/1.1\r\nHost: a\r\n\r\n").unwrap();
@@ -168,6 +169,29 @@ fn scrapers() {
     );
 }
 
+/// The store never answers, so every request but the first stays in the queue.
+fn push() {
+    let store = TcpListener::bind(ANY_PORT).unwrap();
+    let flags = format!(
+        "--interval 3s --label fabric=rail0 --remote-write http://{}/",
+        store.local_addr().unwrap()
+    );
+    let (server, _desk) = start("real", &flags);
+    let texts = [3, 6].map(|sweeps| {
+        server.await_api("status", |status| status["sweeps"].as_u64() >= Some(sweeps));
+        server.get("/metrics")
+    });
+    let [first, last] = texts.map(|text| Metrics::parse(text.text()));
+    let rise = |name| last.one(name, &[]) - first.one(name, &[]);
+    let each = |name| rise(name) / rise("fabwatch_sweeps_total");
+    let bytes = each("fabwatch_remote_write_queue_bytes");
+    println!(
+        "| remote write of one sweep | {:.1} MiB; {:.1} bytes a sample | |",
+        bytes / MIB,
+        bytes / last.0.len() as f64
+    );
+}
+
 fn resident(server: &Server, field: &str) -> f64 {
     let status = fs::read_to_string(format!("/proc/{}/status", server.child.id())).unwrap();
     let line = status.lines().find(|line| line.starts_with(field)).unwrap();
@@ -176,7 +200,7 @@ fn resident(server: &Server, field: &str) -> f64 {
 
 /// In virtual time, so that one sweep follows another at once. Every 50th is scraped.
 fn memory() {
-    let (server, _desk) = start("virtual", "10s");
+    let (server, _desk) = start("virtual", "--interval 10s");
     let (last, start) = (setting("FABWATCH_SWEEPS", 2000), Instant::now());
     let (mut readings, mut scraped) = (Vec::new(), 0);
     for mark in [20, 200, 500, 1000].into_iter().filter(|mark| *mark < last).chain([last]) {

@@ -68,6 +68,20 @@ fn a_reload_takes_new_labels_at_once_and_discovers_anew_only_for_new_names() {
 }
 
 #[test]
+fn a_silence_that_is_reloaded_lets_an_open_finding_resolve() {
+    let desk = desk(&[("s.toml", &scenario("ib:4", &[BAD_CABLE])), ("c.toml", "")]);
+    let server = Server::start(desk.path(), "--sim s.toml --config c.toml --hold 300ms");
+    server.await_api("findings", has_findings);
+    let silence = "[[silence]]\non = 'cn00002'\nreason = 'a new cable is on its way'\nuntil = '2999-01-01T00:00:00Z'";
+    fs::write(desk.path().join("c.toml"), silence).unwrap();
+    signal(&server.child, libc::SIGHUP);
+    assert_eq!(server.await_log("reload", 1).split("msg=").nth(1), Some("reloaded"));
+    let findings = server.await_api("findings", |it| it["status"] == "ok");
+    assert_eq!(findings["silenced"][0]["reason"], "a new cable is on its way");
+    assert_eq!(server.logged("watching").len(), 1, "no new discovery");
+}
+
+#[test]
 fn what_keeps_it_from_starting_is_said_plainly() {
     let desk = desk(&[]);
     let first = Server::start(desk.path(), "--sim ib:4 --state-dir state");

@@ -19,6 +19,9 @@ pub struct ServeArgs {
     /// Check the flags and the files that they name, say what would be done, and stop
     #[arg(long)]
     pub check_config: bool,
+    /// Change a limit, as in stalled=0.1 or bit_error_rate=1e-13; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", help_heading = "Findings")]
+    pub limit: Vec<String>,
     #[command(flatten)]
     pub options: ServeOptions,
     #[command(flatten)]

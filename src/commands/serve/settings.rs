@@ -12,7 +12,7 @@ use fabwatch_formats::text_file;
 use fabwatch_health::Patience;
 use fabwatch_history::Retention;
 use fabwatch_server::logging::{self, LevelFilter};
-use fabwatch_server::{Config, Listen, Security, Storage};
+use fabwatch_server::{Config, Listen, Rules, Security, Storage};
 
 use super::Persona;
 use super::args::{LogFormat, LogLevel, ServeArgs, ServeOptions, ShapeName};
@@ -59,6 +59,9 @@ pub fn load(args: &ServeArgs, persona: Persona, pin: &Pin) -> Result<(Config, Ve
         ..Default::default()
     };
 
+    let limits = crate::rules::limits(settings.written_limits.clone(), &args.limit)?;
+    let rules = Arc::new(Rules { limits, silences: settings.silences.clone() });
+
     let web_config = options.web_config_file.as_deref();
     let security =
         web_config.map(Security::read).transpose().map_err(|it| Usage(it.to_string()))?;
@@ -75,7 +78,7 @@ pub fn load(args: &ServeArgs, persona: Persona, pin: &Pin) -> Result<(Config, Ve
         fabric: Arc::new(Reattachable { settings, pin: pin.clone() }),
         sweeps,
         waits_for_fabric: persona == Persona::Exporter,
-        rules: Arc::default(),
+        rules,
         patience: Patience {
             hold: options.hold.map_or(usual.hold, |span| span.0),
             expire_after: options.expire_after.map_or(usual.expire_after, |span| span.0),

@@ -111,7 +111,7 @@ impl Side<'_> {
             );
             #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)] // 1, 4 or 8.
             let scale = table.technology.units_per_count(counter) as u128;
-            let totals = &table.totals[counter as usize];
+            let Some(totals) = table.totals.get(counter as usize) else { continue };
             for line in self.lines.iter().filter(|line| line.state.shown.contains(counter)) {
                 let total = Value::Whole(u128::from(totals[line.index]) * scale);
                 sink.timed(&self.port_labels(line.row), total, line.state.delay_ms);

@@ -169,7 +169,7 @@ fn a_new_adapter_on_an_old_cable_is_a_replacement_and_ends_the_finding_about_it(
     let mut watch = Watch::new(&[
         "kind = 'link_down', on = 'cn00040:1', for = '65s'",
         "kind = 'link_down', on = 'leaf001:7', at = '15s', for = '50s'",
-        "kind = 'plug', on = 'cn00040:1', to = 'leaf001:7', at = '65s'",
+        "kind = 'plug', on = 'cn00040:1', to = 'leaf001:7', at = '45s'",
     ]);
     let kinds = Vec::from_iter(
         watch.events(8).into_iter().map(|event| event.split(' ').nth(1).unwrap().to_owned()),
