@@ -25,7 +25,7 @@ const ROWS: [Row; 9] = [
     Row("shm", "bandwidth", 1 << 20, 1024),
     Row("shm", "bandwidth", 4 << 20, 256),
     Row("tcp", "latency", 8, 5000),
-    Row("tcp", "rate", 8, 30_000),
+    Row("tcp", "rate", 8, 60_000),
     Row("tcp", "bandwidth", 1 << 20, 512),
 ];
 
@@ -162,9 +162,13 @@ type Figures = BTreeMap<&'static str, BTreeMap<usize, Vec<f64>>>;
 /// Gives every contender a run in each round. A run during which the placement changed is dropped.
 fn take_turns(folder: &Path, row: &Row, contenders: &[Contender], rounds: u32) -> Figures {
     let (mut figures, mut before) = (Figures::new(), placement(folder));
+    let (mut turns, mut random) =
+        (Vec::from_iter(0..contenders.len()), fastrand::Rng::with_seed(1));
     for _ in 0..rounds {
-        for (order, contender) in contenders.iter().enumerate() {
-            let (figure, after) = (contender.measure(row), placement(folder));
+        // So that nobody always follows the same contender, whose clearing up may not be over.
+        random.shuffle(&mut turns);
+        for &order in &turns {
+            let (figure, after) = (contenders[order].measure(row), placement(folder));
             if std::mem::replace(&mut before, after) == after {
                 figures.entry(after).or_default().entry(order).or_default().push(figure);
             }

@@ -21,6 +21,8 @@ use crate::{Result, Side};
 const QUIET: Duration = Duration::from_millis(10);
 /// Sends in a row that go out at once, before the rest are gathered.
 const PROMPT_SENDS: u32 = 2;
+/// So many sends in a row are a stream, which a poll for room or for credit does not end.
+const STREAM: u32 = 32;
 /// Polls that must find traffic before a link that has needed the helper for RDMA is disarmed.
 const DISTRUST: u32 = 64;
 
@@ -41,7 +43,7 @@ pub(super) struct Attention {
     still_since: Option<Instant>,
     /// The first sweep after the link was last armed.
     armed_since: Option<Instant>,
-    /// Sends since the last poll or sweep.
+    /// Sends since the last poll or, in a stream, since the last sweep.
     burst: u32,
     /// While above zero the link stays armed: the program seems to watch memory, not queues.
     distrust: u32,
@@ -51,6 +53,13 @@ impl Attention {
     #[inline(always)]
     pub fn is_active(&self) -> bool {
         self.active
+    }
+
+    #[inline(always)]
+    fn end_burst(&mut self) {
+        if self.burst < STREAM {
+            self.burst = 0;
+        }
     }
 }
 
@@ -105,7 +114,8 @@ impl Device {
     fn release_held(&mut self) {
         while let Some(key) = self.holding.pop() {
             let Some(slot) = self.vis.get_mut(key) else { continue };
-            (slot.attention.holding, slot.attention.burst) = (false, 0);
+            slot.attention.holding = false;
+            slot.attention.end_burst();
             slot.vi.transmit(&mut self.host);
             if slot.attention.armed {
                 self.arm(key);
@@ -119,7 +129,8 @@ impl Device {
             self.release_held();
         }
         let slot = self.vis.get_mut(key)?;
-        (slot.attention.polled, slot.attention.burst) = (true, 0);
+        slot.attention.polled = true;
+        slot.attention.end_burst();
         let finished = if slot.attention.armed {
             self.poll_armed(key);
             self.vis.get_mut(key)?.vi.dequeue(side)
@@ -155,7 +166,8 @@ impl Device {
             if !slot.vi.is_tied_to(cq) {
                 continue;
             }
-            (slot.attention.polled_by_cq, slot.attention.burst) = (true, 0);
+            slot.attention.polled_by_cq = true;
+            slot.attention.end_burst();
             if !slot.attention.armed {
                 slot.vi.advance(&mut self.host);
             } else if !slot.attention.quiet {

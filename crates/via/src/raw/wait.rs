@@ -90,7 +90,8 @@ impl RawNic {
     pub fn wait(self, vi: Key, side: Side, timeout: Option<Duration>) -> Result<Finished> {
         self.block(Target::Queue(vi, side), timeout, |device| {
             device.check_untied(vi, side)?;
-            device.done(vi, side)
+            let quick = if side == Side::Receive { device.receive_quickly(vi) } else { None };
+            quick.map_or_else(|| device.done(vi, side), Ok)
         })
     }
 

@@ -32,6 +32,9 @@ static void post_receives(void) {
         require(fi_recv(endpoint, incoming, size, NULL, FI_ADDR_UNSPEC, NULL) == 0, "post");
 }
 
+/* Otherwise the provider leaves a file in /dev/shm. */
+static void close_link(void) { fi_close(&endpoint->fid); }
+
 static void open_link(void) {
     struct fi_info *hints = fi_allocinfo(), *info;
     struct fid_fabric *fabric;
@@ -57,6 +60,7 @@ static void open_link(void) {
                 !fi_ep_bind(endpoint, &addresses->fid, 0) && !fi_enable(endpoint) &&
                 !fi_getname(&endpoint->fid, own, &length),
             "open the provider");
+    atexit(close_link);
     exchange(own, other, sizeof own);
     require(fi_av_insert(addresses, other, 1, &peer, 0, NULL) == 1, "add the peer");
     outgoing = aligned_alloc(4096, (size + 4095) / 4096 * 4096);
@@ -93,5 +97,4 @@ static void finish_sends(void) {
     require(write(partner, &done, 1) == 1, "tell the other process");
     while (recv(partner, &done, 1, MSG_DONTWAIT) != 1)
         progress();
-    fi_close(&endpoint->fid);
 }

@@ -47,7 +47,11 @@ static double clock_now(void) {
 }
 
 static double timed(long count) {
+    /* Side 0 waits for the clock, or a stream could be under way before it is timed. */
+    char signal = 0;
+    exchange(&signal, &signal, 1);
     double start = clock_now();
+    require((side ? write(partner, &signal, 1) : read(partner, &signal, 1)) == 1, "start");
     for (long turn = 0; turn < count; turn++) {
         if (side == 0)
             send_message();
@@ -56,7 +60,9 @@ static double timed(long count) {
         if (side == 1 && !streaming)
             send_message();
     }
-    return clock_now() - start;
+    double elapsed = clock_now() - start;
+    finish_sends();
+    return elapsed;
 }
 
 int main(int argc, char **argv) {
@@ -79,7 +85,6 @@ int main(int argc, char **argv) {
     open_link();
     timed(count / 10);
     double each = timed(count) / (double)count;
-    finish_sends();
     exchange(&status, &status, sizeof status);
     if (side == 0)
         return 0;
