@@ -140,7 +140,7 @@ fn scrapers() {
                 .collect::<Vec<_>>()
         };
         let scrapers = Vec::from_iter((0..20).map(|_| scope.spawn(scraper)));
-        thread::sleep(Duration::from_secs(90));
+        thread::sleep(Duration::from_secs(60));
         is_over.store(true, Ordering::Relaxed);
         scrapers.into_iter().flat_map(|scraper| scraper.join().unwrap()).collect()
     });
