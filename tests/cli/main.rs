@@ -1,5 +1,6 @@
 //! The binary as a user runs it, on the simulator.
 
+mod files;
 mod omni_path;
 
 use std::fs;

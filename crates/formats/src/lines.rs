@@ -28,9 +28,14 @@ pub(crate) fn at(text: &str, offset: usize) -> usize {
     1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
 }
 
-/// Whether `line` is the last, and has no line end.
+/// The last line, if it has no line end.
+pub(crate) fn unfinished(text: &str) -> Option<usize> {
+    (!text.trim_end_matches([' ', '\t']).ends_with('\n')).then(|| last(text))
+}
+
+/// It counts every line, so is not for use on each.
 pub(crate) fn is_unfinished(text: &str, line: usize) -> bool {
-    !text.trim_end_matches([' ', '\t']).ends_with('\n') && line == last(text)
+    unfinished(text) == Some(line)
 }
 
 /// `how` goes on from "the file is truncated: ".
@@ -38,10 +43,11 @@ pub(crate) fn truncated(line: usize, how: impl std::fmt::Display) -> LineError {
     LineError::new(line, format!("the file is truncated: {how}; copy or save it again"))
 }
 
-/// A last line that has no end and cannot be read was cut, whatever else seems wrong with it.
+/// A last line that has no end and cannot be read was most likely cut.
 pub(crate) fn blame_cut(text: &str, error: LineError) -> LineError {
     if is_unfinished(text, error.line) && !error.message.contains("truncated") {
-        return truncated(error.line, "it ends in the middle of this line");
+        let cut = "the file is truncated in the middle of this line, or else";
+        return LineError::new(error.line, format!("{cut}: {}", error.message));
     }
     error
 }
@@ -58,4 +64,11 @@ pub(crate) fn number<T: TryFrom<u64>>(text: &str) -> Option<T> {
 /// A heading in lower case and without punctuation, so that its spellings compare equal.
 pub(crate) fn squashed(heading: &str) -> String {
     heading.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
+}
+
+/// `[root@ufm ~]# exit`, or `switch (config) #`.
+pub(crate) fn is_prompt(line: &str) -> bool {
+    const ENDS: [char; 4] = ['$', '#', '>', '%'];
+    let has_user = line.split_whitespace().next().is_some_and(|word| word.contains('@'));
+    (has_user && line.contains(ENDS)) || (line.ends_with(ENDS) && !line.ends_with("->"))
 }

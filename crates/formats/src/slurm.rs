@@ -133,10 +133,9 @@ impl<'a> Tree<'a> {
 
     /// Whether the best placed of `tops` has every host under it.
     fn has_root(&self, tops: &[NodeId]) -> bool {
-        let best = tops
-            .iter()
-            .copied()
-            .max_by_key(|id| (self.levels[id.index()], self.children(*id).count()));
+        let best = tops.iter().copied().max_by_key(|id| {
+            (self.levels[id.index()], self.children(*id).count(), self.hosts[id.index()].len())
+        });
         let (mut below, mut stack) = (FxHashSet::from_iter(best), Vec::from_iter(best));
         while let Some(id) = stack.pop() {
             stack.extend(self.children(id).filter(|child| below.insert(*child)));

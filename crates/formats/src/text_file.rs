@@ -67,9 +67,14 @@ pub fn read_from(input: impl Read, limit_mib: u64) -> Result<String, ReadError> 
 
 fn expect_text(start: &[u8]) -> Result<(), ReadError> {
     let has = |at: usize, mark| start.get(at..).is_some_and(|rest| rest.starts_with(mark));
+    // A terminal's log or a fixed-width export has a NUL here and there, and is still text.
+    let controls =
+        start.iter().filter(|byte| **byte < 32 && !b"\t\n\r\x1b".contains(*byte)).count();
     match PACKINGS.iter().find(|(at, mark, _)| has(*at, mark)) {
         Some((.., packing)) => Err(ReadError::Packed(packing)),
-        None if utf16(start).is_none() && start.contains(&0) => Err(ReadError::Binary),
+        None if utf16(start).is_none() && start.contains(&0) && 20 * controls > start.len() => {
+            Err(ReadError::Binary)
+        }
         None => Ok(()),
     }
 }
@@ -114,6 +119,9 @@ fn decode(bytes: Vec<u8>) -> String {
     };
     if text.starts_with('\u{FEFF}') {
         text.remove(0);
+    }
+    if text.contains('\0') {
+        text.retain(|c| c != '\0');
     }
     if text.contains('\r') {
         text =

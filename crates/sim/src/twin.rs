@@ -1,8 +1,9 @@
 //! A live twin of a fabric that was saved: its cables, their rates, and its counters.
 
-use fabwatch_model::{Counter, LinkRate, LinkState, PortId, Reading, Snapshot, Topology};
+use fabwatch_model::{Counter, LinkRate, LinkState, PortId, Reading, Snapshot, Span, Topology};
 
 use crate::fabric::Fabric;
+use crate::opa::OpaFault;
 use crate::{Scenario, ScenarioError, Sim};
 
 impl Sim {
@@ -11,6 +12,7 @@ impl Sim {
         Self::prepared(cabled(&saved.topology), scenario, |fabric| {
             for (id, _) in saved.topology.ports() {
                 hold_back(fabric, &saved.topology, id);
+                weaken(fabric, saved, id);
             }
             for (id, _) in saved.topology.ports() {
                 if let Some(reading) = saved.readings.get(id.index()).filter(|read| read.is_read())
@@ -56,6 +58,20 @@ fn hold_back(fabric: &mut Fabric, saved: &Topology, id: PortId) {
     }
     if slow_rate.is_some() || is_waiting {
         fabric.retrain(0, id);
+    }
+}
+
+/// So do an Omni-Path port's lost lanes and poor signal.
+fn weaken(fabric: &mut Fabric, saved: &Snapshot, id: PortId) {
+    let port = saved.topology.port(id);
+    let lost = port.rate.zip(port.lanes).filter(|_| port.lanes_lost() > 0);
+    if let Some((rate, lanes)) = lost {
+        let lost = [lanes.xmit, lanes.rcv].map(|lanes| rate.width.saturating_sub(lanes));
+        fabric.apply(0, OpaFault::LostLanes(lost), &[id], true);
+    }
+    let quality = saved.readings.get(id.index()).and_then(|reading| reading.omni_path()?.quality);
+    if let Some(floor @ 1..=4) = quality {
+        fabric.apply(0, OpaFault::LinkQuality { floor, step: Span::default() }, &[id], true);
     }
 }
 

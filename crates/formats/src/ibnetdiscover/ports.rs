@@ -20,6 +20,7 @@ pub(crate) fn is_progress(line: &str) -> bool {
 
 pub(crate) fn parse(text: &str) -> Result<Recording, LineError> {
     let (mut rows, mut is_whole_run) = (Vec::new(), false);
+    let unfinished = lines::unfinished(text);
     for (number, line) in lines::numbered(text) {
         is_whole_run |= is_progress(line);
         if is_row(line) {
@@ -30,7 +31,7 @@ pub(crate) fn parse(text: &str) -> Result<Recording, LineError> {
             if row.far.is_none() {
                 // What an empty port claims is left over from its last link, or made up.
                 row.rate = None;
-                if !line.ends_with('\'') && lines::is_unfinished(text, number) {
+                if !line.ends_with('\'') && unfinished == Some(number) {
                     return Err(lines::truncated(number, "it ends in the middle of this line"));
                 }
             }

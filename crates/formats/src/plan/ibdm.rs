@@ -18,8 +18,9 @@ pub(crate) fn parse(text: &str) -> Result<Parsed, LineError> {
     // The system's type, its name, and its line until it has a cable.
     let mut system: Option<(&str, &str, Option<usize>)> = None;
     let mut warnings = Vec::new();
-    for (number, line) in lines::numbered(text) {
-        let (line, at_line) = (without_comment(line), |message| LineError::new(number, message));
+    let unfinished = lines::unfinished(text);
+    for (number, whole) in lines::numbered(text) {
+        let (line, at_line) = (without_comment(whole), |message| LineError::new(number, message));
         let words: Vec<&str> = line.split_whitespace().take(3).collect();
         match words[..] {
             [] => {}
@@ -29,6 +30,15 @@ pub(crate) fn parse(text: &str) -> Result<Parsed, LineError> {
                         let cure = "a cable looks like P1 -> MT23108 host1 P1";
                         at_line(format!("cannot read {:?}: {cure}", excerpt(line)))
                     })?;
+                // `L1` and `P` are what a cut leaves of `L1/P2` and `P2`.
+                if unfinished == Some(number)
+                    && !far_port
+                        .rsplit('/')
+                        .next()
+                        .is_some_and(|last| last.len() > 1 && last.starts_with('P'))
+                {
+                    return Err(lines::truncated(number, "it ends in the middle of this line"));
+                }
                 let (kind, name, bare) = system.as_mut().ok_or_else(|| {
                     at_line("this cable belongs to no system; put TYPE NAME above it".to_owned())
                 })?;
@@ -42,9 +52,9 @@ pub(crate) fn parse(text: &str) -> Result<Parsed, LineError> {
             {
                 system = Some((kind, name, Some(number)));
             }
-            // Before the first cable it is a banner or a prompt.
-            _ if plan.cables.is_empty() => {}
-            [word] if lines::is_unfinished(text, number) && !word.ends_with(['$', '>', ']']) => {
+            // Before the first cable it is a banner.
+            _ if plan.cables.is_empty() || lines::is_prompt(whole) => {}
+            [_] if unfinished == Some(number) => {
                 return Err(lines::truncated(number, "it ends in the middle of this line"));
             }
             _ => {
@@ -90,7 +100,9 @@ fn cable(line: &str) -> Option<(&str, PlannedRate, [&str; 3])> {
             None => rate.speed = Some(crate::ibdiagnet::lane_speed(part.trim_end_matches('G'))?),
         }
     }
-    // `P` alone is what a cut leaves of `P1`.
-    let is_whole = far_port.ends_with(|c: char| c.is_ascii_digit());
-    is_whole.then_some((port, rate, [far_type, far_name, far_port]))
+    far_port.contains(|c: char| c.is_ascii_digit()).then_some((
+        port,
+        rate,
+        [far_type, far_name, far_port],
+    ))
 }

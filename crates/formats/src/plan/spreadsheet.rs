@@ -65,8 +65,10 @@ pub(crate) fn parse(text: &str) -> Result<Parsed, LineError> {
     let layout = layout(text).ok_or(LineError::new(1, "the headings are missing; add them"))?;
     let (mut plan, mut warnings) = (Plan::default(), Vec::new());
     let (mut headings, mut fewest_cells) = (None, usize::MAX);
-    let last_line = Some(lines::last(text)).filter(|last| lines::is_unfinished(text, *last));
-    for (line, row) in rows(text, layout.separator).skip_while(|(line, _)| *line < layout.line) {
+    let last_line = lines::unfinished(text);
+    let mut rows =
+        rows(text, layout.separator).skip_while(|(line, _)| *line < layout.line).peekable();
+    while let Some((line, row)) = rows.next() {
         let at_line = |message| LineError::new(line, message);
         if layout.has_headings && *headings.get_or_insert_with(|| row.clone()) == row {
             continue;
@@ -75,7 +77,7 @@ pub(crate) fn parse(text: &str) -> Result<Parsed, LineError> {
         if Some(line) == last_line && is_short && !is_prompt(&row) {
             return Err(lines::truncated(line, "it ends in the middle of this row"));
         }
-        if has_open_quote(text, &row, layout.separator) {
+        if has_open_quote(text, &row, layout.separator, rows.peek().is_none()) {
             return Err(at_line("a quote in this row is not closed; add or remove it".to_owned()));
         }
         // `Xrow` marks the sample row of Omni-Path's template.
@@ -84,6 +86,14 @@ pub(crate) fn parse(text: &str) -> Result<Parsed, LineError> {
         }
         match cable(&layout.columns, &row, plan.cables.last()).map_err(at_line)? {
             Row::Cable(cable) => {
+                let rate =
+                    layout.columns.rate.and_then(|column| row.get(column)).unwrap_or_default();
+                if cable.rate.speed.is_none() && cable.rate.gbps.is_none() && !is_blank(rate) {
+                    warnings.push(at_line(format!(
+                        "{:?} is no rate such as HDR or 200G, so any will do for this cable",
+                        excerpt(rate)
+                    )));
+                }
                 fewest_cells = fewest_cells.min(row.len()).max(layout.columns.last() + 1);
                 super::add(&mut plan, PlannedCable { line, ..*cable }).map_err(at_line)?;
             }
@@ -105,20 +115,22 @@ pub(crate) fn parse(text: &str) -> Result<Parsed, LineError> {
 }
 
 /// Such a quote draws the rows below into its cell, up to the next quote or the end of the file.
-fn has_open_quote(text: &str, row: &StringRecord, separator: u8) -> bool {
+fn has_open_quote(text: &str, row: &StringRecord, separator: u8, is_last: bool) -> bool {
     const LINES_OF_A_NOTE: usize = 5;
     let start = row.position().and_then(|at| usize::try_from(at.byte()).ok()).unwrap_or(0);
-    let rest = text.as_bytes()[start..].trim_ascii();
-    // Only the last row's cells make up nearly all that is left.
-    let is_last = rest.len() <= 2 * row.as_slice().len() + 4 * row.len();
-    let is_unpaired = || rest.iter().filter(|byte| **byte == b'"').count() % 2 == 1;
+    let is_unpaired =
+        || text.as_bytes()[start..].iter().filter(|byte| **byte == b'"').count() % 2 == 1;
     row.iter()
         .filter(|cell| cell.as_bytes().contains(&separator))
         .any(|cell| cell.lines().count() > LINES_OF_A_NOTE || (is_last && is_unpaired()))
 }
 
+fn is_blank(text: &str) -> bool {
+    ["", "-", "n/a", "none"].iter().any(|word| word.eq_ignore_ascii_case(text))
+}
+
 fn is_prompt(row: &StringRecord) -> bool {
-    row.len() == 1 && row[0].ends_with(['$', '#', '>', '%'])
+    row.len() == 1 && lines::is_prompt(&row[0])
 }
 
 enum Row {
@@ -137,8 +149,7 @@ fn cable(
         let text = column.and_then(|column| row.get(column)).unwrap_or_default();
         // Ours and Excel's guard against formulas.
         let text = text.strip_prefix('\'').unwrap_or(text);
-        let is_blank = ["-", "n/a", "none"].iter().any(|word| word.eq_ignore_ascii_case(text));
-        if is_blank { "" } else { text }
+        if is_blank(text) { "" } else { text }
     };
     let mut ends = [PlannedEnd::default(), PlannedEnd::default()];
     for (index, end) in ends.iter_mut().enumerate() {

@@ -16,7 +16,7 @@ pub(super) struct Identities {
     /// By device, in rising order. None if it was not found.
     pub(super) nodes: Vec<Vec<NodeId>>,
     /// By node.
-    pub(super) is_claimed: Vec<bool>,
+    device_of: Vec<Option<usize>>,
     /// How many devices were known only by their cables.
     pub(super) by_place: usize,
 }
@@ -48,7 +48,7 @@ impl Identities {
     pub(super) fn new(plan: &PlannedDevices<'_>, topology: &Topology) -> Self {
         let mut identities = Self {
             nodes: vec![Vec::new(); plan.devices.len()],
-            is_claimed: vec![false; topology.node_slots()],
+            device_of: vec![None; topology.node_slots()],
             by_place: 0,
         };
         identities.by_guid(plan, topology);
@@ -57,9 +57,17 @@ impl Identities {
         identities
     }
 
+    pub(super) fn is_claimed(&self, node: NodeId) -> bool {
+        self.device_of[node.index()].is_some()
+    }
+
+    pub(super) fn are_one_device(&self, [a, b]: [NodeId; 2]) -> bool {
+        a != b && self.is_claimed(a) && self.device_of[a.index()] == self.device_of[b.index()]
+    }
+
     fn bind(&mut self, device: usize, nodes: Vec<NodeId>) {
         if nodes.len() <= MAX_NODES_OF_DEVICE {
-            nodes.iter().for_each(|node| self.is_claimed[node.index()] = true);
+            nodes.iter().for_each(|node| self.device_of[node.index()] = Some(device));
             self.nodes[device] = nodes;
         }
     }
@@ -80,12 +88,15 @@ impl Identities {
     /// A device whose GUID has gone may have been replaced by one of the same name.
     fn by_name(&mut self, plan: &PlannedDevices<'_>, topology: &Topology) {
         let mut known: FxHashMap<String, Vec<NodeId>> = FxHashMap::default();
-        for (id, node) in topology.nodes().filter(|(id, _)| !self.is_claimed[id.index()]) {
+        for (id, node) in topology.nodes().filter(|(id, _)| !self.is_claimed(*id)) {
             let label = node.label();
+            // Old drivers put the name before the factory's text.
+            let prefix = label.split_whitespace().next().filter(|_| has_factory_name(node));
             let names = [
                 node.name(),
                 node.description.as_deref(),
                 Some(&label),
+                prefix,
                 chassis(node),
                 node.host_name(),
             ];
@@ -95,12 +106,10 @@ impl Identities {
                 .for_each(|name| add(known.entry(name_key(name)).or_default(), id));
         }
         known.retain(|name, nodes| {
-            let is_stock = |id: &NodeId| {
-                has_factory_name(topology.node(*id)) && topology.node(*id).host_name().is_none()
-            };
+            let is_stock = || FACTORY_WORDS.iter().any(|word| name.contains(&word.to_lowercase()));
             !name.is_empty()
                 && nodes.len() <= MAX_NODES_OF_DEVICE
-                && (nodes.len() == 1 || !nodes.iter().all(is_stock))
+                && (nodes.len() == 1 || !is_stock())
         });
         for (device, (end, _)) in plan.devices.iter().enumerate() {
             let name = name_key(&end.device);
@@ -156,11 +165,7 @@ impl Identities {
                 let is_convincing =
                     2 * most.len() > ballot.len() && (most.len() > 1 || has_factory_name(node));
                 let may_be_switch = plan.devices[device].1 == node.kind;
-                if is_convincing
-                    && node.is_switch()
-                    && may_be_switch
-                    && !self.is_claimed[id.index()]
-                {
+                if is_convincing && node.is_switch() && may_be_switch && !self.is_claimed(id) {
                     self.bind(
                         device,
                         if is_chassis { chips[&system(id)].clone() } else { vec![id] },

@@ -162,7 +162,7 @@ impl<'a> Comparison<'a> {
         let fits = self.devices.devices[device].1 == NodeKind::Host
             && node.kind == NodeKind::Host
             && node.host_name().is_none()
-            && !self.identities.is_claimed[self.topology.port(link[1]).node.index()];
+            && !self.identities.is_claimed(self.topology.port(link[1]).node);
         fits.then_some(link)
     }
 
@@ -249,7 +249,8 @@ impl<'a> Comparison<'a> {
             wording::missing_device(self.topology, self.devices.devices[*device].0, *device, cables)
         };
         findings.extend(by_absent.iter().map(of_device));
-        findings.extend(wording::missing_part(self.devices, &unanchored));
+        let is_all = self.identities.nodes.iter().all(Vec::is_empty);
+        findings.extend(wording::missing_part(self.devices, &unanchored, is_all));
         findings
     }
 
@@ -268,12 +269,15 @@ impl<'a> Comparison<'a> {
         let (mut findings, mut outside) = (Vec::new(), 0);
         for (a, b) in topology.sorted_links() {
             let nodes = [a, b].map(|port| topology.port(port).node);
-            if self.is_explained[a.index()] || is_internal(topology, nodes) {
+            let is_trunk = nodes.iter().all(|node| topology.node(*node).is_switch());
+            if self.is_explained[a.index()]
+                || is_internal(topology, nodes)
+                || (is_trunk && self.identities.are_one_device(nodes))
+            {
                 continue;
             }
-            let is_trunk = nodes.iter().all(|node| topology.node(*node).is_switch());
             if covers[usize::from(is_trunk)]
-                && nodes.iter().any(|node| self.identities.is_claimed[node.index()])
+                && nodes.iter().any(|node| self.identities.is_claimed(*node))
             {
                 findings.push(wording::unexpected(topology, [a, b]));
             } else {

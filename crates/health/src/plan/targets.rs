@@ -120,7 +120,9 @@ fn part(topology: &Topology, nodes: &[NodeId], name: &str) -> Part {
     // The sockets of a board are not numbered as the ports of its chips are.
     let names_chip =
         wanted.last().is_none_or(|word| stem(word) == "u" || word.ends_with(['a', 'b']));
-    let is_chip = !topology.node(nodes[0]).is_switch() || (names_chip && chosen.len() <= 1);
+    let is_known = wanted.iter().all(|word| stem(word) == "u" || is_telling(&word));
+    let is_chip =
+        !topology.node(nodes[0]).is_switch() || (names_chip && is_known && chosen.len() <= 1);
     let all_ports = chosen.iter().flat_map(|id| topology.node(*id).external_ports()).collect();
     Part { nodes: chosen, is_chip, all_ports }
 }

@@ -163,10 +163,11 @@ pub(super) fn missing_device(
     }
 }
 
-/// The cables of which neither end was found.
+/// The cables of which neither end was found. `is_all` if no device of the plan was.
 pub(super) fn missing_part(
     plan: &PlannedDevices<'_>,
     cables: &[&ListedCable<'_>],
+    is_all: bool,
 ) -> Option<Finding> {
     let mut seen = FxHashSet::default();
     let devices = cables.iter().flat_map(|cable| &cable.ends).map(|(device, _)| *device);
@@ -175,7 +176,7 @@ pub(super) fn missing_part(
         .map(|device| plan.devices[device].0.device_label())
         .collect();
     let shown = names.get(..NAMES_SHOWN).unwrap_or(&names).join(", ");
-    let advice = match cables.len() == plan.cables.len() {
+    let advice = match is_all {
         true => {
             "Check that this is the plan of this fabric. `fabwatch topology` shows what its nodes are called, and --node-name-map gives them the plan's names."
         }
