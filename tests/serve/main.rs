@@ -7,6 +7,7 @@ mod push;
 mod receiver;
 mod rig;
 mod survival;
+mod views;
 mod web;
 
 use std::fs;

@@ -11,6 +11,7 @@ use fabwatch_health::Tracker;
 use fabwatch_history::Writer;
 use fabwatch_model::text::counted;
 use fabwatch_model::{Event, EventKind, Severity};
+use fabwatch_view::{Diagnosis, Scene};
 use jiff::Timestamp;
 
 use crate::keeper::{Job, Keeper};
@@ -141,6 +142,7 @@ impl Collector {
         self.webhooks.configure(&config.webhooks, &labels);
         self.tracker.patience = config.patience;
         self.ledger.forget_after = config.patience.expire_after;
+        self.board.reel.set_history(config.storage.history.clone(), &config.rules);
         self.config = config;
     }
 
@@ -222,6 +224,15 @@ impl Collector {
         // Whoever has seen a sweep may count on its being stored.
         if let Some(keeper) = self.keeper.as_mut().filter(|_| is_keeping) {
             keeper.wait();
+        }
+        match (&view.trouble, self.last.as_deref()) {
+            (Some(why), _) => self.board.reel.set_problem(why.clone()),
+            (None, Some(Sweep { source, snapshot, report, rules, .. })) => {
+                let diagnosis = Diagnosis::of_tracked(&view.findings, report, &snapshot.topology);
+                let scene = Scene::new(source.clone(), snapshot.clone(), diagnosis, rules.clone());
+                self.board.reel.push(scene);
+            }
+            (None, None) => {}
         }
         self.board.publish(view);
         self.remote_write.send(&exposition);

@@ -11,12 +11,12 @@ use fabwatch_export::Label;
 use fabwatch_export::metrics::Shape;
 use fabwatch_export::push::Delivery;
 use fabwatch_formats::Source;
-use fabwatch_health::{Limits, Patience, Silence};
+use fabwatch_health::Patience;
 use fabwatch_history::Retention;
 use fabwatch_mad::MKey;
 use fabwatch_model::text::excerpt;
-use fabwatch_model::{Inspection, Report, Snapshot};
 use fabwatch_sweep::Driver;
+use fabwatch_view::Rules;
 use jiff::Timestamp;
 
 use crate::{Security, logging};
@@ -56,21 +56,6 @@ pub struct Config {
     pub route_prefix: RoutePrefix,
     pub security: Arc<Security>,
     pub log: logging::Settings,
-}
-
-/// How sweeps are judged.
-#[derive(Debug, Default)]
-pub struct Rules {
-    pub limits: Limits,
-    pub silences: Vec<Silence>,
-}
-
-impl Rules {
-    pub(crate) fn judge(&self, snapshot: &Snapshot, inspection: &Inspection) -> Report {
-        let mut report = fabwatch_health::judge(snapshot, &self.limits, inspection);
-        fabwatch_health::silence(&mut report, &snapshot.topology, &self.silences, snapshot.time);
-        report
-    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

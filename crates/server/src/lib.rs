@@ -19,7 +19,8 @@ mod view;
 mod vitals;
 mod web;
 
-pub use config::{Attached, Config, Fabric, Listen, RoutePrefix, Rules, Storage};
+pub use config::{Attached, Config, Fabric, Listen, RoutePrefix, Storage};
+use fabwatch_view::Rules;
 pub use once::write_once;
 pub use supervisor::run;
 pub use web::Security;

@@ -10,6 +10,7 @@ use fabwatch_export::{Label, write_text};
 use fabwatch_formats::Source;
 use fabwatch_health::Tracked;
 use fabwatch_model::{Event, Inspection, Report, Snapshot};
+use fabwatch_view::Reel;
 
 use crate::packed::Packed;
 use crate::{Rules, lock};
@@ -89,6 +90,7 @@ pub(crate) struct Board {
     view: Mutex<Option<Arc<View>>>,
     /// The sweeps that were scraped last but one, and last.
     scraped: [AtomicU64; 2],
+    pub(crate) reel: Arc<Reel>,
 }
 
 impl Board {

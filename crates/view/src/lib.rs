@@ -1,4 +1,4 @@
-//! Internal to fabwatch: the documents that `top`, the web page and ranked lists show.
+//! Internal to fabwatch: the documents that `top` and ranked lists show, and the server offers.
 //!
 //! A [`Scene`] is one sweep, and makes the documents about it. A [`Reel`] holds the recent scenes and
 //! reaches into a history for older ones. Every document's size is bounded whatever the fabric's,

@@ -7,6 +7,7 @@ mod reply;
 mod routes;
 mod security;
 mod tls;
+mod views;
 
 use std::convert::Infallible;
 use std::io;

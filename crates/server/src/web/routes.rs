@@ -10,7 +10,7 @@ use hyper::http::request::Parts;
 use hyper::{Method, Response, StatusCode};
 
 use super::reply::{Body, Reply};
-use super::{Security, Site, api};
+use super::{Security, Site, api, views};
 use crate::lock;
 use crate::view::View;
 
@@ -31,6 +31,9 @@ async fn route(site: &Site, path: &str, query: Query) -> Answer {
         "/api/v1/sweep" => api::sweep(view(site)?, query).await,
         "/api/v1/findings" => api::findings(view(site)?, query).await,
         "/api/v1/events" => api::events(view(site)?, query).await,
+        "/api/v1/overview" => views::overview(site, query).await,
+        "/api/v1/links" => views::links(site, query).await,
+        "/api/v1/link" => views::link(site, query).await,
         "/api/v1/history" => site.archive.extent(query).await,
         "/api/v1/history/sweeps" => site.archive.sweeps(query).await,
         "/api/v1/history/links" => site.archive.links(query).await,

@@ -1,0 +1,75 @@
+//! The documents that `top` shows.
+
+use std::sync::Arc;
+
+use fabwatch_formats::json;
+use fabwatch_history::When;
+use fabwatch_view::{Documents, LinkQuery, Overview, Reel, Refusal};
+use hyper::StatusCode;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::Site;
+use super::reply::{JSON, Reply};
+use super::routes::{Answer, Query, blocking, problem, refusal};
+use crate::packed::Packed;
+
+const USUAL_LINKS: usize = 100;
+const MAX_LINKS: usize = 5000;
+
+pub(super) async fn overview(site: &Site, mut query: Query) -> Answer {
+    let at = time(&mut query, "at")?;
+    query.finish()?;
+    let problem = problem(site.board.view().as_deref()).map(str::to_owned);
+    document(site, move |reel| Ok(Overview { problem, ..reel.overview(at)? })).await
+}
+
+pub(super) async fn links(site: &Site, mut query: Query) -> Answer {
+    let chosen = LinkQuery {
+        sort: query.take("sort")?.unwrap_or_default(),
+        group: query.take("group")?,
+        virtual_fabric: query.take("virtual_fabric")?,
+        filter: query.take("filter")?,
+        finding: query.take("finding")?,
+        only: query.take("only")?,
+    };
+    let (offset, limit) =
+        (query.take("offset")?.unwrap_or(0), query.take("limit")?.unwrap_or(USUAL_LINKS));
+    let at = time(&mut query, "at")?;
+    query.finish()?;
+    if limit > MAX_LINKS {
+        let message = format!("parameter limit: at most {MAX_LINKS}; ask for the rest with offset");
+        return Err(refusal(StatusCode::BAD_REQUEST, &message));
+    }
+    document(site, move |reel| reel.links(at, &chosen, offset, limit)).await
+}
+
+pub(super) async fn link(site: &Site, mut query: Query) -> Answer {
+    let (at, since) = (time(&mut query, "at")?, time(&mut query, "since")?);
+    let port: Option<String> = query.take("port")?;
+    query.finish()?;
+    let message = "name one end of the link, as port=GUID:PORT or port=NAME:PORT";
+    let port = port.ok_or_else(|| refusal(StatusCode::BAD_REQUEST, message))?;
+    document(site, move |reel| reel.link(at, &port, since)).await
+}
+
+pub(super) fn time(query: &mut Query, name: &str) -> Result<Option<Timestamp>, Box<Reply>> {
+    Ok(query.take::<When>(name)?.map(|when| when.0))
+}
+
+pub(super) async fn document<T: Serialize>(
+    site: &Site,
+    make: impl FnOnce(&Reel) -> Result<T, Refusal> + Send + 'static,
+) -> Answer {
+    let reel = Arc::clone(&site.board.reel);
+    let pack = |document: T| Packed::new(|out| json::write_value(out, &document));
+    let packed = blocking(move || make(&reel).map(pack)).await?.map_err(|why| {
+        let status = match why {
+            Refusal::Invalid(_) => StatusCode::BAD_REQUEST,
+            Refusal::Missing(_) => StatusCode::NOT_FOUND,
+            Refusal::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        refusal(status, &why.to_string())
+    })?;
+    Ok(Reply::packed(JSON, packed))
+}
