@@ -36,6 +36,8 @@ pub enum Command {
     Demo(ReportArgs),
     /// Print every port's counters and, from the second sweep on, their rates
     Sweep(SweepArgs),
+    /// Watch the fabric live in the terminal
+    Top(Box<crate::commands::top::TopArgs>),
     /// Sweep for ever, and serve metrics, findings and history
     Serve(Box<crate::commands::serve::ServeArgs>),
     /// Query what `serve --history` stored: series, the busiest and worst links, events
@@ -109,6 +111,8 @@ pub struct SweepArgs {
     /// How to print the result [default: table]
     #[arg(long)]
     pub format: Option<Format>,
+    #[command(flatten)]
+    pub ranking: crate::commands::ranking::RankingArgs,
     #[command(flatten)]
     pub fabric: FabricArgs,
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use fabwatch_formats::text_file;
+use fabwatch_health::scores::Scoring;
 use fabwatch_mad::{MKey, umad};
 use fabwatch_model::{Guid, Span};
 use serde::Deserialize;
@@ -67,6 +68,8 @@ struct File {
     limit: toml::Table,
     #[serde(default)]
     silence: Vec<SilenceEntry>,
+    #[serde(default)]
+    scores: Scoring,
     serve: Option<ServeOptions>,
 }
 
@@ -98,6 +101,7 @@ pub struct Settings {
     /// For [`crate::rules::limits`].
     pub written_limits: toml::Table,
     pub silences: Vec<fabwatch_health::Silence>,
+    pub scoring: Scoring,
     pub serve: ServeOptions,
 }
 
@@ -139,6 +143,7 @@ impl Settings {
             plan: path(&None, &file.plan),
             hosts: file.hosts,
             jobs: path(&None, &file.jobs),
+            scoring: file.scores,
             written_limits: file.limit,
             silences: file.silence.into_iter().map(|entry| entry.0).collect(),
             serve: file.serve.unwrap_or_default(),

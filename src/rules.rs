@@ -1,13 +1,17 @@
 //! Limits and silences, as the configuration and `--limit` write them.
 
+use std::sync::Arc;
+
 use fabwatch_health::{Limits, Silence};
 use fabwatch_model::text::excerpt;
 use fabwatch_model::{FindingKind, host_list};
+use fabwatch_view::Rules;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 
+use crate::config::Settings;
 use crate::exit::Usage;
 
 /// One `[[silence]]`.
@@ -89,4 +93,14 @@ pub fn limits(mut written: toml::Table, flags: &[String]) -> Result<Limits, Usag
     })?;
     limits.validate().map_err(Usage)?;
     Ok(limits)
+}
+
+/// All that judges and scores the sweeps of a view. `flags` are those of [`limits`].
+pub fn for_views(settings: &Settings, flags: &[String]) -> Result<Arc<Rules>, Usage> {
+    settings.scoring.validate().map_err(|why| Usage(format!("in [scores]: {why}")))?;
+    Ok(Arc::new(Rules {
+        scoring: settings.scoring.clone(),
+        limits: limits(settings.written_limits.clone(), flags)?,
+        silences: settings.silences.clone(),
+    }))
 }

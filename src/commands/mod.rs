@@ -7,9 +7,11 @@ pub mod diff;
 pub mod history;
 pub mod path;
 mod query;
+pub mod ranking;
 pub mod serve;
 pub mod sim;
 mod sweep;
+pub mod top;
 mod topology;
 
 use std::io::{self, BufWriter, StdoutLock, Write};
@@ -25,6 +27,7 @@ pub fn run(command: Command) -> Result<ExitCode> {
         Command::Check(args) => check::check(&args),
         Command::Demo(args) => check::demo(&args),
         Command::Sweep(args) => sweep::run(&args),
+        Command::Top(args) => top::run(&args),
         Command::Serve(args) => serve::run(&args, serve::Persona::Serve),
         Command::History(args) => history::run(&args),
         Command::Topology(args) => topology::run(&args),

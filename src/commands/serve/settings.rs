@@ -12,7 +12,7 @@ use fabwatch_formats::text_file;
 use fabwatch_health::Patience;
 use fabwatch_history::Retention;
 use fabwatch_server::logging::{self, LevelFilter};
-use fabwatch_server::{Config, Listen, Rules, Security, Storage};
+use fabwatch_server::{Config, Listen, Security, Storage};
 
 use super::Persona;
 use super::args::{LogFormat, LogLevel, ServeArgs, ServeOptions, ShapeName};
@@ -59,8 +59,7 @@ pub fn load(args: &ServeArgs, persona: Persona, pin: &Pin) -> Result<(Config, Ve
         ..Default::default()
     };
 
-    let limits = crate::rules::limits(settings.written_limits.clone(), &args.limit)?;
-    let rules = Arc::new(Rules { limits, silences: settings.silences.clone() });
+    let rules = crate::rules::for_views(&settings, &args.limit)?;
 
     let web_config = options.web_config_file.as_deref();
     let security =

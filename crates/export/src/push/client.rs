@@ -1,4 +1,4 @@
-//! One HTTP POST, and what its answer means. URLs and headers hold secrets, and are never shown.
+//! One HTTP request, and what its answer means. URLs and headers hold secrets, and are never shown.
 
 use std::fmt;
 use std::io::Read;
@@ -162,6 +162,23 @@ impl Client {
             .timeout_global(Some(TIMEOUT))
             .user_agent(concat!("fabwatch/", env!("CARGO_PKG_VERSION")));
         Ok(Self(config.build().new_agent()))
+    }
+
+    /// The status and at most `limit` bytes of `path` under `url`. They may come gzipped.
+    pub fn get(&self, url: &Url, path: &str, limit: u64) -> Result<(u16, Vec<u8>), String> {
+        let (scheme, prefix) = (url.uri.scheme_str().unwrap_or_default(), url.uri.path());
+        let target = format!("{scheme}://{url}{}/{path}", prefix.trim_end_matches('/'));
+        let mut request = self.0.get(target).header("accept-encoding", "gzip");
+        if let Some(authorization) = &url.authorization {
+            request = request.header("authorization", authorization);
+        }
+        let mut response = request.call().map_err(|error| match error {
+            ureq::Error::Io(error) => error.to_string(),
+            error => error.to_string(),
+        })?;
+        let mut body = Vec::new();
+        let read = response.body_mut().as_reader().take(limit).read_to_end(&mut body);
+        read.map(|_| (response.status().as_u16(), body)).map_err(|error| error.to_string())
     }
 
     pub(super) fn post(

@@ -1,0 +1,178 @@
+//! `top`: where its documents come from, and what the terminal can show.
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use clap::Args;
+use fabwatch_export::push::{Client, Url};
+use fabwatch_formats::text_file;
+use fabwatch_health::scores::SortKey;
+use fabwatch_history::When;
+use fabwatch_model::Span;
+use fabwatch_monitor::{Monitor, Options};
+use fabwatch_top::{App, Look, Remote};
+use fabwatch_view::{Diagnosis, Documents, LinkQuery, Reel, Rules, Scene};
+
+use super::ranking::sort_keys;
+use crate::args::{FabricArgs, LIVE_FLAGS};
+use crate::config::{self, Settings};
+use crate::exit::Usage;
+use crate::input::{Input, Stored};
+use crate::views::Progress;
+use crate::{fabric, rules};
+
+const DEFAULT_INTERVAL: Duration = Duration::from_secs(2);
+const LEAST_INTERVAL: Duration = Duration::from_millis(100);
+/// How often our own sweeps are looked for.
+const OWN_PERIOD: Duration = Duration::from_millis(100);
+
+#[derive(Debug, Args)]
+#[command(group = clap::ArgGroup::new("elsewhere").args(["connect", "history", "from"]).conflicts_with_all(LIVE_FLAGS))]
+pub struct TopArgs {
+    /// Follow a `fabwatch serve`, and send nothing to the fabric; with no URL, that in FABWATCH_URL
+    #[arg(long, value_name = "URL", conflicts_with_all = ["limit", "node_name_map"])]
+    connect: Option<Option<String>>,
+    /// Trust only these certificate authorities for --connect
+    #[arg(long, value_name = "FILE", requires = "connect")]
+    ca_file: Option<PathBuf>,
+    /// Look through what `serve --history` stored
+    #[arg(long, value_name = "DIR", conflicts_with = "node_name_map")]
+    history: Option<PathBuf>,
+    /// Look at a file that `check --from` takes; with a LATER one, at the rates between them
+    #[arg(long, num_args = 1..=2, value_names = ["FILE", "LATER"], action = clap::ArgAction::Set)]
+    from: Vec<PathBuf>,
+    /// Begin paused at this time, such as 03:15 or '8h ago'
+    #[arg(long, value_name = "TIME", requires = "elsewhere", conflicts_with = "from")]
+    at: Option<When>,
+    /// How often to sweep, or to ask for news [default: 2s]
+    #[arg(long, value_name = "TIME")]
+    interval: Option<Span>,
+    /// Begin at the links, sorted by this figure
+    #[arg(long, value_name = "KEY", ignore_case = true, value_parser = sort_keys())]
+    sort: Option<SortKey>,
+    /// Begin at the links of a group, a node or a host list
+    #[arg(long, value_name = "GROUP")]
+    group: Option<String>,
+    /// Begin at the links of a virtual fabric, or of one lane such as vl15
+    #[arg(long, value_name = "NAME")]
+    virtual_fabric: Option<String>,
+    /// Change a limit of the findings, as in stalled=0.1; it can be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    limit: Vec<String>,
+    /// Use no colour, as when NO_COLOR is set
+    #[arg(long)]
+    no_color: bool,
+    /// Draw with ASCII characters alone
+    #[arg(long)]
+    ascii: bool,
+    #[command(flatten)]
+    fabric: FabricArgs,
+}
+
+pub fn run(args: &TopArgs) -> Result<ExitCode> {
+    let term = std::env::var("TERM").unwrap_or_default();
+    if !io::stdout().is_terminal() || term == "dumb" {
+        let problem = "top needs a terminal (over ssh, give it -t); `fabwatch sweep --sort utilization` prints a list";
+        return Err(Usage(problem.to_owned()).into());
+    }
+    let settings = Settings::load(&args.fabric)?;
+    let rules = rules::for_views(&settings, &args.limit)?;
+    let look = Look {
+        has_colour: !args.no_color && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty()),
+        is_ascii: args.ascii || term == "linux" || term.starts_with("vt"),
+        zone: jiff::tz::TimeZone::system(),
+    };
+    let query = LinkQuery {
+        sort: args.sort.unwrap_or_default(),
+        group: args.group.clone(),
+        virtual_fabric: args.virtual_fabric.clone(),
+        ..LinkQuery::default()
+    };
+    let links = (args.sort.is_some() || query != LinkQuery::default()).then(|| query.clone());
+    let at = args.at.map(|when| when.0);
+    let app = App::new(at, links, args.history.is_some() || !args.from.is_empty());
+    let show = |documents: Arc<dyn Documents>, period| {
+        fabwatch_top::run(app, documents, period, &look).context("cannot use the terminal")
+    };
+    let period = args.interval.map_or(DEFAULT_INTERVAL, |span| span.0).max(LEAST_INTERVAL);
+
+    let reel = Arc::new(Reel::default());
+    if let Some(url) = &args.connect {
+        show(Arc::new(connect(url.clone(), args)?), period)?;
+    } else if args.history.is_some() {
+        reel.set_history(args.history.clone(), &rules);
+        reel.links(at, &query, 0, 0)?;
+        show(reel, period)?;
+    } else if let Some(Stored { source, snapshot, inspection }) =
+        Input::of_files(&args.from, args.interval).stored(&settings)?
+    {
+        let report = rules.judge(&snapshot, &inspection);
+        let diagnosis = Diagnosis::of_report(&report, &snapshot.topology);
+        reel.push(Scene::new(source, snapshot, diagnosis, rules));
+        show(reel, period)?;
+    } else {
+        let interval = args.interval.or(settings.interval).map_or(DEFAULT_INTERVAL, |span| span.0);
+        sweep(&settings, interval, (&reel, &rules), &query, || show(reel.clone(), OWN_PERIOD))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The URL may hold a password, so no message repeats it.
+fn connect(url: Option<String>, args: &TopArgs) -> Result<Remote> {
+    let url = url.or(std::env::var("FABWATCH_URL").ok()).filter(|url| !url.is_empty());
+    let url = url.ok_or(Usage(
+        "give --connect a URL such as http://HOST:9315, or set FABWATCH_URL".to_owned(),
+    ))?;
+    let url = if url.contains("://") { url } else { format!("http://{url}") };
+    let url: Url = url.parse().map_err(|why| Usage(format!("--connect: {why}")))?;
+    let read = |path: &PathBuf| {
+        text_file::read(path, config::LIMIT_MIB).with_context(|| path.display().to_string())
+    };
+    let pem = args.ca_file.as_ref().map(read).transpose()?;
+    let client = Client::new(pem.as_deref().map(str::as_bytes), url.is_secure());
+    let remote = Remote { client: client.map_err(|why| anyhow!("--ca-file: {why}"))?, url };
+    let _progress = Progress::show(format_args!("Connecting to {}", remote.url));
+    remote.greet()?;
+    Ok(remote)
+}
+
+/// Sweeps on another thread for as long as `show` runs.
+fn sweep(
+    settings: &Settings,
+    interval: Duration,
+    (reel, rules): (&Reel, &Arc<Rules>),
+    query: &LinkQuery,
+    show: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    if interval < LEAST_INTERVAL {
+        let problem = "--interval (`interval` in a configuration) must be 100ms or more for `top`";
+        return Err(Usage(problem.to_owned()).into());
+    }
+    fabric::attach(settings, |fabric| {
+        let (source, stop) = (&fabric.source, &*fabric.interrupt.stop);
+        let pace = if fabric.virtual_start.is_some() { interval } else { Duration::ZERO };
+        let options = Options {
+            interval,
+            details: settings.details,
+            scope: settings.scope.clone(),
+            names: fabric.names,
+            virtual_start: fabric.virtual_start,
+            ..Options::default()
+        };
+        let progress = Progress::show(format_args!("Discovering {source}"));
+        let monitor = Monitor::start(fabric.driver, options)?;
+        drop(progress);
+        Scene::validate(query, monitor.topology(), rules).map_err(|why| Usage(why.to_string()))?;
+        std::thread::scope(|scope| {
+            scope.spawn(|| fabwatch_top::sweep(monitor, source, (reel, rules), pace, stop));
+            let shown = show();
+            stop.store(true, Ordering::SeqCst);
+            shown
+        })
+    })
+}
