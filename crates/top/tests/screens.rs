@@ -22,7 +22,7 @@ clock = "virtual"
 fault = [
     { kind = "errors", on = "leaf002:3", counter = "rcv_errors", per_second = 40, at = "25s" },
     { kind = "flow", on = "cn0000[2-5]", to = "cn00040" },
-    { kind = "silent", on = "cn00021", to = "counters" },
+    { kind = "silent", on = "cn00022", to = "counters" },
     { kind = "describe", on = "cn00009", text = "\u001b[2J\u202e宽的名字 of a host that goes on and on" },
 ]"#;
 
@@ -138,7 +138,7 @@ fn the_overview_leads_to_the_cable_and_to_the_root_and_its_victims() {
         user.sees("", &["rcv_errors..40..·▁▁▄██", "integrity score..!40.0k"]);
         user.sees("n", &["cn000..leaf002:3"]);
         user.size = (80, 24);
-        user.sees("⎋⤓⏎", &["WARNING congestion", ":..cn00040"]);
+        user.sees("⎋⤓⏎", &["WARNING congestion", "utilization..100%"]);
         user.sees("v", &["congestion root and..victims by stall", "cn00003"]);
         user.sees("⏎", &["Held up by the congestion at leaf"]);
         user.sees("⏎", &["WARNING congestion"]);
@@ -157,7 +157,7 @@ fn tables_sort_filter_and_scroll() {
     user.sees("/cn[00002-", &["never closed"]);
     user.sees("00004]⏎", &["matching cn[00002-00004]..1 of 3"]);
     user.sees("/x⎋", &["1 of 3"]);
-    user.sees("⎋eo", &["with no response..1 unknown..1 of 1", "cn00021..-"]);
+    user.sees("⎋eo", &["with no response..1 unknown..1 of 1", "leaf002:4..cn00022..-"]);
     user.sees("4↓⏎", &["Links of hosts..1 of 72"]);
     user.sees("1⏎l", &["Links of leaf002..1 of 36"]);
 }
