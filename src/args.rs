@@ -12,7 +12,7 @@ use serde::Deserialize;
 const TARGETS: &str = "A TARGET is a node's name, GUID (0x…) or LID, with :PORT after it for one port; or `all`, `switches` or `hosts`.";
 
 /// The flags that mean nothing beside a file.
-pub const LIVE_FLAGS: [&str; 5] = ["device", "port", "port_guid", "sim", "capture"];
+pub const LIVE_FLAGS: [&str; 6] = ["device", "port", "port_guid", "sim", "replay", "capture"];
 
 /// Finds the cable, port or node at fault in an InfiniBand or Omni-Path fabric.
 #[derive(Debug, Parser)]
@@ -57,6 +57,8 @@ pub enum Command {
     /// Set error counters to zero, for every program that reads them
     #[command(after_help = TARGETS)]
     Clear(ClearArgs),
+    /// Say whether this host can manage the fabric, and if not, what to do
+    Doctor(crate::commands::doctor::DoctorArgs),
     /// Use the simulator from other programs
     #[command(subcommand)]
     Sim(crate::commands::sim::SimCommand),
@@ -175,9 +177,12 @@ pub struct FabricArgs {
     /// The local port with this GUID
     #[arg(long, value_name = "GUID")]
     pub port_guid: Option<Guid>,
-    /// Simulate a fabric: ib:HOSTS, a file of a fabric or a plan, or a scenario.toml
+    /// Simulate a fabric: ib:HOSTS, opa:HOSTS, a file of a fabric or a plan, or a scenario.toml
     #[arg(long, value_name = "SPEC", conflicts_with_all = ["device", "port", "port_guid"])]
     pub sim: Option<String>,
+    /// Answer from a capture, or from a bundle of `doctor`
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["device", "port", "port_guid", "sim"])]
+    pub replay: Option<PathBuf>,
     /// Names for GUIDs, in infiniband-diags' format
     #[arg(long, value_name = "FILE")]
     pub node_name_map: Option<PathBuf>,

@@ -77,6 +77,7 @@ struct File {
 pub enum Attachment {
     Port(umad::Options),
     Simulator { spec: String, relative_to: PathBuf },
+    Replay(PathBuf),
 }
 
 /// From `format` on, the fields are the file's, for a command to use where it has no flag.
@@ -182,6 +183,9 @@ fn read(path: &Path) -> Result<File> {
 }
 
 fn attachment(flags: &FabricArgs, file: &File, directory: &Path) -> Result<Attachment, Usage> {
+    if let Some(path) = &flags.replay {
+        return Ok(Attachment::Replay(path.clone()));
+    }
     let mut options = umad::Options::default();
     options.sl = within("sl", flags.sl.or(file.sl), 0..=15)?.unwrap_or(0);
     options.pkey_index = flags.pkey_index.or(file.pkey_index);

@@ -1,14 +1,17 @@
 //! Attaches to the fabric that the settings name.
 
+use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
+use fabwatch_doctor::{Replay, bundle};
 use fabwatch_formats::saved::Contents;
 use fabwatch_formats::{Recording, Source, name_map, text_file};
 use fabwatch_mad::umad::Umad;
 use fabwatch_mad::{Address, Capture, Port, Transport};
-use fabwatch_model::{Guid, Snapshot};
+use fabwatch_model::{Guid, Lid, Snapshot};
 use fabwatch_sim::{Clock, Scenario, Sim, fat_tree, opa_fat_tree};
 use fabwatch_sweep::Driver;
 use jiff::Timestamp;
@@ -38,7 +41,19 @@ type SharedTransport = Arc<dyn Transport>;
 /// Runs `work` on the fabric, and completes the capture however the work ends.
 pub fn attach<T>(settings: &Settings, work: impl FnOnce(Fabric) -> Result<T>) -> Result<T> {
     let names = read_names(settings)?;
-    let (source, mut transport, address, clock) = open(&settings.attachment)?;
+    let mut recording = None;
+    let (source, mut transport, address, clock) = match &settings.attachment {
+        Attachment::Replay(path) => {
+            let (source, replay) = replay(path)?;
+            (
+                source,
+                recording.insert(replay).clone() as SharedTransport,
+                Address::general(Lid(0)),
+                Clock::Virtual,
+            )
+        }
+        live => open(live)?,
+    };
     let mut capture = None;
     if let Some(path) = &settings.capture {
         let created = Capture::create(transport, address, path)
@@ -46,15 +61,14 @@ pub fn attach<T>(settings: &Settings, work: impl FnOnce(Fabric) -> Result<T>) ->
         transport = capture.insert((Arc::new(created), path)).0.clone();
     }
     let interrupt = Interrupt::install()?;
-    let driver =
+    let mut driver =
         Driver::new(Port::new(transport, settings.engine.clone()), Arc::clone(&interrupt.stop))?;
-    let result = work(Fabric {
-        source,
-        driver,
-        names,
-        virtual_start: (clock == Clock::Virtual).then(Timestamp::now),
-        interrupt,
-    });
+    let mut virtual_start = (clock == Clock::Virtual).then(Timestamp::now);
+    if let Some(replay) = recording {
+        virtual_start = Timestamp::UNIX_EPOCH.checked_add(replay.start).ok();
+        driver.date_replies_by(move |reply| replay.moment_of(reply));
+    }
+    let result = work(Fabric { source, driver, names, virtual_start, interrupt });
     let captured = capture.map_or(Ok(()), |(capture, path)| {
         capture.finish().with_context(|| format!("the capture {} is incomplete", path.display()))
     });
@@ -75,12 +89,38 @@ pub fn open(attachment: &Attachment) -> Result<(Source, SharedTransport, Address
                 Clock::Real,
             ))
         }
+        Attachment::Replay(_) => Err(Usage(
+            "this command runs for ever, and a capture does not; leave --replay out".to_owned(),
+        )
+        .into()),
         Attachment::Simulator { spec, relative_to } => {
             let (sim, clock) = simulate(spec, relative_to)?;
             let address = Address::general(sim.local_lid());
             Ok((Source::Simulator(spec.clone()), Arc::new(sim), address, clock))
         }
     }
+}
+
+pub fn replay(path: &Path) -> Result<(Source, Arc<Replay>)> {
+    let read = || {
+        let (manifest, capture) = if path == Path::new("-") {
+            bundle::read(io::stdin().lock())?
+        } else {
+            bundle::read(File::open(path)?)?
+        };
+        anyhow::Ok((manifest, Replay::new(capture)?))
+    };
+    let file = path.display().to_string();
+    let (manifest, replay) = read().with_context(|| file.clone())?;
+    if replay.is_cut_short {
+        note(format_args!(
+            "{file}: it is cut short; the nodes whose answers are missing will look silent"
+        ));
+    }
+    Ok((
+        Source::Recording { file, earlier: None, is_simulated: manifest.simulated },
+        Arc::new(replay),
+    ))
 }
 
 pub fn simulate(spec: &str, relative_to: &Path) -> Result<(Sim, Clock)> {
@@ -113,7 +153,8 @@ pub fn simulate(spec: &str, relative_to: &Path) -> Result<(Sim, Clock)> {
 fn original(spec: &str, relative_to: &Path) -> Result<Snapshot> {
     let usage = |problem: &str| Usage(format!("cannot simulate {spec:?}: {problem}"));
     match spec.split_once(':') {
-        Some((technology @ ("ib" | "opa"), hosts)) => { let build = if technology == "ib" { fat_tree } else { opa_fat_tree };
+        Some((technology @ ("ib" | "opa"), hosts)) => {
+            let build = if technology == "ib" { fat_tree } else { opa_fat_tree };
             let hosts = hosts
                 .parse()
                 .map_err(|_| usage("write the number of hosts after the colon, as in ib:648 or opa:1152"))?;

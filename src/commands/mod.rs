@@ -4,6 +4,7 @@ pub mod check;
 mod clear;
 mod diagnosis;
 pub mod diff;
+pub mod doctor;
 pub mod history;
 pub mod path;
 mod query;
@@ -35,6 +36,7 @@ pub fn run(command: Command) -> Result<ExitCode> {
         Command::Diff(args) => diff::run(&args),
         Command::Query(args) => query::run(&args),
         Command::Clear(args) => clear::run(&args),
+        Command::Doctor(args) => doctor::run(&args),
         Command::Sim(command) => sim::run(&command),
     }
 }

@@ -21,7 +21,8 @@ pub fn of(snapshot: &Snapshot, limit: usize) -> Vec<String> {
             None if !cleared.is_empty() => format!("someone else cleared {}", names(cleared)),
             _ => return None,
         };
-        Some(format!("{}: {trouble}", topology.port_label(port)))
+        let (node, number) = (topology.node_of(port).label(), topology.port(port).number);
+        Some(format!("{node} port {number}: {trouble}"))
     };
     let mut troubles = topology.ports().filter_map(|(port, _)| trouble(port));
     let mut lines = Vec::from_iter(troubles.by_ref().take(limit));

@@ -2,6 +2,7 @@
 
 mod acceptance;
 pub mod comparison;
+pub mod doctor;
 pub mod failures;
 mod findings;
 pub mod groups;

@@ -1,5 +1,6 @@
 //! The binary as a user runs it, on the simulator.
 
+mod doctor;
 mod files;
 mod omni_path;
 
@@ -403,7 +404,7 @@ fn the_configuration_in_the_manual_names_every_flag_and_loads() {
     let flags = help
         .split_whitespace()
         .filter_map(|word| word.strip_prefix("--"))
-        .filter(|flag| !["help", "config", "from", "accept"].contains(flag));
+        .filter(|flag| !["help", "config", "replay", "from", "accept"].contains(flag));
     for key in flags.map(|flag| flag.replace('-', "_")) {
         assert!(
             manual.contains(&format!("\n{key} = ")) || manual.contains(&format!("\n# {key} = ")),

@@ -9,6 +9,8 @@ pub enum Source {
         device: String,
         port: u8,
     },
+    /// This host, on which no port could be opened.
+    Host,
     File(String),
     /// A file that records a fabric, and the one before it if there were two.
     Recording {
@@ -30,6 +32,7 @@ impl Source {
             Self::Port { device, port } => {
                 json!({"device": device, "port": port, "simulated": false})
             }
+            Self::Host => json!({"simulated": false}),
             Self::File(path) => json!({"file": path, "simulated": false}),
             Self::Recording { file, earlier: None, is_simulated } => {
                 json!({"file": file, "simulated": is_simulated})
@@ -46,6 +49,7 @@ impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let text = match self {
             Self::Port { device, port } => format!("the fabric at {device} port {port}"),
+            Self::Host => "this host".to_owned(),
             Self::File(path) => format!("the file {path}"),
             Self::Recording { file, earlier, is_simulated } => {
                 let files = earlier.as_ref().map_or(format!("the file {file}"), |earlier| {

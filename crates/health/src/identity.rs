@@ -1,7 +1,9 @@
 //! The subnet manager, and addresses that must be unique.
 
 use fabwatch_model::text::counted;
-use fabwatch_model::{Finding, FindingKind, Guid, LinkState, PortId, Severity, Snapshot, Topology};
+use fabwatch_model::{
+    Finding, FindingKind, Guid, LinkState, PortId, Severity, Snapshot, Technology, Topology,
+};
 use rustc_hash::FxHashMap;
 use serde_json::json;
 
@@ -47,7 +49,10 @@ pub(crate) fn no_manager(snapshot: &Snapshot) -> Option<Finding> {
         victims: Vec::new(),
         ports: Vec::from_iter(last_manager),
         summary,
-        advice: "Start one: `systemctl start opensm` on a host, or the manager built into a managed switch.".to_owned(),
+        advice: format!(
+            "Start one: `systemctl start {}` on a host, or the manager built into a managed switch.",
+            if snapshot.topology.technology == Technology::OmniPath { "opafm" } else { "opensm" }
+        ),
         evidence: json!({"configured": !is_unconfigured, "last_manager_lid": topology.manager_lid.map(|lid| lid.0)}),
     })
 }
@@ -105,7 +110,7 @@ pub(crate) fn duplicate_lids(topology: &Topology) -> impl Iterator<Item = Findin
             weight: agents.len() as f64,
             victims: Vec::new(),
             summary: format!("{} have LID {lid}: {}. Traffic reaches only one, and their counters were not read.", counted(agents.len(), "port"), places(topology, &agents)),
-            advice: "Make sure that only one subnet manager is master, and have it sweep; if the conflict stays, restart it with `opensm --reassign_lids`.".to_owned(),
+            advice: format!("Make sure that only one subnet manager is master, and have it sweep; if the conflict stays, restart it with `{}`.", if topology.technology == Technology::OmniPath { "systemctl restart opafm" } else { "opensm --reassign_lids" }),
             evidence: json!({"lid": lid.0}),
             ports: agents,
         })

@@ -2,7 +2,7 @@
 
 use fabwatch_model::text::counted;
 use fabwatch_model::{
-    Change, Finding, FindingKind, PortId, PortStatus, Severity, Snapshot, Topology,
+    Change, CounterSet, Finding, FindingKind, PortId, PortStatus, Severity, Snapshot, Topology,
 };
 use rustc_hash::FxHashSet;
 use serde_json::json;
@@ -28,6 +28,7 @@ pub(crate) fn silent_nodes(snapshot: &Snapshot) -> Vec<Finding> {
         // One whose LID has moved was asked at the wrong address.
         if topology.node_of(agent).silent
             || (statuses().any(PortStatus::is_no_response) && !moved.contains(&agent))
+            || topology.ports_of_agent(agent).any(|port| withholds_errors(snapshot, port))
         {
             silent.push(agent);
         }
@@ -40,6 +41,14 @@ pub(crate) fn silent_nodes(snapshot: &Snapshot) -> Vec<Finding> {
         findings.extend(silent.into_iter().map(|agent| known_node(snapshot, agent)));
     }
     findings
+}
+
+/// An Omni-Path switch is asked for a port's errors apart from its data.
+fn withholds_errors(snapshot: &Snapshot, port: PortId) -> bool {
+    let reading = snapshot.readings.get(port.index()).filter(|reading| reading.is_read());
+    reading.is_some_and(|reading| {
+        reading.omni_path().is_some() && reading.unread == CounterSet::OPA_ERRORS
+    })
 }
 
 fn unknown_node(topology: &Topology, port: PortId) -> Finding {
@@ -64,7 +73,9 @@ fn known_node(snapshot: &Snapshot, agent: PortId) -> Finding {
     let linked = topology.ports_of_agent(agent).count();
     let unread: Vec<PortId> = topology
         .ports_of_agent(agent)
-        .filter(|port| snapshot.status(*port) != PortStatus::Ok)
+        .filter(|port| {
+            snapshot.status(*port) != PortStatus::Ok || withholds_errors(snapshot, *port)
+        })
         .collect();
     let is_partial = !node.silent && unread.len() < linked;
     let problem = match node.silent {
@@ -82,10 +93,13 @@ fn known_node(snapshot: &Snapshot, agent: PortId) -> Finding {
     } else {
         "The host has hung or is booting: restart its driver, or the host."
     };
-    let route = if node.silent {
+    let route = if node.silent
+        || unread.iter().any(|port| snapshot.status(*port) == PortStatus::Ok)
+        || is_partial
+    {
         ""
     } else {
-        " First check with `ibtracert` that the subnet manager has a route to its LID."
+        " First check with `fabwatch path` that the subnet manager has a route to it."
     };
     Finding {
         kind: FindingKind::NodeSilent,

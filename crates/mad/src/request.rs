@@ -25,6 +25,7 @@ pub struct Request<M> {
     pub(crate) to: Address,
     pub(crate) mad: M,
     pub(crate) check: ReplyCheck,
+    pub(crate) is_once: bool,
 }
 
 impl<M: AsRef<[u8]>> Request<M> {
@@ -34,6 +35,7 @@ impl<M: AsRef<[u8]>> Request<M> {
             to,
             mad,
             check: ReplyCheck { min_len: MadHeader::LEN, echo: 0..0, has_port_blocks: false },
+            is_once: false,
         }
     }
 
@@ -41,6 +43,14 @@ impl<M: AsRef<[u8]>> Request<M> {
     #[must_use]
     pub fn expect_len(mut self, len: usize) -> Self {
         self.check.min_len = len;
+        self
+    }
+
+    /// Sends no second copy if the first goes unanswered, for a Set that must not be done twice. It
+    /// is still sent again after BUSY or a redirection, which say that it was not done.
+    #[must_use]
+    pub fn at_most_once(mut self) -> Self {
+        self.is_once = true;
         self
     }
 

@@ -108,6 +108,11 @@ impl DownReason {
         (code != 0).then_some(Self(code))
     }
 
+    /// False if all that the port knows is that the link went away.
+    pub fn names_a_cause(self) -> bool {
+        !matches!(self.0, 33 | 36)
+    }
+
     pub fn words(self) -> &'static str {
         match self.0 {
             2 => "a packet of a bad length",

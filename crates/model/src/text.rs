@@ -42,7 +42,7 @@ pub fn percent(share: f64) -> String {
 /// `1 link`, `1,296 links`, `2 switches`.
 pub fn counted(number: impl TryInto<u64>, noun: &str) -> String {
     let number = number.try_into().unwrap_or(u64::MAX);
-    match noun.strip_suffix('y') {
+    match noun.strip_suffix('y').filter(|stem| !stem.ends_with(['a', 'e', 'o', 'u'])) {
         _ if number == 1 => format!("1 {noun}"),
         Some(stem) => format!("{} {stem}ies", grouped(number)),
         None => {

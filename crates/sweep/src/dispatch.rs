@@ -37,6 +37,11 @@ pub(crate) trait Plan {
 
     fn phase(step: Self::Step) -> &'static str;
 
+    /// False for a request that may have been carried out although no reply came.
+    fn may_repeat(_: Self::Step) -> bool {
+        true
+    }
+
     fn store(&mut self, node: usize, step: Self::Step, reply: &Mad, at: Moment);
 
     fn fail(&mut self, node: usize, step: Self::Step, failure: &Failure);
@@ -191,7 +196,12 @@ impl<P: Plan> Dispatcher<'_, P> {
         match &done.result {
             Ok(reply) => self.plan.store(node, step, reply, self.driver.moment_of(done)),
             // A node that has just been answering has more likely had bad luck than died.
-            Err(_) if progress.is_hopeful() && progress.strikes == 1 && !is_repeat => {
+            Err(_)
+                if progress.is_hopeful()
+                    && progress.strikes == 1
+                    && !is_repeat
+                    && P::may_repeat(step) =>
+            {
                 return self.ask(Asked { node, step, is_repeat: true });
             }
             Err(failure) => self.plan.fail(node, step, failure),

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use fabwatch_mad::{Binding, Completion, Failure, Mad, Port, Stats};
 use fabwatch_model::{Moment, NodeKind, SweepStats, Technology, Topology};
+use fabwatch_wire::MadHeader;
 use fabwatch_wire::ib::DirectedPath;
 use fabwatch_wire::ib::smp::{NodeInfo, Smp};
 
@@ -54,6 +55,16 @@ pub struct Driver {
     phases: RefCell<Phases>,
     reported: Cell<Stats>,
     send_error: RefCell<Option<String>>,
+    recorded: Option<Recorded>,
+}
+
+struct Recorded(Box<MomentOf>);
+type MomentOf = dyn Fn(&MadHeader) -> Option<Moment> + Send;
+
+impl std::fmt::Debug for Recorded {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Recorded")
+    }
 }
 
 impl Driver {
@@ -70,6 +81,7 @@ impl Driver {
             phases: RefCell::default(),
             reported: Cell::default(),
             send_error: RefCell::default(),
+            recorded: None,
         })
     }
 
@@ -174,7 +186,20 @@ impl Driver {
         self.check_stop()
     }
 
+    /// For a replay, whose replies were given at other times than they arrive.
+    pub fn date_replies_by(
+        &mut self,
+        moment_of: impl Fn(&MadHeader) -> Option<Moment> + Send + 'static,
+    ) {
+        self.recorded = Some(Recorded(Box::new(moment_of)));
+    }
+
     pub(crate) fn moment_of(&self, done: &Completion) -> Moment {
+        if let (Some(Recorded(moment_of)), Ok(reply)) = (&self.recorded, &done.result)
+            && let Some(moment) = moment_of(reply.header())
+        {
+            return moment;
+        }
         Moment::between(done.sent_at - self.epoch, done.ended_at - self.epoch)
     }
 

@@ -136,8 +136,9 @@ impl Cable<'_> {
                 .ports
                 .iter()
                 .filter_map(|port| Some((*port, self.topology.down_reason(*port)?)));
-            // The lower codes name a fault, where the higher say that the other end went away.
-            if let Some((port, reason)) = reasons.min_by_key(|(_, reason)| reason.0) {
+
+            if let Some((port, reason)) = reasons.min_by_key(|(_, reason)| !reason.names_a_cause())
+            {
                 let witness = self.topology.port_label(port);
                 problem.summary +=
                     &format!(" {witness} puts the last drop down to {}.", reason.words());

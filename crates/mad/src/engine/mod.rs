@@ -111,6 +111,7 @@ struct Live<T> {
     to: Address,
     mad: Mad,
     check: ReplyCheck,
+    is_once: bool,
     attempts: u32,
     redirects: u8,
     /// Set by the first send.
@@ -194,6 +195,7 @@ impl<T> Engine<T> {
             to: request.to,
             mad,
             check: request.check.clone(),
+            is_once: request.is_once,
             attempts: 0,
             redirects: 0,
             expires_at: None,

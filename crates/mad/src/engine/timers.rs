@@ -75,6 +75,10 @@ impl<T> Engine<T> {
         let last_copy = pending.last_copy.and_then(|id| self.transactions.get(id));
         let (sent_at, is_awaited) =
             last_copy.map_or((now, false), |copy| (copy.sent_at, !copy.settled));
+        if now >= resend_at && live.is_once && live.busy.is_none() {
+            self.leave_lane(key.slot);
+            return self.set_timer(key.slot, expires_at);
+        }
         if now >= resend_at {
             // Many routes lead to one switch, so its queue shows only in the lane as a whole. While
             // slow answers keep coming, this SMP is likely in that queue, and a copy would lengthen it.

@@ -65,11 +65,13 @@ impl Sample {
                 continue;
             };
             self.wide_restarted.insert_if(counter, step.restarted);
-            if step.restarted && !earlier.clear_sent.contains(counter) {
-                let is_expected = has_bounced && RESET_BY_LINK.contains(counter);
-                self.reset.insert_if(counter, is_expected);
-                self.cleared.insert_if(counter, !is_expected);
-            }
+            // Even a count that did not fall may have begun again, and lost what came before the drop.
+            let is_reset = has_bounced && RESET_BY_LINK.contains(counter);
+            self.reset.insert_if(counter, is_reset);
+            self.cleared.insert_if(
+                counter,
+                step.restarted && !is_reset && !earlier.clear_sent.contains(counter),
+            );
             self.set_rise(counter, step, capacity);
         }
     }

@@ -67,7 +67,9 @@ pub fn clear_nearly_full(
             );
             reading.clear_sent = nearly_full(reading, fraction);
             if !reading.clear_sent.is_empty() {
-                sets.push((*port, Request::ib_perf(*lid, narrow_set(*number, reading.clear_sent))));
+                // A second clear would lose what was counted since the first.
+                let set = Request::ib_perf(*lid, narrow_set(*number, reading.clear_sent));
+                sets.push((*port, set.at_most_once()));
             }
         }
         let (ports, sets): (Vec<PortId>, Vec<_>) = sets.into_iter().unzip();

@@ -244,7 +244,14 @@ impl Plan for Sweep<'_> {
             }
             Stage::ClassPortInfo => PerfRequest::class_port_info(),
         };
-        session.submit(&Request::opa_perf(self.jobs[node].lid, request), token)
+        let request = Request::opa_perf(self.jobs[node].lid, request);
+        session
+            .submit(&if Self::may_repeat(step) { request } else { request.at_most_once() }, token)
+    }
+
+    /// A second clear would lose what was counted since the first.
+    fn may_repeat(step: Step) -> bool {
+        step.counters.is_empty()
     }
 
     fn phase(step: Step) -> &'static str {

@@ -31,10 +31,14 @@ impl Sweep<'_> {
                 }
             }
             Stage::Confirm => self.store_confirmation(node, step, reply)?,
-            Stage::ClearRecords => step
-                .ports
-                .iter()
-                .for_each(|number| self.jobs[node].lore.records_cleared.insert(number)),
+            Stage::ClearRecords => {
+                // An agent that only pretended to clear its counters is not believed in this either.
+                for number in step.ports.iter() {
+                    if !self.readings[self.id(node, number).index()].has_failed_clear() {
+                        self.jobs[node].lore.records_cleared.insert(number);
+                    }
+                }
+            }
             Stage::ClassPortInfo => {}
         }
         Some(())

@@ -91,3 +91,20 @@ fn packets_of_the_wrong_partition_do_not_blame_the_cable() {
         "the port is not in that partition",
     );
 }
+
+#[test]
+fn an_end_that_knows_why_the_link_dropped_is_believed_over_one_that_does_not() {
+    let fault = "kind = 'flap', on = 'leaf002:30', at = '500ms', every = '700ms', reason = 39";
+    the_finding(
+        fault,
+        FindingKind::LinkFlapping,
+        Severity::Critical,
+        "a bounce by the fabric manager",
+    );
+}
+
+#[test]
+fn a_switch_that_gives_data_and_no_errors_is_named() {
+    let fault = "kind = 'silent', to = 'error_counters', on = 'leaf002'";
+    the_finding(fault, FindingKind::NodeSilent, Severity::Critical, "leaf002");
+}

@@ -261,8 +261,8 @@ fn a_fall_is_someone_elses_clear_unless_the_link_came_up() {
     let snapshot = after(&mut monitor, 1);
     let (bounced, cleared) = (sample(&snapshot, PORT), sample(&snapshot, "leaf002:6"));
     assert_eq!(
-        (bounced.reset, bounced.cleared, bounced.rate(RcvErrors)),
-        (RcvErrors.into(), CounterSet::NONE, None)
+        (bounced.reset.len(), bounced.cleared, bounced.rate(RcvErrors)),
+        (4, CounterSet::NONE, None)
     );
     assert!(cleared.cleared.contains(RcvErrors) && cleared.rate(RcvErrors).is_none());
     assert_eq!(snapshot.tallies().unexpectedly_cleared_ports, 1);
@@ -383,4 +383,44 @@ fn clear_zeroes_the_named_ports_and_their_records() {
         );
         assert_eq!(sample(&snapshot, PORT).value(XmitData).unwrap() > 1 << 34, keeps_traffic);
     }
+}
+
+#[test]
+fn a_clear_whose_reply_is_lost_is_not_done_again() {
+    let errors = format!(
+        "kind = 'errors', on = '{PORT}', counter = 'uncorrectable_errors', per_second = 20"
+    );
+    let bench = fabric(&["kind = 'clears', outcome = 'unconfirmed'", &errors]);
+    add(&bench, PORT, UncorrectableErrors, 218);
+    let mut monitor = bench.monitor_with(clearing);
+    assert_eq!(after(&mut monitor, 1).stats.mads_in("switch_clear_port_status"), 1);
+    assert_eq!(
+        sample(&after(&mut monitor, 1), PORT).rate(UncorrectableErrors).map(f64::round),
+        Some(20.0)
+    );
+}
+
+#[test]
+fn a_count_that_is_back_at_its_old_value_after_a_bounce_has_no_rate() {
+    let bench = fabric(&[]);
+    add(&bench, PORT, RcvErrors, 30);
+    let mut monitor = bench.monitor();
+    after(&mut monitor, 1);
+    let again =
+        format!("kind = 'count', on = '{PORT}', counter = 'rcv_errors', add = 30, at = '1s'");
+    bench.inject(&[&format!("kind = 'link_down', on = '{PORT}', for = '1us'"), &again]);
+    let bounced = sample(&after(&mut monitor, 1), PORT);
+    assert_eq!((bounced.value(RcvErrors), bounced.rate(RcvErrors)), (Some(30), None));
+}
+
+#[test]
+fn clear_fails_a_port_that_only_acknowledges() {
+    let bench = fabric(&["kind = 'clears', outcome = 'ignored'"]);
+    add(&bench, PORT, FmConfigErrors, 3);
+    let driver = bench.driver(Config::default());
+    let explorer = Explorer::discover(&driver, PortDetail::OneEnd, <_>::default()).unwrap();
+    let ports = [port(explorer.topology(), PORT)];
+    let answers =
+        fabwatch_sweep::clear(&driver, explorer.topology(), &ports, ClearScope::Errors).unwrap();
+    assert_eq!(answers, [Err("it acknowledged the clear, but kept its counts".to_owned())]);
 }
