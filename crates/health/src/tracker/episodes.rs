@@ -11,7 +11,7 @@ use fabwatch_model::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::errors::physical;
+use super::Stir;
 
 const LONGEST: Duration = Duration::from_secs(3600);
 /// A link drops and is noisy while a node boots.
@@ -32,26 +32,17 @@ impl Episodes {
     pub(super) fn observe(
         &mut self,
         snapshot: &Snapshot,
+        stirred: &[Stir],
         judge: impl FnOnce(&Snapshot) -> Report,
     ) -> Vec<Finding> {
         let (topology, now) = (&*snapshot.topology, snapshot.elapsed);
-        let watched: CounterSet = physical(topology.technology)
-            .iter()
-            .map(|physical| physical.counter)
-            .chain([Counter::LinkDowned])
-            .collect();
         self.0.retain(|_, episode| now < episode.ends);
 
         let mut again: FxHashMap<PortId, CounterSet> = FxHashMap::default();
         let mut booting = FxHashSet::default();
-        for (id, port) in topology.ports().filter(|(id, _)| snapshot.status(*id) == PortStatus::Ok)
-        {
-            let sample = snapshot.sample(id);
-            let risen = sample.risen() & watched;
-            if sample.has_restarted() {
-                booting.extend([id].into_iter().chain(port.peer));
-            } else if risen.is_empty() {
-                continue;
+        for &Stir { port: id, risen, has_restarted, .. } in stirred {
+            if has_restarted {
+                booting.extend([id].into_iter().chain(topology.port(id).peer));
             } else if let Entry::Vacant(place) = self.0.entry(id) {
                 let baseline = snapshot.earlier.get(id.index()).cloned().map(Box::new);
                 place.insert(Episode { baseline, ends: now + LONGEST });
@@ -73,17 +64,13 @@ impl Episodes {
         }
         let mut findings = judge(&self.lengthen(snapshot)).findings;
         findings.retain(|finding| {
-            let wanted = match finding.kind {
-                FindingKind::BadCable if finding.evidence["basis"] == "growth" => {
-                    watched - Counter::LinkDowned.into()
-                }
-                FindingKind::LinkFlapping if finding.severity == Severity::Critical => {
-                    Counter::LinkDowned.into()
-                }
+            let are_drops = match finding.kind {
+                FindingKind::BadCable if finding.evidence["basis"] == "growth" => false,
+                FindingKind::LinkFlapping if finding.severity == Severity::Critical => true,
                 _ => return false,
             };
             let mut rises = finding.ports.iter().filter_map(|port| again.get(port));
-            rises.any(|risen| !(*risen & wanted).is_empty())
+            rises.any(|risen| risen.iter().any(|it| (it == Counter::LinkDowned) == are_drops))
         });
         findings
     }

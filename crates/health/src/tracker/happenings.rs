@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use fabwatch_model::text::counted;
 use fabwatch_model::{
-    Change, Counter, Event, EventKind, NamedPort, PortId, PortStatus, Snapshot, Topology, changes,
+    Change, Event, EventKind, NamedPort, PortId, PortStatus, Snapshot, Topology, changes,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::Stir;
 use super::tracked::switch_end;
 
 /// Counters that begin again this soon after their link dropped show a reboot, not a clear.
@@ -34,7 +35,7 @@ impl Happenings {
         Self { manager, ..Self::default() }
     }
 
-    pub(super) fn observe(&mut self, snapshot: &Snapshot) -> Vec<Event> {
+    pub(super) fn observe(&mut self, snapshot: &Snapshot, stirred: &[Stir]) -> Vec<Event> {
         let topology = &snapshot.topology;
         let old = self.topology.replace(Arc::clone(topology)).unwrap_or(Arc::clone(topology));
         let changes =
@@ -59,21 +60,23 @@ impl Happenings {
             events.extend(of_change(&old, snapshot, change));
             events.extend(replacement(&old, snapshot, change));
         }
-        events.extend(self.read_counters(snapshot, &changed));
+        events.extend(self.read_counters(snapshot, stirred, &changed));
         events.extend(self.new_manager(snapshot));
         events
     }
 
     /// Notes the drops, and returns the reboots.
-    fn read_counters(&mut self, snapshot: &Snapshot, changed: &FxHashSet<PortId>) -> Vec<Event> {
+    fn read_counters(
+        &mut self,
+        snapshot: &Snapshot,
+        stirred: &[Stir],
+        changed: &FxHashSet<PortId>,
+    ) -> Vec<Event> {
         let topology = &*snapshot.topology;
         let mut restarted = Vec::new();
-        for (id, port) in topology.ports().filter(|(id, _)| snapshot.status(*id) == PortStatus::Ok)
-        {
-            let sample = snapshot.sample(id);
-            restarted.extend(sample.has_restarted().then_some(id));
-            let drops = sample.rise(Counter::LinkDowned).unwrap_or(0);
-            let Some(far) = port.peer.filter(|_| drops > 0) else { continue };
+        for &Stir { port: id, drops, has_restarted, .. } in stirred {
+            restarted.extend(has_restarted.then_some(id));
+            let Some(far) = topology.port(id).peer.filter(|_| drops > 0) else { continue };
             self.disturbed.extend([(id, snapshot.elapsed), (far, snapshot.elapsed)]);
             if switch_end(topology, id) == id && !changed.contains(&id) {
                 let summary = format!(

@@ -8,7 +8,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fabwatch_model::{
-    Event, EventKind, Finding, FindingKind, Guid, NamedPort, NodeId, Report, Severity, Snapshot,
+    Counter, CounterSet, Event, EventKind, Finding, FindingKind, Guid, NamedPort, NodeId, PortId,
+    PortStatus, Report, Severity, Snapshot,
 };
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -94,9 +95,10 @@ impl Tracker {
     ) -> Vec<Event> {
         let since = self.elapsed.replace(snapshot.elapsed).unwrap_or(snapshot.elapsed);
         let step = snapshot.elapsed.saturating_sub(since);
-        let mut events = self.happenings.observe(snapshot);
+        let stirred = stirred(snapshot);
+        let mut events = self.happenings.observe(snapshot, &stirred);
 
-        let slow = self.episodes.observe(snapshot, judge);
+        let slow = self.episodes.observe(snapshot, &stirred, judge);
         let mut sightings: BTreeMap<Key, Sighting<'_>> = BTreeMap::new();
         // An end that was away tells only now of the drop that took it away.
         let is_old_drop = |finding: &Finding| {
@@ -132,6 +134,27 @@ impl Tracker {
         self.findings.retain(|_, known| known.phase != Phase::Over);
         events
     }
+}
+
+/// A port that counted an error or a drop, or whose counters began again.
+struct Stir {
+    port: PortId,
+    risen: CounterSet,
+    drops: u64,
+    has_restarted: bool,
+}
+
+fn stirred(snapshot: &Snapshot) -> Vec<Stir> {
+    let physical = crate::errors::physical(snapshot.topology.technology).iter();
+    let watched: CounterSet = physical.map(|it| it.counter).chain([Counter::LinkDowned]).collect();
+    let stir = |port: PortId| {
+        let sample = snapshot.sample(port);
+        let (risen, has_restarted) = (sample.risen() & watched, sample.has_restarted());
+        let drops = sample.rise(Counter::LinkDowned).unwrap_or(0);
+        (has_restarted || !risen.is_empty()).then_some(Stir { port, risen, drops, has_restarted })
+    };
+    let ports = snapshot.topology.ports().map(|(id, _)| id);
+    ports.filter(|id| snapshot.status(*id) == PortStatus::Ok).filter_map(stir).collect()
 }
 
 /// Which ports a sweep could judge.
