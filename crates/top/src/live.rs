@@ -30,7 +30,10 @@ pub fn sweep(
                 let report = judge(&snapshot);
                 tracker.observe(&snapshot, &report.findings, judge);
                 let diagnosis = Diagnosis::of_tracked(&tracker.open(), &report, &snapshot.topology);
-                reel.push(Scene::new(source.clone(), snapshot, diagnosis, Arc::clone(rules)));
+                let scene = Scene::new(source.clone(), snapshot, diagnosis, Arc::clone(rules));
+                // Scored here, so that no key waits for it.
+                scene.overview();
+                reel.push(scene);
             }
             Err(error) => {
                 reel.set_problem(error.to_string());

@@ -1,6 +1,7 @@
 //! The loop, and the terminal's state on every way out of it.
 
 use std::io::{self, BufWriter, Stdout};
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
@@ -27,16 +28,28 @@ enum Input {
     Answer(Box<Answer>),
 }
 
-/// The alternate screen in raw mode, for as long as it lives.
-struct Screen(Terminal<CrosstermBackend<BufWriter<Stdout>>>);
+/// The alternate screen in raw mode, for as long as it lives. The `Terminal` is never dropped,
+/// since that panics after a hangup.
+struct Screen(ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stdout>>>>);
 
 impl Screen {
-    fn enter() -> io::Result<Self> {
+    fn new() -> io::Result<Self> {
         let out = BufWriter::with_capacity(1 << 16, io::stdout());
-        let screen = Self(Terminal::new(CrosstermBackend::new(out))?);
-        terminal::enable_raw_mode()?;
-        execute!(io::stdout(), EnterAlternateScreen, terminal::Clear(terminal::ClearType::All))?;
+        let mut screen = Self(ManuallyDrop::new(Terminal::new(CrosstermBackend::new(out))?));
+        screen.enter()?;
         Ok(screen)
+    }
+
+    fn enter(&mut self) -> io::Result<()> {
+        terminal::enable_raw_mode()?;
+        execute!(io::stdout(), EnterAlternateScreen)?;
+        self.wipe()
+    }
+
+    /// Unlike `Terminal::clear`, this asks the terminal nothing, so needs no input.
+    fn wipe(&mut self) -> io::Result<()> {
+        let area = self.0.get_frame().area();
+        self.0.resize(area)
     }
 
     /// The terminal may be gone, and then there is nobody to tell.
@@ -72,7 +85,7 @@ pub fn run(
         std::process::exit(101);
     }));
 
-    let mut screen = Screen::enter()?;
+    let mut screen = Screen::new()?;
     let ((to_us, inputs), (to_fetcher, requests)) = (mpsc::channel(), mpsc::channel());
     let (keys, expects_sweeps) = (to_us.clone(), !app.is_history);
     // Neither is joined: one waits for a key, and the other may wait for a server.
@@ -84,9 +97,10 @@ pub fn run(
     let (mut asked, mut frame_due) = (None, Some(Instant::now()));
     while !stop.load(Ordering::Relaxed) {
         if suspend.swap(false, Ordering::Relaxed) {
-            drop(screen);
+            Screen::restore();
             signal_hook::low_level::raise(SIGSTOP)?;
-            (screen, frame_due) = (Screen::enter()?, Some(Instant::now()));
+            screen.enter()?;
+            frame_due = Some(Instant::now());
         }
         // All that has piled up shares one frame, which is what a slow line needs.
         let wait = frame_due.map_or(WAKE, |due| due.saturating_duration_since(Instant::now()));
@@ -107,10 +121,7 @@ pub fn run(
                         code: KeyCode::Char('l'),
                         modifiers: KeyModifiers::CONTROL,
                         ..
-                    }) => {
-                        let area = screen.0.get_frame().area();
-                        screen.0.resize(area)?;
-                    }
+                    }) => screen.wipe()?,
                     Event::Key(key)
                         if key.kind != KeyEventKind::Release && app.press(key).is_break() =>
                     {

@@ -135,9 +135,10 @@ fn the_overview_leads_to_the_cable_and_to_the_root_and_its_victims() {
         );
         user.sees("⏎", &["leaf002:3..cn000", "CRITICAL bad cable", "Next:"]);
         user.size = (120, 60);
-        user.sees("", &["rcv_errors..40..·▁▁▄██", "integrity score..!40.0k"]);
+        user.sees("", &["rcv_errors..40..·▁▁..▅▅", "integrity score..!40.0k"]);
         user.sees("n", &["cn000..leaf002:3"]);
         user.size = (80, 24);
+        user.sees("⤓", &["cn000..leaf002:3"]);
         user.sees("⎋⤓⏎", &["WARNING congestion", "utilization..100%"]);
         user.sees("v", &["congestion root and..victims by stall", "cn00003"]);
         user.sees("⏎", &["Held up by the congestion at leaf"]);
@@ -158,7 +159,8 @@ fn tables_sort_filter_and_scroll() {
     user.sees("00004]⏎", &["matching cn[00002-00004]..1 of 3"]);
     user.sees("/x⎋", &["1 of 3"]);
     user.sees("⎋eo", &["with no response..1 unknown..1 of 1", "leaf002:4..cn00022..-"]);
-    user.sees("4↓⏎", &["Links of hosts..1 of 72"]);
+    user.sees("4", &["hosts..?"]);
+    user.sees("↓⏎", &["Links of hosts..1 of 72"]);
     user.sees("1⏎l", &["Links of leaf002..1 of 36"]);
 }
 

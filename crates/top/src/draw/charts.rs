@@ -1,7 +1,7 @@
 //! Charts made of block characters. What is unknown is a dot, and what is not nothing is seen.
 
 use fabwatch_health::scores::TrafficStats;
-use fabwatch_view::words;
+
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::{Style, Stylize};
@@ -36,8 +36,9 @@ pub(super) fn series(
     style: Style,
 ) -> Vec<Vec<Span<'static>>> {
     let values = &values[values.len().saturating_sub(columns)..];
-    let top =
-        top.unwrap_or_else(|| values.iter().flatten().copied().fold(f64::MIN_POSITIVE, f64::max));
+    let peak = values.iter().flatten().copied().fold(f64::MIN_POSITIVE, f64::max);
+    // With room above the peak, charts in neighbouring rows stay apart.
+    let top = top.unwrap_or(peak / (1.0 - 0.375 / rows.max(1) as f64));
     let line = |row| {
         let cells = values.iter().map(|value| column(value.map(|it| it / top), row, rows, style));
         [text::left("", columns - values.len())].into_iter().chain(cells).collect()
@@ -55,17 +56,16 @@ pub(super) fn meter(share: Option<f64>, columns: usize) -> [Span<'static>; 2] {
 pub(super) fn histogram(traffic: &TrafficStats, area: Rect, buffer: &mut Buffer) {
     let (step, rows) = (usize::from(area.width) / 10, usize::from(area.height).saturating_sub(2));
     let most = traffic.buckets.into_iter().max().unwrap_or(0);
-    if most == 0 || step < 2 {
-        return text::message(if most == 0 { "No rates yet" } else { "" }, area, buffer);
+    if most == 0 || step < 4 {
+        return text::message(if most == 0 { "No rates" } else { "" }, area, buffer);
     }
     let bar = |row: usize, (tenth, count): (usize, usize)| {
         let eighths = filled(count as f64 / most as f64, 8 * rows);
         let cell = RISING[eighths.saturating_sub(8 * row).min(8)];
         if row == eighths.div_ceil(8) {
-            let label = match count {
-                _ if count.to_string().len() < step => count.to_string(),
-                1000.. => format!("{}k", (count + 500) / 1000),
-                _ => words::UNKNOWN.to_owned(),
+            let label = match count.to_string() {
+                digits if digits.len() < step || count < 1000 => digits,
+                _ => format!("{}k", (count + 500) / 1000),
             };
             let label = Span::from(format!("{label:^0$} ", step - 1));
             return if count == 0 { label.dim() } else { label };

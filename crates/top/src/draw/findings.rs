@@ -18,6 +18,7 @@ pub(super) fn draw(app: &mut App, look: &Look, area: Rect, buffer: &mut Buffer) 
     app.place.cursor.at = app.place.cursor.at.min(overview.findings.len().saturating_sub(1));
     let chosen = overview.findings.get(app.place.cursor.at);
     let mut lines = chosen.map(|finding| paragraphs(finding, room)).unwrap_or_default();
+    lines.extend(chosen.map(|_| Line::default()));
     for place in chosen.iter().flat_map(|finding| &finding.ports) {
         let panel = place.panel.as_ref().map_or(String::new(), |panel| format!("  panel {panel}"));
         let name = place.name.as_deref().unwrap_or_default();
@@ -27,6 +28,7 @@ pub(super) fn draw(app: &mut App, look: &Look, area: Rect, buffer: &mut Buffer) 
                 .into(),
         );
     }
+    lines.extend(chosen.and(overview.notes.first()).map(|_| Line::default()));
     let notes = overview.notes.iter().flat_map(|note| wrap(&format!("Note: {note}"), room));
     lines.extend(notes.map(|line| Line::from(line).dim()));
     let rows =
@@ -97,6 +99,6 @@ pub(super) fn list(
         ])
     };
     put(findings.iter().skip(cursor.top).map(line), inner, buffer);
-    text::highlight(inner, cursor.at - cursor.top, kinds + 6, buffer);
+    text::highlight(inner, cursor.at - cursor.top, 0..kinds + 6, buffer);
     height
 }

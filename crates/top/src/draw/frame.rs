@@ -49,7 +49,7 @@ fn clock(app: &App, look: &Look) -> Line<'static> {
     };
     let has_date = app.is_history || app.shown != Moment::Live;
     let time = overview.head.time.to_zoned(look.zone.clone());
-    let time = time.strftime(if has_date { " %b %d %T %Z " } else { "%T %Z " });
+    let time = time.strftime(if has_date { " %F %T %Z " } else { "%T %Z " });
     Line::from(vec![state, time.to_string().into()])
 }
 
@@ -59,8 +59,8 @@ fn verdict(overview: &Overview, room: usize) -> Line<'static> {
     let room = room - status.len() - 1;
     let title = cut(title.strip_prefix("the ").unwrap_or(title), room);
     let census = [
-        counted(fabric.switches, "switch"),
         counted(fabric.hosts, "host"),
+        counted(fabric.switches, "switch"),
         counted(fabric.links, "link"),
     ];
     let census = (1..=3).rev().map(|count| format!(" · {}", census[..count].join(", ")));

@@ -47,7 +47,7 @@ pub(super) fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
         Rect { y: inner.y + used, height: inner.height.saturating_sub(used).min(14), ..inner };
     let boxes = Layout::horizontal(vec![Constraint::Max(74); parts.len()]).split(rest);
     for ((name, part), area) in parts.into_iter().zip(boxes.iter()) {
-        if area.height >= 6 && area.width >= 44 {
+        if area.height >= 6 && area.width >= 44 && part.utilization.is_some() {
             charts::histogram(part, panel(name, "ports by utilization", *area, buffer), buffer);
         }
     }
@@ -85,7 +85,7 @@ pub(super) fn list(overview: &Overview, cursor: Option<Cursor>, area: Rect, buff
     let inner = panel("Groups", &remark, area, buffer);
     let fixed = 3 * BYTES + CELL * overview.thresholds.len();
     let longest = named(overview).map(|(name, _)| text::width(&name)).max().unwrap_or(0);
-    let names = (longest + 1).min(usize::from(inner.width).saturating_sub(fixed).max(7));
+    let names = (longest + 2).min(usize::from(inner.width).saturating_sub(fixed).max(7));
     let slack =
         usize::from(inner.width).saturating_sub(names + fixed) / (3 + overview.thresholds.len());
     let (bytes, cell) = (BYTES + slack.min(6), CELL + slack.min(6));
@@ -98,7 +98,9 @@ pub(super) fn list(overview: &Overview, cursor: Option<Cursor>, area: Rect, buff
         keys().map(|(category, _)| right(words::heading(SortKey::Category(*category)), cell)),
     );
     let row = |(name, group): (String, &GroupStats)| {
-        let mut line = Line::from(left(&name, names));
+        let mut scores = Category::ALL.into_iter().filter_map(|it| group.category(it));
+        let mark = if scores.any(|stats| stats.unknown > 0) { "?" } else { " " };
+        let mut line = Line::from(vec![left(&name, names - 1), mark.magenta()]);
         line.extend([&group.internal, &group.sent, &group.received].map(|part| total(part, bytes)));
         line.extend(keys().map(|(category, threshold)| match group.category(*category) {
             Some(stats) => text::figure(
@@ -112,7 +114,9 @@ pub(super) fn list(overview: &Overview, cursor: Option<Cursor>, area: Rect, buff
         line
     };
     put([header].into_iter().chain(named(overview).skip(top).map(row)), inner, buffer);
-    cursor.into_iter().for_each(|it| text::highlight(inner, 1 + it.at - it.top, names, buffer));
+    cursor
+        .into_iter()
+        .for_each(|it| text::highlight(inner, 1 + it.at - it.top, 0..names - 1, buffer));
 }
 
 fn traffic(group: &GroupStats) -> Vec<Line<'static>> {

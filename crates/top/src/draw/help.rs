@@ -1,14 +1,14 @@
 //! Every key.
 
 use ratatui::buffer::Buffer;
-use ratatui::layout::{Constraint, Rect};
+use ratatui::layout::Rect;
 use ratatui::style::Stylize;
 use ratatui::text::Line;
 use ratatui::widgets::{Clear, Widget};
 
 use super::text::{left, panel, put};
 
-const KEYS: [(&str, &str); 17] = [
+const KEYS: [(&str, &str); 18] = [
     ("1 2 3 4  Tab", "overview, findings, links, groups"),
     ("↑ ↓ PgUp PgDn", "move; Home and End go all the way"),
     ("Enter  Esc", "open, and go back"),
@@ -25,11 +25,11 @@ const KEYS: [(&str, &str); 17] = [
     ("USED  STALL", "share of the rate sent, of the time held up"),
     ("INTEG CONG SMA", "scores: integrity, congestion, management lane,"),
     ("SECUR ROUTE", "security, routing; ! is at the threshold or over"),
-    ("-  ·", "unknown, which is not zero"),
+    ("●  ▲", "a critical finding, a warning"),
+    ("-  ·  ?", "unknown, which is not zero; unknown in part"),
 ];
 
 pub(super) fn draw(area: Rect, buffer: &mut Buffer) {
-    let area = area.centered(Constraint::Length(70), Constraint::Length(19));
     Clear.render(area, buffer);
     let line = |(keys, words): (&str, &'static str)| {
         Line::from(vec![left(keys, 16).cyan().bold(), words.into()])

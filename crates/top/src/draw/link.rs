@@ -4,7 +4,7 @@ use fabwatch_health::scores::{Category, SortKey};
 use fabwatch_model::text::grouped;
 use fabwatch_view::{CounterRow, EndPage, LinkEnd, LinkPage, words};
 use ratatui::buffer::Buffer;
-use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::layout::Rect;
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 
@@ -12,9 +12,9 @@ use super::text::{self, left, panel, put, right, wrap};
 use super::{charts, findings};
 use crate::app::App;
 
-const LABEL: usize = 28;
+const LABEL: usize = 26;
 const GAP: usize = 2;
-const RATE: usize = 8;
+const RATE: usize = 9;
 /// From this width of an end on, totals have all their digits.
 const ROOMY: usize = 48;
 
@@ -27,29 +27,26 @@ pub(super) fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
         }
     };
     let room = usize::from(area.width) - 4;
-    let label = LABEL.min(room * 3 / 8);
+    let label = if room >= 100 { LABEL + 4 } else { LABEL.min(room * 3 / 8) };
     let sheet = Sheet {
         page,
         label,
         end: ((room - label) / 2).saturating_sub(GAP),
         chart_rows: if area.height >= 36 { 3 } else { 1 },
     };
-    let lines = [
-        sheet.findings(room),
-        sheet.identity(),
-        sheet.load(),
-        sheet.lanes(),
-        sheet.records(room),
-        sheet.counters(),
-    ];
-    let lines = lines
-        .into_iter()
-        .filter(|section| !section.is_empty())
-        .collect::<Vec<_>>()
-        .join(&Line::default());
+    let mut lines = sheet.findings(room);
+    lines.extend((!lines.is_empty()).then(Line::default));
+    let names_at = lines.len();
+    lines.push(sheet.names());
+    let sections =
+        [sheet.identity(), sheet.load(), sheet.lanes(), sheet.records(room), sheet.counters()];
+    let sections = Vec::from_iter(sections.into_iter().filter(|section| !section.is_empty()));
+    lines.extend(sections.join(&Line::default()));
 
-    let height = usize::from(area.height).saturating_sub(3);
+    let height = usize::from(area.height).saturating_sub(2);
     let top = app.place.cursor.at.min(lines.len().saturating_sub(height));
+    // The names stay in sight.
+    lines.swap(names_at, top.max(names_at));
     let below = lines.len().saturating_sub(top + height);
     let state = [
         page.link.rate.clone(),
@@ -58,10 +55,8 @@ pub(super) fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     ];
     let state = Vec::from_iter(state.into_iter().flatten()).join(" · ");
     let inner = panel("Link", &state, area, buffer);
-    let [names, rest] = Layout::vertical([Constraint::Length(1), Constraint::Fill(1)]).areas(inner);
-    put([sheet.names()], names, buffer);
-    put(lines.into_iter().skip(top), rest, buffer);
-    (app.place.cursor.at, app.height) = (top, height);
+    put(lines.into_iter().skip(top), inner, buffer);
+    (app.place.cursor.at, app.height) = (top, height - 1);
 }
 
 struct Sheet<'a> {
@@ -137,7 +132,13 @@ impl<'a> Sheet<'a> {
             None => end.place.kind.clone(),
         };
         let gap = |end: &LinkEnd, _: &EndPage| Some(text::spaced(end.reason.as_ref()?));
+        let cut_name = |end: &LinkEnd, part: usize| {
+            let is_cut = text::width(&end.place.label) + 4 > self.end;
+            wrap(&end.place.label, self.end).into_iter().nth(part).filter(|_| is_cut)
+        };
         let lines = [
+            self.words("name", |end, _| cut_name(end, 0)),
+            self.words("", |end, _| cut_name(end, 1)),
             self.words("node", |end, _| Some(kind(end))),
             self.words("GUID", |end, _| Some(end.place.guid.to_string())),
             self.words("front panel", |end, _| end.place.panel.clone()),
@@ -169,16 +170,18 @@ impl<'a> Sheet<'a> {
             lines.extend((0..size.1).map(|row| {
                 let is_last = row + 1 == size.1;
                 self.line(if is_last { label } else { "" }, |end, page| {
-                    let now =
-                        if is_last { words::percent(end.figures.get(key)) } else { String::new() };
+                    let now = words::percent(end.figures.get(key));
                     let chart =
                         charts::series(series(page), Some(1.0), size, style).swap_remove(row);
-                    [vec![left(&now, 6).bold()], chart].concat()
+                    let scale = left(if row == 0 { "100%" } else { "" }, 6).dim();
+                    [vec![if is_last { left(&now, 6).bold() } else { scale }], chart].concat()
                 })
             }));
         }
+        // One line does for the scores that are all 0, or all unknown, at each end.
+        let usual = |end: &LinkEnd| end.figures.scores.values().any(Option::is_some).then_some(0.0);
         let is_notable = |category: &&Category| {
-            self.ends().any(|(end, _)| end.figures.get(SortKey::Category(**category)) != Some(0.0))
+            self.ends().any(|(end, _)| end.figures.get(SortKey::Category(**category)) != usual(end))
         };
         let notable = Vec::from_iter(self.page.thresholds.keys().filter(is_notable));
         for category in &notable {
@@ -191,7 +194,7 @@ impl<'a> Sheet<'a> {
         }
         if notable.len() < self.page.thresholds.len() {
             let label = if notable.is_empty() { "all scores" } else { "other scores" };
-            lines.push(self.line(label, |_, _| vec!["0".dim()]));
+            lines.push(self.line(label, |end, _| vec![words::number(usual(end)).dim()]));
         }
         lines
     }

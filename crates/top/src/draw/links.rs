@@ -51,7 +51,7 @@ pub(super) fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
         link.map(|link| columns.row(link, &table.thresholds)).unwrap_or_default()
     };
     put([columns.header()].into_iter().chain((cursor.top..table.total).map(row)), inner, buffer);
-    text::highlight(inner, 1 + cursor.at - cursor.top, MARKS + 2 * columns.name, buffer);
+    text::highlight(inner, 1 + cursor.at - cursor.top, 2..MARKS + 2 * columns.name, buffer);
 }
 
 fn title(app: &App, query: &LinkQuery, table: &LinkTable) -> String {
@@ -93,7 +93,8 @@ impl Columns {
         let labels =
             links.iter().flat_map(LinkRow::ends).map(|end| text::width(&end.place.label) + 3);
         let longest = labels.max().unwrap_or(0).max(12);
-        let name = longest.min(width.saturating_sub(MARKS + 4 * CELL) / 2).min((width / 5).max(20));
+        let name =
+            longest.min(width.saturating_sub(MARKS + 3 * CELL) / 2).min((width * 3 / 10).max(25));
         let mut room = width.saturating_sub(MARKS + 2 * name);
         let mut take = |columns: usize| room.checked_sub(columns).map(|rest| room = rest).is_some();
 
@@ -105,9 +106,10 @@ impl Columns {
             SortKey::Utilization => 0,
             _ if *key == sort => 0,
             _ if is_category(key) && is_category(&sort) => 1,
-            SortKey::Stall | SortKey::Errors => 2,
-            SortKey::Packets => 3,
-            _ => 4,
+            SortKey::Errors => 2,
+            SortKey::Stall => 3,
+            SortKey::Packets => 4,
+            _ => 5,
         });
         let (first, rest) = wanted.split_at(wanted.len().min(4));
         let mut chosen = Vec::from_iter(first.iter().filter(|_| take(CELL)));

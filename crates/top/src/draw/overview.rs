@@ -23,7 +23,13 @@ pub(super) fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
         rows(overview.groups.len() + overview.virtual_fabrics.len()).min(area.height / 6) + 3;
     let group_rows = if area.height >= 19 { group_rows } else { 0 };
     let rest = area.height.saturating_sub(chart_rows + group_rows + 1);
-    let link_rows = rest.saturating_sub(rows(overview.findings.len()).clamp(1, 10) + 2);
+    // The header already says that all is well.
+    let finding_rows = if overview.status == "ok" && rest < 9 {
+        0
+    } else {
+        rows(overview.findings.len()).clamp(1, 10) + 2
+    };
+    let link_rows = rest.saturating_sub(finding_rows);
     let link_rows = if link_rows < 6 { 0 } else { link_rows.min(rows(overview.busiest.len()) + 3) };
     let heights = [Length(chart_rows), Fill(1), Length(link_rows), Length(group_rows), Length(1)];
     let [chart_area, finding_area, link_area, group_area, sweep_area] =
@@ -62,6 +68,9 @@ fn throughput(overview: &Overview, area: Rect, buffer: &mut Buffer) {
     let remark = peak.map(|_| format!("peak {}", words::amount(peak, "B/s")));
     let inner = panel("Throughput", &remark.unwrap_or_default(), area, buffer);
 
+    if peak.is_none() {
+        return text::message("No rates", inner, buffer);
+    }
     let now = overview.throughput;
     let mut figures = Line::from(vec![
         words::amount(now.bytes_per_second, "B/s").bold(),
@@ -73,12 +82,7 @@ fn throughput(overview: &Overview, area: Rect, buffer: &mut Buffer) {
         .map(|ports| format!("  {} stalled", counted(ports, "port")));
     figures.extend(stalled.filter(|it| figures.width() + it.len() <= columns).map(Stylize::yellow));
     let size = (columns, usize::from(inner.height).saturating_sub(1));
-    let chart = charts::series(
-        &values,
-        peak.map(|peak| peak * 1.1 + f64::MIN_POSITIVE),
-        size,
-        Style::new().cyan(),
-    );
+    let chart = charts::series(&values, None, size, Style::new().cyan());
     put([figures].into_iter().chain(chart.into_iter().map(Line::from)), inner, buffer);
 }
 
@@ -88,8 +92,9 @@ fn sweep(overview: &Overview) -> Line<'static> {
     let took = Time(std::time::Duration::try_from_secs_f64(health.seconds).unwrap_or_default());
     let mut line = Line::from(vec![
         "  Sweep ".bold(),
-        format!("{} of {} ports in {took}", count(health.read_ports), count(health.ports)).into(),
+        format!("{} of {} ports", count(health.read_ports), count(health.ports)).into(),
     ]);
+    line.extend((health.seconds > 0.0).then(|| format!(" in {took}")));
     let troubles = [
         (health.silent_ports, "silent"),
         (health.skipped_ports, "skipped"),

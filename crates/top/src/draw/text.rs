@@ -1,5 +1,7 @@
 //! Cells, paragraphs and boxes. Every name passes through `printable` here on its way to the screen.
 
+use std::ops::Range;
+
 use fabwatch_health::scores::{Category, SortKey};
 use fabwatch_model::text::printable;
 use fabwatch_view::{PortLabel, words};
@@ -38,7 +40,7 @@ pub(super) fn right(text: &str, room: usize) -> Span<'static> {
     format!("{:1$}{text}", "", room.saturating_sub(text.width())).into()
 }
 
-/// `leaf3:7`, as commands take it. A long name loses its middle, where names differ least.
+/// `leaf3:7`, as commands take it. A long name keeps more of its end, where names differ most.
 pub(super) fn port(place: &PortLabel, room: usize) -> String {
     let whole = printable(&format!("{}:{}", place.label, place.port)).into_owned();
     if whole.width() <= room {
@@ -47,7 +49,7 @@ pub(super) fn port(place: &PortLabel, room: usize) -> String {
     let mut used = 0;
     let fits = |c: &char| {
         used += c.width().unwrap_or(0);
-        used <= room / 2
+        used <= room * 3 / 4
     };
     let end: Vec<char> = whole.chars().rev().take_while(fits).collect();
     let end = String::from_iter(end.into_iter().rev());
@@ -85,11 +87,12 @@ pub(super) fn put<'a>(lines: impl IntoIterator<Item = Line<'a>>, area: Rect, buf
     lines.into_iter().zip(area.rows()).for_each(|(line, row)| line.render(row, buffer));
 }
 
-/// Marks a row as the chosen one, from the padding on its left for `columns`.
-pub(super) fn highlight(area: Rect, row: usize, columns: usize, buffer: &mut Buffer) {
+/// Marks a row as the chosen one, in the padding on its left and across `columns`.
+pub(super) fn highlight(area: Rect, row: usize, columns: Range<usize>, buffer: &mut Buffer) {
     if let Some(row) = area.rows().nth(row) {
-        let width = u16::try_from(columns).unwrap_or(u16::MAX).min(row.width);
-        buffer.set_style(Rect { width, ..row }, Style::new().reversed().not_dim());
+        for cell in row.columns().take(columns.end).skip(columns.start) {
+            buffer.set_style(cell, Style::new().reversed().not_dim());
+        }
         buffer.set_string(row.x.saturating_sub(1), row.y, "▸", Style::new().bold());
     }
 }
@@ -131,7 +134,7 @@ pub(super) fn figure(
     match (value.unwrap_or(0.0), key, bucket) {
         (0.0, ..) => right(&text, room).dim(),
         (_, _, Some(4)) => right(&format!("!{text}"), room).red().bold(),
-        (_, _, Some(2 | 3)) | (0.005.., SortKey::Stall, _) => right(&text, room).yellow(),
+        (_, _, Some(2 | 3)) | (0.05.., SortKey::Stall, _) => right(&text, room).yellow(),
         (_, SortKey::Errors | SortKey::Discards, _) => right(&text, room).red(),
         _ => right(&text, room),
     }
