@@ -111,6 +111,7 @@ pub fn run(args: &HistoryArgs) -> Result<ExitCode> {
 
 fn replay(history: &mut History, query: &Query, format: Format) -> Result<()> {
     history.samples_in_memory = SAMPLES_IN_MEMORY;
+    history.replays_stats = format == Format::Json;
     let (mut series, mut table, mut outcome) = (Series::default(), csv::Sweeps::default(), Ok(0));
     print(|out| {
         let replayed = history.sweeps(query, |sweep| match format {

@@ -50,6 +50,8 @@ pub struct History {
     warnings: Vec<String>,
     /// How many samples a replay may hold, at under a kilobyte each. More make it faster.
     pub samples_in_memory: usize,
+    /// Without it, a replayed sweep may have empty `stats` and `tallies`, which is faster.
+    pub replays_stats: bool,
 }
 
 impl History {
@@ -58,6 +60,7 @@ impl History {
             directory: Directory::open(root)?,
             warnings: Vec::new(),
             samples_in_memory: 20_000,
+            replays_stats: true,
         })
     }
 

@@ -42,8 +42,8 @@ impl History {
                 let records = &file.records[start..range.end.min(start + batch)];
                 for (index, samples) in (start..).zip(gather(file, records, chosen)?) {
                     let record = file.records[index];
-                    let details =
-                        Details::parse(details[index]).map_err(|error| file.file.damaged(error))?;
+                    let details = Details::parse_if(history.replays_stats, details[index])
+                        .map_err(|error| file.file.damaged(error))?;
                     let staged = Stage::at(stage.take(), history, record, !is_current, chosen);
                     let stage = match staged {
                         Ok(staged) => stage.insert(staged),

@@ -170,6 +170,15 @@ impl Details {
         Ok(Self { stats, changes, tallies: written.tallies })
     }
 
+    /// Most sweeps have nothing but statistics.
+    pub(crate) fn parse_if(needs_stats: bool, line: &str) -> serde_json::Result<Self> {
+        if needs_stats || line.contains("\"changes\"") {
+            Self::parse(line)
+        } else {
+            Ok(Self::default())
+        }
+    }
+
     pub(crate) fn add(&mut self, later: Self) {
         self.stats.add(later.stats);
         self.changes.extend(later.changes);
