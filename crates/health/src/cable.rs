@@ -19,6 +19,8 @@ const REPAIR: &str = "Reseat and clean both ends. If that does not help, replace
 
 /// Firmware and then the driver may each bring the link up anew.
 pub(crate) const DROPS_PER_BOOT: u64 = 3;
+/// A link is noisy while a node boots, which excuses all the errors of an interval up to this long.
+const BOOT_SECONDS: f64 = 600.0;
 
 pub(crate) struct Cable<'a> {
     case: &'a Case<'a>,
@@ -53,9 +55,10 @@ impl<'a> Cable<'a> {
             // An empty port's errors are those of some earlier cable, or of its search for one.
             return drops.map(|finding| self.with_evidence(finding));
         }
-        // A link is noisy while a node boots.
-        let has_rebooted = self.ends().any(|(_, sample)| sample.has_restarted()) && drops.is_some();
-        let drop_count = self.drop_count().map_or(0, |(count, _)| count);
+        let (drop_count, seconds) = self.drop_count().unwrap_or_default();
+        let has_rebooted = drops.is_some()
+            && seconds < BOOT_SECONDS
+            && self.ends().any(|(_, sample)| sample.has_restarted());
         let growing = self
             .worst_charge(|sample| {
                 errors::growing(sample, self.rate(), drop_count, self.case.limits)
@@ -78,7 +81,12 @@ impl<'a> Cable<'a> {
         }
         let mut problems: Vec<Finding> = problems.into_iter().flatten().collect();
         problems.iter_mut().for_each(|problem| self.add_own_account(problem));
-        problems.sort_by_key(|problem| std::cmp::Reverse(problem.severity));
+        // A single drop is over, while what the link came back with is not.
+        let is_over = |problem: &Finding| {
+            drop_count == 1
+                && matches!(problem.kind, FindingKind::LinkFlapping | FindingKind::NodeRebooted)
+        };
+        problems.sort_by_key(|problem| (std::cmp::Reverse(problem.severity), is_over(problem)));
         let mut problems = problems.into_iter();
         let mut worst = problems.next()?;
         for other in problems {
@@ -219,10 +227,10 @@ impl<'a> Cable<'a> {
             "per_hour": per_hour,
             "limit_per_hour": charge.limit_per_hour,
         });
-        // What is happening now ranks above any total.
-        let weight = per_hour.map_or(charge.count as f64 / f64::from(u32::MAX), |per_hour| {
-            per_hour + f64::from(u32::MAX)
-        });
+        // What is happening now ranks above any total. Totals are added up, since one may be stuck.
+        let total: f64 = charges(sample).map(|charge| charge.count as f64).sum();
+        let weight =
+            per_hour.map_or(total / f64::from(u32::MAX), |per_hour| per_hour + f64::from(u32::MAX));
         Some(self.finding(FindingKind::BadCable, charge.severity, weight, port, texts, evidence))
     }
 

@@ -3,7 +3,7 @@
 use fabwatch_model::{LinkRate, Speed};
 use serde::Deserialize;
 
-/// The keys of the configuration's `[limits]`.
+/// The keys of the configuration's `[limit]`.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {

@@ -12,6 +12,7 @@ use crate::{Case, discards};
 
 /// Only the worst findings are followed up, so that a fabric in trouble is not asked much more.
 const FINDINGS_FOLLOWED_UP: usize = 32;
+const SWITCHES_WATCHED: usize = 24;
 /// From this share of the corrections on, one lane stands out.
 const ONE_LANE: f64 = 0.8;
 
@@ -19,6 +20,16 @@ const ONE_LANE: f64 = 0.8;
 pub fn questions(topology: &Topology, report: &Report) -> Questions {
     let mut questions = Questions::default();
     for finding in report.findings.iter().take(FINDINGS_FOLLOWED_UP) {
+        if finding.evidence["is_bursty"] == true {
+            let waiting = finding.ports.iter().take(1).chain(&finding.victims);
+            let beyond =
+                waiting.filter_map(|port| Some(topology.port(topology.port(*port).peer?).node));
+            for node in beyond.filter(|node| topology.node(*node).is_switch()) {
+                let is_wanted =
+                    questions.bursts.len() < SWITCHES_WATCHED && !questions.bursts.contains(&node);
+                questions.bursts.extend(is_wanted.then_some(node));
+            }
+        }
         match (finding.kind, &finding.ports[..]) {
             (FindingKind::Discards, [port, ..]) => questions.causes.push(*port),
             (FindingKind::Congestion, [root, far, rest @ ..])

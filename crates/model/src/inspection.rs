@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use crate::{Counter, Module, PortId, Routes};
+use crate::{Counter, Module, NodeId, PortId, Routes};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Questions {
@@ -14,6 +14,8 @@ pub struct Questions {
     pub causes: Vec<PortId>,
     /// From one agent to another.
     pub routes: Vec<(PortId, PortId)>,
+    /// The switches in which a link may be full in bursts.
+    pub bursts: Vec<NodeId>,
 }
 
 /// The answers. A port that does not offer something has no entry for it.
@@ -23,6 +25,8 @@ pub struct Inspection {
     pub corrections: FxHashMap<PortId, Watched<Correction>>,
     pub causes: FxHashMap<PortId, Watched<Counter>>,
     pub routes: Routes,
+    /// The share of its rate that a port used in its busiest moments.
+    pub peaks: FxHashMap<PortId, f64>,
 }
 
 /// The counters of forward error correction.

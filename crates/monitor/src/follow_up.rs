@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fabwatch_model::{Inspection, PortId, Questions, SweepStats};
+use fabwatch_model::{Inspection, PortId, Questions, Reading, SweepStats};
 use fabwatch_sweep::SweepError;
 
 use crate::Monitor;
@@ -17,6 +17,7 @@ impl Monitor {
     }
 
     /// Sends nothing if there are no questions. Counters get rates from being asked for again.
+    /// Bursts are left out, since looking for them takes a second.
     pub fn inspect(&mut self, questions: &Questions) -> Result<(), SweepError> {
         let path_to = |port| self.explorer.path_to(port);
         self.inspector.inspect(&self.driver, self.explorer.topology(), &path_to, questions)
@@ -41,6 +42,12 @@ impl Monitor {
         }
         questions.routes.extend(known.routes);
         self.inspect(&questions)?;
+        let (topology, latest) = (self.explorer.topology(), self.ledger.latest());
+        let was_read = |port: PortId| latest.get(port.index()).is_some_and(Reading::is_read);
+        questions.bursts.retain(|switch| topology.node(*switch).external_ports().any(was_read));
+        if !questions.bursts.is_empty() {
+            self.inspector.find_peaks(&self.driver, topology, &questions.bursts)?;
+        }
         if !(self.inspection().causes.is_empty() && self.inspection().corrections.is_empty()) {
             self.driver.sleep_until(self.driver.elapsed() + SECOND_LOOK)?;
             self.inspect(&questions)?;

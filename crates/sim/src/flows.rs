@@ -127,7 +127,9 @@ impl Fabric {
                 || impairments.any(|end| end.width.is_some() || end.speed.is_some())
             {
                 "degraded_link"
-            } else if last_hops.all(|last| last == first) {
+            } else if first == Some(&port)
+                || (last_hops.len() > 0 && last_hops.all(|last| last == first))
+            {
                 "incast"
             } else {
                 "crowded_uplink"

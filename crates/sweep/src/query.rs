@@ -1,7 +1,7 @@
 //! One attribute from many nodes, as it is on the wire.
 
 use fabwatch_mad::{Completion, Mad};
-use fabwatch_model::{Guid, Lid, NodeKind, Technology};
+use fabwatch_model::{Guid, Lid, Module, NodeKind, Technology};
 use fabwatch_wire::ib::DirectedPath;
 use fabwatch_wire::ib::smp::NodeDescription;
 use fabwatch_wire::{Layout, Truncated};
@@ -26,6 +26,8 @@ pub enum Attribute {
     PortRcvErrorDetails,
     PortXmitDiscardDetails,
     PortVlXmitWait,
+    PortSamplesControl,
+    PortExtendedSpeedsCounters,
     PortStatus,
     DataPortCounters,
     ErrorPortCounters,
@@ -33,7 +35,7 @@ pub enum Attribute {
 }
 
 impl Attribute {
-    pub const NAMES: [(Self, &str); 17] = [
+    pub const NAMES: [(Self, &str); 19] = [
         (Self::NodeInfo, "node-info"),
         (Self::NodeDescription, "node-description"),
         (Self::SwitchInfo, "switch-info"),
@@ -47,6 +49,8 @@ impl Attribute {
         (Self::PortRcvErrorDetails, "port-rcv-error-details"),
         (Self::PortXmitDiscardDetails, "port-xmit-discard-details"),
         (Self::PortVlXmitWait, "port-vl-xmit-wait"),
+        (Self::PortSamplesControl, "port-samples-control"),
+        (Self::PortExtendedSpeedsCounters, "port-extended-speeds-counters"),
         (Self::PortStatus, "port-status"),
         (Self::DataPortCounters, "data-port-counters"),
         (Self::ErrorPortCounters, "error-port-counters"),
@@ -164,6 +168,14 @@ pub(crate) fn fields(attribute: &impl Layout) -> Fields {
 
 pub(crate) fn description(text: &NodeDescription) -> Fields {
     vec![("description", Value::Text(String::from_utf8_lossy(text.text()).into_owned()))]
+}
+
+/// What the two parts of a module's memory say of it.
+pub(crate) fn module(first: &[u8], second: &[u8]) -> Answer {
+    let module = Module::parse(&[first, second].concat())
+        .ok_or("it has no module whose memory can be read")?;
+    let texts = [("vendor", module.vendor), ("part", module.part), ("serial", module.serial)];
+    Ok(texts.map(|(name, text)| (name, Value::Text(text))).to_vec())
 }
 
 pub(crate) fn ask<R: Submit, T>(

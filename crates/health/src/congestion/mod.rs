@@ -12,9 +12,9 @@ use serde_json::json;
 use self::roots::{Root, Sign, Walk};
 use crate::Case;
 
-/// Trees overlap. Once they have covered the fabric this many times, only the nearest victims of
-/// the remaining roots are counted, so that the work stays linear.
-const MAX_OVERLAP: usize = 4;
+/// Trees overlap. After this many victims, a root gets only its nearest and those that no other has,
+/// so that the work stays linear.
+const VICTIMS_COUNTED: usize = 20_000;
 /// A link that is stalled this much and used this little has stopped.
 const STOPPED: Load = Load { used: 0.01, stalled: 0.9 };
 /// No known tick stands for more bytes on a lane.
@@ -44,8 +44,16 @@ impl Loads {
     pub(crate) fn add(&mut self, case: &Case<'_>, port: PortId, sample: &Sample) {
         let (used, stalled) =
             (case.snapshot.used(port, sample), case.snapshot.stalled(port, sample));
-        self.by_port[port.index()] =
-            Load { used: used.unwrap_or(0.0), stalled: stalled.unwrap_or(0.0) };
+        let load = &mut self.by_port[port.index()];
+        *load = Load { used: used.unwrap_or(load.used), stalled: stalled.unwrap_or(0.0) };
+        // What arrives here tells how busy a far end is that was cleared, or could not be read.
+        if let Some(far) =
+            case.topology().port(port).peer.filter(|far| self.by_port[far.index()].used == 0.0)
+            && let Some((bytes, rate)) =
+                sample.rate(Counter::RcvData).zip(case.topology().xmit_rate(far))
+        {
+            self.by_port[far.index()].used = (bytes / rate.data_bytes_per_second()).min(1.0);
+        }
         self.has_stall |= stalled >= Some(case.limits.stalled);
         if stalled.is_none() && sample.seconds(Counter::XmitWait).is_some() {
             let ticks = sample.rate(Counter::XmitWait);
@@ -85,18 +93,26 @@ impl Loads {
         if !self.has_stall {
             return Vec::new();
         }
-        let walk = Walk::new(case.topology(), &self.by_port, case.limits);
-        let mut budget = MAX_OVERLAP * self.by_port.len();
-        let mut is_reached = vec![false; self.by_port.len()];
+        let walk = Walk::new(case, &self.by_port);
+        let mut budget = VICTIMS_COUNTED;
+        let [mut is_in_tree, mut is_in_any] = [(); 2].map(|()| vec![false; self.by_port.len()]);
         let stalled = |port: &PortId| self.by_port[port.index()].stalled;
         let finding = |root: Root| {
             let is_whole = budget > 0;
-            let mut victims =
-                walk.spread(root.port, &mut is_reached, if is_whole { usize::MAX } else { 1 });
-            victims.iter().chain([&root.port]).for_each(|port| is_reached[port.index()] = false);
-            budget = budget.saturating_sub(victims.len());
+            let mut victims = walk.spread(root.port, &mut is_in_any);
+            if is_whole {
+                victims = walk.spread(root.port, &mut is_in_tree);
+                victims
+                    .iter()
+                    .chain([&root.port])
+                    .for_each(|port| is_in_tree[port.index()] = false);
+                budget = budget.saturating_sub(victims.len());
+            } else {
+                victims.extend(walk.nearest(root.port));
+            }
             victims.retain(|port| stalled(port) >= case.limits.stalled);
             victims.sort_unstable_by(|a, b| stalled(b).total_cmp(&stalled(a)).then(a.cmp(b)));
+            victims.dedup();
             if victims.is_empty() && stalled(&root.port) < case.limits.stalled {
                 return None;
             }
@@ -164,7 +180,8 @@ impl Tree<'_> {
             advice: advice.to_owned(),
             evidence: json!({
                 "cause": cause,
-                "is_certain": matches!(self.root.sign, Sign::WaitsForHost | Sign::Full),
+                "is_certain": matches!(self.root.sign, Sign::WaitsForHost | Sign::Full | Sign::FullInBursts),
+            "is_bursty": self.victims.iter().chain([&port]).any(|port| self.walk.idles(*port)),
                 "used": used,
                 "stalled": stalled,
                 "victims": self.victims.len(),
@@ -185,6 +202,7 @@ impl Tree<'_> {
         let (used, stalled) = (percent(used), percent(stalled));
         let link = format!("the link from {sender} to {receiver}");
         let state = match self.root.sign {
+            Sign::FullInBursts => format!("is full in bursts ({used} used on average)"),
             Sign::Busiest => format!("is probably full in bursts ({used} used on average)"),
             _ => format!("is full ({used} used)"),
         };
@@ -212,12 +230,12 @@ impl Tree<'_> {
                 ),
                 "If nothing moves, the routing has a credit loop: give the subnet manager a routing engine that is free of deadlock on this topology.",
             ),
-            Sign::Full | Sign::Busiest if is_degraded => (
+            _ if is_degraded => (
                 "degraded_link",
                 format!("Traffic is squeezed by a degraded link: {link} {state}."),
                 "Repair that link. Until then, disable it if there is another way round.",
             ),
-            Sign::Full | Sign::Busiest => match self.destination(far) {
+            _ => match self.destination(far) {
                 Some(exit) => {
                     let host = topology.port(exit).peer.map(|host| topology.port_label(host));
                     let problem = format!(

@@ -21,7 +21,7 @@ use self::score::{Score, Share};
 
 /// The rules were tuned on seeds below this.
 const FIRST_SEED: u64 = 1_000_000;
-const SEEDS_PER_FABRIC: u64 = 50;
+const SEEDS_PER_FABRIC: u64 = 30;
 const REAL_FILES: [&str; 3] =
     ["netdiscover-ndr-dgx.txt", "netdiscover-fdr10-qdr.txt", "ibdiagnet2-ndr.db_csv.gz"];
 const RUNS: usize = 5;
@@ -39,13 +39,15 @@ fn main() {
     }
 }
 
+fn real_file(name: &str) -> Option<PathBuf> {
+    Some(PathBuf::from(std::env::var_os("FABWATCH_DATA")?).join(name)).filter(|path| path.exists())
+}
+
 fn fabric(name: &str) -> Option<Topology> {
     match name.split_once(':') {
         Some(("ib", hosts)) => fat_tree(hosts.parse().unwrap()).ok(),
         Some((_, hosts)) => opa_fat_tree(hosts.parse().unwrap()).ok(),
-        None => match saved::open(&PathBuf::from(std::env::var_os("FABWATCH_DATA")?).join(name))
-            .unwrap()
-        {
+        None => match saved::open(&real_file(name)?).unwrap() {
             Contents::Fabric(recording) => Some(recording.topology),
             Contents::Plan(..) => None,
         },
@@ -57,7 +59,7 @@ fn score(first_seed: u64, seeds: u64) {
     let names = ["ib:144", "ib:648", "ib:900", "opa:192", "opa:1200"].into_iter().chain(REAL_FILES);
     for (name, first) in names.zip((0..).map(|index| first_seed + index * seeds)) {
         let Some(topology) = fabric(name) else {
-            eprintln!("{name} is left out: FABWATCH_DATA is not set");
+            eprintln!("{name} is left out: it is not in FABWATCH_DATA");
             continue;
         };
         let mut score = Score::default();

@@ -25,7 +25,9 @@ pub struct Script<'a> {
     hosts: Vec<PortId>,
     /// One end of each cable that nothing has happened to yet.
     free_cables: Vec<PortId>,
-    pub text: String,
+    /// What is so from the start, and what happens at times that count from the first sweep.
+    text: String,
+    pub events: String,
     pub planted: Vec<Planted>,
     pub rebooted: Vec<NodeId>,
 }
@@ -57,6 +59,7 @@ impl<'a> Script<'a> {
             hosts,
             free_cables,
             text,
+            events: String::new(),
             planted: Vec::new(),
             rebooted: Vec::new(),
         };
@@ -70,12 +73,10 @@ impl<'a> Script<'a> {
     }
 
     fn add(&mut self, kind: &str, on: &str, keys: &str) {
-        writeln!(
-            self.text,
-            "[[fault]]\nkind = '{kind}'\non = '{on}'\n{}",
-            keys.replace("; ", "\n")
-        )
-        .unwrap();
+        let is_event = keys.contains("at = ") && kind != "flap";
+        let text = if is_event { &mut self.events } else { &mut self.text };
+        writeln!(text, "[[fault]]\nkind = '{kind}'\non = '{on}'\n{}", keys.replace("; ", "\n"))
+            .unwrap();
     }
 
     fn at(&mut self, kind: &str, port: PortId, keys: &str) {
@@ -238,8 +239,8 @@ impl<'a> Script<'a> {
                 FindingKind::LinkFlapping
             }
             6 => {
-                let at = if self.random.bool() { at } else { 0.0 };
-                self.degrade(port, at);
+                let when = if self.random.bool() { format!("at = {at}") } else { String::new() };
+                self.degrade(port, &when);
                 FindingKind::LinkDegraded
             }
             _ if self.topology.node_of(port).is_switch() && self.is_only_way(port) => {
@@ -290,14 +291,14 @@ impl<'a> Script<'a> {
         }
     }
 
-    fn degrade(&mut self, port: PortId, at: f64) {
+    fn degrade(&mut self, port: PortId, when: &str) {
         let (kind, keys) = match (self.is_infiniband(), self.random.u8(..3)) {
             (_, 0) => ("degrade", "width = 1"),
             (_, 1) => ("degrade", "width = 2"),
             (true, _) => ("degrade", "speed = 'DDR'"),
             (false, _) => ("lost_lanes", "xmit = 2; rcv = 2"),
         };
-        self.at(kind, port, &format!("{keys}; at = {at}"));
+        self.at(kind, port, &format!("{keys}; {when}"));
     }
 
     /// A quarter of them come in bursts.
@@ -317,7 +318,7 @@ impl<'a> Script<'a> {
             }
             1 if self.free_cables.iter().any(is_cable) => {
                 self.free_cables.retain(|port| !is_cable(port));
-                self.degrade(target, 0.0);
+                self.degrade(target, "");
                 self.planted.push(Planted { port: target, kind: FindingKind::LinkDegraded });
                 1..=3
             }

@@ -7,7 +7,7 @@ use fabwatch_health::{Limits, judge, questions};
 use fabwatch_mad::{Config, Port, Transport};
 use fabwatch_model::{Counter, Finding, FindingKind, PortId, Report, Snapshot, Topology};
 use fabwatch_monitor::{Monitor, Options};
-use fabwatch_sim::{Bottleneck, Sim};
+use fabwatch_sim::{Bottleneck, Scenario, Sim};
 use fabwatch_sweep::Driver;
 
 use super::scenario::{Planted, Script, WATCH};
@@ -57,6 +57,7 @@ fn check(script: &Script<'_>) -> (Snapshot, Report, Vec<(Bottleneck, f64)>) {
         Driver::new(Port::new(Arc::clone(&sim), Config::default()), Arc::default()).unwrap();
     let mut monitor =
         Monitor::start(driver, Options { interval: WATCH, ..Options::default() }).unwrap();
+    sim.inject(&Scenario::parse(&script.events).unwrap()).unwrap();
     let snapshot = monitor.watch_once().unwrap();
     let with_share = |found: Bottleneck| {
         let share = found.lasted.div_duration_f64(sim.now() - start);

@@ -1,20 +1,21 @@
 //! InfiniBand's attributes, for `query`.
 
 use fabwatch_mad::Request;
-use fabwatch_model::{CounterSet, Technology};
+use fabwatch_model::{CounterSet, Lid, Technology};
 use fabwatch_wire::ib::ClassPortInfo;
 use fabwatch_wire::ib::perf::{
-    PerfAttribute, PerfMad, PortCounters, PortCountersExtended, PortRcvErrorDetails,
-    PortVlXmitWait, PortXmitDiscardDetails,
+    PerfAttribute, PerfMad, PortCounters, PortCountersExtended, PortExtendedSpeedsCounters,
+    PortRcvErrorDetails, PortSamplesControl, PortVlXmitWait, PortXmitDiscardDetails,
 };
 use fabwatch_wire::ib::smp::{
-    MlnxExtPortInfo, NodeDescription, NodeInfo, PortInfo, Smp, SmpAttribute, SwitchInfo,
+    MlnxCableInfo, MlnxExtPortInfo, NodeDescription, NodeInfo, PortInfo, Smp, SmpAttribute,
+    SwitchInfo,
 };
 
 use super::capabilities::Capabilities;
 use crate::identity::SmpGet;
-use crate::query::{Fields, ask, description, fields};
-use crate::{Answer, Attribute, Driver, Query, Route, SweepError};
+use crate::query::{Fields, ask, description, fields, module};
+use crate::{Answer, Attribute, Driver, Query, Route, SweepError, Value};
 
 pub(crate) fn query(
     driver: &Driver,
@@ -39,8 +40,59 @@ pub(crate) fn query(
             perf::<PortXmitDiscardDetails>(driver, queries, fields)
         }
         Attribute::PortVlXmitWait => perf::<PortVlXmitWait>(driver, queries, fields),
+        Attribute::CableInfo => cable_info(driver, queries),
+        Attribute::PortSamplesControl => perf::<PortSamplesControl>(driver, queries, fields),
+        Attribute::PortExtendedSpeedsCounters => perf(driver, queries, corrections),
         _ => Err(attribute.is_foreign_to(Technology::InfiniBand)),
     }
+}
+
+fn cable_info(driver: &Driver, queries: &[Query]) -> Result<Vec<Answer>, SweepError> {
+    let half = |address| {
+        let request = |query: &Query| Some(module_request(query.route?, query.port, address));
+        ask(driver, queries, request, |reply| {
+            Ok(reply.parse::<Smp>()?.attribute::<MlnxCableInfo>().clone())
+        })
+    };
+    let answer =
+        |(first, second): (Result<MlnxCableInfo, String>, Result<MlnxCableInfo, String>)| {
+            module(first?.data(), second?.data())
+        };
+    Ok(half(128)?.into_iter().zip(half(128 + MlnxCableInfo::MAX_SIZE)?).map(answer).collect())
+}
+
+/// For as much of a module's memory as fits, from `address` in page 0.
+pub(crate) fn module_request(route: Route, port: u8, address: u16) -> Request<Smp> {
+    let (lid, mut smp) = match route {
+        Route::Lid(lid) => (lid, Smp::get::<MlnxCableInfo>(port.into())),
+        Route::Directed(path) => {
+            (Lid::PERMISSIVE, Smp::get_directed::<MlnxCableInfo>(&path, port.into()))
+        }
+    };
+    smp.attribute_mut::<MlnxCableInfo>()
+        .set_i2c_address(MlnxCableInfo::MODULE)
+        .set_address(address)
+        .set_size(MlnxCableInfo::MAX_SIZE);
+    Request::ib_smp(lid, smp)
+}
+
+/// With the lanes of a 4x port.
+fn corrections(counters: &PortExtendedSpeedsCounters) -> Fields {
+    let corrected = ["corrected_lane0", "corrected_lane1", "corrected_lane2", "corrected_lane3"];
+    let uncorrectable = [
+        "uncorrectable_lane0",
+        "uncorrectable_lane1",
+        "uncorrectable_lane2",
+        "uncorrectable_lane3",
+    ];
+    let lanes = corrected
+        .into_iter()
+        .zip(counters.corrected_on_lane())
+        .chain(uncorrectable.into_iter().zip(counters.uncorrectable_on_lane()));
+    fields(counters)
+        .into_iter()
+        .chain(lanes.map(|(name, count)| (name, Value::Number(count.into()))))
+        .collect()
 }
 
 fn smp<A: SmpAttribute>(

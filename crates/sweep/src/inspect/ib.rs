@@ -11,9 +11,10 @@ use fabwatch_wire::ib::smp::{
     LinearForwardingTable, MlnxAdaptiveRoutingInfo, MlnxCableInfo, Smp, SmpAttribute, SwitchInfo,
 };
 
-use super::{Asking, MODULE_CHUNK};
+use super::Asking;
 use crate::ib::decode;
-use crate::{Addresses, SweepError};
+use crate::ib::query::module_request;
+use crate::{Addresses, Route, SweepError};
 
 /// Other vendors give the numbers of its attributes other meanings.
 const MELLANOX: u32 = 0x2C9;
@@ -30,13 +31,7 @@ pub(super) fn module_memory(
     let request = |port: &PortId| {
         let path = (asking.path_to)(*port)
             .filter(|_| asking.topology.node_of(*port).vendor_id == MELLANOX)?;
-        let mut smp =
-            Smp::get_directed::<MlnxCableInfo>(&path, asking.topology.port(*port).number.into());
-        smp.attribute_mut::<MlnxCableInfo>()
-            .set_i2c_address(MlnxCableInfo::MODULE)
-            .set_address(address)
-            .set_size(MODULE_CHUNK.into());
-        Some(Request::ib_smp(Lid::PERMISSIVE, smp))
+        Some(module_request(Route::Directed(path), asking.topology.port(*port).number, address))
     };
     asking.ask(ports, request, |_, reply| Some(attribute::<MlnxCableInfo>(reply)?.data().to_vec()))
 }

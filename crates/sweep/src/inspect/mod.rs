@@ -4,6 +4,7 @@
 
 mod ib;
 mod opa;
+mod peaks;
 mod ticks;
 
 use std::time::Duration;
@@ -65,6 +66,7 @@ impl Inspector {
         self.answers.causes.retain(|port, _| questions.causes.contains(port));
         self.answers.corrections.retain(|port, _| questions.cables.contains(port));
         if topology.technology == Technology::InfiniBand
+            && !(questions.causes.is_empty() && questions.cables.is_empty())
             && self.counters_read.is_none_or(|then| now >= then + MIN_GAP)
         {
             ib::read_counters(&asking, questions, &mut self.answers)?;

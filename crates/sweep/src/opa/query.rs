@@ -1,7 +1,7 @@
 //! Omni-Path's attributes, for `query`.
 
 use fabwatch_mad::{Mad, Request};
-use fabwatch_model::{Counter, Module, Technology};
+use fabwatch_model::{Counter, Technology};
 use fabwatch_wire::opa::PortMask;
 use fabwatch_wire::opa::perf::{
     self, ClassPortInfo, DataPortCounters, ErrorInfo, ErrorPortCounters, PerfRequest, PortBlock,
@@ -14,7 +14,7 @@ use fabwatch_wire::{Layout, Truncated};
 
 use super::error_info;
 use crate::identity::SmpGet;
-use crate::query::{Fields, ask, description, fields};
+use crate::query::{Fields, ask, description, fields, module};
 use crate::{Answer, Attribute, Driver, Query, Route, SweepError, Value};
 
 pub(crate) fn query(
@@ -83,10 +83,7 @@ fn cable_info(driver: &Driver, queries: &[Query]) -> Result<Vec<Answer>, SweepEr
         ask(driver, queries, request, |reply| smp::attribute::<CableInfo>(reply, 0).cloned())
     };
     let answer = |(first, second): (Result<CableInfo, String>, Result<CableInfo, String>)| {
-        let module = Module::parse(&[first?.as_bytes(), second?.as_bytes()].concat())
-            .ok_or("it has no module whose memory can be read")?;
-        let texts = [("vendor", module.vendor), ("part", module.part), ("serial", module.serial)];
-        Ok(texts.map(|(name, text)| (name, Value::Text(text))).to_vec())
+        module(first?.as_bytes(), second?.as_bytes())
     };
     Ok(half(128)?.into_iter().zip(half(192)?).map(answer).collect())
 }
