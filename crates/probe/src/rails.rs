@@ -1,0 +1,42 @@
+//! Which adapter of one host is tested with which of another.
+
+use std::collections::BTreeMap;
+
+/// For each rail its usual name, and for each host the place in its list of its adapter there.
+pub(crate) fn assign<T: Ord + Clone>(hosts: &[Vec<T>]) -> Vec<(T, Vec<Option<usize>>)> {
+    let mut counts: BTreeMap<&Vec<T>, usize> = BTreeMap::new();
+    hosts.iter().for_each(|names| *counts.entry(names).or_default() += 1);
+    let Some((usual, _)) = counts.into_iter().max_by_key(|(names, count)| (names.len(), *count))
+    else {
+        return Vec::new();
+    };
+    let place = |names: &Vec<T>, rail: usize| {
+        // By name if it can be, so that an adapter that is down does not shift the others.
+        if names.iter().all(|name| usual.contains(name)) {
+            names.iter().position(|name| *name == usual[rail])
+        } else {
+            (rail < names.len()).then_some(rail)
+        }
+    };
+    (0..usual.len())
+        .map(|rail| (usual[rail].clone(), hosts.iter().map(|names| place(names, rail)).collect()))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn adapters_are_matched_by_name_or_else_by_order() {
+        let hosts =
+            [vec!["ib0", "ib1"], vec!["ib0", "ib1"], vec!["ib1"], vec!["ibp3", "ibp9"], vec![]];
+        assert_eq!(
+            assign(&hosts),
+            [
+                ("ib0", vec![Some(0), Some(0), None, Some(0), None]),
+                ("ib1", vec![Some(1), Some(1), Some(0), Some(1), None])
+            ]
+        );
+    }
+}

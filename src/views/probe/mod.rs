@@ -1,0 +1,26 @@
+//! The result of `probe`, in each of its formats.
+
+mod data;
+mod heat;
+mod metrics;
+mod table;
+
+use fabwatch_formats::Source;
+use fabwatch_model::{Report, Snapshot};
+use fabwatch_probe::Outcome;
+use jiff::Timestamp;
+
+pub use self::data::{write_csv, write_json};
+pub use self::metrics::write_metrics;
+pub use self::table::write_table;
+
+#[derive(Debug)]
+pub struct Probed {
+    /// When it began.
+    pub time: Timestamp,
+    pub outcome: Outcome,
+    pub report: Report,
+    pub fabric: Option<Source>,
+    /// Empty if there is no fabric.
+    pub snapshot: Snapshot,
+}
