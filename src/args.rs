@@ -31,7 +31,7 @@ pub struct Cli {
 pub enum Command {
     /// Say what is wrong with the fabric, and what to do
     #[command(after_help = "Exit status: 0 healthy, 1 warning, 2 critical, 3 could not tell.")]
-    Check(CheckArgs),
+    Check(Box<CheckArgs>),
     /// Check a built-in, simulated fabric with a few faults
     Demo(ReportArgs),
     /// Print every port's counters and, from the second sweep on, their rates
@@ -57,6 +57,9 @@ pub enum Command {
     /// Set error counters to zero, for every program that reads them
     #[command(after_help = TARGETS)]
     Clear(ClearArgs),
+    /// Measure latency and bandwidth between hosts, and name what is slow
+    #[command(after_help = crate::commands::probe::STATUSES)]
+    Probe(Box<crate::commands::probe::ProbeArgs>),
     /// Say whether this host can manage the fabric, and if not, what to do
     Doctor(crate::commands::doctor::DoctorArgs),
     /// Use the simulator from other programs
@@ -86,6 +89,8 @@ pub struct CheckArgs {
     pub report: ReportArgs,
     #[command(flatten)]
     pub brief: crate::commands::check::BriefArgs,
+    #[command(flatten)]
+    pub load: crate::commands::probe::LoadArgs,
     #[command(flatten)]
     pub fabric: FabricArgs,
 }

@@ -26,7 +26,7 @@ impl Convention {
     /// Decided before the arguments are parsed, since they may not parse.
     pub fn of(command: Option<OsString>) -> Self {
         match command.as_ref().and_then(|command| command.to_str()) {
-            Some("check" | "demo") => Self::Plugin,
+            Some("check" | "demo" | "probe") => Self::Plugin,
             Some("diff") => Self::Comparison,
             _ => Self::Ordinary,
         }

@@ -6,9 +6,10 @@ use clap::Args;
 use fabwatch_formats::{Source, comparison, csv, json};
 use fabwatch_health::{Focus, NoSuchHosts, questions};
 use fabwatch_model::{Inspection, Plan, PortId, Report, Snapshot, Topology, Verdict, host_list};
+use fabwatch_probe::TeamOptions;
 
 use super::diagnosis::{self, RuleArgs, Rules};
-use super::{print, select};
+use super::{print, probe, select};
 use crate::args::{CheckArgs, FabricArgs, Format, ReportArgs};
 use crate::config::Settings;
 use crate::exit::Usage;
@@ -74,6 +75,7 @@ impl<'a> Brief<'a> {
         focus: Option<&Focus<'_>>,
         accepted: &[PortId],
         inspection: &Inspection,
+        probed: Option<&Report>,
     ) -> Report {
         let mut report = fabwatch_health::judge(snapshot, &self.rules.limits, inspection);
         if let Some(plan) = &self.plan {
@@ -81,6 +83,11 @@ impl<'a> Brief<'a> {
         }
         if let Some(focus) = focus {
             focus.narrow(&mut report, snapshot, &inspection.routes);
+        }
+        if let Some(probed) = probed {
+            report.findings.extend(probed.findings.iter().cloned());
+            report.notes.extend(probed.notes.iter().cloned());
+            report.settle();
         }
         self.rules.finish(&mut report, &snapshot.topology);
         if self.accept.is_some() {
@@ -98,18 +105,20 @@ pub fn check(args: &CheckArgs) -> Result<ExitCode> {
         files.map(PathBuf::as_path).chain(args.fabric.sim.as_deref().map(Path::new)),
     )?;
     let input = Input::of_files(&args.from, args.report.interval);
-    judge(input, &args.report, &args.brief, &args.fabric).map(exit::of_verdict)
+    judge(input, &args.report, &args.brief, args.load.options()?, &args.fabric)
+        .map(exit::of_verdict)
 }
 
 pub fn demo(args: &ReportArgs) -> Result<ExitCode> {
     let flags = FabricArgs { sim: Some(fabric::DEMO.to_owned()), ..FabricArgs::default() };
-    judge(Input::Live, args, &BriefArgs::default(), &flags).map(|_| ExitCode::SUCCESS)
+    judge(Input::Live, args, &BriefArgs::default(), None, &flags).map(|_| ExitCode::SUCCESS)
 }
 
 fn judge(
     input: Input<'_>,
     args: &ReportArgs,
     brief: &BriefArgs,
+    load: Option<TeamOptions>,
     flags: &FabricArgs,
 ) -> Result<Verdict> {
     let settings = Settings::load(flags)?;
@@ -117,18 +126,21 @@ fn judge(
     if let Some(Stored { source, snapshot, inspection }) = input.stored(&settings)? {
         let focus = brief.focus(&snapshot.topology)?;
         let accepted = brief.prepare(&snapshot.topology)?;
-        let report = brief.report(&snapshot, focus.as_ref(), &accepted, &inspection);
+        let report = brief.report(&snapshot, focus.as_ref(), &accepted, &inspection, None);
         return conclude(args, &settings, &source, &snapshot, &report);
     }
-    let (source, snapshot, report) = diagnosis::watch(
+    let (source, snapshot, report) = diagnosis::watch_during(
         &settings,
         args.interval,
         |topology| brief.prepare(topology),
-        |monitor, snapshot, accepted| {
+        |monitor, watch| load.map(|options| probe::load(monitor, watch, options)).transpose(),
+        |monitor, snapshot, accepted, loaded| {
+            let probed = loaded.map(|loaded| loaded.judge(monitor, snapshot, &[]));
             let focus = brief.focus(&snapshot.topology)?;
             let routes = focus.as_ref().map(Focus::routes).unwrap_or_default();
             Ok(monitor.follow_up(routes, |inspection| {
-                let report = brief.report(snapshot, focus.as_ref(), &accepted, inspection);
+                let report =
+                    brief.report(snapshot, focus.as_ref(), &accepted, inspection, probed.as_ref());
                 let questions = questions(&snapshot.topology, &report);
                 (report, questions)
             })?)

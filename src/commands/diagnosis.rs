@@ -1,4 +1,4 @@
-//! What `check` and `path` share: the rules of a judgement, and one watch of the fabric.
+//! What `check`, `path` and `probe` share: the rules of a judgement, and one watch of the fabric.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -13,6 +13,7 @@ use fabwatch_monitor::{Monitor, Options};
 use jiff::Timestamp;
 
 use crate::config::Settings;
+use crate::interrupt::Interrupt;
 use crate::views::Progress;
 use crate::{fabric, rules};
 
@@ -63,6 +64,29 @@ pub fn watch<P, T>(
     prepare: impl FnOnce(&Topology) -> Result<P>,
     judge: impl FnOnce(&mut Monitor, &Snapshot, P) -> Result<T>,
 ) -> Result<(Source, Snapshot, T)> {
+    let judge = |monitor: &mut Monitor, snapshot: &Snapshot, prepared, ()| {
+        judge(monitor, snapshot, prepared)
+    };
+    watch_during(settings, interval, prepare, |_, _| Ok(()), judge)
+}
+
+/// What work between the two sweeps may know.
+#[derive(Debug)]
+pub struct Watch<'a> {
+    pub source: &'a Source,
+    pub interval: Span,
+    pub progress: &'a Progress,
+    pub interrupt: &'a Interrupt,
+}
+
+/// The same, with `work` done between the sweeps.
+pub fn watch_during<P, W, T>(
+    settings: &Settings,
+    interval: Option<Span>,
+    prepare: impl FnOnce(&Topology) -> Result<P>,
+    work: impl FnOnce(&mut Monitor, &Watch<'_>) -> Result<W>,
+    judge: impl FnOnce(&mut Monitor, &Snapshot, P, W) -> Result<T>,
+) -> Result<(Source, Snapshot, T)> {
     let interval = interval.or(settings.interval).unwrap_or(DEFAULT_INTERVAL);
     fabric::attach(settings, |fabric| {
         let progress = Progress::show(format_args!("Discovering {}", fabric.source));
@@ -79,9 +103,15 @@ pub fn watch<P, T>(
             "Watching {} for {interval}",
             counted(monitor.topology().link_count(), "link")
         ));
-        let mut snapshot = monitor.watch_once()?;
+        let watch = Watch {
+            source: &fabric.source,
+            interval,
+            progress: &progress,
+            interrupt: &fabric.interrupt,
+        };
+        let (mut snapshot, worked) = monitor.watch_during(|monitor| work(monitor, &watch))?;
         progress.update("Looking closer");
-        let judged = judge(&mut monitor, &snapshot, prepared)?;
+        let judged = judge(&mut monitor, &snapshot, prepared, worked)?;
         snapshot.stats.add(monitor.take_stats());
         Ok((fabric.source, snapshot, judged))
     })

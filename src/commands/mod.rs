@@ -7,6 +7,7 @@ pub mod diff;
 pub mod doctor;
 pub mod history;
 pub mod path;
+pub mod probe;
 mod query;
 pub mod ranking;
 pub mod serve;
@@ -36,6 +37,7 @@ pub fn run(command: Command) -> Result<ExitCode> {
         Command::Diff(args) => diff::run(&args),
         Command::Query(args) => query::run(&args),
         Command::Clear(args) => clear::run(&args),
+        Command::Probe(args) => probe::run(&args),
         Command::Doctor(args) => doctor::run(&args),
         Command::Sim(command) => sim::run(&command),
     }

@@ -8,6 +8,7 @@ mod findings;
 pub mod groups;
 pub mod history;
 pub mod path;
+pub mod probe;
 pub mod ranking;
 pub mod report;
 pub mod results;

@@ -29,14 +29,17 @@ impl Style {
     }
 
     pub(super) fn verdict(&self, verdict: Verdict) -> String {
+        self.shaded(verdict, &verdict.name().to_uppercase())
+    }
+
+    pub(super) fn shaded(&self, verdict: Verdict, text: &str) -> String {
         let colour = match verdict {
             Verdict::Ok => 32,
             Verdict::Warning => 33,
             Verdict::Critical => 31,
             Verdict::Unknown => 35,
         };
-        let word = verdict.name().to_uppercase();
-        if self.has_colour { format!("\x1b[1;{colour}m{word}\x1b[0m") } else { word }
+        if self.has_colour { format!("\x1b[1;{colour}m{text}\x1b[0m") } else { text.to_owned() }
     }
 
     pub(super) fn paragraph(

@@ -38,7 +38,10 @@ fn sweeps_come_oldest_first_and_narrowed_in_every_format() {
         ports[0]["rates"]["symbol_errors"].as_f64().unwrap().round()
     }));
     assert_eq!(rates, [25.0, 50.0, 50.0]);
-    assert_eq!(desk.run(&format!("history --history h --format csv {narrowed}")).out.lines().count(), 4);
+    assert_eq!(
+        desk.run(&format!("history --history h --format csv {narrowed}")).out.lines().count(),
+        4
+    );
     let table = desk.run(&format!("history --history h {narrowed}")).out;
     assert!(table.contains("simulated") && table.contains("symbol_errors 750 (+500)"), "{table}");
     assert!(desk.run("history --history h").out.contains("17 sweeps from"));
@@ -47,12 +50,31 @@ fn sweeps_come_oldest_first_and_narrowed_in_every_format() {
 #[test]
 fn rankings_and_events_name_the_link() {
     let desk = desk();
-    let worst = desk.json(&format!("history --history h --worst --since {} --until {}", at("01:40"), at("01:55")));
-    assert_eq!((&worst["links"][0]["a"]["name"], &worst["links"][0]["a"]["rises"]["symbol_errors"]), (&json!("leaf001"), &json!(750)));
-    assert_eq!(desk.json("history --history h --busiest --top 2")["links"].as_array().unwrap().len(), 2);
-    assert_eq!(desk.json("history --history h --by uncorrectable_errors")["links"][0]["a"]["lower_bounds"], json!(["uncorrectable_errors"]));
-    assert_eq!(column(&desk.json("history --history h --events leaf001:3")["events"], "kind"), ["link_down", "link_up"]);
-    assert_eq!(column(&desk.json("history --history h --events --top 1")["events"], "kind"), ["link_up"]);
+    let worst = desk.json(&format!(
+        "history --history h --worst --since {} --until {}",
+        at("01:40"),
+        at("01:55")
+    ));
+    assert_eq!(
+        (&worst["links"][0]["a"]["name"], &worst["links"][0]["a"]["rises"]["symbol_errors"]),
+        (&json!("leaf001"), &json!(750))
+    );
+    assert_eq!(
+        desk.json("history --history h --busiest --top 2")["links"].as_array().unwrap().len(),
+        2
+    );
+    assert_eq!(
+        desk.json("history --history h --by uncorrectable_errors")["links"][0]["a"]["lower_bounds"],
+        json!(["uncorrectable_errors"])
+    );
+    assert_eq!(
+        column(&desk.json("history --history h --events leaf001:3")["events"], "kind"),
+        ["link_down", "link_up"]
+    );
+    assert_eq!(
+        column(&desk.json("history --history h --events --top 1")["events"], "kind"),
+        ["link_up"]
+    );
 }
 
 #[test]
@@ -60,7 +82,10 @@ fn check_judges_a_moment_or_the_time_before_it_and_never_a_gap() {
     let desk = desk();
     let has_bad_cable = |flags: &str| {
         let report = desk.json(&format!("check --history h {flags}"));
-        assert_eq!((&report["source"]["history"], &report["source"]["simulated"]), (&json!("h"), &json!(true)));
+        assert_eq!(
+            (&report["source"]["history"], &report["source"]["simulated"]),
+            (&json!("h"), &json!(true))
+        );
         column(&report["findings"], "kind").contains(&&json!("bad_cable"))
     };
     assert!(!has_bad_cable(&format!("--at {}", at("01:25"))));
@@ -81,7 +106,10 @@ fn topology_and_diff_see_the_links_of_the_time_in_the_local_zone() {
         let out = command.arg(time).env("TZ", "CET-1").output().unwrap().stdout;
         serde_json::from_slice::<Value>(&out).unwrap()["links"].as_array().unwrap().len()
     };
-    assert_eq!(["2026-12-24 01:00:45", "2026-12-24 01:01:05", "2026-12-24 01:02:30"].map(links), [3, 2, 3]);
+    assert_eq!(
+        ["2026-12-24 01:00:45", "2026-12-24 01:01:05", "2026-12-24 01:02:30"].map(links),
+        [3, 2, 3]
+    );
     assert_eq!(desk.json("topology --history h")["technology"], "omnipath");
 
     let line = format!("diff --history h --at {} --to {}", at("00:45"), at("01:05"));
@@ -89,7 +117,10 @@ fn topology_and_diff_see_the_links_of_the_time_in_the_local_zone() {
     assert_eq!(desk.run(&line).status, 1);
     assert_eq!(desk.run(&format!("diff --history h --at {}", at("17:55"))).status, 0);
     assert_eq!(desk.run(&format!("diff --history h --at {} --sim opa:3", at("17:55"))).status, 1);
-    desk.write("then.net", desk.run(&format!("topology --history h --at {} --format ibnetdiscover", at("00:45"))).out);
+    desk.write(
+        "then.net",
+        desk.run(&format!("topology --history h --at {} --format ibnetdiscover", at("00:45"))).out,
+    );
     assert_eq!(desk.run(&format!("diff then.net --history h --at {}", at("01:05"))).status, 1);
 }
 
@@ -99,11 +130,21 @@ fn a_hostile_name_stays_text_in_every_output() {
     let host = "0xb8599f0300000030";
     let check = format!("check --at {}", at("01:25"));
     let topology = format!("topology --at {}", at("00:45"));
-    for command in [&format!("history {host}"), "history --busiest", "history --worst", "history --events", &check, &topology] {
+    for command in [
+        &format!("history {host}"),
+        "history --busiest",
+        "history --worst",
+        "history --events",
+        &check,
+        &topology,
+    ] {
         for format in ["table", "json", "csv"] {
             let out = desk.run(&format!("{command} --history h --format {format}")).out;
             assert!(out.contains("cn3") || command == topology, "{command} {format}: {out}");
-            assert!(!out.contains(['\u{1b}', '\u{202e}']) && !out.contains("'b'\n"), "{command} {format}");
+            assert!(
+                !out.contains(['\u{1b}', '\u{202e}']) && !out.contains("'b'\n"),
+                "{command} {format}"
+            );
             assert!(format != "csv" || !out.contains(",\"=cn3"), "{command}");
         }
     }
@@ -119,19 +160,31 @@ fn mistakes_are_explained() {
         ("history --history h --since now --until 1h", 2, "after --until"),
         ("history --history h --by errors", 2, "symbol_errors"),
         ("history --history h --worst --events", 2, "cannot be used with"),
-        ("history --history h --format json --until 2020-01-01", 0, "the history runs from 2026-12-24"),
+        (
+            "history --history h --format json --until 2020-01-01",
+            0,
+            "the history runs from 2026-12-24",
+        ),
         ("topology --history h --at 2020-01-01", 1, "its first is at 2026-12-24"),
         ("check --at now", 3, "--history"),
         ("check --history h --sim ib:4", 3, "cannot be used with"),
     ] {
         let run = desk.run(line);
-        assert!(run.status == status && run.out.is_empty() && run.err.contains(words), "{line}: {run:?}");
+        assert!(
+            run.status == status && run.out.is_empty() && run.err.contains(words),
+            "{line}: {run:?}"
+        );
     }
 }
 
 #[test]
 fn a_closed_pipe_ends_a_replay_quietly() {
-    let mut child = desk().command(&format!("history --history {FIXTURE}/history --format json")).current_dir("/").stdout(Stdio::piped()).spawn().unwrap();
+    let mut child = desk()
+        .command(&format!("history --history {FIXTURE}/history --format json"))
+        .current_dir("/")
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     drop(child.stdout.take());
     let output = child.wait_with_output().unwrap();
     assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");

@@ -1,7 +1,9 @@
 //! The binary as a user runs it, on the simulator.
 
+mod diagnosis;
 mod doctor;
 mod files;
+mod history;
 mod omni_path;
 
 use std::fs;

@@ -16,7 +16,12 @@ fn traced(text: &str) -> Vec<(u64, String)> {
 
 /// The same. A host's port GUID differs from its node's in the last digit, which is left out.
 fn hops(route: &Value) -> Vec<(u64, String)> {
-    let hop = |hop: &Value| (hop["from"]["port"].as_u64().unwrap(), hop["to"]["guid"].as_str().unwrap()[..17].to_owned());
+    let hop = |hop: &Value| {
+        (
+            hop["from"]["port"].as_u64().unwrap(),
+            hop["to"]["guid"].as_str().unwrap()[..17].to_owned(),
+        )
+    };
     route["hops"].as_array().unwrap().iter().map(hop).collect()
 }
 
@@ -46,7 +51,10 @@ fn ibtracert_and_perfquery_read_of_our_simulator_what_we_do() {
         ]",
         &[],
     );
-    let json = |line: &str| serde_json::from_str::<Value>(&served.run(&format!("fabwatch {line} --format json"))).unwrap();
+    let json = |line: &str| {
+        serde_json::from_str::<Value>(&served.run(&format!("fabwatch {line} --format json")))
+            .unwrap()
+    };
     let ours = json("path 23 50 --interval 0");
     let theirs = traced(&served.run("ibtracert 23 50"));
     assert_eq!((theirs.len(), hops(&ours["routes"][0])), (4, theirs));
@@ -59,7 +67,10 @@ fn ibtracert_and_perfquery_read_of_our_simulator_what_we_do() {
     let theirs = served.run("perfquery -T 56 5");
     assert_eq!(field(&theirs, "FECUncorrectableBlockCtrLane3"), "1234");
     assert_eq!(fec["uncorrectable_blocks"], 1234);
-    assert_eq!(field(&theirs, "FECCorrectableBlockCtrLane3"), fec["corrected_on_lane"]["3"].to_string());
+    assert_eq!(
+        field(&theirs, "FECCorrectableBlockCtrLane3"),
+        fec["corrected_on_lane"]["3"].to_string()
+    );
     assert_eq!(field(&served.run("perfquery -c 56 5"), "Tick"), "0x1f");
 }
 
@@ -68,11 +79,25 @@ fn ibtracert_and_perfquery_read_of_our_simulator_what_we_do() {
 fn the_real_ndr_dump_and_its_live_twin_rank_the_same_nine_cables_first() {
     let run = |source: &str, format: &str| {
         let mut command = Command::new(FABWATCH);
-        let output = command.args(["check", "--format", format, source]).arg(real_file(DUMP)).output().unwrap();
+        let output = command
+            .args(["check", "--format", format, source])
+            .arg(real_file(DUMP))
+            .output()
+            .unwrap();
         assert_eq!(output.status.code(), Some(1));
         String::from_utf8(output.stdout).unwrap()
     };
-    let worst = ["27 mlx5_11", "7 mlx5_3", "8 mlx5_0", "1 mlx5_3", "10 mlx5_0", "25 mlx5_9", "24 mlx5_10", "5 mlx5_3", "20 mlx5_1"];
+    let worst = [
+        "27 mlx5_11",
+        "7 mlx5_3",
+        "8 mlx5_0",
+        "1 mlx5_3",
+        "10 mlx5_0",
+        "25 mlx5_9",
+        "24 mlx5_10",
+        "5 mlx5_3",
+        "20 mlx5_1",
+    ];
     for source in ["--from", "--sim"] {
         let report: Value = serde_json::from_str(&run(source, "json")).unwrap();
         let (cables, others) = report["findings"].as_array().unwrap().split_at(worst.len());
@@ -86,6 +111,7 @@ fn the_real_ndr_dump_and_its_live_twin_rank_the_same_nine_cables_first() {
         assert!(others.iter().all(|finding| finding["kind"] == "counter_saturated"));
     }
     let table = run("--from", "table");
-    let screen_lines: usize = table.lines().map(|line| line.chars().count().div_ceil(80).max(1)).sum();
+    let screen_lines: usize =
+        table.lines().map(|line| line.chars().count().div_ceil(80).max(1)).sum();
     assert!(screen_lines <= 24 && table.contains("Judged lifetime totals"), "{table}");
 }

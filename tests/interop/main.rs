@@ -3,6 +3,7 @@
 mod capture;
 mod check;
 mod counters;
+mod diagnosis;
 mod files;
 mod ibsim;
 mod opa_fm;

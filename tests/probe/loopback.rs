@@ -16,15 +16,23 @@ fn agents<const N: usize>(home: &Home) -> ([Agent; N], String) {
 fn a_local_probe_needs_nothing_and_says_what_carried_it() {
     let home = Home::new();
     for transport in ["tcp", "shm"] {
-        let run = home.run(&format!("probe run --local 4 --pattern all --transport {transport} --format json {BRIEF}"));
+        let run = home.run(&format!(
+            "probe run --local 4 --pattern all --transport {transport} --format json {BRIEF}"
+        ));
         run.assert_finds(0, &[]);
         let document = run.json();
-        assert_eq!(document["source"], json!({"transport": transport, "fabric": null, "simulated": false}));
+        assert_eq!(
+            document["source"],
+            json!({"transport": transport, "fabric": null, "simulated": false})
+        );
         let pairs = document["pairs"].as_array().unwrap();
         assert_eq!((pairs.len(), document["hosts"][3]["partners"].as_u64()), (6, Some(3)));
         for pair in pairs {
             assert!(pair["latency_us"]["median"].as_f64() > Some(0.0));
-            assert!(["a_to_b", "b_to_a"].iter().all(|way| pair[way]["gbps"].as_f64() > Some(0.0) && pair[way]["corrupt_messages"] == 0));
+            assert!(
+                ["a_to_b", "b_to_a"].iter().all(|way| pair[way]["gbps"].as_f64() > Some(0.0)
+                    && pair[way]["corrupt_messages"] == 0)
+            );
         }
     }
     assert_eq!(home.0.path().read_dir().unwrap().count(), 0);
@@ -34,13 +42,18 @@ fn a_local_probe_needs_nothing_and_says_what_carried_it() {
 fn every_format_shows_a_rate_under_the_expected_one() {
     let home = Home::new();
     let run = |format| {
-        let run = home.run(&format!("probe --local 3 --transport tcp --expect 100000Gb/s --format {format} {BRIEF}"));
+        let run = home.run(&format!(
+            "probe --local 3 --transport tcp --expect 100000Gb/s --format {format} {BRIEF}"
+        ));
         assert_eq!(run.status, 2, "{run:?}");
         run.out
     };
     let table = run("table");
     assert!(table.starts_with("CRITICAL: 1 critical finding among 3 hosts, over TCP\n"), "{table}");
-    assert!(table.contains("   FROM \\ TO  1  2  3\n 1 local1        0  0\n 2 local2     0     0\n"), "{table}");
+    assert!(
+        table.contains("   FROM \\ TO  1  2  3\n 1 local1        0  0\n 2 local2     0     0\n"),
+        "{table}"
+    );
     let csv = run("csv");
     assert!(csv.lines().count() == 7 && csv.contains("\ntcp,local3,,local1,,"), "{csv}");
     let metrics = run("metrics");
@@ -81,10 +94,15 @@ fn bad_usage_names_the_cure_and_could_not_tell() {
 fn the_key_is_made_once_kept_private_and_required() {
     let (home, stranger) = (Home::new(), Home::new());
     let path = home.0.path().join(".config/fabwatch/probe.key");
-    assert!(home.run("probe key").err.contains("made the key") && home.run("probe key").err.contains("kept the key"));
+    assert!(
+        home.run("probe key").err.contains("made the key")
+            && home.run("probe key").err.contains("kept the key")
+    );
     assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     let (_agents, list) = agents::<2>(&home);
-    let line = format!("probe run --hosts {list} --pattern pair --transport tcp --format json {BRIEF} {UNJUDGED}");
+    let line = format!(
+        "probe run --hosts {list} --pattern pair --transport tcp --format json {BRIEF} {UNJUDGED}"
+    );
     let refused = stranger.run(&line);
     assert!(refused.status == 3 && refused.err.contains("another key"), "{refused:?}");
     home.run(&line).assert_finds(0, &[]);
@@ -96,7 +114,9 @@ fn the_key_is_made_once_kept_private_and_required() {
 fn a_host_that_hangs_is_named_and_its_partners_are_not() {
     let home = Home::new();
     let ([_a, _b, _c, mut hanging], list) = agents::<4>(&home);
-    let line = format!("probe run --hosts {list} --transport tcp --duration 100ms --size 4K --wait sleep --pair-timeout 2s --format json {UNJUDGED}");
+    let line = format!(
+        "probe run --hosts {list} --transport tcp --duration 100ms --size 4K --wait sleep --pair-timeout 2s --format json {UNJUDGED}"
+    );
     let controller = home.command(&line).spawn().unwrap();
     hanging.await_line("begins");
     hanging.signal("-STOP");
@@ -110,7 +130,8 @@ fn agents_outlive_a_killed_controller_and_serve_the_next() {
     let home = Home::new();
     let (mut agents, list) = agents::<2>(&home);
     let line = format!("probe run --hosts {list} --transport tcp --format json {UNJUDGED}");
-    let mut controller = home.command(&format!("{line} --duration 10s --wait sleep")).spawn().unwrap();
+    let mut controller =
+        home.command(&format!("{line} --duration 10s --wait sleep")).spawn().unwrap();
     agents.iter_mut().for_each(|agent| drop(agent.await_line("begins")));
     controller.kill().and(controller.wait()).unwrap();
     agents.iter_mut().for_each(|agent| drop(agent.await_line("ends")));

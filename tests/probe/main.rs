@@ -47,7 +47,8 @@ impl Home {
 impl Run {
     fn of(child: Child) -> Self {
         let output = child.wait_with_output().unwrap();
-        let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        let [out, err] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         Self { status: output.status.code().unwrap(), out, err }
     }
 
@@ -61,7 +62,10 @@ impl Run {
         let line = |finding: &Value| {
             let evidence = &finding["evidence"];
             let hosts = evidence["hosts"].as_array().into_iter().flatten();
-            let words = [&finding["kind"]].into_iter().chain(hosts).chain([&evidence["adapter"], &evidence["direction"]]);
+            let words = [&finding["kind"]]
+                .into_iter()
+                .chain(hosts)
+                .chain([&evidence["adapter"], &evidence["direction"]]);
             Vec::from_iter(words.filter_map(Value::as_str)).join(" ")
         };
         let findings = &self.json()["findings"];
@@ -81,7 +85,11 @@ struct Agent {
 impl Agent {
     fn start(mut command: Command) -> Self {
         let mut child = command.spawn().unwrap();
-        let mut agent = Self { log: BufReader::new(child.stderr.take().unwrap()).lines(), child, address: String::new() };
+        let mut agent = Self {
+            log: BufReader::new(child.stderr.take().unwrap()).lines(),
+            child,
+            address: String::new(),
+        };
         agent.address = agent.await_line("listening on").split(' ').nth(3).unwrap().to_owned();
         agent
     }
@@ -91,7 +99,13 @@ impl Agent {
     }
 
     fn signal(&self, name: &str) {
-        assert!(Command::new("kill").args([name, &self.child.id().to_string()]).status().unwrap().success());
+        assert!(
+            Command::new("kill")
+                .args([name, &self.child.id().to_string()])
+                .status()
+                .unwrap()
+                .success()
+        );
     }
 }
 

@@ -22,14 +22,18 @@ struct Cluster {
 
 impl Cluster {
     fn new(test: &str, hosts: usize, rails: usize) -> Self {
-        let names = (0..=hosts).map(|place| format!("fabwatch-{}-{test}-{place}", std::process::id()));
+        let names =
+            (0..=hosts).map(|place| format!("fabwatch-{}-{test}-{place}", std::process::id()));
         let cluster = Self { home: Home::new(), namespaces: names.collect(), agents: Vec::new() };
         for (place, name) in cluster.namespaces.iter().enumerate() {
             run(&format!("ip netns add {name}"));
             cluster.ip(place, "link set lo up");
         }
         let named = (1..=hosts).map(|host| format!("10.78.0.{host} cn{host:05}\n"));
-        cluster.write("hosts", &(String::from_iter(named) + "10.78.0.254 cn00000\n127.0.0.1 localhost\n"));
+        cluster.write(
+            "hosts",
+            &(String::from_iter(named) + "10.78.0.254 cn00000\n127.0.0.1 localhost\n"),
+        );
         for rail in 0..rails {
             cluster.ip(0, &format!("link add name switch{rail} up type bridge"));
             cluster.ip(0, &format!("address add 10.78.{rail}.254/24 dev switch{rail}"));
@@ -52,7 +56,9 @@ impl Cluster {
     /// What leaves by `device`.
     fn cap(&self, place: usize, device: &str, megabits: u32) {
         let name = &self.namespaces[place];
-        run(&format!("tc -n {name} qdisc replace dev {device} root tbf rate {megabits}mbit burst 64k limit 1m"));
+        run(&format!(
+            "tc -n {name} qdisc replace dev {device} root tbf rate {megabits}mbit burst 64k limit 1m"
+        ));
     }
 
     fn write(&self, name: &str, text: &str) {
@@ -61,8 +67,21 @@ impl Cluster {
 
     /// Each host is called as a simulated fabric's is, and knows the others' names.
     fn launch(&self, place: usize, words: &[&str]) -> Command {
-        let rename = format!("hostname cn{place:05} && mount --bind hosts /etc/hosts && exec \"$@\"");
-        let enter = ["ip", "netns", "exec", &self.namespaces[place], "unshare", "--uts", "--mount", "sh", "-c", &rename, "sh"];
+        let rename =
+            format!("hostname cn{place:05} && mount --bind hosts /etc/hosts && exec \"$@\"");
+        let enter = [
+            "ip",
+            "netns",
+            "exec",
+            &self.namespaces[place],
+            "unshare",
+            "--uts",
+            "--mount",
+            "sh",
+            "-c",
+            &rename,
+            "sh",
+        ];
         self.home.launch(&[&enter[..], words].concat())
     }
 
@@ -74,7 +93,9 @@ impl Cluster {
 
     fn with_agents(mut self) -> Self {
         self.home.run("probe key");
-        self.agents = (1..self.namespaces.len()).map(|host| Agent::start(self.command(host, "probe agent"))).collect();
+        self.agents = (1..self.namespaces.len())
+            .map(|host| Agent::start(self.command(host, "probe agent")))
+            .collect();
         self
     }
 
@@ -83,7 +104,10 @@ impl Cluster {
     }
 
     fn probe(&self, flags: &str) -> Run {
-        self.run(&format!("probe run --hosts 10.78.0.[1-{}] --transport tcp {FLAGS} {flags}", self.agents.len()))
+        self.run(&format!(
+            "probe run --hosts 10.78.0.[1-{}] --transport tcp {FLAGS} {flags}",
+            self.agents.len()
+        ))
     }
 }
 
@@ -108,7 +132,9 @@ fn of_eight_hosts_exactly_the_slow_one_and_the_one_cut_off_are_named() {
     cluster.cap(3, "ib0", MEGABITS / 10);
     cluster.cap(0, "port3-0", MEGABITS / 10);
     cluster.ip(0, "link set port6-0 nomaster");
-    cluster.probe("--no-fabric").assert_finds(2, &["slow_host 10.78.0.3 both", "unreachable 10.78.0.6"]);
+    cluster
+        .probe("--no-fabric")
+        .assert_finds(2, &["slow_host 10.78.0.3 both", "unreachable 10.78.0.6"]);
 }
 
 #[test]
@@ -119,7 +145,14 @@ fn adapters_are_tested_one_by_one() {
     cluster.ip(0, "link set port4-1 nomaster");
     cluster.ip(5, "link set ib1 down");
     let run = cluster.probe("--no-fabric --adapter ib*");
-    run.assert_finds(2, &["slow_host 10.78.0.2 ib1 receive", "unreachable 10.78.0.4 ib1", "unreachable 10.78.0.5 ib1"]);
+    run.assert_finds(
+        2,
+        &[
+            "slow_host 10.78.0.2 ib1 receive",
+            "unreachable 10.78.0.4 ib1",
+            "unreachable 10.78.0.5 ib1",
+        ],
+    );
     let rails = &run.json()["rails"];
     assert_eq!([&rails[0]["hosts"], &rails[1]["hosts"]], [5, 4]);
 }
@@ -128,12 +161,17 @@ fn adapters_are_tested_one_by_one() {
 fn two_switches() -> String {
     let (mut text, mut hosts) = (String::new(), String::new());
     for (switch, other) in [(1, 2), (2, 1)] {
-        writeln!(text, "Switch 8 \"S-{switch:016x}\" # \"leaf{switch}\" base port 0 lid {switch} lmc 0").unwrap();
+        writeln!(
+            text,
+            "Switch 8 \"S-{switch:016x}\" # \"leaf{switch}\" base port 0 lid {switch} lmc 0"
+        )
+        .unwrap();
         writeln!(text, "[8] \"S-{other:016x}\"[8] # \"leaf{other}\" lid {other} 4xEDR").unwrap();
         for port in 1..=3 {
             let host = 3 * (switch - 1) + port;
             let (guid, lid, name) = (0x100 * host, 10 + host, format!("cn{host:05} mlx5_0"));
-            writeln!(text, "[{port}] \"H-{guid:016x}\"[1]({guid:x}) # \"{name}\" lid {lid} 4xEDR").unwrap();
+            writeln!(text, "[{port}] \"H-{guid:016x}\"[1]({guid:x}) # \"{name}\" lid {lid} 4xEDR")
+                .unwrap();
             writeln!(hosts, "\nCa 1 \"H-{guid:016x}\" # \"{name}\"").unwrap();
             writeln!(hosts, "[1]({guid:x}) \"S-{switch:016x}\"[{port}] # lid {lid} lmc 0 \"leaf{switch}\" lid {switch} 4xEDR").unwrap();
         }
@@ -158,7 +196,8 @@ fn cluster_with_a_slow_trunk(test: &str) -> Cluster {
 
 fn ports_of(run: &Run, kind: &str) -> Vec<String> {
     let document = run.json();
-    let finding = document["findings"].as_array().unwrap().iter().find(|finding| finding["kind"] == kind);
+    let finding =
+        document["findings"].as_array().unwrap().iter().find(|finding| finding["kind"] == kind);
     let ports = finding.expect(kind)["ports"].as_array().unwrap().iter();
     ports.map(|port| format!("{}:{}", port["name"].as_str().unwrap(), port["port"])).collect()
 }
@@ -201,12 +240,16 @@ fn under_srun_the_tasks_find_each_other_and_one_reports() {
         command.env("SLURM_CONF", format!("{home}/slurm.conf"));
         command
     };
-    let _daemons = [(0, "slurmctld"), (1, "slurmd"), (2, "slurmd"), (3, "slurmd")]
-        .map(|(place, daemon)| Daemon(slurm(place, &[daemon, "-D"]).stderr(Stdio::null()).spawn().unwrap()));
+    let _daemons =
+        [(0, "slurmctld"), (1, "slurmd"), (2, "slurmd"), (3, "slurmd")].map(|(place, daemon)| {
+            Daemon(slurm(place, &[daemon, "-D"]).stderr(Stdio::null()).spawn().unwrap())
+        });
     // One node has two tasks.
     let line = format!("probe --no-fabric --transport tcp {FLAGS}");
-    let mut srun = slurm(0, &["timeout", "90", "srun", "--nodes=3", "--ntasks=4", "--overcommit", FABWATCH]);
-    Run::of(srun.args(line.split(' ')).spawn().unwrap()).assert_finds(2, &["slow_host cn00002 send"]);
+    let mut srun =
+        slurm(0, &["timeout", "90", "srun", "--nodes=3", "--ntasks=4", "--overcommit", FABWATCH]);
+    Run::of(srun.args(line.split(' ')).spawn().unwrap())
+        .assert_finds(2, &["slow_host cn00002 send"]);
 }
 
 #[test]
@@ -214,7 +257,9 @@ fn under_srun_the_tasks_find_each_other_and_one_reports() {
 fn without_a_key_nothing_listens_or_calls_beyond_loopback() {
     let cluster = Cluster::new("keyless", 2, 1);
     assert_eq!(Agent::start(cluster.command(1, "probe agent")).address, "127.0.0.1:7642");
-    for (line, status) in [("probe agent --listen 0.0.0.0", 1), ("probe run --no-fabric --hosts 10.78.0.[1-2]", 3)] {
+    for (line, status) in
+        [("probe agent --listen 0.0.0.0", 1), ("probe run --no-fabric --hosts 10.78.0.[1-2]", 3)]
+    {
         let run = cluster.run(line);
         assert!(run.status == status && run.err.contains("fabwatch probe key"), "{run:?}");
     }
@@ -227,5 +272,10 @@ fn acceptance_under_the_probes_load_fails_the_slow_link() {
     let run = cluster.run("check --sim s.toml --accept --interval 4s --load 10.78.0.[1-6] --transport tcp --wait sleep --format csv");
     let failed = Vec::from_iter(run.out.lines().filter(|row| row.contains("fail")));
     assert!(run.status == 2 && failed.len() == 2, "{run:?}");
-    assert!(failed.iter().any(|row| ["leaf1", "leaf2", "slow_link"].iter().all(|word| row.contains(word))), "{run:?}");
+    assert!(
+        failed
+            .iter()
+            .any(|row| ["leaf1", "leaf2", "slow_link"].iter().all(|word| row.contains(word))),
+        "{run:?}"
+    );
 }

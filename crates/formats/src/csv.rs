@@ -22,6 +22,11 @@ impl<W: Write> Table<W> {
         }
     }
 
+    /// For figures that real traffic gave, whatever fabric was read beside it.
+    pub fn measured(out: W) -> Self {
+        Self { writer: ::csv::Writer::from_writer(out), simulated: "false" }
+    }
+
     pub fn header<S: AsRef<str>>(&mut self, names: impl IntoIterator<Item = S>) -> io::Result<()> {
         self.record(names, "simulated")
     }

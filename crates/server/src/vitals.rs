@@ -109,7 +109,6 @@ fn fabric(sweep: &Sweep) -> [Family; 2] {
     let source = match &sweep.source {
         Source::Port { device, port } => format!("{device}:{port}"),
         Source::Simulator(spec) => spec.clone(),
-        Source::Host => source.to_string(),
         other => other.to_string(),
     };
     let labels = [

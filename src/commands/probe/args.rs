@@ -8,7 +8,9 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::{Args, Subcommand, ValueEnum};
 use fabwatch_model::{Span, host_list};
-use fabwatch_probe::{Bandwidth, DEFAULT_PORT, Limits, Load, Pattern, Plan, TeamOptions, Transport, key};
+use fabwatch_probe::{
+    Bandwidth, DEFAULT_PORT, Limits, Load, Pattern, Plan, TeamOptions, Transport, key,
+};
 
 use crate::args::FabricArgs;
 use crate::exit::Usage;
@@ -209,9 +211,13 @@ impl RunArgs {
     pub fn options(&self, hosts: Vec<String>) -> Result<TeamOptions, Usage> {
         let usage = |problem: &str| Err(Usage(problem.to_owned()));
         let pattern = match self.pattern {
-            PatternName::Quick => Pattern::Quick(self.rounds.map_or(QUICK_ROUNDS, NonZeroUsize::get)),
+            PatternName::Quick => {
+                Pattern::Quick(self.rounds.map_or(QUICK_ROUNDS, NonZeroUsize::get))
+            }
             _ if self.rounds.is_some() => return usage("--rounds belongs to --pattern quick"),
-            PatternName::Pair if hosts.len() != 2 => return usage("--pattern pair takes exactly two hosts"),
+            PatternName::Pair if hosts.len() != 2 => {
+                return usage("--pattern pair takes exactly two hosts");
+            }
             PatternName::Ring => Pattern::Ring,
             PatternName::Pair | PatternName::All => Pattern::All,
         };
@@ -226,7 +232,8 @@ impl RunArgs {
         plan.limits.slow_below = self.slow_below.unwrap_or(plan.limits.slow_below);
         if self.local.is_some() {
             // Two sides that spin on one processor would measure its time slice.
-            let has_two_processors = std::thread::available_parallelism().is_ok_and(|count| count.get() > 1);
+            let has_two_processors =
+                std::thread::available_parallelism().is_ok_and(|count| count.get() > 1);
             load.spins &= has_two_processors || self.team.wait.is_some();
             (plan.parallel, plan.limits.compares) = (1, false);
         }
@@ -238,11 +245,14 @@ impl RunArgs {
 
 fn listen_address(text: &str) -> Result<SocketAddr, String> {
     let alone = text.trim_matches(['[', ']']).parse().map(|ip: IpAddr| (ip, DEFAULT_PORT).into());
-    text.parse().or(alone).map_err(|_| "write an address, such as 0.0.0.0, 10.1.0.7:7642 or [::]:7642".to_owned())
+    text.parse()
+        .or(alone)
+        .map_err(|_| "write an address, such as 0.0.0.0, 10.1.0.7:7642 or [::]:7642".to_owned())
 }
 
 fn bytes(text: &str) -> Result<usize, String> {
-    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let (number, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
     let scale = match unit.trim().to_ascii_lowercase().as_str() {
         "" | "b" => Some(1),
         "k" | "kib" => Some(1 << 10),
@@ -250,6 +260,12 @@ fn bytes(text: &str) -> Result<usize, String> {
         "g" | "gib" => Some(1 << 30),
         _ => None,
     };
-    let bytes = number.parse::<usize>().ok().zip(scale).and_then(|(number, scale)| number.checked_mul(scale));
-    bytes.ok_or_else(|| "write a whole number of bytes, or one with K, M or G, which are powers of 1,024".to_owned())
+    let bytes = number
+        .parse::<usize>()
+        .ok()
+        .zip(scale)
+        .and_then(|(number, scale)| number.checked_mul(scale));
+    bytes.ok_or_else(|| {
+        "write a whole number of bytes, or one with K, M or G, which are powers of 1,024".to_owned()
+    })
 }

@@ -46,13 +46,17 @@ pub fn run(args: &ProbeArgs) -> Result<ExitCode> {
 }
 
 fn key_path(named: Option<&Path>) -> Result<PathBuf> {
-    named.map(Path::to_owned).or_else(key::default_path).context("HOME is not set; name the key's file")
+    named
+        .map(Path::to_owned)
+        .or_else(key::default_path)
+        .context("HOME is not set; name the key's file")
 }
 
 fn agent(args: &AgentArgs) -> Result<()> {
     let key = key::read(args.key_file.as_deref())?;
     let usual = if key.is_some() { Ipv4Addr::UNSPECIFIED } else { Ipv4Addr::LOCALHOST };
-    let holders = if key.is_some() { "holders of the key" } else { "this host only, having no key" };
+    let holders =
+        if key.is_some() { "holders of the key" } else { "this host only, having no key" };
     let agent = Agent::start(AgentOptions {
         listen: args.listen.unwrap_or((usual, DEFAULT_PORT).into()),
         key,
@@ -71,7 +75,8 @@ fn probe(args: &RunArgs) -> Result<ExitCode> {
         return direct(args, TeamOptions { key: args.team.key()?, ..options });
     }
     if let Some(count) = args.local {
-        let mut options = args.options((1..=count).map(|number| format!("local{number}")).collect())?;
+        let mut options =
+            args.options((1..=count).map(|number| format!("local{number}")).collect())?;
         options.key = Some(key::ephemeral()?);
         let mut agents = Vec::new();
         for host in 0..options.hosts.len() {
@@ -89,7 +94,13 @@ fn probe(args: &RunArgs) -> Result<ExitCode> {
 /// An agent that serves only this command, and so allows what that asks.
 fn own_agent(listen: SocketAddr, options: &TeamOptions) -> Result<Agent> {
     let (key, max_duration) = (options.key.clone(), options.load.duration);
-    Ok(Agent::start(AgentOptions { listen, key, max_duration, max_memory: options.load.memory(), ..AgentOptions::default() })?)
+    Ok(Agent::start(AgentOptions {
+        listen,
+        key,
+        max_duration,
+        max_memory: options.load.memory(),
+        ..AgentOptions::default()
+    })?)
 }
 
 fn as_task(args: &RunArgs, task: Task) -> Result<ExitCode> {
@@ -100,7 +111,8 @@ fn as_task(args: &RunArgs, task: Task) -> Result<ExitCode> {
             note(format_args!("made the key {}", path.display()));
         }
         let port = args.team.agent_port.unwrap_or(task.port);
-        let options = TeamOptions { key: key::read(Some(&path))?, port, start_time: LAUNCH_TIME, ..options };
+        let options =
+            TeamOptions { key: key::read(Some(&path))?, port, start_time: LAUNCH_TIME, ..options };
         anyhow::Ok((own_agent((Ipv4Addr::UNSPECIFIED, port).into(), &options)?, options))
     };
     match task.role {
@@ -117,7 +129,9 @@ fn as_task(args: &RunArgs, task: Task) -> Result<ExitCode> {
                 ensure!(has_come, "no controller with this key came in {}", Span(CONTROLLER_TIME));
                 Ok(())
             };
-            if let Err(error) = prepare().and_then(serve) && !error.is::<Usage>() {
+            if let Err(error) = prepare().and_then(serve)
+                && !error.is::<Usage>()
+            {
                 note(format_args!("{error:#}"));
             }
         }

@@ -21,9 +21,11 @@ use crate::views::probe::Probed;
 
 pub(super) fn probe(args: &RunArgs, settings: &Settings, options: TeamOptions) -> Result<Probed> {
     let (time, rules) = (Timestamp::now(), Rules::load(&RuleArgs::default(), settings)?);
-    let progress = Progress::show(format_args!("Calling {}", counted(options.hosts.len(), "agent")));
+    let progress =
+        Progress::show(format_args!("Calling {}", counted(options.hosts.len(), "agent")));
     if let Err(notes) = find_fabric(args, settings) {
-        let outcome = Team::gather(options)?.probe(None, &|adapter, step| show(&progress, adapter, step))?;
+        let outcome =
+            Team::gather(options)?.probe(None, &|adapter, step| show(&progress, adapter, step))?;
         let mut report = conclude(&outcome, None);
         report.notes.extend(notes);
         let snapshot = Recording::new(Topology::default()).into_snapshot();
@@ -41,7 +43,8 @@ pub(super) fn probe(args: &RunArgs, settings: &Settings, options: TeamOptions) -
         rules.finish(&mut report, &snapshot.topology);
         Ok((loaded.outcome, report))
     };
-    let (fabric, snapshot, (outcome, report)) = diagnosis::watch_during(settings, Some(Span::default()), |_| Ok(()), work, judge)?;
+    let (fabric, snapshot, (outcome, report)) =
+        diagnosis::watch_during(settings, Some(Span::default()), |_| Ok(()), work, judge)?;
     Ok(Probed { time, outcome, report, fabric: Some(fabric), snapshot })
 }
 
@@ -49,7 +52,9 @@ pub(super) fn probe(args: &RunArgs, settings: &Settings, options: TeamOptions) -
 fn find_fabric(args: &RunArgs, settings: &Settings) -> Result<(), Option<String>> {
     match &settings.attachment {
         _ if args.no_fabric => Err(None),
-        Attachment::Port(port) if port.device.is_none() && port.port.is_none() && port.port_guid.is_none() => {
+        Attachment::Port(port)
+            if port.device.is_none() && port.port.is_none() && port.port_guid.is_none() =>
+        {
             let note = "No link is named, since this host cannot read a fabric; `fabwatch check` says why.";
             match args.local {
                 Some(_) => Err(None),
@@ -74,14 +79,26 @@ pub fn load(monitor: &mut Monitor, watch: &Watch<'_>, mut options: TeamOptions) 
     }
     watch.progress.update(format_args!("Calling {}", counted(options.hosts.len(), "agent")));
     let team = Team::gather(TeamOptions { stop: Arc::clone(&watch.interrupt.stop), ..options })?;
-    let outcome = with_atlas(monitor, |atlas| team.probe(Some(atlas), &|adapter, step| show(watch.progress, adapter, step)))?;
+    let outcome = with_atlas(monitor, |atlas| {
+        team.probe(Some(atlas), &|adapter, step| show(watch.progress, adapter, step))
+    })?;
     Ok(Loaded { outcome, is_simulated: watch.source.is_simulated() })
 }
 
 impl Loaded {
     /// The probe's findings, and those of the fabric's `findings` that lie on its paths.
-    pub fn judge(&self, monitor: &mut Monitor, snapshot: &Snapshot, findings: &[Finding]) -> Report {
-        with_atlas(monitor, |atlas| conclude(&self.outcome, Some(&Swept { atlas, snapshot, findings, is_simulated: self.is_simulated })))
+    pub fn judge(
+        &self,
+        monitor: &mut Monitor,
+        snapshot: &Snapshot,
+        findings: &[Finding],
+    ) -> Report {
+        with_atlas(monitor, |atlas| {
+            conclude(
+                &self.outcome,
+                Some(&Swept { atlas, snapshot, findings, is_simulated: self.is_simulated }),
+            )
+        })
     }
 }
 
@@ -97,10 +114,17 @@ fn with_atlas<T>(monitor: &mut Monitor, work: impl FnOnce(&Atlas<'_>) -> T) -> T
 }
 
 fn show(progress: &Progress, adapter: Option<&str>, step: Step) {
-    let adapter = adapter.map(|name| format!(" over {}", fabwatch_model::text::printable(name))).unwrap_or_default();
+    let adapter = adapter
+        .map(|name| format!(" over {}", fabwatch_model::text::printable(name)))
+        .unwrap_or_default();
     match step {
-        Step::Round { number, of: Some(of) } => progress.update(format_args!("Round {number} of {of}{adapter}")),
-        Step::Round { number, of: None } => progress.update(format_args!("Round {number}{adapter}")),
-        Step::Retest { pairs_left } => progress.update(format_args!("Testing suspects{adapter}: {}", counted(pairs_left, "pair"))),
+        Step::Round { number, of: Some(of) } => {
+            progress.update(format_args!("Round {number} of {of}{adapter}"))
+        }
+        Step::Round { number, of: None } => {
+            progress.update(format_args!("Round {number}{adapter}"))
+        }
+        Step::Retest { pairs_left } => progress
+            .update(format_args!("Testing suspects{adapter}: {}", counted(pairs_left, "pair"))),
     }
 }

@@ -10,7 +10,11 @@ use serde_json::{Value, json};
 use super::Probed;
 
 fn pairs(probed: &Probed) -> impl Iterator<Item = (&Rail, Pair, &Tested)> {
-    probed.outcome.rails.iter().flat_map(|rail| rail.results.pairs.iter().map(move |(pair, tested)| (rail, *pair, tested)))
+    probed
+        .outcome
+        .rails
+        .iter()
+        .flat_map(|rail| rail.results.pairs.iter().map(move |(pair, tested)| (rail, *pair, tested)))
 }
 
 fn latency(latency: Latency) -> Value {
@@ -26,7 +30,10 @@ pub fn write_json(out: &mut impl Write, probed: &Probed) -> io::Result<()> {
         "wait": if outcome.load.spins { "spin" } else { "sleep" },
         "slow_below": outcome.plan.limits.slow_below,
     });
-    let hosts = outcome.rails.iter().flat_map(|rail| rail.ends.iter().zip(rail.summaries()).map(move |host| (rail, host)));
+    let hosts = outcome
+        .rails
+        .iter()
+        .flat_map(|rail| rail.ends.iter().zip(rail.summaries()).map(move |host| (rail, host)));
     Document::begin_probe(out, outcome.transport.name(), probed.fabric.as_ref())?
         .field("time", &format!("{:.6}", probed.time))?
         .field("status", &report.verdict.name())?
@@ -78,19 +85,48 @@ pub fn write_json(out: &mut impl Write, probed: &Probed) -> io::Result<()> {
 pub fn write_csv(out: &mut impl Write, probed: &Probed) -> io::Result<()> {
     let mut table = Table::measured(out);
     table.header([
-        "transport", "from", "from_adapter", "to", "to_adapter", "tries", "failure", "gbps", "latency_us", "latency_p99_us", "latency_worst_us", "checked_bytes", "corrupt_messages",
+        "transport",
+        "from",
+        "from_adapter",
+        "to",
+        "to_adapter",
+        "tries",
+        "failure",
+        "gbps",
+        "latency_us",
+        "latency_p99_us",
+        "latency_worst_us",
+        "checked_bytes",
+        "corrupt_messages",
     ])?;
     for (rail, pair, tested) in pairs(probed) {
         for (side, Direction { from, to }) in pair.directions().into_iter().enumerate() {
-            let ends = [from, to].map(|host| &rail.ends[host]).map(|end| [end.host.clone(), end.adapter.clone().unwrap_or_default()]);
+            let ends = [from, to]
+                .map(|host| &rail.ends[host])
+                .map(|end| [end.host.clone(), end.adapter.clone().unwrap_or_default()]);
             let figures = tested.best.map(|best| {
                 let (flow, Latency { median, p99, worst }) = (best.flows[side], best.latency);
-                let [gbps, median, p99, worst] = [Bandwidth(flow.bytes_per_second).gbps(), median, p99, worst].map(|value| format!("{value:.3}"));
-                [gbps, median, p99, worst, flow.checked_bytes.to_string(), flow.corrupt_messages.to_string()]
+                let [gbps, median, p99, worst] =
+                    [Bandwidth(flow.bytes_per_second).gbps(), median, p99, worst]
+                        .map(|value| format!("{value:.3}"));
+                [
+                    gbps,
+                    median,
+                    p99,
+                    worst,
+                    flow.checked_bytes.to_string(),
+                    flow.corrupt_messages.to_string(),
+                ]
             });
             let tries = [tested.tries.to_string(), tested.failure.clone().unwrap_or_default()];
             let transport = probed.outcome.transport.name().to_owned();
-            table.row([transport].into_iter().chain(ends.concat()).chain(tries).chain(figures.unwrap_or_default()))?;
+            table.row(
+                [transport]
+                    .into_iter()
+                    .chain(ends.concat())
+                    .chain(tries)
+                    .chain(figures.unwrap_or_default()),
+            )?;
         }
     }
     table.finish()

@@ -11,10 +11,16 @@ use crate::views::style::Style;
 /// With their labels, so many columns fit in 100.
 const MOST_ROWS: usize = 24;
 
-pub(super) fn write(out: &mut impl Write, style: &Style, outcome: &Outcome, rail: &Rail) -> io::Result<()> {
+pub(super) fn write(
+    out: &mut impl Write,
+    style: &Style,
+    outcome: &Outcome,
+    rail: &Rail,
+) -> io::Result<()> {
     let Some(map) = HeatMap::new(outcome, rail, MOST_ROWS) else { return Ok(()) };
     let labels = Vec::from_iter(map.labels.iter().map(|label| printable(label)));
-    let width = labels.iter().map(|label| label.chars().count()).fold("FROM \\ TO".len(), usize::max);
+    let width =
+        labels.iter().map(|label| label.chars().count()).fold("FROM \\ TO".len(), usize::max);
     let numbers = String::from_iter((1..=labels.len()).map(|number| format!("{number:>3}")));
     writeln!(out, "\n   {:width$}{numbers}", "FROM \\ TO")?;
     for (number, (label, row)) in (1..).zip(labels.iter().zip(&map.cells)) {
@@ -28,8 +34,20 @@ pub(super) fn write(out: &mut impl Write, style: &Style, outcome: &Outcome, rail
             };
             style.shaded(verdict, &format!("{mark:>3}"))
         };
-        writeln!(out, "{}", format!("{number:>2} {label:width$}{}", String::from_iter(row.iter().map(cell))).trim_end())?;
+        writeln!(
+            out,
+            "{}",
+            format!("{number:>2} {label:width$}{}", String::from_iter(row.iter().map(cell)))
+                .trim_end()
+        )?;
     }
     let worst = if labels.len() < rail.ends.len() { " Each cell has its worst pair." } else { "" };
-    style.paragraph(out, "", &format!("A dot is as it should be, a digit is so many tenths of {}, and X failed.{worst}", map.reference))
+    style.paragraph(
+        out,
+        "",
+        &format!(
+            "A dot is as it should be, a digit is so many tenths of {}, and X failed.{worst}",
+            map.reference
+        ),
+    )
 }

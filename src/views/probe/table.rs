@@ -37,9 +37,14 @@ pub fn write_table(out: &mut impl Write, probed: &Probed, shows_all: bool) -> io
 }
 
 fn found(report: &Report) -> String {
-    let count = |severity| report.findings.iter().filter(|finding| finding.severity == severity).count();
-    let counts = [(count(Severity::Critical), "critical finding"), (count(Severity::Warning), "warning")];
-    let found = counts.into_iter().filter(|(count, _)| *count > 0).map(|(count, noun)| counted(count, noun));
+    let count =
+        |severity| report.findings.iter().filter(|finding| finding.severity == severity).count();
+    let counts =
+        [(count(Severity::Critical), "critical finding"), (count(Severity::Warning), "warning")];
+    let found = counts
+        .into_iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, noun)| counted(count, noun));
     match report.verdict {
         Verdict::Ok => "nothing wrong".to_owned(),
         Verdict::Unknown => "nothing could be measured".to_owned(),
@@ -74,16 +79,24 @@ fn write_hosts(out: &mut impl Write, rail: &Rail, shows_all: bool) -> io::Result
     let mut hosts = Vec::from_iter(rail.ends.iter().zip(rail.summaries()));
     let hidden = if shows_all { 0 } else { hosts.len().saturating_sub(HOSTS_SHOWN) };
     if hidden > 0 {
-        let worst = |summary: &Option<HostSummary>| summary.map_or(0.0, |it| it.sends.0.min(it.receives.0));
+        let worst =
+            |summary: &Option<HostSummary>| summary.map_or(0.0, |it| it.sends.0.min(it.receives.0));
         hosts.sort_by(|a, b| worst(&a.1).total_cmp(&worst(&b.1)));
         hosts.truncate(HOSTS_SHOWN);
     }
     let headings = ["HOST", "PARTNERS", "SENDS", "RECEIVES"].into_iter().chain(LATENCY_HEADINGS);
     let mut rows = vec![Vec::from_iter(headings.map(str::to_owned))];
     for (end, summary) in hosts {
-        let rates = [summary.map(|it| it.sends), summary.map(|it| it.receives)].map(crate::views::or_dash);
+        let rates =
+            [summary.map(|it| it.sends), summary.map(|it| it.receives)].map(crate::views::or_dash);
         let start = [end.label(), summary.map_or(0, |it| it.partners).to_string()];
-        rows.push(start.into_iter().chain(rates).chain(latency_cells(summary.map(|it| it.latency))).collect());
+        rows.push(
+            start
+                .into_iter()
+                .chain(rates)
+                .chain(latency_cells(summary.map(|it| it.latency)))
+                .collect(),
+        );
     }
     columns(out, "", &rows, |column| column > 0)?;
     if hidden > 0 {
@@ -93,12 +106,23 @@ fn write_hosts(out: &mut impl Write, rail: &Rail, shows_all: bool) -> io::Result
 }
 
 fn write_pairs(out: &mut impl Write, rail: &Rail) -> io::Result<()> {
-    let headings = ["A", "B", "A TO B", "B TO A"].into_iter().chain(LATENCY_HEADINGS).chain(["TRIES"]);
+    let headings =
+        ["A", "B", "A TO B", "B TO A"].into_iter().chain(LATENCY_HEADINGS).chain(["TRIES"]);
     let mut rows = vec![Vec::from_iter(headings.map(str::to_owned))];
     for (pair, tested) in &rail.results.pairs {
-        let rate = |side: usize| tested.best.map(|best| Bandwidth(best.flows[side].bytes_per_second));
-        let cells = pair.hosts().map(|host| rail.ends[host].label()).into_iter().chain([0, 1].map(rate).map(crate::views::or_dash));
-        rows.push(cells.chain(latency_cells(tested.best.map(|best| best.latency))).chain([tested.tries.to_string()]).collect());
+        let rate =
+            |side: usize| tested.best.map(|best| Bandwidth(best.flows[side].bytes_per_second));
+        let cells = pair
+            .hosts()
+            .map(|host| rail.ends[host].label())
+            .into_iter()
+            .chain([0, 1].map(rate).map(crate::views::or_dash));
+        rows.push(
+            cells
+                .chain(latency_cells(tested.best.map(|best| best.latency)))
+                .chain([tested.tries.to_string()])
+                .collect(),
+        );
     }
     columns(out, "", &rows, |column| column > 1)
 }

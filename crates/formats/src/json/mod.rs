@@ -26,8 +26,26 @@ pub struct Document<'a, W: Write>(&'a mut W);
 
 impl<'a, W: Write> Document<'a, W> {
     pub fn begin(out: &'a mut W, source: &Source) -> io::Result<Self> {
+        Self::begin_from(out, &source.to_json())
+    }
+
+    /// A probe's source is its transport, and the fabric that was read beside it, if any.
+    pub fn begin_probe(
+        out: &'a mut W,
+        transport: &str,
+        fabric: Option<&Source>,
+    ) -> io::Result<Self> {
+        let source = serde_json::json!({
+            "transport": transport,
+            "fabric": fabric.map(Source::to_json),
+            "simulated": fabric.is_some_and(Source::is_simulated),
+        });
+        Self::begin_from(out, &source)
+    }
+
+    fn begin_from(out: &'a mut W, source: &impl Serialize) -> io::Result<Self> {
         write!(out, "{{\"schema\":{SCHEMA}")?;
-        Self(out).field("source", &source.to_json())
+        Self(out).field("source", source)
     }
 
     pub fn field(self, name: &'static str, value: &impl Serialize) -> io::Result<Self> {

@@ -94,7 +94,7 @@ fn sweep(overview: &Overview) -> Line<'static> {
         "  Sweep ".bold(),
         format!("{} of {} ports", count(health.read_ports), count(health.ports)).into(),
     ]);
-    line.extend((health.seconds > 0.0).then(|| format!(" in {took}")));
+    line.extend((health.seconds > 0.0).then(|| format!(" in {took}").into()));
     let troubles = [
         (health.silent_ports, "silent"),
         (health.skipped_ports, "skipped"),
