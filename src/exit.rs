@@ -24,10 +24,12 @@ pub enum Convention {
 
 impl Convention {
     /// Decided before the arguments are parsed, since they may not parse.
-    pub fn of(command: Option<OsString>) -> Self {
-        match command.as_ref().and_then(|command| command.to_str()) {
-            Some("check" | "demo" | "probe") => Self::Plugin,
-            Some("diff") => Self::Comparison,
+    pub fn of(arguments: impl Iterator<Item = OsString>) -> Self {
+        let words = Vec::from_iter(arguments.skip(1).take(2));
+        match [0, 1].map(|index| words.get(index).and_then(|word| word.to_str())) {
+            [Some("probe"), Some("agent" | "key")] => Self::Ordinary,
+            [Some("check" | "demo" | "probe"), _] => Self::Plugin,
+            [Some("diff"), _] => Self::Comparison,
             _ => Self::Ordinary,
         }
     }

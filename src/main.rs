@@ -21,7 +21,7 @@ use crate::commands::serve::{self, ExporterCli, Persona};
 use crate::exit::Convention;
 
 fn main() -> ExitCode {
-    let convention = Convention::of(std::env::args_os().nth(1));
+    let convention = Convention::of(std::env::args_os());
     let outcome = match serve::is_exporter(std::env::args_os().next()) {
         true => ExporterCli::try_parse().map(|cli| serve::run(&cli.args, Persona::Exporter)),
         false => Cli::try_parse().map(|cli| commands::run(cli.command)),

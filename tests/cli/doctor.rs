@@ -18,7 +18,9 @@ fn desk(fabric: &str, settings: &str, faults: &[&str]) -> Desk {
 
 #[test]
 fn a_healthy_fabric_answers_every_attribute_of_its_technology() {
-    for (fabric, last) in [("ib:36", "host port-vl-xmit-wait"), ("opa:72", "host error-info")] {
+    for (fabric, last) in
+        [("ib:36", "host port-extended-speeds-counters"), ("opa:72", "host error-info")]
+    {
         let desk = desk(fabric, "", &[]);
         let report = desk.json("doctor --sim s.toml");
         assert_eq!(

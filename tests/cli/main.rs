@@ -403,10 +403,11 @@ fn the_configuration_in_the_manual_names_every_flag_and_loads() {
     let manual = include_str!("../../docs/configuration.md");
     let desk = Desk::new();
     let help: String = ["sweep --help", "check --help"].map(|line| desk.run(line).out).concat();
+    let keyless = manual.split("\n\n").find(|text| text.contains("have no key")).unwrap();
     let flags = help
         .split_whitespace()
         .filter_map(|word| word.strip_prefix("--"))
-        .filter(|flag| !["help", "config", "replay", "from", "accept"].contains(flag));
+        .filter(|flag| *flag != "help" && !keyless.contains(&format!("`--{flag}`")));
     for key in flags.map(|flag| flag.replace('-', "_")) {
         assert!(
             manual.contains(&format!("\n{key} = ")) || manual.contains(&format!("\n# {key} = ")),

@@ -180,6 +180,10 @@ fn loss_without(attribute: Attribute) -> Option<&'static str> {
         Attribute::PortRcvErrorDetails => "its receive errors are not split by cause",
         Attribute::PortXmitDiscardDetails => "its discards are not split by cause",
         Attribute::PortVlXmitWait => "its waits are not split by virtual lane",
+        Attribute::PortSamplesControl => "its waits are given in ticks, not as a share of the time",
+        Attribute::PortExtendedSpeedsCounters => {
+            "findings cannot say what error correction repairs"
+        }
         Attribute::ErrorInfo => "its errors are not described",
         _ => return None,
     })

@@ -100,7 +100,8 @@ fn so_does_omni_path_with_its_lanes_records_and_tallies() {
                 fabwatch_health::check(snapshot)
                     .findings
                     .into_iter()
-                    .map(|finding| finding.summary),
+                    // A sample has the link's quality, but not the quality before it.
+                    .map(|finding| finding.summary.replace(", down from 5", "")),
             )
         };
         assert_eq!(told(&stored), told(live));
