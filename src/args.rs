@@ -65,6 +65,9 @@ pub enum Command {
     /// Use the simulator from other programs
     #[command(subcommand)]
     Sim(crate::commands::sim::SimCommand),
+    /// Write man pages or shell completions
+    #[command(subcommand)]
+    Generate(crate::commands::generate::GenerateCommand),
 }
 
 #[derive(Debug, Args)]

@@ -5,6 +5,7 @@ mod clear;
 mod diagnosis;
 pub mod diff;
 pub mod doctor;
+pub mod generate;
 pub mod history;
 pub mod path;
 pub mod probe;
@@ -40,6 +41,7 @@ pub fn run(command: Command) -> Result<ExitCode> {
         Command::Probe(args) => probe::run(&args),
         Command::Doctor(args) => doctor::run(&args),
         Command::Sim(command) => sim::run(&command),
+        Command::Generate(command) => generate::run(&command),
     }
 }
 

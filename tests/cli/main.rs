@@ -3,6 +3,7 @@
 mod diagnosis;
 mod doctor;
 mod files;
+mod generate;
 mod history;
 mod omni_path;
 
