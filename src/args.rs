@@ -9,6 +9,8 @@ use fabwatch_model::{Guid, Span};
 use fabwatch_sweep::Attribute;
 use serde::Deserialize;
 
+use crate::past::{self, PastArgs};
+
 const TARGETS: &str = "A TARGET is a node's name, GUID (0x…) or LID, with :PORT after it for one port; or `all`, `switches` or `hosts`.";
 
 /// The flags that mean nothing beside a file.
@@ -84,10 +86,13 @@ pub struct ReportArgs {
 }
 
 #[derive(Debug, Args)]
+#[command(group = past::excluding(LIVE_FLAGS.into_iter().chain(["from", "load"])))]
 pub struct CheckArgs {
     /// Judge a snapshot, an ibdiagnet dump or an opareport snapshot; with a LATER one, by rates
     #[arg(long, num_args = 1..=2, value_names = ["FILE", "LATER"], action = clap::ArgAction::Set, conflicts_with_all = LIVE_FLAGS)]
     pub from: Vec<PathBuf>,
+    #[command(flatten)]
+    pub past: PastArgs,
     #[command(flatten)]
     pub report: ReportArgs,
     #[command(flatten)]
@@ -128,10 +133,13 @@ pub struct SweepArgs {
 }
 
 #[derive(Debug, Args)]
+#[command(group = past::excluding(LIVE_FLAGS.into_iter().chain(["file"])))]
 pub struct TopologyArgs {
     /// A snapshot, a plan, or the output of ibnetdiscover, ibdiagnet or opareport; - is standard input
     #[arg(conflicts_with_all = LIVE_FLAGS)]
     pub file: Option<PathBuf>,
+    #[command(flatten)]
+    pub past: PastArgs,
     /// How to print the result [default: table]
     #[arg(long)]
     pub format: Option<TopologyFormat>,

@@ -14,6 +14,7 @@ use fabwatch_sweep::{Explorer, PortDetail};
 use crate::config::Settings;
 use crate::exit::{Usage, note};
 use crate::fabric;
+use crate::past::Moment;
 use crate::views::Progress;
 
 const WARNINGS_SHOWN: usize = 10;
@@ -29,6 +30,8 @@ pub enum Input<'a> {
         later: &'a Path,
         gap: Option<Span>,
     },
+    /// With the rises of so long before it.
+    Past(Moment<'a>, Duration),
 }
 
 /// A fabric that is not there to be asked.
@@ -58,19 +61,28 @@ impl<'a> Input<'a> {
         }
     }
 
+    /// For its topology alone.
+    pub fn of_moment(moment: Moment<'a>) -> Self {
+        Self::Past(moment, Duration::ZERO)
+    }
+
     /// `None` for the live fabric.
     pub fn stored(self, settings: &Settings) -> Result<Option<Stored>> {
         let mut stored = match self {
             Self::Live => return Ok(None),
             Self::File(path) => Stored::new(path, None, read_fabric(path)?),
             Self::Files { earlier, later, gap } => read_pair(earlier, later, gap)?,
+            Self::Past(moment, window) => moment.stored(window)?,
         };
         stored.apply_names(settings)?;
         Ok(Some(stored))
     }
 
     pub fn topology(self, settings: &Settings) -> Result<Seen> {
-        if let Some(stored) = self.stored(settings)? {
+        if let Self::Past(moment, _) = self {
+            let mut seen = moment.seen()?;
+            return apply_names(&mut seen.topology, settings).map(|()| seen);
+        } else if let Some(stored) = self.stored(settings)? {
             return Ok(stored.into());
         }
         fabric::attach(settings, |fabric| {
@@ -97,16 +109,19 @@ impl Stored {
         Self { source, snapshot: recording.into_snapshot(), inspection }
     }
 
-    /// The node name map goes over the names that were stored.
     pub fn apply_names(&mut self, settings: &Settings) -> Result<()> {
-        let names = fabric::read_names(settings)?;
-        let topology = Arc::make_mut(&mut self.snapshot.topology);
-        for id in (0..).map(NodeId).take(topology.node_slots()) {
-            let node = topology.node_mut(id);
-            node.mapped_name = names.get(&node.guid).cloned().or(node.mapped_name.take());
-        }
-        Ok(())
+        apply_names(&mut self.snapshot.topology, settings)
     }
+}
+
+/// The node name map goes over the names that were stored.
+fn apply_names(topology: &mut Arc<Topology>, settings: &Settings) -> Result<()> {
+    let (names, topology) = (fabric::read_names(settings)?, Arc::make_mut(topology));
+    for id in (0..).map(NodeId).take(topology.node_slots()) {
+        let node = topology.node_mut(id);
+        node.mapped_name = names.get(&node.guid).cloned().or(node.mapped_name.take());
+    }
+    Ok(())
 }
 
 impl From<Stored> for Seen {

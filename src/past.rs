@@ -1,11 +1,78 @@
 //! The fabric as `serve` stored it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::Result;
-use fabwatch_history::History;
+use clap::{ArgGroup, Args};
+use fabwatch_formats::Source;
+use fabwatch_history::{History, When};
+use fabwatch_model::{Inspection, Report, Span};
+use jiff::Timestamp;
 
 use crate::exit::note;
+use crate::input::{Seen, Stored};
+
+#[derive(Debug, Args)]
+pub struct PastArgs {
+    /// Take the fabric from the directory that `serve --history` writes
+    #[arg(long, value_name = "DIR")]
+    history: Option<PathBuf>,
+    /// As it was then, such as "2026-12-24 03:00" or "8h ago" [default: the newest sweep]
+    #[arg(long, value_name = "TIME", requires = "history", allow_hyphen_values = true)]
+    at: Option<When>,
+}
+
+/// Refuses `others` beside either flag. Were it only `--history`, clap would let `--at` pass alone.
+pub fn excluding(others: impl IntoIterator<Item = &'static str>) -> ArgGroup {
+    ArgGroup::new("past").args(["history", "at"]).multiple(true).conflicts_with_all(others)
+}
+
+impl PastArgs {
+    pub fn moment(&self) -> Option<Moment<'_>> {
+        let time = self.at.map(|when| when.0);
+        self.history.as_deref().map(|directory| Moment { directory, time })
+    }
+}
+
+/// The last sweep of a history that began at or before a time, or else its newest.
+#[derive(Debug, Clone, Copy)]
+pub struct Moment<'a> {
+    pub directory: &'a Path,
+    pub time: Option<Timestamp>,
+}
+
+impl Moment<'_> {
+    /// With the sum of the rises in the `window` before it.
+    pub fn stored(self, window: Duration) -> Result<Stored> {
+        let (source, snapshot) =
+            reading(self.directory, |history| Ok(history.snapshot_at(self.time, window)?))?;
+        let source = self.source(source, snapshot.time);
+        Ok(Stored { source, snapshot, inspection: Inspection::default() })
+    }
+
+    /// This reads no counters.
+    pub fn seen(self) -> Result<Seen> {
+        let (source, topology, time) =
+            reading(self.directory, |history| Ok(history.topology_at(self.time)?))?;
+        Ok(Seen { source: self.source(source, time), topology, stats: None })
+    }
+
+    fn source(self, of: Source, time: Timestamp) -> Source {
+        Source::Past { of: of.into(), history: self.directory.display().to_string(), time }
+    }
+}
+
+/// A night in which `serve` hardly ran must not pass for a quiet one.
+pub fn note_shortfall(report: &mut Report, window: Duration) {
+    if report.watched < window.mul_f64(0.9) {
+        report.notes.push(format!(
+            "The history covers only {} of the {} that were asked for; nothing is known of the rest.",
+            Span(report.watched),
+            Span(window)
+        ));
+    }
+}
 
 /// Runs `work` on a history, and then names the files that it had to leave out.
 pub fn reading<T>(directory: &Path, work: impl FnOnce(&mut History) -> Result<T>) -> Result<T> {

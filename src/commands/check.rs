@@ -14,7 +14,7 @@ use crate::args::{CheckArgs, FabricArgs, Format, ReportArgs};
 use crate::config::Settings;
 use crate::exit::Usage;
 use crate::input::{self, Input, Stored};
-use crate::{exit, fabric, views};
+use crate::{exit, fabric, past, views};
 
 #[derive(Debug, Default, Args)]
 pub struct BriefArgs {
@@ -104,7 +104,10 @@ pub fn check(args: &CheckArgs) -> Result<ExitCode> {
     input::expect_one_stdin(
         files.map(PathBuf::as_path).chain(args.fabric.sim.as_deref().map(Path::new)),
     )?;
-    let input = Input::of_files(&args.from, args.report.interval);
+    let input = match args.past.moment() {
+        Some(moment) => Input::Past(moment, args.report.interval.unwrap_or_default().0),
+        None => Input::of_files(&args.from, args.report.interval),
+    };
     judge(input, &args.report, &args.brief, args.load.options()?, &args.fabric)
         .map(exit::of_verdict)
 }
@@ -126,7 +129,10 @@ fn judge(
     if let Some(Stored { source, snapshot, inspection }) = input.stored(&settings)? {
         let focus = brief.focus(&snapshot.topology)?;
         let accepted = brief.prepare(&snapshot.topology)?;
-        let report = brief.report(&snapshot, focus.as_ref(), &accepted, &inspection, None);
+        let mut report = brief.report(&snapshot, focus.as_ref(), &accepted, &inspection, None);
+        if let Input::Past(_, window) = input {
+            past::note_shortfall(&mut report, window);
+        }
         return conclude(args, &settings, &source, &snapshot, &report);
     }
     let (source, snapshot, report) = diagnosis::watch_during(

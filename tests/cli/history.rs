@@ -94,6 +94,11 @@ fn check_judges_a_moment_or_the_time_before_it_and_never_a_gap() {
     assert!(has_bad_cable(&format!("--at {} --interval 1m", at("02:35"))));
     assert_eq!(desk.run(&format!("check --history h --at {}", at("01:55"))).status, 2);
 
+    let night = desk.run(&format!("check --history h --at {} --interval 8h", at("02:35"))).out;
+    assert!(night.contains("covers only") && night.contains(&at("02:30")), "{night}");
+    let minute = desk.run(&format!("check --history h --at {} --interval 1m", at("02:35"))).out;
+    assert!(minute.contains("for 60.0 s") && !minute.contains("covers only"), "{minute}");
+
     let gap = desk.run(&format!("check --history h --at {}", at("10:00")));
     assert!(gap.status == 3 && gap.out.is_empty() && gap.err.contains(&at("02:30")), "{gap:?}");
 }
@@ -168,6 +173,8 @@ fn mistakes_are_explained() {
         ("topology --history h --at 2020-01-01", 1, "its first is at 2026-12-24"),
         ("check --at now", 3, "--history"),
         ("check --history h --sim ib:4", 3, "cannot be used with"),
+        ("check --at now --sim ib:4", 3, "cannot be used with"),
+        ("diff --history h", 2, "with one thing"),
     ] {
         let run = desk.run(line);
         assert!(

@@ -1,5 +1,6 @@
 use std::fmt;
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 /// Where a fabric's description came from.
@@ -20,11 +21,20 @@ pub enum Source {
     },
     /// What was given to `--sim`.
     Simulator(String),
+    /// A sweep that was read from a history.
+    Past {
+        of: Box<Source>,
+        history: String,
+        time: Timestamp,
+    },
 }
 
 impl Source {
     pub fn is_simulated(&self) -> bool {
-        matches!(self, Self::Simulator(_) | Self::Recording { is_simulated: true, .. })
+        match self {
+            Self::Past { of, .. } => of.is_simulated(),
+            _ => matches!(self, Self::Simulator(_) | Self::Recording { is_simulated: true, .. }),
+        }
     }
 
     pub fn to_json(&self) -> Value {
@@ -41,6 +51,11 @@ impl Source {
                 json!({"file": file, "earlier_file": earlier, "simulated": is_simulated})
             }
             Self::Simulator(spec) => json!({"sim": spec, "simulated": true}),
+            Self::Past { of, history, time } => {
+                let mut source = of.to_json();
+                (source["history"], source["time"]) = (json!(history), json!(format!("{time:.6}")));
+                source
+            }
         }
     }
 }
@@ -58,6 +73,7 @@ impl fmt::Display for Source {
                 format!("{files}{}", if *is_simulated { " of a simulated fabric" } else { "" })
             }
             Self::Simulator(spec) => format!("the simulated fabric {spec}"),
+            Self::Past { of, time, .. } => return write!(f, "{of} as of {time:.0}"),
         };
         f.write_str(&fabwatch_model::text::printable(&text))
     }

@@ -43,7 +43,9 @@ impl Fabric {
         let source = match source.clone() {
             Source::Port { device, port } => WrittenSource::Port { device, port },
             Source::Simulator(sim) => WrittenSource::Simulator { sim },
-            Source::Host => WrittenSource::File { file: source.to_string(), simulated: false },
+            Source::Host | Source::Past { .. } => {
+                WrittenSource::File { file: source.to_string(), simulated: false }
+            }
             Source::File(file) | Source::Recording { file, .. } => {
                 WrittenSource::File { file, simulated: source.is_simulated() }
             }
