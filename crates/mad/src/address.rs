@@ -11,7 +11,7 @@ pub struct Address {
     pub lid: Lid,
     /// Its queue pair: 0 for SMPs, else 1 unless an agent redirects.
     pub qp: u32,
-    /// The Q_Key of that queue pair.
+    /// The Q_Key of that queue pair. Linux sends queue pair 1's, whatever this is.
     pub qkey: u32,
     /// The service level, or `None` for the transport's own.
     pub sl: Option<u8>,

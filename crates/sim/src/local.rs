@@ -1,6 +1,7 @@
 //! The local port, as its host's kernel knows it.
 
 use fabwatch_model::{Guid, Lid, LinkRate, LinkState};
+use fabwatch_wire::opa::FULL_MANAGEMENT_KEY;
 
 use crate::fabric::Fabric;
 
@@ -26,8 +27,12 @@ impl LocalPort {
         let port = fabric.topology.port(fabric.origin);
         let is_omni_path = fabric.is_omni_path();
         let lid = port.lid.filter(|_| fabric.is_configured || is_omni_path).unwrap_or(Lid(0));
+        let state = port.state.unwrap_or(LinkState::Down);
         let ((manager_lid, prefix), pkeys) = if is_omni_path {
-            (fabric.subnet_of(fabric.origin), fabric.partition_keys(fabric.origin))
+            // hfi1 gives the full key up with its link, since the next neighbour may not grant it.
+            let is_lost = |key| key == FULL_MANAGEMENT_KEY && state == LinkState::Down;
+            let keys = fabric.partition_keys(fabric.origin);
+            (fabric.subnet_of(fabric.origin), keys.map(|key| if is_lost(key) { 0 } else { key }))
         } else {
             (
                 (lid, DEFAULT_PREFIX),
@@ -42,7 +47,7 @@ impl LocalPort {
             manager_lid,
             lmc: port.lmc,
             runs_manager: port.runs_manager || fabric.has_outside_manager,
-            state: port.state.unwrap_or(LinkState::Down),
+            state,
             rate: port.rate,
             pkeys,
         }

@@ -8,7 +8,9 @@ use std::time::{Duration, Instant};
 use fabwatch_mad::{Address, Binding, Received, Transport};
 use fabwatch_model::{Counter, Lid, PortId, Topology};
 use fabwatch_wire::ib::MAD_LEN;
-use fabwatch_wire::opa;
+use fabwatch_wire::ib::smp::Smp;
+use fabwatch_wire::opa::smp::{DirectedHeader, SmpHeader};
+use fabwatch_wire::{Class, Layout, MadHeader, opa};
 
 use crate::counters::Time;
 use crate::fabric::Fabric;
@@ -130,7 +132,25 @@ fn check_request(fabric: &Fabric, to: &Address, mad: &[u8]) -> io::Result<()> {
         let message = "this port is not a full member of the management partition";
         return Err(io::Error::new(io::ErrorKind::PermissionDenied, message));
     }
-    Ok(())
+    check_directed(fabric, mad)
+        .map_or(Ok(()), |message| Err(io::Error::new(io::ErrorKind::InvalidInput, message)))
+}
+
+/// Linux takes the first step of a directed route within the write. Says why that would fail.
+fn check_directed(fabric: &Fabric, mad: &[u8]) -> Option<&'static str> {
+    let header = MadHeader::parse(mad).ok().filter(|it| it.class() == Class::SMP_DIRECTED)?;
+    let path = match header.base_version() {
+        opa::VERSION => DirectedHeader::parse(mad).ok()?.path(),
+        _ => Smp::parse(mad).ok()?.path(),
+    };
+    let (local, m_key) = (fabric.topology.port(fabric.origin), SmpHeader::parse(mad).ok()?.m_key());
+    match path.ok()?.exits() {
+        [] if fabric.m_key != 0 && m_key != fabric.m_key => Some("the adapter refused this SMP"),
+        [first, ..] if local.number != 0 && *first != local.number => {
+            Some("a directed route must leave by the local port")
+        }
+        _ => None,
+    }
 }
 
 impl Transport for Sim {

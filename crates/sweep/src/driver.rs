@@ -1,6 +1,7 @@
 //! What every conversation with the fabric shares: the port, the clock, the accounts and Ctrl-C.
 
 use std::cell::{Cell, RefCell};
+use std::io::ErrorKind;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -121,7 +122,10 @@ impl Driver {
         };
         match ask()? {
             Ok(reply) => Ok(reply),
-            Err(Failure::Transport(error)) => Err(fabwatch_mad::Error::Transport(error).into()),
+            // Linux asks the local port within the write, which fails if the M_Key is wrong.
+            Err(Failure::Transport(error)) if error.kind() != ErrorKind::InvalidInput => {
+                Err(fabwatch_mad::Error::Transport(error).into())
+            }
             Err(_) => ask()?.map_err(SweepError::LocalPortSilent),
         }
     }

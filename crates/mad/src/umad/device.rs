@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use fabwatch_wire::{Class, Layout, Lid, MadHeader, opa};
+use fabwatch_wire::{Class, Layout, MadHeader, opa};
 
 use super::header::{self, Header, HeaderSize};
 use super::omni_path;
+use super::spec::{Spec, not_a_member};
 use super::sys::{self, Control, Descriptor};
-use crate::request::is_opa;
+use crate::request::{is_opa, route};
 use crate::{Address, Binding, MAX_MAD_LEN, Received};
 
 /// ibsim's socket holds about 167 datagrams each way. With more unanswered a write can block, and
@@ -21,41 +22,20 @@ const SHORT_HEADER_CAPACITY: usize = 160;
 const STALL_LIMIT: Duration = Duration::from_secs(30);
 /// The largest reassembled record that is read, only to be dropped.
 const MAX_RECORD_LEN: usize = 64 << 20;
-
-/// What `select` found out about a device.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Spec {
-    pub(super) path: PathBuf,
-    pub(super) pkeys: Vec<u16>,
-    pub(super) pkey_index: u16,
-    pub(super) sl: u8,
-    /// Going by the adapter's name. Only an SMP can tell for sure.
-    pub(super) seems_omni_path: bool,
-    pub(super) lid: Lid,
-    pub(super) subnet_prefix: u64,
-}
-
-impl Spec {
-    pub(super) fn index_of(&self, pkey: u16) -> Option<u16> {
-        (0..).zip(&self.pkeys).find_map(|(index, held)| (*held == pkey).then_some(index))
-    }
-}
-
-pub(super) fn not_a_member(pkey: u16) -> io::Error {
-    let message =
-        format!("this port is not in partition {pkey:#06x}; have the subnet manager add it");
-    io::Error::new(io::ErrorKind::PermissionDenied, message)
-}
+/// While requests are lost, the port's partition keys are read again this often.
+const REFRESH_PERIOD: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
 pub(super) struct Device {
-    spec: Spec,
+    path: PathBuf,
     descriptor: Descriptor,
     state: Mutex<State>,
 }
 
 #[derive(Debug)]
 struct State {
+    spec: Spec,
+    refreshed: Option<Instant>,
     /// Unknown until the first registration.
     header_size: Option<HeaderSize>,
     agents: Vec<((Class, u8), u32)>,
@@ -68,6 +48,8 @@ struct State {
 impl Device {
     pub(super) fn open(spec: &Spec) -> io::Result<Self> {
         let state = State {
+            spec: spec.clone(),
+            refreshed: None,
             header_size: None,
             agents: Vec::new(),
             unanswered: 0,
@@ -76,13 +58,13 @@ impl Device {
         };
         Ok(Self {
             descriptor: Descriptor::open_device(&spec.path)?,
-            spec: spec.clone(),
+            path: spec.path.clone(),
             state: Mutex::new(state),
         })
     }
 
-    pub(super) fn spec(&self) -> &Spec {
-        &self.spec
+    pub(super) fn spec(&self) -> Spec {
+        self.lock().spec.clone()
     }
 
     pub(super) fn descriptor(&self) -> &Descriptor {
@@ -136,23 +118,23 @@ impl Device {
             ));
         };
         // SMPs have their own lane.
-        let sl = if to.qp == 0 { 0 } else { to.sl.unwrap_or(self.spec.sl) };
+        let sl = if to.qp == 0 { 0 } else { to.sl.unwrap_or(state.spec.sl) };
         let (outgoing, len) = if is_opa(header) {
-            let pkey_index = omni_path::pkey_index(&self.spec, to, header)?;
-            let to = omni_path::reachable(&self.spec, to, header.class());
+            let pkey_index = omni_path::pkey_index(&state.spec, to, header, mad)?;
+            let to = omni_path::reachable(&state.spec, to, header.class());
             (
                 Header::outgoing(agent, &to, sl, pkey_index, timeout)?.one_hop(),
                 opa::padded_len(mad.len()),
             )
         } else {
-            (Header::outgoing(agent, to, sl, self.pkey_index(to)?, timeout)?, mad.len())
+            (Header::outgoing(agent, to, sl, state.pkey_index(to)?, timeout)?, mad.len())
         };
         let size = size as usize;
         let record = &mut state.buffer[..size + len];
         record[..size].copy_from_slice(&outgoing.0[..size]);
         record[size..][..mad.len()].copy_from_slice(mad);
         record[size + mad.len()..].fill(0);
-        self.descriptor.write(record).map_err(|error| self.explain("send to", &error))?;
+        self.descriptor.write(record).map_err(|error| self.explain_send(header, mad, &error))?;
         state.unanswered += usize::from(!timeout.is_zero());
         Ok(())
     }
@@ -176,9 +158,10 @@ impl Device {
             state.full_since = None;
         }
         Ok(Some(if header.is_failure() {
+            state.refresh_if_due();
             Received::Lost
         } else {
-            Received::From(omni_path::with_whole_lid(header.source(&self.spec.pkeys)))
+            Received::From(omni_path::with_whole_lid(header.source(&state.spec.pkeys)))
         }))
     }
 
@@ -194,7 +177,7 @@ impl Device {
         {
             let message = format!(
                 "{} has stopped answering; if it is ibsim's, restart ibsim",
-                self.spec.path.display()
+                self.path.display()
             );
             return Err(io::Error::new(io::ErrorKind::TimedOut, message));
         }
@@ -213,18 +196,6 @@ impl Device {
         }
     }
 
-    fn pkey_index(&self, to: &Address) -> io::Result<u16> {
-        if to.qp == 0 {
-            // InfiniBand's SMPs ignore partitions, but on Omni-Path key 0 is the applications'.
-            let limited = self.spec.index_of(opa::LIMITED_MANAGEMENT_KEY);
-            return Ok(limited.filter(|_| self.spec.seems_omni_path).unwrap_or(0));
-        }
-        let Some(wanted) = to.pkey else { return Ok(self.spec.pkey_index) };
-        // Full membership is preferred, since two limited members cannot talk.
-        let found = self.spec.index_of(wanted | 0x8000).or(self.spec.index_of(wanted & 0x7FFF));
-        found.ok_or_else(|| not_a_member(wanted))
-    }
-
     fn explain(&self, action: &str, error: &io::Error) -> io::Error {
         let cure = match error.raw_os_error() {
             Some(libc::EIO) => {
@@ -234,8 +205,20 @@ impl Device {
         };
         io::Error::new(
             error.kind(),
-            format!("cannot {action} {}: {error}{cure}", self.spec.path.display()),
+            format!("cannot {action} {}: {error}{cure}", self.path.display()),
         )
+    }
+
+    /// The kernel has one code for whatever it or the adapter objects to.
+    fn explain_send(&self, header: &MadHeader, mad: &[u8], error: &io::Error) -> io::Error {
+        let hint = match route(header, mad).map(|path| path.exits().len()) {
+            _ if error.raw_os_error() != Some(libc::EINVAL) => "",
+            Some(0) => " (the adapter refused this SMP)",
+            Some(_) => "; a directed route must leave by the local port",
+            None if is_opa(header) => "; the service level may have no virtual lane",
+            None => "",
+        };
+        io::Error::new(error.kind(), format!("{}{hint}", self.explain("send to", error)))
     }
 
     fn explain_registration(&self, binding: &Binding, error: &io::Error) -> io::Error {
@@ -248,7 +231,7 @@ impl Device {
             }
             _ => "",
         };
-        let (class, path) = (binding.class.0, self.spec.path.display());
+        let (class, path) = (binding.class.0, self.path.display());
         io::Error::new(
             error.kind(),
             format!("cannot register for class {class:#04x} on {path}: {error}{cure}"),
@@ -261,6 +244,26 @@ impl Device {
 }
 
 impl State {
+    fn pkey_index(&self, to: &Address) -> io::Result<u16> {
+        if to.qp == 0 {
+            // InfiniBand's SMPs ignore partitions, but on Omni-Path key 0 is the applications'.
+            let limited = self.spec.index_of(opa::LIMITED_MANAGEMENT_KEY);
+            return Ok(limited.filter(|_| self.spec.seems_omni_path).unwrap_or(0));
+        }
+        let Some(wanted) = to.pkey else { return Ok(self.spec.pkey_index) };
+        // Full membership is preferred, since two limited members cannot talk.
+        let found = self.spec.index_of(wanted | 0x8000).or(self.spec.index_of(wanted & 0x7FFF));
+        found.ok_or_else(|| not_a_member(wanted))
+    }
+
+    /// A request is lost in silence if its key's place in the table has changed.
+    fn refresh_if_due(&mut self) {
+        if self.refreshed.is_none_or(|last| last.elapsed() >= REFRESH_PERIOD) {
+            self.refreshed = Some(Instant::now());
+            self.spec.refresh();
+        }
+    }
+
     fn is_full(&self) -> bool {
         self.header_size == Some(HeaderSize::Short) && self.unanswered >= SHORT_HEADER_CAPACITY
     }

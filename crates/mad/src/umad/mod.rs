@@ -7,6 +7,7 @@ mod device;
 mod header;
 mod omni_path;
 mod select;
+mod spec;
 mod sys;
 mod sysfs;
 
@@ -34,7 +35,8 @@ pub struct Options {
     pub port_guid: Option<u64>,
     /// The service level of all but SMPs.
     pub sl: u8,
-    /// The index into the port's P_Key table. By default that of 0xFFFF, else of 0x7FFF, else 0.
+    /// The index into the port's P_Key table. By default that of 0xFFFF, else of 0x7FFF, else 0,
+    /// which is looked up again when requests are lost.
     pub pkey_index: Option<u16>,
     /// Also take a port in Ethernet mode. It has no SMPs, and needs a
     /// [`GlobalRoute`](crate::GlobalRoute) in every address.

@@ -3,9 +3,11 @@
 use std::io;
 
 use fabwatch_wire::ib::MAX_UNICAST_LID;
+use fabwatch_wire::opa::LIMITED_MANAGEMENT_KEY;
 use fabwatch_wire::{Class, Lid, MadHeader};
 
-use super::device::{Spec, not_a_member};
+use super::spec::{Spec, not_a_member};
+use crate::request::route;
 use crate::{Address, GlobalRoute};
 
 /// A GID that stands for a LID has this after the subnet's prefix, and then the LID.
@@ -13,8 +15,18 @@ const LID_GID_MARK: [u8; 4] = [0x00, 0x06, 0x6A, 0x00];
 
 /// SMPs have a partition too. A request that names full membership is not sent without it: its
 /// target would drop it in silence, and count a violation.
-pub(super) fn pkey_index(spec: &Spec, to: &Address, header: &MadHeader) -> io::Result<u16> {
-    let Some(wanted) = to.pkey else { return Ok(spec.pkey_index) };
+pub(super) fn pkey_index(
+    spec: &Spec,
+    to: &Address,
+    header: &MadHeader,
+    mad: &[u8],
+) -> io::Result<u16> {
+    let Some(wanted) = to.pkey else {
+        // The local port takes either key, and while its link is down it has only the limited one.
+        let is_local = route(header, mad).is_some_and(|path| path.exits().is_empty());
+        let limited = is_local.then(|| spec.index_of(LIMITED_MANAGEMENT_KEY)).flatten();
+        return Ok(limited.unwrap_or(spec.pkey_index));
+    };
     let fallback = if header.method().is_response() { wanted ^ 0x8000 } else { wanted | 0x8000 };
     spec.index_of(wanted).or(spec.index_of(fallback)).ok_or_else(|| not_a_member(wanted))
 }
@@ -52,8 +64,10 @@ mod tests {
     fn spec(lid: u32, pkeys: &[u16]) -> Spec {
         Spec {
             path: "umad0".into(),
+            directory: "1".into(),
             pkeys: pkeys.to_vec(),
             pkey_index: 1,
+            is_index_fixed: false,
             sl: 0,
             seems_omni_path: true,
             lid: Lid(lid),
@@ -82,7 +96,7 @@ mod tests {
     fn a_request_for_full_members_is_not_sent_by_a_limited_one() {
         let request = PerfRequest::class_port_info();
         let to = Address { pkey: Some(0xFFFF), ..Address::general(Lid(2)) };
-        let index = |pkeys| pkey_index(&spec(1, pkeys), &to, request.header());
+        let index = |pkeys| pkey_index(&spec(1, pkeys), &to, request.header(), request.as_ref());
         assert_eq!(index(&[0x8001, 0x7FFF, 0xFFFF]).unwrap(), 2);
         assert_eq!(index(&[0x8001, 0x7FFF]).unwrap_err().kind(), io::ErrorKind::PermissionDenied);
     }

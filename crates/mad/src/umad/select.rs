@@ -7,7 +7,7 @@ use fabwatch_wire::ib::smp::PortInfo;
 
 use fabwatch_wire::opa::FULL_MANAGEMENT_KEY;
 
-use super::device::Spec;
+use super::spec::{self, Spec};
 use super::sysfs::{self, SysfsPort};
 use super::{LocalPort, Options};
 
@@ -52,7 +52,8 @@ pub(super) fn open<D>(
         return Err(OpenError { summary, tried: tried.collect() });
     }
     candidates.sort_by_cached_key(|port| {
-        let cannot_manage = port.is_omni_path && !port.pkeys().contains(&FULL_MANAGEMENT_KEY);
+        let cannot_manage =
+            port.is_omni_path && !sysfs::pkeys(&port.directory).contains(&FULL_MANAGEMENT_KEY);
         (port.state != Some(PortInfo::STATE_ACTIVE), cannot_manage)
     });
 
@@ -142,9 +143,8 @@ fn open_one<D>(
     open_device: impl Fn(&Spec) -> io::Result<D>,
 ) -> Result<D, String> {
     let path = port.device_file.clone().ok_or("it has no MAD device; run `modprobe ib_umad`")?;
-    let pkeys = port.pkeys();
-    let index_of =
-        |wanted: u16| (0..).zip(&pkeys).find_map(|(index, key)| (*key == wanted).then_some(index));
+    let pkeys = sysfs::pkeys(&port.directory);
+    let index_of = |wanted| spec::index_of(&pkeys, wanted);
     let pkey_index = match options.pkey_index {
         None => index_of(0xFFFF).or(index_of(0x7FFF)).unwrap_or(0),
         Some(index) if pkeys.get(usize::from(index)).is_some_and(|key| key & 0x7FFF != 0) => index,
@@ -156,8 +156,10 @@ fn open_one<D>(
     };
     let spec = Spec {
         path,
+        directory: port.directory.clone(),
         pkeys,
         pkey_index,
+        is_index_fixed: options.pkey_index.is_some(),
         sl: options.sl,
         seems_omni_path: port.is_omni_path,
         lid: port.local.lid,

@@ -20,7 +20,7 @@ pub(super) struct SysfsPort {
     pub(super) carries_smps: bool,
     pub(super) subnet_prefix: u64,
     pub(super) device_file: Option<PathBuf>,
-    directory: PathBuf,
+    pub(super) directory: PathBuf,
 }
 
 /// Every port of every adapter, in the order of their names. A file that cannot be read spoils
@@ -37,7 +37,7 @@ pub(super) fn ports(root: &Path) -> Vec<SysfsPort> {
             let gid_half = |first: usize| {
                 hex(&String::from_iter(gid.split(':').skip(first).take(4))).unwrap_or(0)
             };
-            let lid = Lid(hex(&text("lid")).and_then(|lid| lid.try_into().ok()).unwrap_or(0));
+            let lid = lid(&directory).unwrap_or(Lid(0));
             ports.push(SysfsPort {
                 local: LocalPort { device: device.clone(), port, guid: gid_half(4), lid },
                 state: text("state").split(':').next().and_then(|code| code.parse().ok()),
@@ -63,13 +63,16 @@ pub(super) fn ports(root: &Path) -> Vec<SysfsPort> {
     ports
 }
 
-impl SysfsPort {
-    pub(super) fn pkeys(&self) -> Vec<u16> {
-        let key = |index: u16| {
-            hex(&read(&self.directory.join(format!("pkeys/{index}")))?)?.try_into().ok()
-        };
-        (0..=u16::MAX).map_while(key).collect()
-    }
+pub(super) fn lid(port: &Path) -> Option<Lid> {
+    hex(&read(&port.join("lid"))?)?.try_into().ok().map(Lid)
+}
+
+pub(super) fn pkey(port: &Path, index: u16) -> Option<u16> {
+    hex(&read(&port.join(format!("pkeys/{index}")))?)?.try_into().ok()
+}
+
+pub(super) fn pkeys(port: &Path) -> Vec<u16> {
+    (0..=u16::MAX).map_while(|index| pkey(port, index)).collect()
 }
 
 /// The adapter, port and path of each umad device. Their numbers say nothing: they are reused.

@@ -228,7 +228,8 @@ fn a_protected_subnet_needs_its_key() {
         Default::default(),
     )
     .unwrap_err();
-    assert!(error.to_string().contains("--m-key"), "{error}");
+    // As on Linux, the send fails: there is no timeout.
+    assert!(error.to_string().contains("refused this SMP; if the subnet is protected"), "{error}");
     let mut config = Config::default();
     config.m_key = Some(MKey::new(77));
     assert_true_to(

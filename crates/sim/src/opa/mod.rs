@@ -87,7 +87,8 @@ pub(crate) fn answer(
 /// Only a full member of the management partition may manage another port.
 fn admits(fabric: &mut Fabric, now: Time, entry: PortId, class: Class, key: u16) -> bool {
     let agent = fabric.topology.agent_of(entry);
-    if key == FULL_MANAGEMENT_KEY || (key == LIMITED_MANAGEMENT_KEY && agent == fabric.origin) {
+    let is_local_smp = class.is_smp() && agent == fabric.origin;
+    if key == FULL_MANAGEMENT_KEY || (key == LIMITED_MANAGEMENT_KEY && is_local_smp) {
         return true;
     }
     if class.is_smp() {

@@ -32,6 +32,11 @@ fn an_adapter_refuses_as_hfi1_does() {
     assert_eq!(fabric.try_ask(2, with(&info, 3, &[5])), None);
     assert_eq!(fabric.port_status(2, 0).port(), 1);
     assert_eq!(fabric.exchange(Address::general(Lid(2)), &info).unwrap().0.pkey, Some(0x7FFF));
+    // A full member wants the full key for its counters, even from its own host.
+    let mut own = Address::general(Lid(1));
+    assert!(fabric.exchange(own, &info).is_some());
+    own.pkey = Some(0x7FFF);
+    assert!(fabric.exchange(own, &info).is_none());
 }
 
 #[test]

@@ -168,3 +168,24 @@ fn the_full_default_partition_is_preferred() {
     assert_eq!((index(None), index(Some(0))), (Ok(2), Ok(0)));
     assert!(index(Some(3)).unwrap_err().contains("no key at index 3"));
 }
+
+#[test]
+fn a_key_that_the_manager_moves_is_followed_but_omni_paths_limited_one_is_never_taken() {
+    for (device, fixed, expected) in
+        [("mlx5_0", None, [1, 2]), ("hfi1_0", None, [0, 2]), ("mlx5_0", Some(0), [0, 0])]
+    {
+        let mut host = Host::new();
+        let options = Options { pkey_index: fixed, ..Options::default() };
+        let mut spec = host.port(device, UNMANAGED).open(&options).unwrap().1.remove(0);
+        let moved = [("pkeys/0", "0x8001"), ("pkeys/1", "0x7fff"), ("lid", "0x2")];
+        let indices = [&moved[..], &[("pkeys/2", "0xffff")]].map(|changes| {
+            for (file, text) in changes {
+                host.write(&format!("infiniband/{device}/ports/1/{file}"), text);
+            }
+            spec.refresh();
+            spec.pkey_index
+        });
+        assert_eq!((indices, spec.lid.0), (expected, 2), "{device}");
+        assert_eq!(spec.pkeys, [0x8001, 0x7FFF, 0xFFFF]);
+    }
+}
