@@ -8,13 +8,14 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use fabwatch_model::text::excerpt;
 use ureq::http::{HeaderName, HeaderValue, Uri};
 use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig, parse_pem};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(300);
 const ANSWER_BYTES: u64 = 4096;
+/// A store names the series and the limit that it objects to only after a long preamble.
+const LOGGED_CHARS: usize = 1000;
 
 #[derive(Clone, PartialEq, Eq, serde::Deserialize)]
 #[serde(try_from = "String")]
@@ -88,7 +89,7 @@ impl FromStr for Header {
         const PROBLEM: &str = "write a header as \"NAME: VALUE\", as in \"X-Scope-OrgID: hpc\"";
         let (name, value) = text.split_once([':', '=']).ok_or(PROBLEM)?;
         let name: HeaderName = name.trim().parse().map_err(|_| PROBLEM)?;
-        if ["content-", "transfer-", "x-prometheus-remote-write-"]
+        if ["content-", "transfer-", "user-agent", "x-prometheus-remote-write-"]
             .iter()
             .any(|it| name.as_str().starts_with(it))
         {
@@ -194,7 +195,11 @@ impl Client {
         {
             request = request.header(name, value);
         }
-        for Header(name, value) in added {
+        // Headers are for every URL, so one URL's own password goes before them.
+        let has_password = url.authorization.is_some();
+        for Header(name, value) in
+            added.iter().filter(|it| !(has_password && it.0 == "authorization"))
+        {
             request = request.header(name, value);
         }
         let mut response = match request.send(body) {
@@ -205,8 +210,9 @@ impl Client {
         let mut text = Vec::new();
         let _ = response.body_mut().as_reader().take(ANSWER_BYTES).read_to_end(&mut text);
         let status = response.status();
-        let why = format!("{status} {}", excerpt(String::from_utf8_lossy(&text).trim()));
-        let why = why.trim().to_owned();
+        let text: String =
+            String::from_utf8_lossy(&text).trim().chars().take(LOGGED_CHARS).collect();
+        let why = format!("{status} {text}").trim().to_owned();
         match status.as_u16() {
             200..300 => Answer::Accepted,
             429 | 500.. => {
@@ -235,5 +241,34 @@ mod tests {
         {
             assert!(text.parse::<Url>().is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn none_of_the_protocols_headers_can_be_replaced() {
+        let names =
+            ["Content-Encoding", "Content-Type", "User-Agent", "X-Prometheus-Remote-Write-Version"];
+        assert!(names.iter().all(|name| format!("{name}: x").parse::<Header>().is_err()));
+        assert!("X-Scope-OrgID: x".parse::<Header>().is_ok());
+    }
+
+    #[test]
+    fn one_authorization_is_sent_and_a_long_refusal_is_told_whole() {
+        use std::io::{BufRead, BufReader, Write};
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://a:b@{}/", listener.local_addr().unwrap()).parse().unwrap();
+        let store = std::thread::spawn(move || {
+            let (mut stream, _) = listener.accept().unwrap();
+            let lines = BufReader::new(&stream).lines().map(Result::unwrap);
+            let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
+            write!(stream, "HTTP/1.1 400 X\r\nContent-Length: 300\r\n\r\n{:.>300}", "limit")
+                .unwrap();
+            head
+        });
+        let token = ["Authorization: Bearer t".parse().unwrap()];
+        let answer = Client::new(None, false).unwrap().post(&url, &[], &token, &[]);
+        assert!(matches!(answer, Answer::Rejected(why) if why.ends_with("...limit")));
+        let mut head = store.join().unwrap();
+        head.retain(|line| line.to_lowercase().starts_with("authorization"));
+        assert!(head.len() == 1 && head[0].ends_with("Basic YTpi"), "{head:?}");
     }
 }
