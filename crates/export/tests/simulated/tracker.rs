@@ -165,6 +165,17 @@ fn a_reboot_is_not_flapping() {
 }
 
 #[test]
+fn a_clear_after_a_hosts_boot_restarts_neither_its_switch_nor_the_host_again() {
+    let mut watch = Watch::new(&[
+        "kind = 'reboot', on = 'cn00007', at = '13s', for = '2s'",
+        "kind = 'foreign_clear', wide = true, at = '65s'",
+    ]);
+    let mut events = watch.events(3);
+    events.retain(|event| event.ends_with("node_rebooted"));
+    assert_eq!(events, ["0 node_rebooted"]);
+}
+
+#[test]
 fn a_new_adapter_on_an_old_cable_is_a_replacement_and_ends_the_finding_about_it() {
     let mut watch = Watch::new(&[
         "kind = 'link_down', on = 'cn00040:1', for = '65s'",

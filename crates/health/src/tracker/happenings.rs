@@ -90,6 +90,16 @@ impl Happenings {
         }
         restarted.retain(|port| self.disturbed.contains_key(port));
         restarted.dedup_by_key(|port| topology.port(*port).node);
+        // A switch that boots drops all its links. After one cable was changed, this is a clear.
+        let links = |port: &PortId| topology.ports_of_agent(topology.agent_of(*port));
+        restarted.retain(|port| {
+            2 * links(port).filter(|end| self.disturbed.contains_key(end)).count()
+                > links(port).count()
+        });
+        // Those drops are explained now, and cannot make a later clear a second boot.
+        for end in restarted.iter().flat_map(links) {
+            self.disturbed.remove(&end);
+        }
         let reboot = |port: PortId| {
             let summary = format!("{} restarted.", topology.node_of(port).label());
             event(snapshot, EventKind::NodeRebooted, &[topology.agent_of(port)], summary)
