@@ -50,6 +50,7 @@ pub fn run(args: &SweepArgs) -> Result<ExitCode> {
             clear_at,
             ticks_at_once: save.is_some(),
             scope: settings.scope.clone(),
+            skips_the_absent: false,
             names: fabric.names,
             virtual_start: fabric.virtual_start,
         };

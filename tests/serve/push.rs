@@ -137,3 +137,15 @@ fn a_webhook_hears_once_that_a_finding_opened_and_once_that_it_ended_across_a_re
     );
     assert_eq!(second.api("events?after=1")["events"][0]["number"], 2);
 }
+
+#[test]
+fn alertmanager_is_told_to_wait_for_a_sweep_that_is_far_off() {
+    let old = "kind = 'count', on = 'leaf001:2', counter = 'symbol_errors', add = 60000";
+    let (desk, hook) = (desk_with(&[old]), Receiver::start(&[200]));
+    let line =
+        format!("--sim s.toml --interval 1h --webhook http://{}/api/v2/alerts", hook.address);
+    let _server = Server::start(desk.path(), &line);
+    let alerts: Value = serde_json::from_slice(&hook.posts(1)[0].body).unwrap();
+    let time = |field: &str| alerts[0][field].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
+    assert_eq!(time("endsAt").duration_since(time("startsAt")).as_secs(), 4 * 3600);
+}

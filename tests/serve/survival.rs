@@ -47,10 +47,10 @@ fn the_local_port_going_down_is_one_event_and_not_every_link_lost() {
 struct Device(Child);
 
 impl Device {
-    fn plug_in(desk: &Path) -> Self {
+    fn plug_in(desk: &Path, fabric: &str) -> Self {
         let script = "cp \"$FABWATCH_SIM_DIR/preload.so\" new.so && mv new.so preload.so && ln -sfn \"$FABWATCH_SIM_DIR\" device && echo && exec cat";
         let mut command = Command::new(FABWATCH);
-        command.args(["sim", "run", "ib:4", "--", "sh", "-c", script]).current_dir(desk);
+        command.args(["sim", "run", fabric, "--", "sh", "-c", script]).current_dir(desk);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         Self(child)
@@ -64,15 +64,70 @@ impl Drop for Device {
     }
 }
 
+fn on_device(desk: &Path, line: &str) -> Server {
+    let mut command = serve(desk, line);
+    command.env("LD_PRELOAD", desk.join("preload.so")).env("FABWATCH_SIM_DIR", desk.join("device"));
+    Server::spawn(&mut command)
+}
+
+#[test]
+fn an_omni_path_port_that_goes_down_is_not_asked_with_the_key_that_it_lost() {
+    let down = "kind = 'link_down', on = 'cn00001:1', at = '5s', for = '3s'";
+    let desk = desk(&[("s.toml", &scenario("opa:4", &[down]))]);
+    let _device = Device::plug_in(desk.path(), "s.toml");
+    let server = on_device(desk.path(), "--timeout 100ms --smp-timeout 300ms");
+    server.await_metrics(|it| !is_up(it));
+    let name = "infiniband_hca_port_receive_constraint_errors_total";
+    let after = server.await_metrics(|it| it.all(name, &[]).len() == 4);
+    assert_eq!(after.all(name, &[]), [0.0; 4]);
+}
+
+#[test]
+fn a_loss_names_each_ports_fault_and_a_later_run_tells_the_webhook_of_its_end() {
+    let down = "kind = 'link_down', on = 'cn00001:1'";
+    let (desk, hook) = (desk_with(&[down]), receiver::Receiver::start(&[200]));
+    let line = format!("--state-dir state --label instance=x --webhook http://{}/", hook.address);
+    let (device, first) = (Device::plug_in(desk.path(), "ib:4"), on_device(desk.path(), &line));
+    first.await_sweeps(1);
+    drop(device);
+    let _device = Device::plug_in(desk.path(), "s.toml");
+    first.await_log("no port is usable: sim0 port 1: its link is down", 1);
+    first.stop();
+
+    let second = Server::start(desk.path(), &format!("--sim ib:4 {line}"));
+    let said = Vec::from_iter(hook.posts(2).iter().map(|post| {
+        let body: Value = serde_json::from_slice(&post.body).unwrap();
+        json!([body["status"], body["commonLabels"]["kind"]])
+    }));
+    assert_eq!(said, [json!(["firing", "fabric_lost"]), json!(["resolved", "fabric_lost"])]);
+    assert_eq!(second.events(), ["fabric_lost", "fabric_regained"]);
+}
+
+#[test]
+fn a_node_to_skip_that_is_switched_off_does_not_keep_the_fabric_unwatched() {
+    let desk = desk_with(&["kind = 'link_down', on = 'cn00002:1'"]);
+    let server = Server::start(desk.path(), "--sim s.toml --skip cn00002 --skip cn00003");
+    assert_eq!(server.metrics().one("fabwatch_ports", &["skipped"]), 1.0);
+    assert!(server.await_log("cannot skip it yet", 1).contains("cn00002"));
+}
+
+#[test]
+fn totals_go_on_although_their_counters_were_cleared_while_it_was_stopped() {
+    let desk =
+        desk_with(&["kind = 'count', on = 'leaf001:2', counter = 'xmit_discards', add = 70"]);
+    for fabric in ["s.toml", "ib:4"] {
+        let server = Server::start(desk.path(), &format!("--sim {fabric} --state-dir state"));
+        let name = "infiniband_switch_port_transmit_discards_total";
+        assert_eq!(server.metrics().one(name, &[LEAF, "port=\"2\""]), 70.0, "{fabric}");
+        server.stop();
+    }
+}
+
 #[test]
 fn the_device_vanishing_is_said_once_and_sweeps_resume_when_it_returns() {
     let desk = desk(&[]);
-    let device = Device::plug_in(desk.path());
-    let mut command = serve(desk.path(), "");
-    command
-        .env("LD_PRELOAD", desk.path().join("preload.so"))
-        .env("FABWATCH_SIM_DIR", desk.path().join("device"));
-    let server = Server::spawn(&mut command);
+    let device = Device::plug_in(desk.path(), "ib:4");
+    let server = on_device(desk.path(), "");
     server.await_sweeps(10);
     let before = server.metrics();
     assert_eq!(before.one("fabwatch_fabric_info", &["simulated=\"false\""]), 1.0);
@@ -83,7 +138,7 @@ fn the_device_vanishing_is_said_once_and_sweeps_resume_when_it_returns() {
     // The first failure is the read's, and those after it the open's.
     server.await_log("cannot be swept", 2);
 
-    let _device = Device::plug_in(desk.path());
+    let _device = Device::plug_in(desk.path(), "ib:4");
     let after = server.await_metrics(is_up);
     assert!(
         before.one(DATA, &[LEAF, "port=\"1\""]) <= after.one(DATA, &[LEAF, "port=\"1\""]),

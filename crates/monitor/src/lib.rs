@@ -44,6 +44,8 @@ pub struct Options {
     /// Read the unit of `xmit_wait` in the first sweep too, which has no rates to scale.
     pub ticks_at_once: bool,
     pub scope: Scope,
+    /// A target to skip that is not in the fabric at the start is no error: it may be switched off.
+    pub skips_the_absent: bool,
     pub names: FxHashMap<Guid, String>,
     /// The calendar time at the start, for a clock that is not the real one.
     pub virtual_start: Option<Timestamp>,
@@ -91,7 +93,10 @@ impl Monitor {
             parallel_nodes: options.scope.parallel_nodes,
             omni_path: options.scope.omni_path.clone(),
         });
-        exclude(&mut reader, explorer.topology(), &options.scope.skip)?;
+        let excluded = exclude(&mut reader, explorer.topology(), &options.scope.skip);
+        if !options.skips_the_absent {
+            excluded?;
+        }
         Ok(Self {
             reader,
             ledger: Ledger::default(),

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use fabwatch_export::metrics::{Alert, Exposition, Ledger, Table};
 use fabwatch_export::push::{RemoteWrite, Webhooks};
 use fabwatch_export::{Family, Label};
-use fabwatch_health::Tracker;
+use fabwatch_health::{Tracked, Tracker};
 use fabwatch_history::Writer;
 use fabwatch_model::text::counted;
 use fabwatch_model::{Event, EventKind, Severity};
@@ -16,7 +16,7 @@ use jiff::Timestamp;
 
 use crate::keeper::{Job, Keeper};
 use crate::logging::ALWAYS;
-use crate::state::{Findings, StateDir};
+use crate::state::{Findings, StateDir, Trouble};
 use crate::view::{Board, EventLog, Sweep, View};
 use crate::vitals::{self, Vitals};
 use crate::{Config, Error, Storage};
@@ -49,8 +49,7 @@ pub(crate) struct Collector {
     vitals: Vitals,
     events: Arc<EventLog>,
     last: Option<Arc<Sweep>>,
-    /// Why the fabric is out of reach, and since when.
-    trouble: Option<(String, Timestamp)>,
+    trouble: Option<Trouble>,
     remote_write: RemoteWrite,
     webhooks: Webhooks,
     keeper: Option<Keeper>,
@@ -58,6 +57,8 @@ pub(crate) struct Collector {
     /// What the keeper has yet to learn: events after this number, and that ids are new.
     events_stored: u64,
     is_new_monitor: bool,
+    /// Every total is saved then, since anyone may clear a counter before the next run.
+    is_stopping: bool,
 }
 
 #[derive(Debug, Default)]
@@ -92,19 +93,19 @@ impl Collector {
             vitals: Vitals::default(),
             events: Arc::new(EventLog { latest, count }),
             last: None,
-            trouble: None,
+            trouble: findings.trouble,
             remote_write: RemoteWrite::default(),
             webhooks: Webhooks::default(),
             keeper: state.map(|state| Keeper::start(state, history)),
             unsaved: Unsaved::default(),
             events_stored: count,
             is_new_monitor: true,
+            is_stopping: false,
             config: config.clone(),
         };
         collector.configure(config);
-        if findings.is_posted {
-            collector.webhooks.resume(&collector.ledger.alerts(&collector.tracker.open()));
-        }
+        let alerts = collector.alerts(&collector.tracker.open());
+        collector.webhooks.resume(&alerts, findings.is_posted);
         Ok(collector)
     }
 
@@ -123,7 +124,7 @@ impl Collector {
             }
         }
         self.webhooks.flush(Instant::now() + FLUSH);
-        self.unsaved = Unsaved::ALL;
+        (self.unsaved, self.is_stopping) = (Unsaved::ALL, true);
         if self.keeper.as_mut().is_some_and(Keeper::wait) && self.keep(None) {
             self.keeper.take().into_iter().for_each(Keeper::close);
         }
@@ -174,13 +175,16 @@ impl Collector {
     fn lost(&mut self, why: String) {
         let now = Timestamp::now();
         let mut events = Vec::new();
-        let since = self.trouble.as_ref().map_or(now, |(_, since)| *since);
+        let since = self.trouble.as_ref().map_or(now, |trouble| trouble.since);
         match &self.trouble {
             None => events.push(own_event(now, EventKind::FabricLost, lost_summary(&why))),
-            Some((known, _)) if *known != why => log::warn!("{}", lost_summary(&why)),
+            // A new run says it again.
+            Some(known) if known.why != why || self.board.view().is_none() => {
+                log::warn!("{}", lost_summary(&why))
+            }
             Some(_) => {}
         }
-        self.trouble = Some((why, since));
+        self.trouble = Some(Trouble { why, since });
         self.tracker.pause();
         self.vitals.pause();
         let table = self.ledger.lose_sight();
@@ -192,23 +196,18 @@ impl Collector {
         self.unsaved.findings |= !findings.is_empty() || !events.is_empty();
         self.note(events);
 
-        let mut alerts = self.ledger.alerts(&findings);
-        alerts.extend(self.trouble.as_ref().map(|(why, since)| {
-            let advice = "Check this host's adapter, its driver and its cable. Nothing is watched meanwhile.";
-            Alert::new("fabric_lost", Severity::Critical, &lost_summary(why), advice, *since)
-        }));
-        self.webhooks.update(&alerts, time);
+        let (alerts, interval) = (self.alerts(&findings), self.config.sweeps.interval);
+        self.webhooks.update(&alerts, time, interval);
         let is_keeping = self.keep(self.last.clone().filter(|_| self.trouble.is_none()));
 
         let (shape, families) = (self.config.shape, self.families());
         let exposition = Arc::new(Exposition { time, shape, table, alerts, families });
 
-        let interval = self.config.sweeps.interval;
         let view = View {
             sweep: self.last.clone(),
             sweeps: self.vitals.sweeps,
             interval,
-            trouble: self.trouble.as_ref().map(|(why, _)| why.clone()),
+            trouble: self.trouble.as_ref().map(|trouble| trouble.why.clone()),
             good_until: Instant::now()
                 + 3 * interval.max(self.vitals.gap.unwrap_or_default())
                 + LATENESS,
@@ -236,6 +235,15 @@ impl Collector {
         }
         self.board.publish(view);
         self.remote_write.send(&exposition);
+    }
+
+    fn alerts(&self, findings: &[Tracked]) -> Vec<Alert> {
+        let mut alerts = self.ledger.alerts(findings);
+        alerts.extend(self.trouble.as_ref().map(|Trouble { why, since }| {
+            let advice = "Check this host's adapter, its driver and its cable. Nothing is watched meanwhile.";
+            Alert::new("fabric_lost", Severity::Critical, &lost_summary(why), advice, *since)
+        }));
+        alerts
     }
 
     fn note(&mut self, events: Vec<Event>) {
@@ -270,8 +278,9 @@ impl Collector {
                 events: events.map(|event| Event::clone(event)).collect(),
                 event_count: self.events.count,
                 is_posted: self.webhooks.has_told_all(),
+                trouble: self.trouble.clone(),
             });
-            job.totals = unsaved.totals.then(|| self.ledger.saved_totals(false));
+            job.totals = unsaved.totals.then(|| self.ledger.saved_totals(self.is_stopping));
             *unsaved =
                 Unsaved { not_before: Some(Instant::now() + SAVE_PERIOD), ..Unsaved::default() };
         }

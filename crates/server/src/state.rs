@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use fabwatch_export::metrics::SavedTotal;
 use fabwatch_health::Memory;
-use fabwatch_model::Event;
+use fabwatch_model::{Event, rfc3339};
+use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +28,15 @@ pub(crate) struct Findings {
     pub(crate) event_count: u64,
     /// The webhooks have been told of every open finding.
     pub(crate) is_posted: bool,
+    pub(crate) trouble: Option<Trouble>,
+}
+
+/// Why the fabric is out of reach, and since when.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Trouble {
+    pub(crate) why: String,
+    #[serde(with = "rfc3339")]
+    pub(crate) since: Timestamp,
 }
 
 impl Part for Findings {

@@ -56,7 +56,12 @@ pub fn run(mut config: Config, reload: impl Fn() -> Result<Config, String>) -> R
         logging::start(new.log);
         web.configure(&new);
         *lock(&rules) = Arc::clone(&new.rules);
-        let _ = messages.send(Message::Configure(new.clone().into()));
+        let kept = Config {
+            listen: config.listen.clone(),
+            storage: config.storage.clone(),
+            ..new.clone()
+        };
+        let _ = messages.send(Message::Configure(kept.clone().into()));
         let sweeps =
             |config: &Config| (config.fabric.fingerprint(), format!("{:?}", config.sweeps));
         if sweeps(&new) != sweeps(&config) {
@@ -66,7 +71,7 @@ pub fn run(mut config: Config, reload: impl Fn() -> Result<Config, String>) -> R
         if (&new.listen, &new.storage) != (&config.listen, &config.storage) {
             log::warn!(target: ALWAYS, "the addresses, directories and retention stay as they are until a restart");
         }
-        config = Config { listen: config.listen, storage: config.storage, ..new };
+        config = kept;
         log::info!(target: ALWAYS, "reloaded");
     }
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use fabwatch_model::{PortStatus, Questions, Snapshot};
+use fabwatch_model::{PortStatus, Questions, Selector, Snapshot};
 use fabwatch_monitor::{Monitor, Options};
 
 use crate::collector::Message;
@@ -43,8 +43,7 @@ impl Sweeper {
             } else if !self.is_patient {
                 return Err(Error(why));
             }
-            let why = why.lines().next().unwrap_or_default().to_owned();
-            if self.collector.send(Message::Lost(why)).is_err() {
+            if self.collector.send(Message::Lost(one_line(&why))).is_err() {
                 return Ok(());
             }
             // Whoever sets `stop` unparks us.
@@ -70,6 +69,14 @@ impl Sweeper {
     }
 }
 
+/// The first line, with the indented ones that say why each port is unfit.
+fn one_line(message: &str) -> String {
+    let mut lines = message.lines();
+    let first = lines.next().into_iter();
+    let ports = lines.take_while(|line| line.starts_with(' ')).map(str::trim);
+    Vec::from_iter(first.chain(ports)).join(" ")
+}
+
 pub(crate) struct Watch {
     source: fabwatch_formats::Source,
     monitor: Monitor,
@@ -79,8 +86,13 @@ pub(crate) struct Watch {
 
 pub(crate) fn start(config: &Config, stop: Arc<AtomicBool>) -> Result<Watch, String> {
     let Attached { source, driver, virtual_start } = config.fabric.attach(stop)?;
-    let options = Options { virtual_start, ..config.sweeps.clone() };
+    let options = Options { virtual_start, skips_the_absent: true, ..config.sweeps.clone() };
     let monitor = Monitor::start(driver, options).map_err(|error| error.to_string())?;
+    for target in &config.sweeps.scope.skip {
+        if let Err(error) = Selector::new(monitor.topology()).select(target) {
+            log::warn!("cannot skip it yet: {error}");
+        }
+    }
     Ok(Watch { source, monitor, questions: Questions::default() })
 }
 

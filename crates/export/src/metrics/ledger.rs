@@ -137,7 +137,7 @@ impl Ledger {
     pub fn saved_totals(&self, all: bool) -> Vec<SavedTotal> {
         let mut totals = Vec::new();
         let mut add = |(guid, port), counter: Counter, total, reading| {
-            if all || total != reading {
+            if total != reading || (all && total > 0) {
                 totals.push((guid, port, counter.name().to_owned(), total, reading));
             }
         };

@@ -14,6 +14,8 @@ const PROTOCOL: Protocol = ("a webhook", &[("content-type", "application/json")]
 const ALERTS_A_REQUEST: usize = 500;
 /// Alertmanager resolves an alert that it has not been told of for five minutes.
 const REFRESH: Duration = Duration::from_secs(60);
+/// If sweeps are rarer than that, it resolves one after this many intervals.
+const SWEEPS_MISSED: u32 = 4;
 /// Other receivers are reminded as often as Alertmanager would remind them.
 const REPEAT: Duration = Duration::from_secs(4 * 3600);
 
@@ -44,10 +46,11 @@ impl Webhooks {
         !self.outboxes.is_empty() && self.outboxes.iter().all(Outbox::is_idle)
     }
 
-    /// An earlier run has posted `alerts`. Only Alertmanager, which forgets, is told again.
-    pub fn resume(&mut self, alerts: &[Alert]) {
+    /// An earlier run left `alerts` firing. If it posted them all, only Alertmanager, which forgets,
+    /// is told again.
+    pub fn resume(&mut self, alerts: &[Alert], were_posted: bool) {
         self.firing = self.by_labels(alerts);
-        let reminded = |outbox| (!is_alertmanager(outbox)).then(Instant::now);
+        let reminded = |outbox| (were_posted && !is_alertmanager(outbox)).then(Instant::now);
         self.reminded = self.outboxes.iter().map(reminded).collect();
     }
 
@@ -55,8 +58,9 @@ impl Webhooks {
         Outbox::counts(&self.outboxes)
     }
 
-    /// Posts those of `alerts` that are new, and those that have ended as resolved at `time`.
-    pub fn update(&mut self, alerts: &[Alert], time: Timestamp) {
+    /// Posts those of `alerts` that are new, and those that have ended as resolved at `time`. The next
+    /// call comes after `interval`.
+    pub fn update(&mut self, alerts: &[Alert], time: Timestamp, interval: Duration) {
         let firing = self.by_labels(alerts);
         let before = std::mem::replace(&mut self.firing, firing);
         for (outbox, reminded) in self.outboxes.iter().zip(&mut self.reminded) {
@@ -66,12 +70,15 @@ impl Webhooks {
             if is_due {
                 *reminded = Some(Instant::now());
             }
+            // Between sweeps that are far apart, Alertmanager must be told how long to wait.
+            let lapses = time.checked_add(SWEEPS_MISSED * interval).ok();
+            let lapses = lapses.filter(|_| is_alertmanager && interval > REFRESH);
             let new =
                 self.firing.iter().filter(|(labels, _)| is_due || !before.contains_key(*labels));
             let ended = before.iter().filter(|(labels, _)| !self.firing.contains_key(*labels));
             let news: Vec<Value> = new
-                .map(|(labels, alert)| entry(labels, alert, None))
-                .chain(ended.map(|(labels, alert)| entry(labels, alert, Some(time))))
+                .map(|(labels, alert)| entry(labels, alert, "firing", lapses))
+                .chain(ended.map(|(labels, alert)| entry(labels, alert, "resolved", Some(time))))
                 .collect();
             for alerts in news.chunks(ALERTS_A_REQUEST) {
                 let body = if is_alertmanager { json!(alerts) } else { notification(alerts) };
@@ -110,7 +117,7 @@ fn is_alertmanager(outbox: &Outbox) -> bool {
     outbox.url().uri.path().ends_with("/api/v2/alerts")
 }
 
-fn entry(labels: &Labels, alert: &Alert, ended: Option<Timestamp>) -> Value {
+fn entry(labels: &Labels, alert: &Alert, status: &str, ends: Option<Timestamp>) -> Value {
     let annotations = [
         ("summary", &*alert.summary),
         ("description", &alert.advice),
@@ -119,9 +126,9 @@ fn entry(labels: &Labels, alert: &Alert, ended: Option<Timestamp>) -> Value {
     ];
     let annotations = annotations.into_iter().filter(|(_, text)| !text.is_empty());
     // An end before the start, after the clock was set back, would be refused.
-    let ends_at = ended.map(|time| format!("{:.3}", time.max(alert.since)));
+    let ends_at = ends.map(|time| format!("{:.3}", time.max(alert.since)));
     json!({
-        "status": if ended.is_some() { "resolved" } else { "firing" },
+        "status": status,
         "labels": labels,
         "annotations": annotations.collect::<BTreeMap<_, _>>(),
         "startsAt": format!("{:.3}", alert.since),
