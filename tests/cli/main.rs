@@ -407,7 +407,7 @@ fn the_configuration_in_the_manual_names_every_flag_and_loads() {
     let keyless = manual.split("\n\n").find(|text| text.contains("have no key")).unwrap();
     let flags = help
         .split_whitespace()
-        .filter_map(|word| word.strip_prefix("--"))
+        .filter_map(|word| word.trim_end_matches([',', '`']).strip_prefix("--"))
         .filter(|flag| *flag != "help" && !keyless.contains(&format!("`--{flag}`")));
     for key in flags.map(|flag| flag.replace('-', "_")) {
         assert!(
