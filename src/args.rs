@@ -35,7 +35,7 @@ pub enum Command {
     #[command(after_help = "Exit status: 0 healthy, 1 warning, 2 critical, 3 could not tell.")]
     Check(Box<CheckArgs>),
     /// Check a built-in, simulated fabric with a few faults
-    Demo(ReportArgs),
+    Demo(DemoArgs),
     /// Print every port's counters and, from the second sweep on, their rates
     Sweep(SweepArgs),
     /// Watch the fabric live in the terminal
@@ -82,7 +82,19 @@ pub struct ReportArgs {
     pub all: bool,
     /// How to print the result [default: table]
     #[arg(long)]
-    pub format: Option<Format>,
+    pub format: Option<ReportFormat>,
+}
+
+#[derive(Debug, Args)]
+pub struct DemoArgs {
+    #[command(flatten)]
+    pub report: ReportArgs,
+    /// Serve the page for a fabric with traffic and jobs, until Ctrl-C
+    #[arg(long, conflicts_with_all = ["all", "format"])]
+    pub web: bool,
+    /// Where to serve it [default: 127.0.0.1:9315]
+    #[arg(long, value_name = "ADDRESS", requires = "web")]
+    pub listen: Option<fabwatch_server::Listen>,
 }
 
 #[derive(Debug, Args)]
@@ -262,6 +274,24 @@ pub enum Format {
     Table,
     Json,
     Csv,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum ReportFormat {
+    Table,
+    Json,
+    Csv,
+    Html,
+}
+
+impl From<Format> for ReportFormat {
+    fn from(format: Format) -> Self {
+        match format {
+            Format::Table => Self::Table,
+            Format::Json => Self::Json,
+            Format::Csv => Self::Csv,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]

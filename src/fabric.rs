@@ -25,6 +25,9 @@ use crate::interrupt::Interrupt;
 /// `--sim` takes this for the fabric of `fabwatch demo`.
 pub const DEMO: &str = "demo";
 const DEMO_SCENARIO: &str = include_str!("demo.toml");
+/// And this for that of `fabwatch demo --web`.
+pub const LIVE_DEMO: &str = "live-demo";
+const LIVE_DEMO_SCENARIO: &str = include_str!("live-demo.toml");
 
 #[derive(Debug)]
 pub struct Fabric {
@@ -128,6 +131,7 @@ pub fn simulate(spec: &str, relative_to: &Path) -> Result<(Sim, Clock)> {
     let in_file = || path.display().to_string();
     let text = match path.extension() {
         _ if spec == DEMO => DEMO_SCENARIO.to_owned(),
+        _ if spec == LIVE_DEMO => LIVE_DEMO_SCENARIO.to_owned(),
         Some(extension) if extension.eq_ignore_ascii_case("toml") => {
             text_file::read(&path, config::LIMIT_MIB).with_context(in_file)?
         }

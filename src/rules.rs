@@ -102,5 +102,6 @@ pub fn for_views(settings: &Settings, flags: &[String]) -> Result<Arc<Rules>, Us
         scoring: settings.scoring.clone(),
         limits: limits(settings.written_limits.clone(), flags)?,
         silences: settings.silences.clone(),
+        jobs: None,
     }))
 }

@@ -10,7 +10,7 @@ use fabwatch_probe::TeamOptions;
 
 use super::diagnosis::{self, RuleArgs, Rules};
 use super::{print, probe, select};
-use crate::args::{CheckArgs, FabricArgs, Format, ReportArgs};
+use crate::args::{CheckArgs, FabricArgs, ReportArgs, ReportFormat};
 use crate::config::Settings;
 use crate::exit::Usage;
 use crate::input::{self, Input, Stored};
@@ -162,12 +162,15 @@ fn conclude(
     snapshot: &Snapshot,
     report: &Report,
 ) -> Result<Verdict> {
-    let printed = print(|out| match args.format.unwrap_or(settings.format) {
-        Format::Table => {
+    let printed = print(|out| match args.format.unwrap_or(settings.format.into()) {
+        ReportFormat::Table => {
             views::report::write(out, source, snapshot, report, args.all || settings.all)
         }
-        Format::Json => json::write_report(out, source, snapshot, report),
-        Format::Csv => match &report.acceptance {
+        ReportFormat::Json => json::write_report(out, source, snapshot, report),
+        ReportFormat::Html => {
+            views::html::write_check(out, source, snapshot, report, None, args.all || settings.all)
+        }
+        ReportFormat::Csv => match &report.acceptance {
             Some(links) => comparison::write_acceptance_csv(out, source, &snapshot.topology, links),
             None => csv::write_report(out, source, &snapshot.topology, report),
         },

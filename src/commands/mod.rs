@@ -28,7 +28,8 @@ use crate::args::Command;
 pub fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Check(args) => check::check(&args),
-        Command::Demo(args) => check::demo(&args),
+        Command::Demo(args) if args.web => serve::demo::run(&args),
+        Command::Demo(args) => check::demo(&args.report),
         Command::Sweep(args) => sweep::run(&args),
         Command::Top(args) => top::run(&args),
         Command::Serve(args) => serve::run(&args, serve::Persona::Serve),

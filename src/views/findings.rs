@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use fabwatch_model::text::{counted, grouped, percent, printable};
-use fabwatch_model::{Finding, FindingKind, PortId, Report, Snapshot, Span, Topology};
+use fabwatch_model::{Finding, FindingKind, PortId, Report, Silenced, Snapshot, Span, Topology};
 use rustc_hash::FxHashMap;
 
 use super::or_dash;
@@ -63,21 +63,7 @@ pub(super) fn write(
         writeln!(out)?;
     }
     for silenced in report.silenced.iter().take(most(SILENCED_SHOWN)) {
-        let place = silenced
-            .finding
-            .ports
-            .first()
-            .map(|port| format!(" at {}", snapshot.topology.port_label(*port)));
-        let (kind, until) = (silenced.finding.kind.name(), silenced.until.strftime("%F %R UTC"));
-        style.paragraph(
-            out,
-            "",
-            &format!(
-                "Silenced until {until}: {kind}{} ({}).",
-                place.unwrap_or_default(),
-                silenced.reason
-            ),
-        )?;
+        style.paragraph(out, "", &silence(&snapshot.topology, silenced))?;
     }
     if report.silenced.len() > most(SILENCED_SHOWN) {
         writeln!(
@@ -87,6 +73,15 @@ pub(super) fn write(
         )?;
     }
     report.notes.iter().try_for_each(|note| style.paragraph(out, "", note))
+}
+
+pub(super) fn silence(
+    topology: &Topology,
+    Silenced { finding, reason, until }: &Silenced,
+) -> String {
+    let place = finding.ports.first().map(|port| format!(" at {}", topology.port_label(*port)));
+    let (kind, until) = (finding.kind.name(), until.strftime("%F %R UTC"));
+    format!("Silenced until {until}: {kind}{} ({reason}).", place.unwrap_or_default())
 }
 
 /// Whether a row says all that there is to say of each, and one heading and advice serve both.

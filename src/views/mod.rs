@@ -7,6 +7,7 @@ pub mod failures;
 mod findings;
 pub mod groups;
 pub mod history;
+pub mod html;
 pub mod path;
 pub mod probe;
 pub mod ranking;

@@ -17,37 +17,42 @@ pub fn write(
     shows_all: bool,
 ) -> io::Result<()> {
     let style = Style::of_stdout();
-    let hosts =
-        report.scope.as_ref().map(|scope| format!(" for {}", counted(scope.hosts.len(), "host")));
-    let (verdict, found) = (style.verdict(report.verdict), found(snapshot, report));
-    writeln!(out, "{verdict}: {found}{} in {source}", hosts.unwrap_or_default())?;
-    style.paragraph(
-        out,
-        "",
-        &format!("{}. {}", census(&snapshot.topology), coverage(snapshot, report)),
-    )?;
-    if let Some(scope) = &report.scope {
-        style.paragraph(out, "", &answer(snapshot, report, scope))?;
-    }
-    if let Some(error) = &snapshot.stats.send_error {
-        style.paragraph(out, "", &format!("Some requests were not sent: {error}."))?;
-    }
-    if let Some(links) = &report.acceptance {
-        for line in acceptance::details(&snapshot.topology, links, shows_all) {
-            style.paragraph(out, "", &line)?;
-        }
+    writeln!(out, "{}: {}", style.verdict(report.verdict), headline(source, snapshot, report))?;
+    for paragraph in opening(snapshot, report, shows_all) {
+        style.paragraph(out, "", &paragraph)?;
     }
     findings::write(out, &style, snapshot, report, shows_all)?;
-    if report.verdict == Verdict::Ok
+    caveat(snapshot, report).map_or(Ok(()), |text| style.paragraph(out, "", &text))
+}
+
+pub(super) fn headline(source: &Source, snapshot: &Snapshot, report: &Report) -> String {
+    let hosts =
+        report.scope.as_ref().map(|scope| format!(" for {}", counted(scope.hosts.len(), "host")));
+    format!("{}{} in {source}", found(snapshot, report), hosts.unwrap_or_default())
+}
+
+/// The paragraphs before the findings.
+pub(super) fn opening(snapshot: &Snapshot, report: &Report, shows_all: bool) -> Vec<String> {
+    let mut paragraphs =
+        vec![format!("{}. {}", census(&snapshot.topology), coverage(snapshot, report))];
+    paragraphs.extend(report.scope.as_ref().map(|scope| answer(snapshot, report, scope)));
+    let error = snapshot.stats.send_error.as_ref();
+    paragraphs.extend(error.map(|error| format!("Some requests were not sent: {error}.")));
+    if let Some(links) = &report.acceptance {
+        paragraphs.extend(acceptance::details(&snapshot.topology, links, shows_all));
+    }
+    paragraphs
+}
+
+/// What a clean result does not show.
+pub(super) fn caveat(snapshot: &Snapshot, report: &Report) -> Option<String> {
+    let is_short = report.verdict == Verdict::Ok
         && report.acceptance.is_none()
         && !snapshot.readings.is_empty()
         && !report.is_lifetime
-        && report.watched < report.needed_for_proof
-    {
-        let needed = report.needed_for_proof.as_secs() + 1;
-        style.paragraph(out, "", &format!("That is too short to show that every link meets its error limit; --interval {needed}s would."))?;
-    }
-    Ok(())
+        && report.watched < report.needed_for_proof;
+    let needed = report.needed_for_proof.as_secs() + 1;
+    is_short.then(|| format!("That is too short to show that every link meets its error limit; --interval {needed}s would."))
 }
 
 fn found(snapshot: &Snapshot, report: &Report) -> String {

@@ -226,10 +226,10 @@ impl Collector {
         }
         match (&view.trouble, self.last.as_deref()) {
             (Some(why), _) => self.board.reel.set_problem(why.clone()),
-            (None, Some(Sweep { source, snapshot, report, rules, .. })) => {
+            (None, Some(Sweep { source, snapshot, report, rules, jobs, .. })) => {
                 let diagnosis = Diagnosis::of_tracked(&view.findings, report, &snapshot.topology);
                 let scene = Scene::new(source.clone(), snapshot.clone(), diagnosis, rules.clone());
-                self.board.reel.push(scene);
+                self.board.reel.push(scene.with_jobs(jobs.clone()));
             }
             (None, None) => {}
         }

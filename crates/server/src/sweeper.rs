@@ -106,10 +106,11 @@ impl Watch {
             return Err(format!("the local port sends nothing: {error}"));
         }
         let inspection = self.monitor.inspection().clone();
-        let report = rules.judge(&snapshot, &inspection);
+        let mut report = rules.judge(&snapshot, &inspection);
+        let jobs = rules.jobs.as_ref().and_then(|it| it.name_in(&mut report, &snapshot.topology));
         self.questions = fabwatch_health::questions(&snapshot.topology, &report);
         let (source, documents) = (self.source.clone(), Documents::default());
-        Ok(Sweep { source, snapshot, report, rules, inspection, documents })
+        Ok(Sweep { source, snapshot, report, rules, inspection, jobs, documents })
     }
 }
 

@@ -39,6 +39,8 @@ pub(crate) struct Entry {
     pub(crate) row: FindingRow,
     pub(crate) ports: Vec<PortId>,
     pub(crate) victims: Vec<PortId>,
+    /// The ids of the jobs that it touches.
+    pub(crate) jobs: Vec<String>,
 }
 
 /// What is wrong in one scene. It keeps the worst findings, and counts the rest.
@@ -66,7 +68,8 @@ impl Diagnosis {
                 summary: finding.summary.clone(),
                 advice: finding.advice.clone(),
             };
-            Entry { row, ports: finding.ports.clone(), victims: finding.victims.clone() }
+            let (ports, victims) = (finding.ports.clone(), finding.victims.clone());
+            Entry { row, ports, victims, jobs: job_ids(finding) }
         };
         Self {
             verdict: report.verdict,
@@ -105,7 +108,7 @@ impl Diagnosis {
                 summary: tracked.summary.clone(),
                 advice: tracked.advice.clone(),
             };
-            Entry { row, ports, victims }
+            Entry { row, ports, victims, jobs: now.map(job_ids).unwrap_or_default() }
         };
         let verdict = match open.first() {
             Some(worst) => worst.severity().into(),
@@ -121,6 +124,11 @@ impl Diagnosis {
             notes: report.notes.clone(),
         }
     }
+}
+
+fn job_ids(finding: &Finding) -> Vec<String> {
+    let jobs = finding.evidence["jobs"].as_array().into_iter().flatten();
+    jobs.filter_map(|job| Some(job["id"].as_str()?.to_owned())).collect()
 }
 
 fn labels(topology: &Topology, ports: &[PortId]) -> Vec<PortLabel> {

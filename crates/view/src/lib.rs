@@ -1,4 +1,4 @@
-//! Internal to fabwatch: the documents that `top` and ranked lists show, and the server offers.
+//! Internal to fabwatch: the documents that `top`, the page and ranked lists show, and the server offers.
 //!
 //! A [`Scene`] is one sweep, and makes the documents about it. A [`Reel`] holds the recent scenes and
 //! reaches into a history for older ones. Every document's size is bounded whatever the fabric's,
@@ -7,8 +7,12 @@
 mod filter;
 mod findings;
 mod groups;
+mod job_file;
+mod jobs;
 mod link;
 mod links;
+mod map;
+mod node;
 mod overview;
 mod past;
 mod recent;
@@ -23,8 +27,12 @@ use fabwatch_model::{Inspection, Report, Snapshot};
 
 pub use findings::{Diagnosis, FindingCounts, FindingRow};
 pub use groups::GroupTable;
+pub use job_file::JobFile;
+pub use jobs::{JobRow, JobTable};
 pub use link::{CounterRow, EndPage, LaneRow, LinkPage, RecordRow};
 pub use links::{Figures, LinkEnd, LinkQuery, LinkRow, LinkTable, Only, PortLabel};
+pub use map::{Block, Bundle, Cell, Map, MapFold, MapQuery, Mark};
+pub use node::{NodeList, NodePage, NodeRow, PanelPort};
 pub use overview::{Census, Overview, SweepHealth, Throughput};
 pub use reel::{Documents, Reel};
 pub use scene::{Head, Scene};
@@ -35,6 +43,8 @@ pub struct Rules {
     pub scoring: Scoring,
     pub limits: Limits,
     pub silences: Vec<Silence>,
+    /// They are today's, so [`Self::judge`] leaves them out.
+    pub jobs: Option<std::sync::Arc<JobFile>>,
 }
 
 impl Rules {

@@ -26,6 +26,8 @@ pub struct LinkQuery {
     pub filter: Option<String>,
     /// The ports and victims of the finding with this id.
     pub finding: Option<String>,
+    /// The links that the job with this id may use.
+    pub job: Option<String>,
     pub only: Option<Only>,
 }
 
@@ -291,11 +293,13 @@ impl Scene {
         let (group, vls) = Self::validate(query, topology, &self.rules)?;
         let filter = query.filter.as_ref().map(|text| Filter::new(text, topology)).transpose()?;
         let concerned = query.finding.as_ref().map(|id| self.concerned(id)).transpose()?;
+        let job = query.job.as_ref().map(|id| self.job_ports(id)).transpose()?;
         let scores = self.scores(vls);
         let is_chosen = |link: &Link| {
             let any = |holds: &dyn Fn(PortId) -> bool| link.ends().any(holds);
             any(&|end| group.contains(end))
                 && filter.as_ref().is_none_or(|filter| any(&|end| filter.matches(topology, end)))
+                && job.as_ref().is_none_or(|ports| any(&|end| ports.contains(&end)))
                 && query.only.is_none_or(|only| any(&|end| only.holds(scores.port(end))))
                 && concerned.as_ref().is_none_or(|ports| {
                     any(&|end| ports.contains(&end) || ports.contains(&topology.agent_of(end)))

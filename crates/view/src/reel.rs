@@ -61,6 +61,11 @@ impl Reel {
         *lock(&self.past) = directory.map(|directory| Past::new(directory, Arc::clone(rules)));
     }
 
+    /// When the oldest sweep in memory began.
+    pub fn oldest(&self) -> Option<Timestamp> {
+        lock(&self.recent).first_time()
+    }
+
     pub fn scene(&self, at: Option<Timestamp>) -> Result<Arc<Scene>, Refusal> {
         let (scene, first) = {
             let mut recent = lock(&self.recent);

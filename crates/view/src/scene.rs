@@ -1,15 +1,17 @@
 //! One sweep, as the views see it. Nothing is worked out until a document needs it.
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use fabwatch_formats::Source;
 use fabwatch_health::scores::{self, Link, Scores, VlSet};
 use fabwatch_model::text::excerpt;
-use fabwatch_model::{Counter, Guid, PortId, Selector, Snapshot, Topology, rfc3339};
+use fabwatch_model::{Counter, Guid, Job, PortId, Selector, Snapshot, Topology, rfc3339};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::links::Selection;
+use crate::map::Layout;
 use crate::{Diagnosis, Overview, Refusal, Rules, lock};
 
 /// How many ports are asked how long their rates took.
@@ -36,6 +38,10 @@ pub struct Scene {
     pub snapshot: Snapshot,
     pub(crate) diagnosis: Diagnosis,
     pub(crate) rules: Arc<Rules>,
+    pub(crate) jobs: Option<Arc<[Job]>>,
+    /// Of the job that was asked for last.
+    pub(crate) job_ports: Mutex<Option<(String, Arc<HashSet<PortId>>)>>,
+    pub(crate) layout: OnceLock<Layout>,
     head: OnceLock<Head>,
     scores: OnceLock<Arc<Scores>>,
     links: OnceLock<Vec<Link>>,
@@ -59,6 +65,9 @@ impl Scene {
             snapshot,
             diagnosis,
             rules,
+            jobs: None,
+            job_ports: Mutex::default(),
+            layout: OnceLock::new(),
             head,
             scores,
             links,
@@ -66,6 +75,11 @@ impl Scene {
             overview,
             selections,
         }
+    }
+
+    /// With the jobs that ran during it, if they are known.
+    pub fn with_jobs(self, jobs: Option<Arc<[Job]>>) -> Self {
+        Self { jobs, ..self }
     }
 
     pub fn topology(&self) -> &Topology {

@@ -165,6 +165,7 @@ pub enum ProbeFormat {
     Json,
     Csv,
     Metrics,
+    Html,
 }
 
 impl TeamArgs {

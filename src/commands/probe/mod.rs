@@ -152,6 +152,7 @@ fn direct(args: &RunArgs, options: TeamOptions) -> Result<ExitCode> {
         ProbeFormat::Json => views::probe::write_json(out, &probed),
         ProbeFormat::Csv => views::probe::write_csv(out, &probed),
         ProbeFormat::Metrics => views::probe::write_metrics(out, &probed),
+        ProbeFormat::Html => views::html::write_probe(out, &probed),
     });
     match printed {
         Err(error) if !exit::is_closed_pipe(&error) => Err(error),

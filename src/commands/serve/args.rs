@@ -22,6 +22,9 @@ pub struct ServeArgs {
     /// Change a limit, as in stalled=0.1 or bit_error_rate=1e-13; may be repeated
     #[arg(long, value_name = "KEY=VALUE", help_heading = "Findings")]
     pub limit: Vec<String>,
+    /// Name the jobs in this output of squeue, which is read again whenever it changes
+    #[arg(long, value_name = "FILE", help_heading = "Findings")]
+    pub jobs: Option<PathBuf>,
     #[command(flatten)]
     pub options: ServeOptions,
     #[command(flatten)]

@@ -1,6 +1,7 @@
 //! `serve`, which is also the whole program under the name `infiniband_exporter`.
 
 mod args;
+pub mod demo;
 mod exporter;
 mod port;
 mod settings;

@@ -13,6 +13,7 @@ use fabwatch_health::Patience;
 use fabwatch_history::Retention;
 use fabwatch_server::logging::{self, LevelFilter};
 use fabwatch_server::{Config, Listen, Security, Storage};
+use fabwatch_view::JobFile;
 
 use super::Persona;
 use super::args::{LogFormat, LogLevel, ServeArgs, ServeOptions, ShapeName};
@@ -59,7 +60,9 @@ pub fn load(args: &ServeArgs, persona: Persona, pin: &Pin) -> Result<(Config, Ve
         ..Default::default()
     };
 
-    let rules = crate::rules::for_views(&settings, &args.limit)?;
+    let mut rules = crate::rules::for_views(&settings, &args.limit)?;
+    let jobs = args.jobs.clone().or(settings.jobs.clone()).map(JobFile::open);
+    Arc::make_mut(&mut rules).jobs = jobs.transpose().map_err(|why| anyhow!(why))?.map(Arc::new);
 
     let web_config = options.web_config_file.as_deref();
     let security =

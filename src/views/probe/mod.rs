@@ -13,6 +13,7 @@ use jiff::Timestamp;
 pub use self::data::{write_csv, write_json};
 pub use self::metrics::write_metrics;
 pub use self::table::write_table;
+pub(super) use self::table::{coverage, headline, host_rows, pair_rows};
 
 #[derive(Debug)]
 pub struct Probed {

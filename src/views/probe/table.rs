@@ -15,8 +15,7 @@ const LATENCY_HEADINGS: [&str; 3] = ["LATENCY", "99%", "WORST"];
 
 pub fn write_table(out: &mut impl Write, probed: &Probed, shows_all: bool) -> io::Result<()> {
     let (style, Probed { outcome, report, .. }) = (Style::of_stdout(), probed);
-    let (verdict, hosts) = (style.verdict(report.verdict), counted(outcome.hosts.len(), "host"));
-    writeln!(out, "{verdict}: {} among {hosts}, over {}", found(report), outcome.transport)?;
+    writeln!(out, "{}: {}", style.verdict(report.verdict), headline(probed))?;
     style.paragraph(out, "", &coverage(probed))?;
     findings::write(out, &style, &probed.snapshot, report, shows_all)?;
     for rail in outcome.rails.iter().filter(|rail| !rail.results.pairs.is_empty()) {
@@ -30,10 +29,15 @@ pub fn write_table(out: &mut impl Write, probed: &Probed, shows_all: bool) -> io
         }
         if rail.ends.len() == 2 || shows_all {
             write!(out, "{}", if rail.ends.len() > 2 { "\n" } else { "" })?;
-            write_pairs(out, rail)?;
+            columns(out, "", &pair_rows(rail), |column| column > 1)?;
         }
     }
     Ok(())
+}
+
+pub fn headline(Probed { outcome, report, .. }: &Probed) -> String {
+    let hosts = counted(outcome.hosts.len(), "host");
+    format!("{} among {hosts}, over {}", found(report), outcome.transport)
 }
 
 fn found(report: &Report) -> String {
@@ -52,7 +56,7 @@ fn found(report: &Report) -> String {
     }
 }
 
-fn coverage(probed: &Probed) -> String {
+pub fn coverage(probed: &Probed) -> String {
     let Outcome { rails, elapsed, plan, .. } = &probed.outcome;
     let pairs: usize = rails.iter().map(|rail| rail.results.pairs.len()).sum();
     let rounds: usize = rails.iter().map(|rail| rail.results.rounds).sum();
@@ -75,7 +79,8 @@ fn latency_cells(latency: Option<Latency>) -> [String; 3] {
     values.map(|value| crate::views::or_dash(value.map(Micros)))
 }
 
-fn write_hosts(out: &mut impl Write, rail: &Rail, shows_all: bool) -> io::Result<()> {
+/// With the headings first; and how many hosts are left out.
+pub fn host_rows(rail: &Rail, shows_all: bool) -> (Vec<Vec<String>>, usize) {
     let mut hosts = Vec::from_iter(rail.ends.iter().zip(rail.summaries()));
     let hidden = if shows_all { 0 } else { hosts.len().saturating_sub(HOSTS_SHOWN) };
     if hidden > 0 {
@@ -98,6 +103,11 @@ fn write_hosts(out: &mut impl Write, rail: &Rail, shows_all: bool) -> io::Result
                 .collect(),
         );
     }
+    (rows, hidden)
+}
+
+fn write_hosts(out: &mut impl Write, rail: &Rail, shows_all: bool) -> io::Result<()> {
+    let (rows, hidden) = host_rows(rail, shows_all);
     columns(out, "", &rows, |column| column > 0)?;
     if hidden > 0 {
         writeln!(out, "{} not shown; --all lists them.", counted(hidden, "faster host"))?;
@@ -105,7 +115,8 @@ fn write_hosts(out: &mut impl Write, rail: &Rail, shows_all: bool) -> io::Result
     Ok(())
 }
 
-fn write_pairs(out: &mut impl Write, rail: &Rail) -> io::Result<()> {
+/// With the headings first.
+pub fn pair_rows(rail: &Rail) -> Vec<Vec<String>> {
     let headings =
         ["A", "B", "A TO B", "B TO A"].into_iter().chain(LATENCY_HEADINGS).chain(["TRIES"]);
     let mut rows = vec![Vec::from_iter(headings.map(str::to_owned))];
@@ -124,5 +135,5 @@ fn write_pairs(out: &mut impl Write, rail: &Rail) -> io::Result<()> {
                 .collect(),
         );
     }
-    columns(out, "", &rows, |column| column > 1)
+    rows
 }

@@ -28,6 +28,7 @@ pub(super) fn status(site: &Site, query: Query) -> Answer {
         ("problem", json!(problem(view))),
         ("status", json!(view.map_or(Verdict::Unknown, verdict).name())),
         ("time", json!(sweep.map(|sweep| format!("{:.6}", sweep.snapshot.time)))),
+        ("oldest", json!(site.board.reel.oldest().map(|time| format!("{time:.6}")))),
         ("interval_seconds", json!(view.map(|view| view.interval.as_secs_f64()))),
         ("sweeps", json!(view.map_or(0, |view| view.sweeps))),
         ("events", json!(view.map(|view| view.events.count))),

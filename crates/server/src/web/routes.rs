@@ -23,7 +23,6 @@ pub(super) type Answer = Result<Reply, Box<Reply>>;
 
 async fn route(site: &Site, path: &str, query: Query) -> Answer {
     match path {
-        "/" => Ok(Reply::plain("text/html; charset=utf-8", include_str!("index.html"))),
         "/metrics" => metrics(site).await,
         "/healthz" => Ok(health(site)),
         "/api/v1/status" => api::status(site, query),
@@ -34,12 +33,16 @@ async fn route(site: &Site, path: &str, query: Query) -> Answer {
         "/api/v1/overview" => views::overview(site, query).await,
         "/api/v1/links" => views::links(site, query).await,
         "/api/v1/link" => views::link(site, query).await,
+        "/api/v1/map" => views::map(site, query).await,
+        "/api/v1/node" => views::node(site, query).await,
+        "/api/v1/nodes" => views::nodes(site, query).await,
+        "/api/v1/jobs" => views::jobs(site, query).await,
         "/api/v1/history" => site.archive.extent(query).await,
         "/api/v1/history/sweeps" => site.archive.sweeps(query).await,
         "/api/v1/history/links" => site.archive.links(query).await,
         "/api/v1/history/events" => site.archive.events(query).await,
         "/api/v1/history/topology" => site.archive.topology(query).await,
-        _ => Err(refusal(StatusCode::NOT_FOUND, "there is no such page")),
+        _ => page(path).ok_or_else(|| refusal(StatusCode::NOT_FOUND, "there is no such page")),
     }
 }
 
@@ -71,6 +74,13 @@ pub(super) async fn answer(
     let mut response = reply.into_response(&request.headers);
     response.headers_mut().extend(security.headers.clone());
     response
+}
+
+fn page(path: &str) -> Option<Reply> {
+    let asset = fabwatch_page::asset(path)?;
+    let policy = HeaderValue::from_static(fabwatch_page::POLICY);
+    let reply = Reply::plain(asset.content_type, asset.text);
+    Some(reply.header(header::CONTENT_SECURITY_POLICY, policy))
 }
 
 /// Relative links work only from `PREFIX/`.

@@ -1,10 +1,10 @@
-//! The documents that `top` shows.
+//! The documents that `top` and the page show.
 
 use std::sync::Arc;
 
 use fabwatch_formats::json;
 use fabwatch_history::When;
-use fabwatch_view::{Documents, LinkQuery, Overview, Reel, Refusal};
+use fabwatch_view::{Documents, LinkQuery, MapQuery, Overview, Reel, Refusal};
 use hyper::StatusCode;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -31,6 +31,7 @@ pub(super) async fn links(site: &Site, mut query: Query) -> Answer {
         virtual_fabric: query.take("virtual_fabric")?,
         filter: query.take("filter")?,
         finding: query.take("finding")?,
+        job: query.take("job")?,
         only: query.take("only")?,
     };
     let (offset, limit) =
@@ -51,6 +52,33 @@ pub(super) async fn link(site: &Site, mut query: Query) -> Answer {
     let message = "name one end of the link, as port=GUID:PORT or port=NAME:PORT";
     let port = port.ok_or_else(|| refusal(StatusCode::BAD_REQUEST, message))?;
     document(site, move |reel| reel.link(at, &port, since)).await
+}
+
+pub(super) async fn map(site: &Site, mut query: Query) -> Answer {
+    let (open, filter, job) = (query.take("open")?, query.take("filter")?, query.take("job")?);
+    let at = time(&mut query, "at")?;
+    query.finish()?;
+    document(site, move |reel| reel.scene(at)?.map(&MapQuery { open, filter, job })).await
+}
+
+pub(super) async fn node(site: &Site, mut query: Query) -> Answer {
+    let (at, node) = (time(&mut query, "at")?, query.take::<String>("node")?);
+    query.finish()?;
+    let message = "name the node, as node=GUID or node=NAME";
+    let node = node.ok_or_else(|| refusal(StatusCode::BAD_REQUEST, message))?;
+    document(site, move |reel| reel.scene(at)?.node(&node)).await
+}
+
+pub(super) async fn nodes(site: &Site, mut query: Query) -> Answer {
+    let (at, filter) = (time(&mut query, "at")?, query.take::<String>("filter")?);
+    query.finish()?;
+    document(site, move |reel| reel.scene(at)?.nodes(&filter.unwrap_or_default())).await
+}
+
+pub(super) async fn jobs(site: &Site, mut query: Query) -> Answer {
+    let at = time(&mut query, "at")?;
+    query.finish()?;
+    document(site, move |reel| Ok(reel.scene(at)?.jobs())).await
 }
 
 pub(super) fn time(query: &mut Query, name: &str) -> Result<Option<Timestamp>, Box<Reply>> {

@@ -1,0 +1,41 @@
+// Findings, with what to do and the way to each one's evidence.
+
+import { csvButton } from "./csv.js";
+import { h } from "./dom.js";
+import { badge } from "./icons.js";
+import { action } from "./parts.js";
+import { anchor, hrefOf, hrefOfPlace } from "./route.js";
+import { clock, counted, portName, titleOf } from "./words.js";
+
+/** @param {Overview["finding_counts"]} counts */
+export function countsInWords({ critical, warning }) {
+  return [critical && counted(critical, "critical finding"), warning && counted(warning, "warning")].filter(Boolean).join(" and ");
+}
+
+/** @param {Finding} finding */
+export function findingName({ kind, ports }) {
+  return ports.length ? `${titleOf(kind)} at ${portName(ports[0])}` : titleOf(kind);
+}
+
+/** @param {Finding} finding @param {string} [view] the one that shows it, to which no button leads */
+export function findingItem(finding, view) {
+  const { id, kind, severity, ports, victims, opened, state } = finding;
+  const places = ports.slice(0, 4).map((port, at) => [at > 0 && (ports.length === 2 ? " ↔ " : ", "), anchor(hrefOfPlace(port), portName(port))]);
+  const age = [opened && `since ${clock(opened)}`, state === "holding" && "not in this sweep"].filter(Boolean).join(" · ");
+  return h(`article.finding.${severity}`, { "data-kind": kind },
+    badge(severity),
+    h("div", {},
+      h("header", {}, h("h3", {}, titleOf(kind)), h("span.places", {}, places, ports.length > 4 && ", …"), h("span.age", {}, age)),
+      h("p", {}, finding.summary),
+      h("p.advice", {}, h("strong", {}, "Next "), finding.advice),
+      ports.length > 0 && h("div.tools", {},
+        view !== "map" && action(hrefOf("map", { finding: id }), "Show on map"),
+        view !== "link" && action(hrefOfPlace(ports[0]), ports[0].port ? "Open link" : "Open switch"),
+        victims > 0 && action(hrefOf("links", { finding: id, sort: "stall" }), `${counted(victims, "port")} held up`))));
+}
+
+/** @param {Finding[]} findings @param {string} time */
+export function findingsCsv(findings, time) {
+  return csvButton("findings", time, () => findings.map(({ severity, kind, state, opened, ports, victims, summary, advice }) => (
+    { severity, kind, state, opened, ports: ports.map(portName).join(", "), victims, summary, advice })));
+}

@@ -1,0 +1,86 @@
+// What happened, on a timeline and as a list.
+
+import { get, getEvents } from "./api.js";
+import { csvButton } from "./csv.js";
+import { h } from "./dom.js";
+import { badge } from "./icons.js";
+import { action, condition, empty, filterBox, heading } from "./parts.js";
+import { anchor, hrefOf, hrefOfPlace, hrefWith } from "./route.js";
+import { table } from "./table.js";
+import { clock, counted, titleOf } from "./words.js";
+
+const FETCHED = 1000;
+const LISTED = 200;
+/** Events that are closer than one such part of the timeline share a mark. */
+const SLOTS = 120;
+const LANES = [["Findings", "finding_"], ["Links", "link_"], ["Nodes", "node_", "lid_"], ["Fabric", ""]];
+
+/** @param {FabricEvent} event @returns {Verdict | null} */
+function toneOf({ kind, severity }) {
+  if (["finding_resolved", "link_up", "fabric_regained"].includes(kind)) return "ok";
+  if (kind === "finding_expired") return "unknown";
+  return kind === "fabric_lost" ? "critical" : severity;
+}
+
+/** @param {FabricEvent} event */
+function nameOf({ kind, finding }) {
+  return titleOf(finding ? kind.replace("finding", finding) : kind);
+}
+
+/** @param {FabricEvent} event */
+function mark(event) {
+  const tone = toneOf(event);
+  return tone ? badge(tone) : h("i.dot");
+}
+
+/** Its link or switch, as it was then. @param {FabricEvent} event */
+function hrefOfEvent({ ports: [place], time }) {
+  if (!place) return hrefOf("overview", { at: time });
+  return place.port ? hrefOf("link", { port: `${place.guid}:${place.port}`, at: time }) : hrefOf("node", { node: place.guid, at: time });
+}
+
+/** @param {FabricEvent[]} events @param {number} until */
+function timeline(events, until) {
+  const since = Math.min(Date.parse(events[0].time), until - 60_000);
+  const share = (/** @type {FabricEvent} */ event) => Math.min(1, (Date.parse(event.time) - since) / (until - since));
+  const byLane = Map.groupBy(events, ({ kind }) => LANES.find(([, ...starts]) => starts.some((start) => kind.startsWith(start)))?.[0]);
+  const lanes = LANES.map(([name]) => {
+    const marks = [...Map.groupBy(byLane.get(name) ?? [], (event) => Math.round(SLOTS * share(event))).values()].map((group) => {
+      const worst = group.find((it) => toneOf(it) === "critical") ?? group.find((it) => toneOf(it) === "warning") ?? group[0];
+      const words = [clock(worst.time), ...group.slice(0, 5).map(nameOf), ...(group.length > 5 ? [`and ${group.length - 5} more`] : [])].join("\n");
+      return h("a", { href: hrefOf("overview", { at: worst.time }), tabindex: -1, "data-tip": words, "aria-label": words, style: { left: `${100 * share(worst)}%` } }, mark(worst));
+    });
+    return [h("span", {}, name), h("div.lane", {}, marks)];
+  });
+  return h("figure.timeline", {}, lanes, h("div.x", {}, [since, (since + until) / 2, until].map((moment) => h("span", {}, clock(moment)))));
+}
+
+/** @type {Column<FabricEvent>[]} */
+const COLUMNS = [
+  { title: "Time", cell: (event) => anchor(hrefOfEvent(event), clock(event.time)) },
+  { title: "Event", look: "lead", cell: (event) => [mark(event), nameOf(event)] },
+  { title: "What happened", look: "prose", cell: (event) => event.summary },
+  { title: "", look: "number wide", cell: ({ ports: [place] }) => place && action(hrefOfPlace(place), place.port ? "Link" : "Switch") },
+];
+
+/** @param {Route["params"]} params @param {Status} status @returns {Promise<View>} */
+export async function eventsView({ at, filter, port, all }, status) {
+  const [known, head] = await Promise.all([getEvents(status, at, FETCHED), get("nodes", { at, filter: port?.split(":")[0] }).catch(() => undefined)]);
+  const events = known.filter((event) => (
+    `${nameOf(event)} ${event.summary}`.toLowerCase().includes(filter?.toLowerCase() ?? "")
+    && (!port || event.ports.some((it) => port === it.guid || port === `${it.guid}:${it.port}`))));
+  const until = Date.parse(head?.time ?? at ?? "") || Date.now();
+  const listed = events.slice(all ? 0 : -LISTED).reverse();
+  const records = () => events.map(({ time, kind, finding, severity, ports, summary }) => (
+    { time, kind, finding, severity, ports: ports.map((it) => `${it.guid}:${it.port}`).join(" "), summary }));
+  const place = port?.replace(/^[^:]*/, (guid) => head?.nodes[0]?.label ?? guid);
+  const draw = () => [
+    heading("Events", `${counted(events.length, "event")}${known.length >= FETCHED ? ` among the last ${FETCHED}` : ""}. Choose a time to see the fabric as it was.`,
+      place && condition(`At ${place}`, "port"), filterBox("Filter events", filter), csvButton("events", new Date(until).toISOString(), records)),
+    events.length
+      ? [h("section.card", {}, timeline(events, until)), h("section.card.events", {}, table(COLUMNS, listed),
+        listed.length < events.length && h("p.note", {}, anchor(hrefWith({ all: 1 }), `Show ${counted(events.length - listed.length, "older event")}`)))]
+      : h("section.card", {}, empty("No events", "Links that drop, nodes that restart, and findings that open or end are listed here.")),
+  ];
+  return { title: "Events", head, draw };
+}

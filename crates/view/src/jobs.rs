@@ -1,0 +1,101 @@
+//! The batch system's jobs, with their traffic and their links.
+
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use fabwatch_health::Focus;
+use fabwatch_health::scores::{Link, PortScore};
+use fabwatch_model::text::excerpt;
+use fabwatch_model::{Hosts, Job, PortId, Report, Routes, host_list};
+use serde::{Deserialize, Serialize};
+
+use crate::{Head, Refusal, Scene, lock};
+
+const ROWS: usize = 1000;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct JobTable {
+    #[serde(flatten)]
+    pub head: Head,
+    /// `None` if no jobs are known for this sweep, which differs from there being none.
+    pub total: Option<usize>,
+    /// Those that findings touch, and then the largest.
+    pub jobs: Vec<JobRow>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct JobRow {
+    pub id: String,
+    pub name: Option<String>,
+    pub user: Option<String>,
+    pub hosts: usize,
+    /// The start of it, if it is long.
+    pub host_list: String,
+    /// What its hosts sent, and the highest figures on their own links.
+    pub bytes_per_second: Option<f64>,
+    pub utilization: Option<f64>,
+    pub stall: Option<f64>,
+    /// How many findings touch it, and the severity of the worst.
+    pub findings: usize,
+    pub severity: Option<String>,
+}
+
+impl Scene {
+    pub fn jobs(&self) -> JobTable {
+        let (topology, scores) = (self.topology(), self.scores(None));
+        let mut touched: HashMap<&str, (usize, &String)> = HashMap::new();
+        for entry in &self.diagnosis.entries {
+            for id in &entry.jobs {
+                touched.entry(id).or_insert((0, &entry.row.severity)).0 += 1;
+            }
+        }
+        let mut jobs = Vec::from_iter(self.jobs.as_deref().unwrap_or_default());
+        jobs.sort_by_key(|job| Reverse((touched.contains_key(&*job.id), job.hosts.len())));
+        let hosts = (!jobs.is_empty()).then(|| Hosts::new(topology));
+        let row = |job: &Job| {
+            let ports = |host: &String| hosts.as_ref().map(|it| it.ports(host)).unwrap_or_default();
+            let ports = Vec::from_iter(job.hosts.iter().flat_map(ports));
+            let highest = |figure: fn(&PortScore) -> Option<f64>| {
+                let ends = ports.iter().flat_map(|port| Link::at(topology, *port).ends());
+                ends.filter_map(|end| figure(scores.port(end))).reduce(f64::max)
+            };
+            let sent = ports.iter().filter_map(|port| scores.port(*port).bytes);
+            let touched = touched.get(&*job.id);
+            JobRow {
+                id: job.id.clone(),
+                name: job.name.clone(),
+                user: job.user.clone(),
+                hosts: job.hosts.len(),
+                host_list: excerpt(&host_list::compress(job.hosts.iter().map(String::as_str))),
+                bytes_per_second: sent.reduce(|a, b| a + b),
+                utilization: highest(|score| score.utilization),
+                stall: highest(|score| score.stall),
+                findings: touched.map_or(0, |(count, _)| *count),
+                severity: touched.map(|(_, severity)| (*severity).clone()),
+            }
+        };
+        JobTable {
+            head: self.head(),
+            total: self.jobs.as_ref().map(|jobs| jobs.len()),
+            jobs: jobs.into_iter().take(ROWS).map(row).collect(),
+        }
+    }
+
+    /// The ports that may send for a job: its hosts' links, and every shortest path among them.
+    pub(crate) fn job_ports(&self, id: &str) -> Result<Arc<HashSet<PortId>>, Refusal> {
+        let mut last = lock(&self.job_ports);
+        if let Some((_, ports)) = last.as_ref().filter(|(known, _)| known == id) {
+            return Ok(Arc::clone(ports));
+        }
+        let job = self.jobs.as_deref().unwrap_or_default().iter().find(|job| job.id == id);
+        let job = job
+            .ok_or_else(|| Refusal::Missing(format!("this sweep has no job {:?}", excerpt(id))))?;
+        let focus = Focus::new(self.topology(), &job.hosts);
+        let mut report = Report::default();
+        let focus = focus.map_err(|error| Refusal::Missing(error.to_string()))?;
+        focus.narrow(&mut report, &self.snapshot, &Routes::default());
+        let ports = Arc::new(report.scope.into_iter().flat_map(|scope| scope.senders).collect());
+        Ok(Arc::clone(&last.insert((id.to_owned(), ports)).1))
+    }
+}

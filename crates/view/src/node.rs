@@ -1,0 +1,120 @@
+//! One node with all its ports, and the search for one.
+
+use fabwatch_health::scores::Link;
+use fabwatch_model::text::excerpt;
+use fabwatch_model::{Guid, NodeId, PortId, Selector};
+use serde::{Deserialize, Serialize};
+
+use crate::filter::Filter;
+use crate::{FindingRow, Head, LinkRow, Refusal, Scene};
+
+const NODES_FOUND: usize = 20;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeRow {
+    pub guid: Guid,
+    pub name: Option<String>,
+    pub label: String,
+    pub kind: String,
+    /// A switch's, or that of an adapter's first port that has one.
+    pub lid: Option<u32>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct NodePage {
+    #[serde(flatten)]
+    pub head: Head,
+    pub node: NodeRow,
+    pub vendor_id: u32,
+    pub device_id: u16,
+    /// False if it has left the fabric.
+    pub present: bool,
+    /// Those that name one of its ports, or the other end of one's link.
+    pub findings: Vec<FindingRow>,
+    pub ports: Vec<PanelPort>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PanelPort {
+    pub port: u8,
+    pub panel: Option<String>,
+    /// With this port as `a`; `None` if it has had no cable.
+    pub link: Option<LinkRow>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct NodeList {
+    #[serde(flatten)]
+    pub head: Head,
+    pub total: usize,
+    /// The first few: switches, and then by name.
+    pub nodes: Vec<NodeRow>,
+}
+
+impl Scene {
+    pub fn node(&self, target: &str) -> Result<NodePage, Refusal> {
+        let (topology, id, scores) = (self.topology(), self.node_named(target)?, self.scores(None));
+        let node = topology.node(id);
+        let port = |port: PortId| {
+            let link = Link::at(topology, port);
+            let is_cabled = link.far.is_some() || topology.port(port).is_linked();
+            PanelPort {
+                port: topology.port(port).number,
+                panel: topology.panel_label(port).map(|label| label.to_string()),
+                link: is_cabled.then(|| self.row(link, &scores)),
+            }
+        };
+        let is_here =
+            |port: &PortId| Link::at(topology, *port).ends().any(|it| topology.port(it).node == id);
+        let entries = self.diagnosis.entries.iter().filter(|it| it.ports.iter().any(is_here));
+        Ok(NodePage {
+            head: self.head(),
+            node: self.node_row(id),
+            vendor_id: node.vendor_id,
+            device_id: node.device_id,
+            present: node.present,
+            findings: entries.map(|entry| entry.row.clone()).collect(),
+            ports: node.external_ports().map(port).collect(),
+        })
+    }
+
+    /// `filter` is as in a [`LinkQuery`](crate::LinkQuery).
+    pub fn nodes(&self, filter: &str) -> Result<NodeList, Refusal> {
+        let topology = self.topology();
+        let filter = Filter::new(filter, topology)?;
+        let found = topology.nodes();
+        let mut found = Vec::from_iter(
+            found.filter(|(_, node)| node.ports().any(|port| filter.matches(topology, port))),
+        );
+        found.sort_by_key(|&(_, node)| (node.kind, node.name(), node.guid));
+        let nodes = found.iter().take(NODES_FOUND).map(|(id, _)| self.node_row(*id)).collect();
+        Ok(NodeList { head: self.head(), total: found.len(), nodes })
+    }
+
+    /// By its GUID, one that has left the fabric is found too.
+    pub(crate) fn node_named(&self, target: &str) -> Result<NodeId, Refusal> {
+        let topology = self.topology();
+        let guid = target.parse().ok().filter(|_| target.starts_with("0x"));
+        let ports = match guid.and_then(|guid| crate::scene::find_port(topology, (guid, 1))) {
+            Some(port) => vec![port],
+            None => Selector::new(topology)
+                .select(target)
+                .map_err(|error| Refusal::Missing(error.to_string()))?,
+        };
+        let mut nodes = ports.iter().map(|port| topology.port(*port).node);
+        nodes.next().filter(|first| nodes.all(|node| node == *first)).ok_or_else(|| {
+            Refusal::Invalid(format!("{:?} is not one node; give its GUID", excerpt(target)))
+        })
+    }
+
+    fn node_row(&self, id: NodeId) -> NodeRow {
+        let (topology, node) = (self.topology(), self.topology().node(id));
+        NodeRow {
+            guid: node.guid,
+            name: node.name().map(str::to_owned),
+            label: node.label(),
+            kind: node.kind.name().to_owned(),
+            lid: node.ports().find_map(|port| topology.port(port).lid).map(|lid| lid.0),
+        }
+    }
+}

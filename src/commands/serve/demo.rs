@@ -1,0 +1,42 @@
+//! `demo --web`: the server on a built-in fabric, with built-in jobs.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Parser;
+use fabwatch_formats::squeue;
+use fabwatch_model::Span;
+use fabwatch_server::logging;
+use fabwatch_view::JobFile;
+
+use super::{ExporterCli, Persona, port, settings};
+use crate::args::{DemoArgs, FabricArgs};
+use crate::exit::note;
+use crate::fabric;
+
+const INTERVAL: Span = Span(Duration::from_secs(2));
+/// They are the flows of live-demo.toml.
+const JOBS: &str = "JOBID NAME USER NODELIST
+4211 checkpoint climate cn[00100-00111,00400]
+4215 training vision cn[00433-00648]
+4220 lattice physics cn[00001-00090,00235-00324]
+4226 assembly genomics cn[00199-00222]
+";
+
+pub fn run(demo: &DemoArgs) -> Result<ExitCode> {
+    let mut args = ExporterCli::try_parse_from(["fabwatch"])?.args;
+    args.fabric = FabricArgs { sim: Some(fabric::LIVE_DEMO.to_owned()), ..FabricArgs::default() };
+    args.options.interval = demo.report.interval.or(Some(INTERVAL));
+    args.options.listen = Vec::from_iter(demo.listen);
+    let (mut config, _) = settings::load(&args, Persona::Serve, &port::Pin::default())?;
+    Arc::make_mut(&mut config.rules).jobs = Some(JobFile::fixed(squeue::parse(JOBS)?).into());
+    logging::start(config.log);
+    // For port 0, the log names the one that was given.
+    if let Some(listen) = config.listen.first().filter(|listen| listen.0.port() != 0) {
+        note(format_args!("open http://{}/ in a browser; Ctrl-C stops the demo", listen.0));
+    }
+    fabwatch_server::run(config.clone(), || Ok(config.clone()))?;
+    Ok(ExitCode::SUCCESS)
+}
