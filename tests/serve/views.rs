@@ -1,4 +1,4 @@
-//! The documents of `top`.
+//! The documents of `top` and the page.
 
 use crate::rig::{Server, scenario};
 use crate::{BAD_CABLE, desk};
@@ -39,6 +39,10 @@ fn a_wrong_request_is_told_why() {
         ("link", 400, "port=GUID:PORT"),
         ("link?port=leaf001", 400, "names 36 ports"),
         ("link?port=leaf001:99", 404, "no port 99"),
+        ("links?job=1", 404, "no job"),
+        ("map?open=nobody", 404, "nobody"),
+        ("node", 400, "node=GUID"),
+        ("node?node=switches", 400, "not one node"),
         ("overview?at=2001-01-01", 404, "--history"),
         ("overview?since=1h", 400, "no parameter"),
     ] {

@@ -18,6 +18,8 @@ import { capitalized, clock } from "./words.js";
 
 const POLL_MS = 1000;
 const STATUS_PATIENCE_MS = 8000;
+/** The server keeps a past sweep in memory only while it is asked for. */
+const REMINDER_MS = 60_000;
 const EVENTS_MARKED = 200;
 
 /** @type {Map<string, (params: Route["params"], status: Status) => Promise<View>>} */
@@ -58,7 +60,7 @@ async function viewOf(status) {
 async function refresh() {
   const { status } = timeline;
   const route = currentRoute();
-  const wanted = `${location.hash} ${route.params.at ? "" : [status?.time, status?.problem]}`;
+  const wanted = `${location.hash} ${route.params.at ? Math.floor(Date.now() / REMINDER_MS) : [status?.time, status?.problem]}`;
   if (!status || wanted === loaded) return;
   const request = ++latestRequest;
   loaded = wanted;
@@ -104,8 +106,9 @@ async function poll() {
     }
   } catch (error) {
     lose(error);
+  } finally {
+    setTimeout(poll, POLL_MS);
   }
-  setTimeout(poll, POLL_MS);
 }
 
 function staleness() {

@@ -32,9 +32,9 @@ export function move(factor, about = null, right = 0, down = 0) {
   drawing().toggleAttribute("data-zoomed", zoom > 1);
 }
 
-/** Another subject is shown whole. @param {string} shown */
+/** A map that was not on screen is shown whole. @param {string} shown */
 export function transformOf(shown) {
-  if (shown !== subject) [subject, camera] = [shown, { x: 0, y: 0, zoom: 1 }];
+  if (shown !== subject || !drawing()) [subject, camera] = [shown, { x: 0, y: 0, zoom: 1 }];
   return `translate(${camera.x} ${camera.y}) scale(${camera.zoom})`;
 }
 

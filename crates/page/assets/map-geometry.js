@@ -22,9 +22,21 @@ const FONT = "500 11px";
 
 const ruler = /** @type {CanvasRenderingContext2D} */ (document.createElement("canvas").getContext("2d"));
 
-/** The size that all blocks of a row share. Labels stand upright only if they must. @param {Block[]} blocks @param {number} pitch */
-function rowShape(blocks, pitch) {
-  const longest = Math.max(...blocks.map((block) => ruler.measureText(shortened(block.label, LONGEST_LABEL)).width));
+/** Switches that nobody has named differ only in their GUIDs. @param {Block[]} blocks */
+function labelsOf(blocks) {
+  const namesakes = Map.groupBy(blocks, (block) => block.label);
+  return new Map(blocks.map((block) => {
+    const isShared = block.guid !== null && namesakes.get(block.label)?.length !== 1;
+    return [block, shortened(isShared ? `${block.label.split(" ")[0]} …${block.guid?.slice(-6)}` : block.label, LONGEST_LABEL)];
+  }));
+}
+
+/**
+ * The size that all blocks of a row share. Labels stand upright only if they must.
+ * @param {Block[]} blocks @param {number} pitch @param {Map<Block, string>} labels
+ */
+function rowShape(blocks, pitch, labels) {
+  const longest = Math.max(...blocks.map((block) => ruler.measureText(labels.get(block) ?? "").width));
   const cells = Math.max(...blocks.map((block) => block.cells.length));
   const isUpright = longest + 14 > pitch;
   const width = Math.min(pitch - 5, isUpright ? 44 : Math.max(longest + 20, cells > 6 ? 132 : 0));
@@ -73,7 +85,8 @@ export function layOut(map, roomWidth, roomHeight) {
     return { fold, x: from + 1 + margin / 2, width: room - 2 - margin };
   });
 
-  const shapes = tiers.map((tier) => rowShape(map.blocks.filter((block) => block.tier === tier), pitches.get(tier) ?? MOST_PITCH));
+  const labels = labelsOf(map.blocks);
+  const shapes = tiers.map((tier) => rowShape(map.blocks.filter((block) => block.tier === tier), pitches.get(tier) ?? MOST_PITCH, labels));
   // The two halves of a folded pod sit close together.
   const isShort = tiers.map((tier, row) => podTiers.includes(tier) && podTiers.includes(tiers[row - 1]) && podSlots.every((it) => it === 1));
   const rises = isShort.filter((short, row) => row > 0 && !short).length;
@@ -91,7 +104,7 @@ export function layOut(map, roomWidth, roomHeight) {
   const blocks = map.blocks.map((block, at) => {
     const row = tiers.indexOf(block.tier);
     const { width: size, isUpright, labelRoom, columns: across, cell, heightOf } = shapes[row];
-    const label = shortened(block.label, LONGEST_LABEL);
+    const label = labels.get(block) ?? "";
     return { x: centres[at] - size / 2, y: tops[row], width: size, height: heightOf(block), label, isUpright, labelRoom, columns: across, cell };
   });
   const frameTop = tops[tiers.indexOf(podTiers[0])] - 4;

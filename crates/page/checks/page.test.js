@@ -231,7 +231,7 @@ test("a report of a large fabric opens the pod at fault", async () => {
 
 test("reports are made of the history and of a probe too", async () => {
   await visit(report("past.html", ["check", "--history", "history"]).url, "", (page) => finding(page, "bad_cable").waitFor());
-  await visit(report("probe.html", ["probe", "--local", "3"]).url, "", async (page) => {
+  await visit(report("probe.html", ["probe", "--local", "3", "--duration", "50ms", "--expect", "1Mb/s"]).url, "", async (page) => {
     await heading(page, "among 3 hosts");
     assert.equal(await page.locator(".heat g:not(.untested)").count(), 6);
     assert.equal(await page.locator(".rail tbody tr").count(), 3);

@@ -17,10 +17,9 @@ pub struct JobFile {
 }
 
 impl JobFile {
-    /// The error names the file.
-    pub fn open(path: PathBuf) -> Result<Self, String> {
-        let file = Self { path: Some(path), known: Mutex::default() };
-        file.current().map(|_| file)
+    /// The file need not exist yet.
+    pub fn new(path: PathBuf) -> Self {
+        Self { path: Some(path), known: Mutex::default() }
     }
 
     /// Jobs that never change.
@@ -35,7 +34,8 @@ impl JobFile {
         jobs.inspect(|jobs| fabwatch_health::name_jobs(report, topology, jobs)).ok()
     }
 
-    fn current(&self) -> Result<Arc<[Job]>, String> {
+    /// The error names the file.
+    pub fn current(&self) -> Result<Arc<[Job]>, String> {
         let mut known = lock(&self.known);
         if let Some(path) = &self.path {
             let failure = |why: &dyn std::fmt::Display| format!("{}: {why}", path.display());

@@ -147,7 +147,7 @@ fn a_job_has_its_findings_and_its_links_until_its_file_changes() {
         file.as_file().set_modified(std::time::UNIX_EPOCH + Duration::from_secs(second)).unwrap();
     };
     write("JOBID NODELIST\n1 cn[00061-00070]\n2 cn[00002-00005,00040]\n", 1);
-    let jobs = JobFile::open(file.path().to_owned()).unwrap();
+    let jobs = JobFile::new(file.path().to_owned());
     let scene = swept(72, Some(&jobs));
     let rows = scene.jobs().jobs;
     assert_eq!(Vec::from_iter(rows.iter().map(|it| (&*it.id, it.findings))), [("2", 1), ("1", 0)]);

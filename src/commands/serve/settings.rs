@@ -61,8 +61,9 @@ pub fn load(args: &ServeArgs, persona: Persona, pin: &Pin) -> Result<(Config, Ve
     };
 
     let mut rules = crate::rules::for_views(&settings, &args.limit)?;
-    let jobs = args.jobs.clone().or(settings.jobs.clone()).map(JobFile::open);
-    Arc::make_mut(&mut rules).jobs = jobs.transpose().map_err(|why| anyhow!(why))?.map(Arc::new);
+    let jobs = args.jobs.clone().or(settings.jobs.clone()).map(JobFile::new);
+    let jobs_problem = jobs.as_ref().and_then(|jobs| jobs.current().err());
+    Arc::make_mut(&mut rules).jobs = jobs.map(Arc::new);
 
     let web_config = options.web_config_file.as_deref();
     let security =
@@ -75,7 +76,8 @@ pub fn load(args: &ServeArgs, persona: Persona, pin: &Pin) -> Result<(Config, Ve
         client: client.clone(),
         queue_bytes: mib << 20,
     };
-    let (warnings, storage) = (warnings(args, &options), storage(&options));
+    let (mut warnings, storage) = (warnings(args, &options), storage(&options));
+    warnings.extend(jobs_problem.map(|why| format!("no job is named until this is mended: {why}")));
     let config = Config {
         fabric: Arc::new(Reattachable { settings, pin: pin.clone() }),
         sweeps,
