@@ -17,7 +17,12 @@ export function findingName({ kind, ports }) {
   return ports.length ? `${titleOf(kind)} at ${portName(ports[0])}` : titleOf(kind);
 }
 
-/** @param {Finding} finding @param {string} [view] the one that shows it, to which no button leads */
+/** Advice quotes commands in backticks. @param {string} text */
+function withCommands(text) {
+  return text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? h("code", {}, part) : part));
+}
+
+/** @param {Finding} finding @param {string} [view] the one that shows it, to which no button leads; a report also lists GUIDs */
 export function findingItem(finding, view) {
   const { id, kind, severity, ports, victims, opened, state } = finding;
   const places = ports.slice(0, 4).map((port, at) => [at > 0 && (ports.length === 2 ? " ↔ " : ", "), anchor(hrefOfPlace(port), portName(port))]);
@@ -27,7 +32,8 @@ export function findingItem(finding, view) {
     h("div", {},
       h("header", {}, h("h3", {}, titleOf(kind)), h("span.places", {}, places, ports.length > 4 && ", …"), h("span.age", {}, age)),
       h("p", {}, finding.summary),
-      h("p.advice", {}, h("strong", {}, "Next "), finding.advice),
+      view === "report" && ports.map((port) => h("p.faint", {}, h("code", {}, `${port.guid}:${port.port}`), " ", port.name)),
+      h("p.advice", {}, h("strong", {}, "Next "), withCommands(finding.advice)),
       ports.length > 0 && h("div.tools", {},
         view !== "map" && action(hrefOf("map", { finding: id }), "Show on map"),
         view !== "link" && action(hrefOfPlace(ports[0]), ports[0].port ? "Open link" : "Open switch"),

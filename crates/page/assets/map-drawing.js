@@ -3,11 +3,11 @@
 import { h } from "./dom.js";
 import { badgeShape } from "./icons.js";
 import { cameraHandlers, transformOf } from "./map-camera.js";
-import { cable, cellBox, layOut } from "./map-geometry.js";
+import { cable, cellBox, foldName, layOut } from "./map-geometry.js";
 import { findingName } from "./findings.js";
 import { hrefOfPlace } from "./route.js";
 import { classOf, figuresInWords, levelOf } from "./scales.js";
-import { capitalized, counted } from "./words.js";
+import { counted } from "./words.js";
 
 /**
  * @typedef {object} Look
@@ -21,11 +21,6 @@ import { capitalized, counted } from "./words.js";
 
 /** In the order in which they are painted. */
 const ROLES = ["dim", "", "chosen", "victim", "root"];
-
-/** @param {Fold} fold */
-export function foldName({ kind, number }) {
-  return `${capitalized(kind)} ${number}`;
-}
 
 /** @param {FabricMap} map @param {Look} look */
 export function drawMap(map, look) {
@@ -90,18 +85,18 @@ export function drawMap(map, look) {
   const flags = map.blocks.map((block, at) => {
     const { x, y, width } = geometry.blocks[at];
     const isOwn = (/** @type {number} */ place) => !onCables.has(place) || (block.guid && block.cells.some((it) => it.named_by.includes(place)));
-    return flag({ ...block, named_by: block.named_by.filter(isOwn) }, x + width - 3, y - 1);
+    return flag({ ...block, named_by: block.named_by.filter(isOwn) }, x + width / 2, y - 5);
   });
 
   const frames = geometry.frames.map(({ fold, ...box }) => h("g.frame", {},
     h("rect", { ...box, rx: 6 }),
-    h("text", { x: box.x + box.width / 2, y: box.y + box.height - 10 }, box.width > 50 ? foldName(map.folds[fold]) : map.folds[fold].number)));
+    h("text", { x: box.x + box.width / 2, y: box.y + box.height - 10 }, box.width > 34 ? foldName(map.folds[fold]) : map.folds[fold].number)));
   const names = geometry.rows.length > 1 && geometry.rows.map(({ tier, y }) => (
     h("text.tier", { transform: `translate(18 ${y})rotate(-90)` }, ["Leaf", "Spine", "Core"][tier] ?? `Tier ${tier + 1}`)));
 
   const label = `Map of ${counted(map.blocks.length, "block")}. Arrow keys pan, plus and minus zoom, and 0 shows all.`;
   const density = map.bundles.length > 200 ? "dense" : "";
-  return h("svg.map", { key: map.open, class: density, viewBox: `0 0 ${geometry.width} ${geometry.height}`, tabindex: 0, role: "group", "aria-label": label, ...cameraHandlers(look.takesWheel) },
+  return h("svg.map", { key: map.open, class: density, style: { height: `${look.height}px` }, viewBox: `0 0 ${geometry.width} ${geometry.height}`, tabindex: 0, role: "group", "aria-label": label, ...cameraHandlers(look.takesWheel) },
     h("g", { transform: transformOf(String(map.open)) },
       h("g", {}, frames, names), h("g", { "aria-hidden": true }, lines), h("g", {}, blocks),
       h("g.flags", {}, flags, cables.map(({ bundle, x, y }) => flag(bundle, x, y)))));

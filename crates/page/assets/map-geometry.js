@@ -1,6 +1,6 @@
 // Where a map's blocks and cells go, for a given width and height. Tiers are rows, and pods are columns.
 
-import { shortened } from "./words.js";
+import { capitalized, shortened } from "./words.js";
 
 /**
  * @typedef {{x: number, y: number, width: number, height: number}} Box
@@ -15,6 +15,7 @@ const BOTTOM = 30;
 const PADDING = 3;
 const LEAST_PITCH = 23;
 const MOST_PITCH = 190;
+const SHORT_RISE = 22;
 const LEAST_RISE = 90;
 const MOST_RISE = 340;
 const LONGEST_LABEL = 26;
@@ -22,10 +23,18 @@ const FONT = "500 11px";
 
 const ruler = /** @type {CanvasRenderingContext2D} */ (document.createElement("canvas").getContext("2d"));
 
-/** Switches that nobody has named differ only in their GUIDs. @param {Block[]} blocks */
-function labelsOf(blocks) {
+/** @param {Fold} fold */
+export function foldName({ kind, number }) {
+  return `${capitalized(kind)} ${number}`;
+}
+
+/** @param {FabricMap} map @param {number[]} podTiers */
+function labelsOf({ blocks, folds }, podTiers) {
   const namesakes = Map.groupBy(blocks, (block) => block.label);
   return new Map(blocks.map((block) => {
+    // Above the leaves, a fold's name will do, and a pod's frame has that.
+    if (!block.guid && block.fold !== null && block.tier > 0) return [block, podTiers.includes(block.tier) ? "" : foldName(folds[block.fold])];
+    // Switches that nobody has named differ only in their GUIDs.
     const isShared = block.guid !== null && namesakes.get(block.label)?.length !== 1;
     return [block, shortened(isShared ? `${block.label.split(" ")[0]} …${block.guid?.slice(-6)}` : block.label, LONGEST_LABEL)];
   }));
@@ -42,7 +51,7 @@ function rowShape(blocks, pitch, labels) {
   const width = Math.min(pitch - 5, isUpright ? 44 : Math.max(longest + 20, cells > 6 ? 132 : 0));
   const room = width - 2 * PADDING;
   const columns = Math.max(1, Math.round(room / 14), Math.ceil(Math.sqrt((cells * room) / 190)));
-  const [labelRoom, cell] = [isUpright ? longest + 14 : 26, room / columns];
+  const [labelRoom, cell] = [isUpright ? longest + 14 : longest ? 26 : PADDING, room / columns];
   const heightOf = (/** @type {Block} */ block) => labelRoom + (block.cells.length ? Math.ceil(block.cells.length / columns) * cell + PADDING : 0);
   return { width, isUpright, labelRoom, columns, cell, heightOf, tallest: Math.max(...blocks.map(heightOf)) };
 }
@@ -57,7 +66,7 @@ export function layOut(map, roomWidth, roomHeight) {
   const podTiers = tiers.filter((tier) => map.blocks.every((block) => block.tier !== tier || isInPod(block)));
   const pods = [...Map.groupBy(all.filter(({ block }) => podTiers.includes(block.tier)), ({ block }) => block.fold ?? 0)];
   const widest = (/** @type {typeof all} */ items) => Math.max(1, ...tiers.map((tier) => items.filter((it) => it.block.tier === tier).length));
-  const podSlots = pods.map(([, items]) => widest(items) + (widest(items) > 1 ? 0.5 : 0));
+  const podSlots = pods.map(([, items]) => widest(items) + (widest(items) > 1 && pods.length > 1 ? 0.5 : 0));
   const podTotal = podSlots.reduce((a, b) => a + b, 0);
   const slots = Math.max(podTotal, widest(all));
   const span = slots * Math.min(MOST_PITCH, Math.max(LEAST_PITCH, (roomWidth - LEFT - RIGHT) / slots));
@@ -79,24 +88,24 @@ export function layOut(map, roomWidth, roomHeight) {
   let x = left;
   const columns = pods.map(([fold, items], at) => {
     const [from, room] = [x, (span * podSlots[at]) / podTotal];
-    const margin = podSlots[at] > 1 ? room / podSlots[at] / 4 : 0;
+    const margin = podSlots[at] > 1 && pods.length > 1 ? room / podSlots[at] / 4 : 0;
     spread(items, from + margin, room - 2 * margin);
     x += room;
     return { fold, x: from + 1 + margin / 2, width: room - 2 - margin };
   });
 
-  const labels = labelsOf(map.blocks);
+  const labels = labelsOf(map, podTiers);
   const shapes = tiers.map((tier) => rowShape(map.blocks.filter((block) => block.tier === tier), pitches.get(tier) ?? MOST_PITCH, labels));
   // The two halves of a folded pod sit close together.
   const isShort = tiers.map((tier, row) => podTiers.includes(tier) && podTiers.includes(tiers[row - 1]) && podSlots.every((it) => it === 1));
   const rises = isShort.filter((short, row) => row > 0 && !short).length;
   const hasArcs = map.bundles.some(({ blocks }) => blocks.every((at) => map.blocks[at].tier === tiers[0]));
   let y = TOP + (hasArcs ? LEAST_RISE : 0);
-  const fixed = y + BOTTOM + shapes.reduce((sum, shape, row) => sum + shape.tallest + (isShort[row] ? 16 : 0), 0);
+  const fixed = y + BOTTOM + shapes.reduce((sum, shape, row) => sum + shape.tallest + (isShort[row] ? SHORT_RISE : 0), 0);
   const zoomedOut = Math.min(width / roomWidth, 1.5);
   const rise = Math.min(MOST_RISE * zoomedOut, Math.max(LEAST_RISE, (roomHeight * zoomedOut - fixed) / Math.max(1, rises)));
   const tops = shapes.map((shape, row) => {
-    const top = y + (row === 0 ? 0 : isShort[row] ? 16 : rise);
+    const top = y + (row === 0 ? 0 : isShort[row] ? SHORT_RISE : rise);
     y = top + shape.tallest;
     return top;
   });

@@ -4,16 +4,17 @@ import { h } from "./dom.js";
 import { findingItem, findingName } from "./findings.js";
 import { badge } from "./icons.js";
 import { move } from "./map-camera.js";
-import { drawMap, foldName } from "./map-drawing.js";
+import { drawMap } from "./map-drawing.js";
+import { foldName } from "./map-geometry.js";
 import { filterBox, iconButton } from "./parts.js";
 import { currentRoute, hrefWith } from "./route.js";
 import { currentScale, key, scaleChoice, scaleKeys } from "./scales.js";
 import { counted, shortened } from "./words.js";
 
 const CHIPS = 30;
-/** What the rest of the window takes, as in map.css. */
-const AROUND = 290;
-const LEAST_HEIGHT = 420;
+/** The heights of the rest of the window, of the row of findings, and of the finding that is lit. */
+const [AROUND, CHIP_ROW, FINDING] = [225, 36, 150];
+const [LEAST_WIDTH, LEAST_HEIGHT] = [240, 380];
 
 /**
  * @param {FabricMap} map
@@ -24,9 +25,10 @@ export function mapPanel(map, { isPage, canOpen = () => true, tools, problem }) 
   const [scale, finding] = [currentScale(), map.findings.findIndex((it) => it.id === params.finding)];
   const lit = finding >= 0 ? map.findings[finding] : null;
   const hrefOfFold = (/** @type {number} */ fold) => (canOpen(fold) ? hrefWith({ open: map.folds[fold].guid }) : null);
-  const margins = innerWidth > 720 ? 50 : 22;
-  const width = Math.min(document.documentElement.clientWidth, isPage ? Infinity : 1280) - margins;
-  const height = Math.max(LEAST_HEIGHT, innerHeight - AROUND);
+  const isPhone = innerWidth <= 720;
+  const margins = isPhone ? 22 : 50;
+  const width = Math.max(LEAST_WIDTH, Math.min(document.documentElement.clientWidth, isPage ? Infinity : 1280) - margins);
+  const height = isPhone ? LEAST_HEIGHT : Math.max(LEAST_HEIGHT, innerHeight - AROUND - (map.findings.length && CHIP_ROW) - (isPage && lit ? FINDING : 0));
 
   const chips = map.findings.map((it, place) => (place < CHIPS || place === finding) && it.ports.length > 0 && (
     h("a.chip", { href: hrefWith({ finding: place === finding ? null : it.id }), "aria-current": place === finding }, badge(it.severity), shortened(findingName(it), 48))));

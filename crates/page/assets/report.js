@@ -44,7 +44,7 @@ function draw() {
     h("main.report", {},
       banner(overview.status, capitalized(sheet.headline), ...sheet.paragraphs),
       findings.length + remarks.length > 0 && card("Findings", findings.length > 0 && findingsCsv(findings, time),
-        findings.map((finding) => findingItem(finding)), remarks.map((remark) => h("p.note", {}, remark))),
+        findings.map((finding) => findingItem(finding, "report")), remarks.map((remark) => h("p.note", {}, remark))),
       sheet.rails.map((rail) => railCard(rail, time)),
       mapPart(),
       busy.length > 0 && card("Busiest links", null, table(Object.values(LINK), busy))),

@@ -5,13 +5,13 @@ import { currentRoute, hrefWith } from "./route.js";
 import { choice } from "./parts.js";
 import { number, percent } from "./words.js";
 
-/** @typedef {{name: string, title: string, field: keyof Shaded, steps: number[], labels: string[]}} Scale */
+/** @typedef {{name: string, title: string, field: keyof Shaded, steps: number[], labels: string[], format: (value: Figure) => string}} Scale */
 
 /** @type {Scale[]} */
 const SCALES = [
-  { name: "utilization", title: "Utilization", field: "utilization", steps: [0.2, 0.4, 0.6, 0.85], labels: ["0", "20%", "40%", "60%", "85%"] },
-  { name: "stall", title: "Stall", field: "stall", steps: [0.01, 0.05, 0.2, 0.5], labels: ["0", "1%", "5%", "20%", "50%"] },
-  { name: "errors", title: "Errors", field: "errors_per_second", steps: [Number.MIN_VALUE, 0.1, 1, 10], labels: ["0", ">0", "0.1/s", "1/s", "10/s"] },
+  { name: "utilization", title: "Utilization", field: "utilization", steps: [0.2, 0.4, 0.6, 0.85], labels: ["0", "20%", "40%", "60%", "85%"], format: percent },
+  { name: "stall", title: "Stall", field: "stall", steps: [0.01, 0.05, 0.2, 0.5], labels: ["0", "1%", "5%", "20%", "50%"], format: percent },
+  { name: "errors", title: "Errors", field: "errors_per_second", steps: [Number.MIN_VALUE, 0.1, 1, 10], labels: ["0", ">0", "0.1/s", "1/s", "10/s"], format: number },
 ];
 
 export function currentScale() {

@@ -77,7 +77,8 @@ export function timeBar(timeline) {
   const picker = h("input", {
     type: "datetime-local", step: 1, "aria-label": "Go to a time", value: dateTime(position).replace(" ", "T"), onchange: choose,
   });
-  const state = isPast ? `${span(Math.max(0, last - shown) / 1000).replace(/^0 ms/, "0 s")} ago` : timeline.isStale ? "Stale" : "Live";
+  const age = last > shown ? `${span((last - shown) / 1000)} back` : "Paused";
+  const state = isPast ? age : timeline.isStale ? "Stale" : "Live";
   return h("footer.time", { class: isPast ? "past" : timeline.isStale && "stale", role: "group", "aria-label": "Time control" },
     h("div.tools", {},
       iconButton("back", "Previous sweep ( [ )", () => step(timeline, -1), shown <= first),

@@ -24,7 +24,7 @@ function toneOf({ kind, severity }) {
 
 /** @param {FabricEvent} event */
 function nameOf({ kind, finding }) {
-  return titleOf(finding ? kind.replace("finding", finding) : kind);
+  return finding ? `${titleOf(finding)}: ${kind.replace("finding_", "")}` : titleOf(kind);
 }
 
 /** @param {FabricEvent} event */
@@ -33,14 +33,15 @@ function mark(event) {
   return tone ? badge(tone) : h("i.dot");
 }
 
-/** Its link or switch, as it was then. @param {FabricEvent} event */
-function hrefOfEvent({ ports: [place], time }) {
+/** Its link or switch as it was then, if that sweep is still known. @param {FabricEvent} event @param {Status} status */
+function hrefOfEvent({ ports: [place], time }, { history, oldest }) {
+  if (!history && time < (oldest ?? "")) return null;
   if (!place) return hrefOf("overview", { at: time });
   return place.port ? hrefOf("link", { port: `${place.guid}:${place.port}`, at: time }) : hrefOf("node", { node: place.guid, at: time });
 }
 
-/** @param {FabricEvent[]} events @param {number} until */
-function timeline(events, until) {
+/** @param {FabricEvent[]} events @param {number} until @param {Status} status */
+function timeline(events, until, status) {
   const since = Math.min(Date.parse(events[0].time), until - 60_000);
   const share = (/** @type {FabricEvent} */ event) => Math.min(1, (Date.parse(event.time) - since) / (until - since));
   const byLane = Map.groupBy(events, ({ kind }) => LANES.find(([, ...starts]) => starts.some((start) => kind.startsWith(start)))?.[0]);
@@ -48,16 +49,16 @@ function timeline(events, until) {
     const marks = [...Map.groupBy(byLane.get(name) ?? [], (event) => Math.round(SLOTS * share(event))).values()].map((group) => {
       const worst = group.find((it) => toneOf(it) === "critical") ?? group.find((it) => toneOf(it) === "warning") ?? group[0];
       const words = [clock(worst.time), ...group.slice(0, 5).map(nameOf), ...(group.length > 5 ? [`and ${group.length - 5} more`] : [])].join("\n");
-      return h("a", { href: hrefOf("overview", { at: worst.time }), tabindex: -1, "data-tip": words, "aria-label": words, style: { left: `${100 * share(worst)}%` } }, mark(worst));
+      return h("a", { href: hrefOfEvent(worst, status), tabindex: -1, "data-tip": words, "aria-label": words, style: { left: `${100 * share(worst)}%` } }, mark(worst));
     });
     return [h("span", {}, name), h("div.lane", {}, marks)];
   });
   return h("figure.timeline", {}, lanes, h("div.x", {}, [since, (since + until) / 2, until].map((moment) => h("span", {}, clock(moment)))));
 }
 
-/** @type {Column<FabricEvent>[]} */
-const COLUMNS = [
-  { title: "Time", cell: (event) => anchor(hrefOfEvent(event), clock(event.time)) },
+/** @param {Status} status @returns {Column<FabricEvent>[]} */
+const columns = (status) => [
+  { title: "Time", cell: (event) => anchor(hrefOfEvent(event, status), clock(event.time)) },
   { title: "Event", look: "lead", cell: (event) => [mark(event), nameOf(event)] },
   { title: "What happened", look: "prose", cell: (event) => event.summary },
   { title: "", look: "number wide", cell: ({ ports: [place] }) => place && action(hrefOfPlace(place), place.port ? "Link" : "Switch") },
@@ -78,7 +79,7 @@ export async function eventsView({ at, filter, port, all }, status) {
     heading("Events", `${counted(events.length, "event")}${known.length >= FETCHED ? ` among the last ${FETCHED}` : ""}. Choose a time to see the fabric as it was.`,
       place && condition(`At ${place}`, "port"), filterBox("Filter events", filter), csvButton("events", new Date(until).toISOString(), records)),
     events.length
-      ? [h("section.card", {}, timeline(events, until)), h("section.card.events", {}, table(COLUMNS, listed),
+      ? [h("section.card", {}, timeline(events, until, status)), h("section.card.events", {}, table(columns(status), listed),
         listed.length < events.length && h("p.note", {}, anchor(hrefWith({ all: 1 }), `Show ${counted(events.length - listed.length, "older event")}`)))]
       : h("section.card", {}, empty("No events", "Links that drop, nodes that restart, and findings that open or end are listed here.")),
   ];

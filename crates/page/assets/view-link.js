@@ -10,7 +10,7 @@ import { stateOf } from "./link-columns.js";
 import { action, card, choice, facts, heading, meter } from "./parts.js";
 import { anchor, hrefOf, hrefOfPlace, hrefWith } from "./route.js";
 import { table } from "./table.js";
-import { UNKNOWN, byteRate, grouped, number, percent, portName, titleOf } from "./words.js";
+import { UNKNOWN, byteRate, bytes, grouped, number, percent, portName, technologyOf, titleOf } from "./words.js";
 
 /** @typedef {{end: LinkEnd, page: EndPage}} Side */
 
@@ -51,6 +51,12 @@ function charts(times, sides) {
     rising.size % 2 === 1 && card("Packets sent a second", null, timeChart(times, counter("xmit_packets"), number, 10)));
 }
 
+/** @param {CounterRow} row */
+function totalOf({ value, unit_bytes }) {
+  if (value !== null && unit_bytes) return bytes(value * unit_bytes);
+  return (value ?? 0) < 1e6 ? grouped(value) : number(value);
+}
+
 /** @param {Side} side @param {number} place @param {string} time */
 function counters({ end, page }, place, time) {
   const csv = csvButton("counters", time, () => page.counters.map(({ name, value, unit_bytes, rate, flag }) => (
@@ -60,7 +66,7 @@ function counters({ end, page }, place, time) {
   return h("div.stack", {},
     card(`Counters of ${portName(end)}`, csv, table([
       { title: "Counter", cell: (row) => [toned(row, row.name), row.flag && h("span.tag", {}, row.flag)] },
-      { title: "Total", look: "number", cell: (row) => toned(row, (row.value ?? 0) < 1e9 ? grouped(row.value) : number(row.value)) },
+      { title: "Total", look: "number", cell: (row) => toned(row, totalOf(row)) },
       { title: "Rate", look: "number", cell: (row) => toned(row, row.rate === null ? UNKNOWN : row.unit_bytes ? byteRate(row.rate) : `${number(row.rate)}/s`) },
       { title: "Trend", look: "number wide", cell: (row) => row.series.some(Boolean) && sparkline(row.series, `series${place}`) },
     ], page.counters)),
@@ -88,7 +94,7 @@ export async function linkView({ at, port, range }, status) {
     ...Object.fromEntries(rows.map((row) => [`${row.name}_per_second`, row.series[place]])),
   })));
   const draw = () => [
-    heading(title, "Link",
+    heading(title, `${technologyOf(page)} link`,
       status.history && choice("Period", ["", ...RANGES.keys()].map((it) => [it || "Recent", hrefWith({ range: it }), it === (range ?? "")])),
       action(hrefOf("map", { open: link.a.guid, filter: `${link.a.guid}:${link.a.port}` }), "Show on map"),
       action(hrefOf("events", { port: `${link.a.guid}:${link.a.port}` }), "Events"),

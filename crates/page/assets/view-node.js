@@ -22,10 +22,11 @@ function socket({ port, panel, link }) {
     errors_per_second: higher(link, (end) => end.errors_per_second),
   };
   const words = [`${name} to ${link.b ? portName(link.b) : "a node that does not answer"}`, [link.rate, stateOf(link)].filter(Boolean).join(" · "), figuresInWords(figures)].join("\n");
-  const shade = link.state === "down" ? "down" : classOf(levelOf(currentScale(), figures));
+  const scale = currentScale();
+  const shade = link.state === "down" ? "down" : classOf(levelOf(scale, figures));
   return h("a.socket", { href: hrefOfPlace(link.a), "data-tip": words, "aria-label": words },
     h("b", {}, port, link.b?.kind === "switch" && link.a.kind === "switch" && h("small", {}, "⇅")),
-    h("i", { class: shade }, link.severity && badge(link.severity)));
+    h("i", { class: shade }, link.severity ? badge(link.severity) : scale.format(figures[scale.field])));
 }
 
 /** Odd ports are above even ones, in banks, as on the hardware. @param {PanelPort[]} ports */

@@ -37,7 +37,7 @@ function tiles({ throughput, trend, groups, sweep }) {
     tile(hrefOf("links", { sort: "packets" }), "Sent by hosts", byteRate(throughput.bytes_per_second), `${number(throughput.packets_per_second)} packets/s`,
       sparkline(trend.map((point) => point.bytes_per_second), "wide")),
     tile(hrefOf("links"), "Mean utilization", percent(used?.mean), `busiest port ${percent(used?.max)}`),
-    tile(hrefOf("links", { sort: "stall" }), "Stalled ports", grouped(throughput.stalled_ports), `worst waits ${percent(groups[0].internal.stall?.max)} of the time`,
+    tile(hrefOf("links", { sort: "stall" }), "Stalled ports", grouped(throughput.stalled_ports), `worst stall ${percent(groups[0].internal.stall?.max)}`,
       sparkline(trend.map((point) => point.stalled_ports), "wide series1")),
     tile(only && hrefOf("links", { only }), "Ports read", `${grouped(sweep.read_ports)} of ${grouped(sweep.ports)}`,
       [`in ${span(sweep.seconds)}`, ...unread, counted(sweep.timeouts, "timeout")].filter(Boolean).join(" · ")));

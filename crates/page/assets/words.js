@@ -9,10 +9,14 @@ function scaled(value) {
   return [value.toFixed(Number(value < 99.95) + Number(value < 9.995)), step ? "kMGTPE"[step - 1] : ""];
 }
 
-/** `7.28 GB/s` @param {Figure | undefined} value */
+/** `7.28 GB` @param {number} value */
+export function bytes(value) {
+  return value === 0 ? "0 B" : `${scaled(value).join(" ")}B`;
+}
+
+/** @param {Figure | undefined} value */
 export function byteRate(value) {
-  if (typeof value !== "number") return UNKNOWN;
-  return value === 0 ? "0 B/s" : `${scaled(value).join(" ")}B/s`;
+  return typeof value === "number" ? `${bytes(value)}/s` : UNKNOWN;
 }
 
 /** `41`, `0.5` or `1.73M`. A little is never shown as nothing. @param {Figure | undefined} value */
@@ -72,7 +76,7 @@ export function capitalized(text) {
 
 /** `Bad cable` for `bad_cable`. @param {string} name */
 export function titleOf(name) {
-  return capitalized(name.replaceAll("_", " ").replace(/\b(guid|lid|sma|fm|vl\d*|[fb]ecn)\b/g, (it) => it.toUpperCase()));
+  return capitalized(name.replaceAll("_", " ").replace(/\brcv\b/, "receive").replace(/\bxmit\b/, "transmit").replace(/\b(guid|lid|sma|fm|vl\d*|[fb]ecn)\b/g, (it) => it.toUpperCase()));
 }
 
 /** `leaf3:7`. An adapter's first port goes without saying. @param {PortLabel} place */

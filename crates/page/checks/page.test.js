@@ -200,7 +200,8 @@ test("demo --web has findings and jobs", async (context) => {
   const demo = await start(["demo", "--web", "--interval", "500ms"]);
   context.after(() => demo.stop());
   await visit(demo.url, "", async (page) => {
-    await finding(page, "bad_cable").waitFor();
+    await demo.until("status", (status) => status.sweeps > 5);
+    await finding(page, "bad_cable").getByText("job 4220").first().waitFor();
     await finding(page, "congestion").getByText("job 4211").first().waitFor();
   });
 });

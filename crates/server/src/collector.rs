@@ -165,7 +165,13 @@ impl Collector {
             target: ALWAYS, seconds = snapshot.stats.duration.as_secs_f64(), mads = snapshot.stats.mads_sent();
             "swept"
         );
-        let judge = |longer: &_| sweep.rules.judge(longer, &sweep.inspection);
+        let judge = |longer: &_| {
+            let mut report = sweep.rules.judge(longer, &sweep.inspection);
+            if let Some(jobs) = &sweep.jobs {
+                fabwatch_health::name_jobs(&mut report, &snapshot.topology, jobs);
+            }
+            report
+        };
         events.extend(self.tracker.observe(snapshot, &sweep.report.findings, judge));
         let table = self.ledger.record(snapshot);
         self.unsaved.totals |= self.ledger.take_has_carried();
