@@ -14,7 +14,7 @@ const SCENARIO = write("faults.toml", `fabric = "ib:72"
 fault = [
   { kind = "errors", on = "leaf002:3", counter = "symbol_errors", per_second = 40 },
   { kind = "flow", on = "cn0000[2-5]", to = "cn00040" },
-  { kind = "silent", on = "cn00060", to = "counters", at = "2s", for = "3s" },
+  { kind = "silent", on = "cn00060", to = "counters", at = "2s", for = "3s", every = "20s" },
   { kind = "describe", on = "cn00021", text = '${HOSTILE}' },
   { kind = "describe", on = "cn00022", text = '${FORMULA}' },
 ]`);
@@ -130,7 +130,7 @@ test("the time control moves every view, and a missed sweep is a gap", () => vis
   await page.getByRole("button", { name: "Back to live" }).click();
   await page.locator(".cell.critical").waitFor();
 
-  await server.until("link?port=cn00060", ({ a }) => /1,0.*1/.test(a.utilization.map((it) => Number(it !== null))));
+  await server.until("link?port=cn00060", ({ a }) => /1,0.*1/.test(a.stall.map((it) => Number(it !== null))));
   await page.goto(`${server.url}#/link?port=cn00060`);
   const line = await page.locator(".card", { hasText: "Stall: time" }).locator(".series0 .line").getAttribute("d");
   assert.ok(line.match(/M/g).length >= 2, line);
