@@ -1,6 +1,6 @@
 //! fabwatch beside its peers, all through `sim run`: `cargo bench --bench devices [-- SECTION…]`.
 //!
-//! It prints the table of docs/sim-run.md. A sweep is timed in the simulator's trace, from its first
+//! It prints a table of docs/performance.md. A sweep is timed in the simulator's trace, from its first
 //! counter request to the answer to its last, so that no program times itself.
 
 #[path = "../peers/bare.rs"]

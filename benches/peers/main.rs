@@ -1,6 +1,6 @@
 //! fabwatch beside its peers, in one run: `cargo bench --bench peers [-- SECTION…]`.
 //!
-//! It prints the table of docs/performance.md. The contenders take turns, and each ratio is taken
+//! It prints a table of docs/performance.md. The contenders take turns, and each ratio is taken
 //! within a round, since a shared machine's speed drifts.
 
 mod bare;

@@ -5,6 +5,7 @@ mod doctor;
 mod files;
 mod generate;
 mod history;
+mod manual;
 mod omni_path;
 
 use std::fs;

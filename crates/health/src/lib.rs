@@ -16,8 +16,8 @@ mod plan;
 mod reach;
 mod saturation;
 pub mod scores;
-mod silence;
 mod silences;
+mod silent_nodes;
 mod switches;
 mod ticket;
 mod trace;
@@ -72,7 +72,7 @@ pub fn judge(snapshot: &Snapshot, limits: &Limits, inspection: &Inspection) -> R
     findings.extend(identity::no_manager(snapshot));
     findings.extend(identity::duplicate_guids(topology));
     findings.extend(identity::duplicate_lids(topology));
-    findings.extend(silence::silent_nodes(snapshot));
+    findings.extend(silent_nodes::findings(snapshot));
 
     // Where no manager has ever run, every link is inactive for that one reason.
     let expects_active = !identity::is_unconfigured(topology);

@@ -121,6 +121,13 @@ fn aim(
             ends.iter_mut().for_each(|ports| ports.retain(|port| !is_switch(port)));
             pair(ends, load.map_or(1.0, |share| share.0), random)?
         }
+        Fault::Errors { .. }
+            if ports.iter().any(|port| fabric.topology.port(*port).number == 0) =>
+        {
+            return Err(
+                "port 0 has no link for errors to come by; plant them with `count`".to_owned()
+            );
+        }
         Fault::SlowReceiver { .. } if ports.iter().any(is_switch) => {
             return Err("only a host can be a slow receiver; name one in `on`".to_owned());
         }

@@ -95,7 +95,7 @@ fn a_clear_can_fail_in_four_ways() {
 }
 
 #[test]
-fn a_fault_of_the_other_technology_is_refused() {
+fn a_fault_that_cannot_happen_is_refused() {
     let [opa, ib] = [opa_fat_tree(2), fabwatch_sim::fat_tree(2)].map(Result::unwrap);
     for (topology, fault, expected) in [
         (
@@ -106,6 +106,11 @@ fn a_fault_of_the_other_technology_is_refused() {
         (&opa, "kind = 'degrade', speed = 'FDR'", "for InfiniBand alone"),
         (&opa, "kind = 'degrade', width = 8", "[1, 2, 3, 4]"),
         (&opa, "kind = 'count', counter = 'rcv_errors', add = 1, code = 8", "has no code 8"),
+        (
+            &opa,
+            "kind = 'errors', on = 'leaf001:0', counter = 'rcv_errors', per_second = 1",
+            "port 0",
+        ),
         (&ib, "kind = 'lost_lanes', rcv = 1", "for Omni-Path alone"),
         (&ib, "kind = 'lid_change', lid = 70000", "LIDs end at 49151"),
     ] {

@@ -10,7 +10,7 @@ use serde_json::json;
 /// Fewer silent nodes than this are named one by one, even if they are all that there is.
 const MANY: usize = 4;
 
-pub(crate) fn silent_nodes(snapshot: &Snapshot) -> Vec<Finding> {
+pub(crate) fn findings(snapshot: &Snapshot) -> Vec<Finding> {
     let topology = &*snapshot.topology;
     let moved: FxHashSet<PortId> =
         snapshot
