@@ -15,7 +15,7 @@ use serde::Deserialize;
 use crate::args::{FabricArgs, Format};
 use crate::commands::serve::ServeOptions;
 use crate::exit::Usage;
-use crate::rules::SilenceEntry;
+use crate::rules::Silences;
 use crate::scope::{Class, ScopeArgs};
 
 const VERSION: u32 = 1;
@@ -67,7 +67,7 @@ struct File {
     #[serde(default)]
     limit: toml::Table,
     #[serde(default)]
-    silence: Vec<SilenceEntry>,
+    silence: Silences,
     #[serde(default)]
     scores: Scoring,
     serve: Option<ServeOptions>,
@@ -146,7 +146,7 @@ impl Settings {
             jobs: path(&None, &file.jobs),
             scoring: file.scores,
             written_limits: file.limit,
-            silences: file.silence.into_iter().map(|entry| entry.0).collect(),
+            silences: file.silence.0,
             serve: file.serve.unwrap_or_default(),
         })
     }

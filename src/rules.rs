@@ -14,10 +14,15 @@ use serde::Deserialize;
 use crate::config::Settings;
 use crate::exit::Usage;
 
-/// One `[[silence]]`.
-#[derive(Debug, Deserialize)]
+/// Every `[[silence]]`.
+#[derive(Debug, Default, Deserialize)]
+#[serde(try_from = "Vec<SilenceEntry>")]
+pub struct Silences(pub Vec<Silence>);
+
+/// One, with its host lists not yet expanded.
+#[derive(Deserialize)]
 #[serde(try_from = "Written")]
-pub struct SilenceEntry(pub Silence);
+struct SilenceEntry(Silence);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -39,12 +44,12 @@ impl TryFrom<Written> for SilenceEntry {
     type Error = String;
 
     fn try_from(Written { kind, on, reason, until }: Written) -> Result<Self, String> {
-        let written = match on {
+        let targets = match on {
             Some(Targets::One(target)) => vec![target],
             Some(Targets::Several(targets)) => targets,
             None => Vec::new(),
         };
-        if written.is_empty() && kind.is_none() {
+        if targets.is_empty() && kind.is_none() {
             return Err(
                 "this silence would hide everything; give it `on`, `kind` or both".to_owned()
             );
@@ -52,17 +57,8 @@ impl TryFrom<Written> for SilenceEntry {
         if reason.trim().is_empty() {
             return Err("a silence needs a `reason`, such as a ticket's number".to_owned());
         }
-        let mut targets = Vec::new();
-        for target in written {
-            // A switch's name may have spaces, and brackets that are no range.
-            let is_list = target.contains(['[', ',']) && !target.trim().contains(' ');
-            if is_list {
-                targets.extend(host_list::expand(&target).map_err(|error| error.to_string())?);
-            }
-            targets.push(target);
-            if targets.len() > host_list::MAX_HOSTS {
-                return Err(format!("a silence names at most {} nodes", host_list::MAX_HOSTS));
-            }
+        for list in lists(&targets) {
+            host_list::count(list).map_err(|error| error.to_string())?;
         }
         let text = until
             .as_datetime()
@@ -73,6 +69,27 @@ impl TryFrom<Written> for SilenceEntry {
             until.map_err(|_| "write `until` like 2027-03-01 or 2027-03-01T18:00:00+01:00")?;
         Ok(Self(Silence { kind, targets, reason, until }))
     }
+}
+
+impl TryFrom<Vec<SilenceEntry>> for Silences {
+    type Error = String;
+
+    fn try_from(entries: Vec<SilenceEntry>) -> Result<Self, String> {
+        host_list::limit_total(entries.iter().flat_map(|entry| &entry.0.targets))
+            .map_err(|why| format!("the silences {why}"))?;
+        let expand = |SilenceEntry(mut silence)| {
+            let names = Vec::from_iter(lists(&silence.targets).flat_map(host_list::expand));
+            silence.targets.extend(names.into_iter().flatten());
+            silence
+        };
+        Ok(Self(entries.into_iter().map(expand).collect()))
+    }
+}
+
+/// A switch's name may have spaces, and brackets that are no range.
+fn lists(targets: &[String]) -> impl Iterator<Item = &str> {
+    let is_list = |target: &&str| target.contains(['[', ',']) && !target.trim().contains(' ');
+    targets.iter().map(String::as_str).filter(is_list)
 }
 
 /// The configuration's `[limit]`, with each `KEY=VALUE` of `flags` over them.

@@ -59,6 +59,8 @@ impl ScopeArgs {
             parallel_nodes: nodes.map(|nodes| nodes as usize),
             ..Scope::default()
         };
+        fabwatch_model::host_list::limit_total(&scope.skip)
+            .map_err(|why| Usage(format!("the targets of --skip {why}")))?;
         let settings = &mut scope.omni_path;
         settings.vl_counters = !(self.no_vl_counters || file.no_vl_counters);
         settings.error_info = !(self.no_error_info || file.no_error_info);

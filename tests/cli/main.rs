@@ -135,6 +135,11 @@ fn bad_input_gets_its_place_its_cure_and_its_status() {
     desk.write("typo.toml", "\nwindwo = 4");
     desk.write("later.toml", "version = 2\nnew_key = 1");
     desk.write("fault.toml", "fabric = 'ib:2'\n\n[[fault]]\nkind = 'loss'\nprobability = 5");
+    let lists = format!("[{}]", "'n[1-200000]',".repeat(6));
+    let silence = format!("[[silence]]\nreason = 'r'\nuntil = 2027-03-01\non = {lists}\n");
+    desk.write("silences.toml", &silence.repeat(2));
+    desk.write("groups.toml", &format!("[scores.groups]\na = {lists}\nb = {lists}"));
+    desk.write("skip.toml", &format!("skip = [{}]", "'n[1-200000]',".repeat(11)));
     desk.write("cut.net", "Switch 8 \"a\"\n[1] \"b\"[1]");
     desk.write("names", "0x1 one\nleaf two");
     for (line, status, expected) in [
@@ -149,6 +154,9 @@ fn bad_input_gets_its_place_its_cure_and_its_status() {
         ("sweep --sim ib:2 --sl 16", 2, "from 0 to 15"),
         ("sweep --config typo.toml", 2, "typo.toml: line 2: unknown field `windwo`"),
         ("sweep --config later.toml", 2, "upgrade fabwatch"),
+        ("sweep --config silences.toml", 2, "the silences name more than 2000000 nodes"),
+        ("sweep --sim ib:2 --config groups.toml", 2, "the groups name more than 2000000 nodes"),
+        ("sweep --config skip.toml", 2, "--skip name more than 2000000 nodes"),
         ("sweep --sim s.toml", 1, "s.toml: line 3: no node is called \"nobody\""),
         ("sweep --sim fault.toml", 1, "fault.toml: line 3: in this fault: 5 is not a share"),
         ("sweep --sim ib:2 --node-name-map names", 1, "names: line 2: \"leaf\" is not a GUID"),

@@ -165,7 +165,8 @@ impl<'a> Tree<'a> {
             {
                 let count = twins.entry(guid).and_modify(|count| *count += 1).or_insert(1);
                 // The letter keeps the GUID's last digits from being read as a range's number.
-                *name = format!("sw-{:016x}{}", guid.0, "x".repeat(*count));
+                let twin = if *count > 1 { format!("-{count}") } else { String::new() };
+                *name = format!("sw-{:016x}{twin}x", guid.0);
             }
         }
         names

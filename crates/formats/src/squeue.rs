@@ -1,12 +1,11 @@
 //! Jobs and their hosts, as Slurm's `squeue` or `sacct` prints them.
 
+use fabwatch_model::text::excerpt;
 use fabwatch_model::{Job, host_list};
 
 use crate::LineError;
 
 pub const LIMIT_MIB: u64 = 64;
-/// Summed over the jobs.
-const MAX_HOSTS: usize = 2_000_000;
 const CURE: &str = "write the file with `squeue -t R -o '%i|%j|%u|%N'`";
 /// What `squeue --noheader` prints.
 const DEFAULT_HEADER: &str = "JOBID PARTITION NAME USER ST TIME NODES NODELIST(REASON)";
@@ -47,7 +46,8 @@ impl Columns {
     }
 
     /// A job's name may hold the separator, so what follows it is counted from the end.
-    fn job(self, cells: &[&str]) -> Result<Job, String> {
+    /// `written` counts the hosts of all jobs so far.
+    fn job(self, cells: &[&str], written: &mut usize) -> Result<Job, String> {
         let spare =
             cells.len().checked_sub(self.count).filter(|spare| *spare == 0 || self.name.is_some());
         let spare = spare.ok_or_else(|| {
@@ -60,9 +60,18 @@ impl Columns {
             "" | "n/a" | "None assigned" => Vec::new(),
             _ if list.starts_with('(') => Vec::new(),
             _ if list.ends_with('+') => {
-                return Err(format!("the host list {list:?} was cut short; {CURE}"));
+                return Err(format!("the host list {:?} was cut short; {CURE}", excerpt(list)));
             }
-            _ => host_list::expand(list).map_err(|error| format!("{error}; {CURE}"))?,
+            _ => {
+                *written += host_list::count(list).unwrap_or(0);
+                if *written > host_list::MAX_IN_FILE {
+                    return Err(format!(
+                        "the jobs have more than {} hosts between them; list only those that run",
+                        host_list::MAX_IN_FILE
+                    ));
+                }
+                host_list::expand(list).map_err(|error| format!("{error}; {CURE}"))?
+            }
         };
         Ok(Job {
             id: cell(self.id).to_owned(),
@@ -109,13 +118,7 @@ pub fn parse(text: &str) -> Result<Vec<Job>, LineError> {
             continue;
         }
         let Some(columns) = header.or_else(|| Columns::guess(&cells)) else { continue };
-        let job = columns.job(&cells).map_err(error)?;
-        hosts += job.hosts.len();
-        if hosts > MAX_HOSTS {
-            return Err(error(format!(
-                "the jobs have more than {MAX_HOSTS} hosts between them; list only those that run"
-            )));
-        }
+        let job = columns.job(&cells, &mut hosts).map_err(error)?;
         jobs.extend(Some(job).filter(|job| !job.hosts.is_empty()));
     }
     let is_headless =
@@ -166,6 +169,14 @@ mod tests {
         assert_eq!(read("7 n[1-2]\n8\n"), [r#"7 "" "" n1+n2"#]);
         assert_eq!(read("JOBID NODELIST\n8\n7 n1\n"), [r#"7 "" "" n1"#]);
         assert!(read("").is_empty() && read(DEFAULT_HEADER).is_empty());
+    }
+
+    #[test]
+    fn a_host_that_is_repeated_counts_each_time() {
+        let (columns, mut written) = (Columns::guess(&["7", "n"]).unwrap(), 1_999_994);
+        assert_eq!(columns.job(&["7", "n[1,1,1,1]"], &mut written).unwrap().hosts, ["n1"]);
+        let error = columns.job(&["8", "n[1,1,1,1]"], &mut written).unwrap_err();
+        assert!(error.contains("more than 2000000 hosts"), "{error}");
     }
 
     #[test]

@@ -438,3 +438,33 @@ fn snapshots_of_version_1_open_whole() {
         );
     }
 }
+
+/// Each of these would take minutes, or gigabytes, in a reader that is quadratic.
+#[test]
+fn very_long_lines_cost_no_more_than_their_length() {
+    let attributes = String::from_iter((0..200_000).map(|number| format!(" a{number}=''")));
+    let xml = file("omni-path.xml").replacen("<Snapshot", &format!("<Snapshot{attributes}"), 1);
+    assert_eq!(meaning(&xml), meaning(&file("omni-path.xml")));
+
+    let notes = ",\",\"".repeat(300_000);
+    assert_eq!(cables(&plan(&format!("Device,Port,Peer,Peer port\na,1,b,2{notes}\n"))).len(), 1);
+
+    let (title, cells) = ("t".repeat(120_000), "c,".repeat(60_000));
+    assert!(meaning(&format!("{title}\n{cells}\n")).unwrap_err().contains("known format"));
+
+    let braces = format!("{{ CA {}}}\n", "}{".repeat(500_000));
+    assert!(meaning(&braces).unwrap_err().starts_with("line 1: cannot read"));
+
+    let set = format!("\"counter_sets\":[[{}\"x\"],", "\"x\",".repeat(256));
+    let snapshot = file("version-1-infiniband.snapshot").replacen("\"counter_sets\":[", &set, 1);
+    assert!(meaning(&snapshot).unwrap_err().starts_with("line 1: a set has over 256 counters"));
+}
+
+#[test]
+fn a_snapshot_cannot_give_a_port_more_lanes_than_there_are() {
+    let text = file("version-1-omni-path.snapshot");
+    for lane in ["\"vl\":0", "\"vl\":16"] {
+        let complaint = meaning(&text.replacen("\"vl\":15", lane, 1)).unwrap_err();
+        assert!(complaint.contains("virtual lanes do not rise"), "{complaint}");
+    }
+}

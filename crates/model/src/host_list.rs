@@ -6,6 +6,8 @@ use crate::text::excerpt;
 
 /// Four times the LIDs of a subnet.
 pub const MAX_HOSTS: usize = 200_000;
+/// Summed over all the jobs, silences or groups of one file.
+pub const MAX_IN_FILE: usize = 10 * MAX_HOSTS;
 const MAX_NAME_BYTES: usize = 255;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -17,57 +19,98 @@ pub struct HostListError {
 
 /// Each name once, in the order written. Commas or white space part the names.
 pub fn expand(list: &str) -> Result<Vec<String>, HostListError> {
-    let error = |problem: String| HostListError { list: excerpt(list), problem };
-    let mut is_inside = false;
-    let patterns = list.split(|c: char| {
-        is_inside = (is_inside || c == '[') && c != ']';
-        !is_inside && (c == ',' || c.is_whitespace())
-    });
-    let mut names = Vec::new();
-    for pattern in patterns.filter(|pattern| !pattern.is_empty()) {
-        names.extend(expand_pattern(pattern, MAX_HOSTS - names.len()).map_err(error)?);
-    }
+    let mut names = Vec::from_iter(parse(list)?.iter().flat_map(Pattern::names));
     let mut seen = FxHashSet::default();
     names.retain(|name| seen.insert(name.clone()));
-    if names.is_empty() {
-        return Err(error("it names no host; write it like gpu[001-064],login1".to_owned()));
-    }
     Ok(names)
 }
 
-fn expand_pattern(mut pattern: &str, room: usize) -> Result<Vec<String>, String> {
-    let too_many = || format!("it names more than {MAX_HOSTS} hosts; look for a mistyped range");
-    let mut names = vec![String::new()];
-    while !pattern.is_empty() {
-        let (literal, bracket) = pattern.split_at(pattern.find('[').unwrap_or(pattern.len()));
-        if literal.contains(']') {
-            return Err("a ] has no [ before it".to_owned());
-        }
-        let (ranges, rest) = match bracket.strip_prefix('[') {
-            None => (Vec::new(), ""),
-            Some(inside) => {
-                let (ranges, rest) =
-                    inside.split_once(']').ok_or("a [ is never closed; was it cut short?")?;
-                (ranges.split(',').map(Range::parse).collect::<Result<_, _>>()?, rest)
-            }
-        };
-        let count = ranges.iter().map(Range::len).fold(0, usize::saturating_add).max(1);
-        if names.len().saturating_mul(count) > room {
-            return Err(too_many());
-        }
-        let longest = names.iter().map(String::len).max().unwrap_or(0);
-        if longest + literal.len() > MAX_NAME_BYTES {
-            return Err(format!("a name is longer than {MAX_NAME_BYTES} bytes"));
-        }
-        let mut numbers: Vec<String> = ranges.iter().flat_map(Range::numbers).collect();
-        numbers.resize(count, String::new());
-        names = names
-            .iter()
-            .flat_map(|name| numbers.iter().map(move |number| format!("{name}{literal}{number}")))
-            .collect();
-        pattern = rest;
+/// The work that [`expand`] would be: how many names are written, with repeats. A few bytes can
+/// stand for many names, so a file of many lists is counted before it is expanded.
+pub fn count(list: &str) -> Result<usize, HostListError> {
+    Ok(parse(list)?.iter().map(|pattern| pattern.count).sum())
+}
+
+/// Refuses targets that are too many together. One that is no list counts as a name.
+pub fn limit_total<'a>(targets: impl IntoIterator<Item = &'a String>) -> Result<(), String> {
+    match targets.into_iter().map(|target| count(target).unwrap_or(1)).sum::<usize>() {
+        ..=MAX_IN_FILE => Ok(()),
+        _ => Err(format!("name more than {MAX_IN_FILE} nodes in all; look for mistyped ranges")),
     }
-    Ok(names)
+}
+
+fn parse(list: &str) -> Result<Vec<Pattern<'_>>, HostListError> {
+    let error = |problem: String| HostListError { list: excerpt(list), problem };
+    let mut is_inside = false;
+    let texts = list.split(|c: char| {
+        is_inside = (is_inside || c == '[') && c != ']';
+        !is_inside && (c == ',' || c.is_whitespace())
+    });
+    let (mut patterns, mut room) = (Vec::new(), MAX_HOSTS);
+    for text in texts.filter(|text| !text.is_empty()) {
+        let pattern = Pattern::parse(text).map_err(error)?;
+        room = room.checked_sub(pattern.count).ok_or_else(|| {
+            error(format!("it names more than {MAX_HOSTS} hosts; look for a mistyped range"))
+        })?;
+        patterns.push(pattern);
+    }
+    if patterns.is_empty() {
+        return Err(error("it names no host; write it like gpu[001-064],login1".to_owned()));
+    }
+    Ok(patterns)
+}
+
+/// `r[1-2]n[1,3]-ib`.
+struct Pattern<'a> {
+    /// Plain text, and the ranges in the brackets after it, if any.
+    parts: Vec<(&'a str, Vec<Range>)>,
+    count: usize,
+}
+
+impl<'a> Pattern<'a> {
+    fn parse(mut text: &'a str) -> Result<Self, String> {
+        let (mut pattern, mut longest) = (Self { parts: Vec::new(), count: 1 }, 0);
+        while !text.is_empty() {
+            let (literal, bracket) = text.split_at(text.find('[').unwrap_or(text.len()));
+            if literal.contains(']') {
+                return Err("a ] has no [ before it".to_owned());
+            }
+            let (ranges, rest) = match bracket.strip_prefix('[') {
+                None => (Vec::new(), ""),
+                Some(inside) => {
+                    let (ranges, rest) =
+                        inside.split_once(']').ok_or("a [ is never closed; was it cut short?")?;
+                    (ranges.split(',').map(Range::parse).collect::<Result<_, _>>()?, rest)
+                }
+            };
+            longest += literal.len() + ranges.iter().map(Range::widest).max().unwrap_or(0);
+            if longest > MAX_NAME_BYTES {
+                return Err(format!("a name is longer than {MAX_NAME_BYTES} bytes"));
+            }
+            let numbers = ranges.iter().map(Range::len).fold(0, usize::saturating_add);
+            pattern.count = pattern.count.saturating_mul(numbers.max(1));
+            pattern.parts.push((literal, ranges));
+            text = rest;
+        }
+        Ok(pattern)
+    }
+
+    fn names(&self) -> Vec<String> {
+        let mut names = vec![String::new()];
+        for (literal, ranges) in &self.parts {
+            let numbers = Vec::from_iter(ranges.iter().flat_map(Range::numbers));
+            names.iter_mut().for_each(|name| name.push_str(literal));
+            match &numbers[..] {
+                [] => {}
+                [only] => names.iter_mut().for_each(|name| name.push_str(only)),
+                _ => {
+                    let longer = |name| numbers.iter().map(move |number| format!("{name}{number}"));
+                    names = names.iter().flat_map(longer).collect();
+                }
+            }
+        }
+        names
+    }
 }
 
 struct Range {
@@ -96,6 +139,10 @@ impl Range {
 
     fn len(&self) -> usize {
         usize::try_from(self.last - self.first + 1).unwrap_or(usize::MAX)
+    }
+
+    fn widest(&self) -> usize {
+        self.digits.max(self.last.to_string().len())
     }
 
     fn numbers(&self) -> impl Iterator<Item = String> {
@@ -162,9 +209,16 @@ mod tests {
             ("n[1-999][1-999]", "more than 200000"),
             ("n[1-200000],one-more", "more than 200000"),
             (&"[1]".repeat(300), "longer than 255"),
+            (&format!("{}[9-10]", "n".repeat(254)), "longer than 255"),
         ] {
             assert!(expand(list).unwrap_err().to_string().contains(cause), "{list}");
         }
+    }
+
+    #[test]
+    fn repeats_count_as_work() {
+        let list = "n[1,1,1][2,2],n12";
+        assert_eq!((count(list), expand(list)), (Ok(7), Ok(vec!["n12".to_owned()])));
     }
 
     #[test]

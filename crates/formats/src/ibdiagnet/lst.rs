@@ -6,6 +6,9 @@ use fabwatch_model::{Guid, LinkRate, LinkState, NodeKind, Speed};
 use crate::port_list::{self, End, Row};
 use crate::{LineError, Recording, lines};
 
+/// Real ones have about 400. The search for the end of a description is quadratic in it.
+const MAX_ROW_BYTES: usize = 2048;
+
 pub(crate) fn is_row(line: &str) -> bool {
     line.strip_prefix('{').and_then(|rest| kind(rest.split_whitespace().next()?)).is_some()
 }
@@ -50,7 +53,8 @@ fn kind(word: &str) -> Option<NodeKind> {
 }
 
 fn row(line: usize, text: &str) -> Option<Row<'_>> {
-    let (ends, tail) = text.strip_prefix('{')?.rsplit_once('}')?;
+    let (ends, tail) =
+        text.strip_prefix('{').filter(|_| text.len() <= MAX_ROW_BYTES)?.rsplit_once('}')?;
     // A description may hold braces, but the far end's is followed by its type.
     let (at, _) = ends.match_indices('}').find(|(at, _)| {
         let next = ends[at + 1..].trim_start();

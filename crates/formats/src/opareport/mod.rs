@@ -62,7 +62,12 @@ fn walk<'a>(
             }
             Ok(Event::Start(tag)) => {
                 if names.is_empty() {
-                    let found = tag.attributes().flatten().find(|a| a.key == QName(b"unixtime"));
+                    // The check for repeated attributes takes quadratic time.
+                    let found = tag
+                        .attributes()
+                        .with_checks(false)
+                        .flatten()
+                        .find(|a| a.key == QName(b"unixtime"));
                     time = found.and_then(|time| str::from_utf8(&time.value).ok()?.parse().ok());
                 }
                 // The name follows the `<` at which this event began.

@@ -94,6 +94,7 @@ const SIDES: [&[&str]; 8] = [
     &["core"],
     &[""],
 ];
+const MAX_HEADING_BYTES: usize = 32;
 const HOST_SIDE: usize = 3;
 const NO_SIDE: usize = SIDES.len() - 1;
 
@@ -117,7 +118,10 @@ struct Heading {
 
 fn heading(column: usize, text: &str) -> Option<Heading> {
     let text = text.strip_prefix("fields").unwrap_or(text);
-    if text.is_empty() || text.len() > 32 || text.bytes().all(|byte| byte.is_ascii_digit()) {
+    if text.is_empty()
+        || text.len() > MAX_HEADING_BYTES
+        || text.bytes().all(|byte| byte.is_ascii_digit())
+    {
         return None;
     }
     // A bare `Name-2` is not the name of end 2.
@@ -202,6 +206,8 @@ impl Columns {
         let mut group = "";
         let joined = cells.iter().enumerate().map(|(column, cell)| {
             group = above.get(column).filter(|text| !text.is_empty()).map_or(group, String::as_str);
+            // It is copied for each cell under it.
+            group = &group[..group.floor_char_boundary(2 * MAX_HEADING_BYTES)];
             if cell.is_empty() { String::new() } else { format!("{group}{cell}") }
         });
         Self::of_headings(&joined.collect::<Vec<_>>())

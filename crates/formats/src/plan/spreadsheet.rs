@@ -120,9 +120,9 @@ fn has_open_quote(text: &str, row: &StringRecord, separator: u8, is_last: bool) 
     let start = row.position().and_then(|at| usize::try_from(at.byte()).ok()).unwrap_or(0);
     let is_unpaired =
         || text.as_bytes()[start..].iter().filter(|byte| **byte == b'"').count() % 2 == 1;
-    row.iter()
-        .filter(|cell| cell.as_bytes().contains(&separator))
-        .any(|cell| cell.lines().count() > LINES_OF_A_NOTE || (is_last && is_unpaired()))
+    let cells = row.iter().filter(|cell| cell.as_bytes().contains(&separator));
+    let most_lines = cells.map(|cell| cell.lines().count()).max();
+    most_lines.is_some_and(|lines| lines > LINES_OF_A_NOTE || (is_last && is_unpaired()))
 }
 
 fn is_blank(text: &str) -> bool {

@@ -12,6 +12,9 @@ use crate::{LineError, Recording, assembly, lines};
 
 const DAMAGED: &str = "the snapshot is damaged, so copy or save it again";
 
+/// Leaves room for those of later releases. Every reading that names a set walks it.
+const MAX_COUNTERS_IN_SET: usize = 256;
+
 #[derive(Default)]
 struct Reader {
     recording: Recording,
@@ -86,6 +89,9 @@ fn moment((micros, spread): At) -> Moment {
 
 impl Reader {
     fn new(header: &Header) -> Result<Self, String> {
+        if header.counter_sets.iter().any(|names| names.len() > MAX_COUNTERS_IN_SET) {
+            return Err(format!("a set has over {MAX_COUNTERS_IN_SET} counters; {DAMAGED}"));
+        }
         let mut reader = Self::default();
         let counters =
             |names: &Vec<String>| names.iter().map(|name| Counter::from_name(name)).collect();
@@ -255,6 +261,9 @@ impl Reader {
             let counter = Counter::from_name(&record.counter)?;
             Some(model::ErrorRecord { counter, cause: record.cause, is_new: record.is_new })
         };
+        if !stored.vls.is_sorted_by(|a, b| a.vl < b.vl) || stored.vls.iter().any(|vl| vl.vl > 15) {
+            return Err(format!("a port's virtual lanes do not rise from 0 to 15; {DAMAGED}"));
+        }
         let opa = reading.omni_path_mut();
         (opa.data, opa.errors) = (self.bank(stored.data)?, self.bank(stored.errors)?);
         (opa.coarse, opa.quality) = (self.set(stored.coarse)?, stored.quality);

@@ -88,13 +88,15 @@ impl Scoring {
                 "there may be {MAX_NAMED} groups and {MAX_NAMED} virtual fabrics; remove some"
             ));
         }
+        host_list::limit_total(self.groups.values().flatten())
+            .map_err(|why| format!("the groups {why}"))?;
         for (name, targets) in &self.groups {
             let name = excerpt(name);
             if Group::is_built_in(&name) {
                 return Err(format!("the group {name:?} is built in; give yours another name"));
             }
             for list in targets.iter().filter(|target| target.contains('[')) {
-                host_list::expand(list).map_err(|error| format!("the group {name:?}: {error}"))?;
+                host_list::count(list).map_err(|error| format!("the group {name:?}: {error}"))?;
             }
         }
         Ok(())
