@@ -18,7 +18,7 @@ pub struct PhaseStats {
 
 impl PhaseStats {
     fn add(&mut self, later: &Self) {
-        let share = later.mads as f64 / (self.mads + later.mads).max(1) as f64;
+        let share = later.mads as f64 / self.mads.saturating_add(later.mads).max(1) as f64;
         self.round_trip = match (self.round_trip, later.round_trip) {
             (Some(a), Some(b)) => Some([
                 a[0].min(b[0]),
@@ -27,9 +27,9 @@ impl PhaseStats {
             ]),
             (a, b) => a.or(b),
         };
-        self.mads += later.mads;
-        self.retries += later.retries;
-        self.timeouts += later.timeouts;
+        self.mads = self.mads.saturating_add(later.mads);
+        self.retries = self.retries.saturating_add(later.retries);
+        self.timeouts = self.timeouts.saturating_add(later.timeouts);
         self.duration += later.duration;
     }
 }
@@ -65,29 +65,53 @@ impl SweepStats {
         *self = Self {
             duration: self.duration + later.duration,
             phases,
-            busy: self.busy + later.busy,
-            redirects: self.redirects + later.redirects,
-            dropped_replies: self.dropped_replies + later.dropped_replies,
-            send_failures: self.send_failures + later.send_failures,
+            busy: self.busy.saturating_add(later.busy),
+            redirects: self.redirects.saturating_add(later.redirects),
+            dropped_replies: self.dropped_replies.saturating_add(later.dropped_replies),
+            send_failures: self.send_failures.saturating_add(later.send_failures),
             send_error: self.send_error.take().or(later.send_error),
             ..later
         };
     }
 
     pub fn mads_sent(&self) -> u64 {
-        self.phases.iter().map(|phase| phase.mads).sum()
+        self.phases.iter().map(|phase| phase.mads).fold(0, u64::saturating_add)
     }
 
     pub fn retries(&self) -> u64 {
-        self.phases.iter().map(|phase| phase.retries).sum()
+        self.phases.iter().map(|phase| phase.retries).fold(0, u64::saturating_add)
     }
 
     pub fn timeouts(&self) -> u64 {
-        self.phases.iter().map(|phase| phase.timeouts).sum()
+        self.phases.iter().map(|phase| phase.timeouts).fold(0, u64::saturating_add)
     }
 
     /// The MADs of the phase called `name`.
     pub fn mads_in(&self, name: &str) -> u64 {
         self.phases.iter().filter(|phase| phase.name == name).map(|phase| phase.mads).sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_from_a_file_stop_at_the_largest_number() {
+        let phase = |name| PhaseStats {
+            name,
+            mads: u64::MAX,
+            retries: u64::MAX,
+            timeouts: u64::MAX,
+            duration: Duration::ZERO,
+            round_trip: Some([Duration::from_secs(1); 3]),
+        };
+        let phases = vec![phase("a"), phase("b")];
+        let mut stats = SweepStats { phases, busy: u64::MAX, ..SweepStats::default() };
+        stats.add(stats.clone());
+        assert_eq!(
+            [stats.mads_sent(), stats.retries(), stats.timeouts(), stats.busy],
+            [u64::MAX; 4]
+        );
     }
 }

@@ -41,9 +41,8 @@ impl History {
                 .min()
                 .unwrap_or(0),
         );
-        if let Some(wanted) =
-            time.filter(|time| *time > record.time() + MIN_REACH.max(3 * interval))
-        {
+        let reach = record.time().checked_add(MIN_REACH.max(3 * interval));
+        if let Some(wanted) = time.filter(|time| *time > reach.unwrap_or(Timestamp::MAX)) {
             return Err(Error::Gap { wanted, last: record.time() });
         }
         if window > interval {
@@ -51,7 +50,7 @@ impl History {
             let query =
                 Query { since: Some(since), until: Some(record.time()), ..Query::default() };
             let mut sums = FxHashMap::default();
-            self.visit(&query, record.number - 1, |_, file, range| {
+            self.visit(&query, record.number.saturating_sub(1), |_, file, range| {
                 add_up(file, &file.records[range], None, &mut sums)
             })?;
             for (key, port) in &mut last {

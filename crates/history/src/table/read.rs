@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::ops::{Range, RangeInclusive};
 use std::os::unix::fs::FileExt;
+use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -45,11 +46,12 @@ impl TableFile {
         let start = size.checked_sub(u64::from(tail.clone().get_u32_le()) + 16);
         let start = start.filter(|_| tail.ends_with(b"PAR1")).ok_or_else(cut_short)?;
         let mut footer = read_bytes(&file, path, start..size)?;
-        if footer.get_u64_le() != XxHash64::oneshot(0, &footer) {
+        if !is_intact(footer.get_u64_le(), &footer) {
             return Err(Error::damaged(path, "its footer does not match its checksum"));
         }
-        let metadata = ParquetMetaDataReader::decode_metadata(&footer[..footer.len() - 8])
-            .map_err(|error| Error::damaged(path, error))?;
+        let metadata =
+            contained(|| ParquetMetaDataReader::decode_metadata(&footer[..footer.len() - 8]))
+                .map_err(|error| Error::damaged(path, error))?;
         let (fields, checksums) = (Vec::new(), Vec::new());
         let mut this = Self { path: path.to_owned(), file, metadata, fields, checksums };
 
@@ -123,7 +125,7 @@ impl TableFile {
         let start = index.checked_sub(1).map_or(0, |before| self.checksums[before].0);
         let (end, checksum) = self.checksums[index];
         let bytes = read_bytes(&self.file, &self.path, start..end)?;
-        if XxHash64::oneshot(0, &bytes) != checksum {
+        if !is_intact(checksum, &bytes) {
             return Err(
                 self.damaged(format_args!("bytes {start} to {end} do not match their checksum"))
             );
@@ -137,6 +139,9 @@ impl TableFile {
     }
 
     pub(crate) fn read_all(&self) -> Result<Table> {
+        if self.rows() > u64::from(MAX_GROUP_ROWS) {
+            return Err(self.damaged(format_args!("it has over {MAX_GROUP_ROWS} rows")));
+        }
         let mut table = Table::default();
         for index in self.groups() {
             let group = self.group(index)?;
@@ -165,7 +170,7 @@ impl Group<'_> {
         let chunks = self.file.metadata.row_group(self.index).columns();
         for ((name, kind), chunk) in self.file.fields.iter().zip(chunks) {
             if wanted(name) {
-                let column = self.read_column(chunk, *kind, rows.clone());
+                let column = contained(|| self.read_column(chunk, *kind, rows.clone()));
                 table.insert(name, column.map_err(|error| self.file.damaged(error))?);
             }
         }
@@ -219,6 +224,17 @@ impl Group<'_> {
         }
         Ok(())
     }
+}
+
+/// The library asserts much of what it reads, and a file can be wrong although its checksums agree.
+fn contained<T>(decode: impl FnOnce() -> Result<T, ParquetError>) -> Result<T, ParquetError> {
+    panic::catch_unwind(AssertUnwindSafe(decode))
+        .unwrap_or_else(|_| Err(ParquetError::General("it cannot be decoded".to_owned())))
+}
+
+/// A fuzzer would never get past a checksum.
+fn is_intact(checksum: u64, bytes: &[u8]) -> bool {
+    cfg!(fuzzing) || XxHash64::oneshot(0, bytes) == checksum
 }
 
 fn bounds(chunk: &ColumnChunkMetaData) -> Option<RangeInclusive<i64>> {

@@ -202,3 +202,27 @@ fn a_reader_whose_files_are_merged_under_it_sees_each_sweep_once() {
     assert_same(&lines, &store.printed[..20]);
     assert_eq!(history.take_warnings(), [""; 0]);
 }
+
+#[test]
+fn a_wrong_footer_with_a_right_checksum_costs_only_its_file() {
+    let name = "events/000000000001.parquet";
+    let whole =
+        fs::read(format!("{}/tests/format-1/history/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let directory = tempfile::TempDir::new().unwrap();
+    ["events", "samples"]
+        .iter()
+        .for_each(|folder| fs::create_dir(directory.path().join(folder)).unwrap());
+    let end = whole.len() - 8;
+    let start = end - u32::from_le_bytes(*whole[end..].first_chunk().unwrap()) as usize;
+    let mut history = History::open(directory.path()).unwrap();
+    for index in start..end {
+        let mut bytes = whole.clone();
+        // In the footer's numbers this bit is the sign.
+        bytes[index] ^= 1;
+        let checksum = twox_hash::XxHash64::oneshot(0, &bytes[start..]);
+        bytes[start - 8..start].copy_from_slice(&checksum.to_le_bytes());
+        fs::write(directory.path().join(name), bytes).unwrap();
+        history.events(&Query::default(), 10).unwrap();
+    }
+    assert!(history.take_warnings().iter().any(|warning| warning.contains("cannot be decoded")));
+}

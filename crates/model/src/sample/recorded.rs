@@ -108,7 +108,8 @@ impl Recorded {
             unread,
             coarse,
             quality,
-            has_rise: self.has_rise & known,
+            // A rise that took no time has no rate.
+            has_rise: if self.micros > 0 { self.has_rise & known } else { CounterSet::NONE },
             seconds: [self.micros as f64 / 1e6; _],
             ..Sample::empty(reading)
         };
@@ -125,5 +126,20 @@ impl Recorded {
             }
         }
         sample
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stored_rise_that_took_no_time_has_no_rate() {
+        let known = CounterSet::DATA;
+        let rate = |micros| {
+            let recorded = Recorded { micros, known, has_rise: known, ..Recorded::default() };
+            recorded.sample(&Reading::default(), None).rate(Counter::XmitData)
+        };
+        assert_eq!([rate(0), rate(1)], [None, Some(0.0)]);
     }
 }
