@@ -1,6 +1,7 @@
 //! Discovery, sweeps and findings against the simulator, in virtual time.
 
 mod bench;
+mod chaos;
 mod discovery;
 mod findings;
 mod omni_path;

@@ -1,0 +1,160 @@
+//! Random faults on random fabrics, and what must hold whatever happens.
+
+mod dice;
+mod watcher;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use fabwatch_mad::Port;
+use fabwatch_model::{Counter, CounterSet, Lid, PortId, Snapshot, Technology, Topology};
+use fabwatch_monitor::Monitor;
+use fabwatch_sim::Sim;
+use fabwatch_sweep::Driver;
+
+use self::dice::Dice;
+use self::watcher::Watcher;
+use crate::bench::{Bench, seeds};
+
+const SWEEPS: u32 = 8;
+/// Each port has a count of its own here, which nothing but a clear or a reboot changes.
+const MARK: Counter = Counter::RcvRemotePhysicalErrors;
+
+fn mark(port: PortId) -> u64 {
+    u64::from(port.0) + 1
+}
+
+/// What the runs came to see. Without it, the invariants would hold of an empty fabric.
+#[derive(Debug, Default)]
+struct Tally {
+    requests: u64,
+    resends: u64,
+    sets: u64,
+    right_values: u64,
+    values_of_exchanged_lids: u64,
+    rates: u64,
+}
+
+/// One fault for each bit of the marks, since one for each port is slow to read.
+fn plant_marks(truth: &Topology) -> impl Iterator<Item = String> {
+    (0..=truth.port_slots().ilog2()).map(|bit| {
+        let ports = truth.ports().filter(|(id, _)| mark(*id) >> bit & 1 != 0);
+        let ports =
+            ports.map(|(id, port)| format!("{}:{}", truth.node_of(id).label(), port.number));
+        let on = Vec::from_iter(ports).join(",");
+        format!("kind = 'count', on = '{on}', counter = '{}', add = {}", MARK.name(), 1 << bit)
+    })
+}
+
+/// Holds snapshots to what the simulator knows.
+struct Referee {
+    sim: Arc<Sim>,
+    /// The fabric before any fault.
+    truth: Topology,
+    exchanged: Vec<Lid>,
+    was_read_rightly: HashSet<PortId>,
+}
+
+impl Referee {
+    /// A counter reply does not say whose it is, so a LID is doubted only when its counters fall or
+    /// leap. That misses an exchange before a port's first reading, and one that is undone between
+    /// the reading and the question of who has the LID.
+    fn could_not_be_known(&self, real: PortId, read_at: Option<Lid>) -> bool {
+        read_at.is_some_and(|lid| self.exchanged.contains(&lid))
+            && (!self.was_read_rightly.contains(&real)
+                || self.sim.topology().lid_of(real) == read_at)
+    }
+
+    fn check(&mut self, snapshot: &Snapshot, tally: &mut Tally) -> Result<(), String> {
+        let seen = &snapshot.topology;
+        for (id, port) in seen.ports() {
+            let place = || format!("{} at {:?}", seen.port_label(id), snapshot.elapsed);
+            let real = self.truth.nodes().find(|(_, real)| real.guid == seen.node_of(id).guid);
+            let real = real.and_then(|(_, real)| real.port(port.number));
+            let real = real.ok_or_else(|| format!("{} does not exist", place()))?;
+            let sample = snapshot.sample(id);
+            match sample.value(MARK) {
+                None | Some(0) => {}
+                Some(value) if value == mark(real) => {
+                    self.was_read_rightly.insert(real);
+                    tally.right_values += 1;
+                }
+                Some(_) if self.could_not_be_known(real, seen.lid_of(id)) => {
+                    tally.values_of_exchanged_lids += 1;
+                }
+                Some(value) => return Err(format!("{} has {value} for {}", place(), mark(real))),
+            }
+            // The cable may have changed since the port was read, but not what the port can do.
+            let ability = self.truth.port(real).enabled;
+            let links = [seen.link_rate(id), ability.best_with(ability)].into_iter().flatten();
+            let link = links.map(|link| link.data_bytes_per_second() * (1.0 + 1e-9));
+            let link = link.fold(f64::MAX, f64::min);
+            for counter in sample.rated().iter() {
+                let most = if CounterSet::DATA.contains(counter) { link } else { f64::MAX };
+                let rate = sample.rate(counter).unwrap();
+                if !(0.0..=most).contains(&rate) {
+                    return Err(format!("{} has {counter:?} at {rate} of {most}", place()));
+                }
+                tally.rates += 1;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn run(technology: Technology, seed: u64, tally: &mut Tally) -> Result<(), String> {
+    let topology = dice::fabric(technology, seed);
+    let truth = Bench::new(topology.clone(), "", &[]).sim.topology();
+    let mut dice = Dice::new(&truth, seed);
+    let (config, options, settings) = (dice.config(), dice.options(), dice.settings());
+    let faults = dice.faults(SWEEPS * options.interval);
+    let all = Vec::from_iter(plant_marks(&truth).chain(faults.clone()));
+    let bench = Bench::new(topology, &settings, &Vec::from_iter(all.iter().map(String::as_str)));
+    let (sim, exchanged) = (Arc::clone(&bench.sim), dice.exchanged);
+    let mut referee = Referee { sim, truth, exchanged, was_read_rightly: HashSet::new() };
+    let watcher = Arc::new(Watcher::new(bench.sim, config.clone(), options.clear_at.is_some()));
+    let driver = Driver::new(Port::new(Arc::clone(&watcher), config), bench.stop).unwrap();
+
+    let watch = || {
+        // The faults may keep the local port from answering.
+        let Ok(mut monitor) = Monitor::start(driver, options) else { return Ok(()) };
+        let mut accounted = 0;
+        for _ in 0..SWEEPS {
+            let snapshot = monitor.next_snapshot().map_err(|error| error.to_string())?;
+            // A request is accounted when it ends, with all of its copies.
+            accounted += snapshot.stats.mads_sent();
+            let sent = watcher.seen().sent;
+            if accounted != sent {
+                return Err(format!("{sent} MADs left, and those that ended had {accounted}"));
+            }
+            tally.requests += snapshot.stats.mads_sent() - snapshot.stats.retries();
+            tally.resends += snapshot.stats.retries();
+            referee.check(&snapshot, tally)?;
+        }
+        Ok(())
+    };
+    let result = watch();
+    let mut seen = watcher.seen();
+    tally.sets += seen.sets;
+    let result = seen.first_breach.take().map_or(result, Err);
+    result.map_err(|breach| format!("seed {seed}: {breach}\n  {settings:?} {faults:#?}"))
+}
+
+fn holds_on(technology: Technology) {
+    let mut tally = Tally::default();
+    let breaches =
+        Vec::from_iter(seeds(100).filter_map(|seed| run(technology, seed, &mut tally).err()));
+    println!("{} seeds on {}: {tally:?}", seeds(100).end, technology.title());
+    assert!(breaches.is_empty(), "{} seeds failed:\n{}", breaches.len(), breaches.join("\n"));
+    assert!(tally.resends > 0 && tally.sets > 0 && tally.right_values > 0 && tally.rates > 0);
+}
+
+#[test]
+fn any_infiniband_tangle_keeps_the_invariants_through_random_faults() {
+    holds_on(Technology::InfiniBand);
+}
+
+#[test]
+fn any_omni_path_tangle_keeps_the_invariants_through_random_faults() {
+    holds_on(Technology::OmniPath);
+}
