@@ -25,6 +25,20 @@ fn a_finding_leads_to_its_link_now_and_in_a_run_that_has_ended() {
 }
 
 #[test]
+fn a_finding_at_a_host_keeps_its_id_in_the_history() {
+    let fault =
+        r#"{ kind = "errors", on = "cn00002", counter = "symbol_errors", per_second = 400 }"#;
+    let desk = desk(&[("s.toml", &format!("fabric = \"ib:36\"\nfault = [{fault}]"))]);
+    let server = Server::start(desk.path(), "--sim s.toml --history h");
+    let live = server.await_api("overview", |it| it["status"] == "critical");
+    server.stop();
+    let route = format!("map?at={}", live["time"].as_str().unwrap());
+    let stored = Server::start(desk.path(), "--sim s.toml --history h").api(&route);
+    assert_eq!(stored["findings"][0]["ports"][0]["kind"], "host");
+    assert_eq!(stored["findings"][0]["id"], live["findings"][0]["id"]);
+}
+
+#[test]
 fn a_wrong_request_is_told_why() {
     let desk = desk(&[]);
     let server = Server::start(desk.path(), "--sim ib:36");

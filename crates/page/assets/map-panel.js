@@ -28,7 +28,7 @@ export function mapPanel(map, { isPage, canOpen = () => true, tools, problem }) 
   const isPhone = innerWidth <= 720;
   const margins = isPhone ? 22 : 50;
   const width = Math.max(LEAST_WIDTH, Math.min(document.documentElement.clientWidth, isPage ? Infinity : 1280) - margins);
-  const height = isPhone ? LEAST_HEIGHT : Math.max(LEAST_HEIGHT, innerHeight - AROUND - (map.findings.length && CHIP_ROW) - (isPage && lit ? FINDING : 0));
+  const height = isPhone ? 0.8 * width : Math.max(LEAST_HEIGHT, innerHeight - AROUND - (map.findings.length && CHIP_ROW) - (isPage && lit ? FINDING : 0));
 
   const chips = map.findings.map((it, place) => (place < CHIPS || place === finding) && it.ports.length > 0 && (
     h("a.chip", { href: hrefWith({ finding: place === finding ? null : it.id }), "aria-current": place === finding }, badge(it.severity), shortened(findingName(it), 48))));

@@ -11,8 +11,8 @@ import { clock, counted, titleOf } from "./words.js";
 
 const FETCHED = 1000;
 const LISTED = 200;
-/** Events that are closer than one such part of the timeline share a mark. */
-const SLOTS = 120;
+/** Events that are closer than about so many pixels share a mark. */
+const MARK_WIDTH = 20;
 const LANES = [["Findings", "finding_"], ["Links", "link_"], ["Nodes", "node_", "lid_"], ["Fabric", ""]];
 
 /** @param {FabricEvent} event @returns {Verdict | null} */
@@ -46,7 +46,7 @@ function timeline(events, until, status) {
   const share = (/** @type {FabricEvent} */ event) => Math.min(1, (Date.parse(event.time) - since) / (until - since));
   const byLane = Map.groupBy(events, ({ kind }) => LANES.find(([, ...starts]) => starts.some((start) => kind.startsWith(start)))?.[0]);
   const lanes = LANES.map(([name]) => {
-    const marks = [...Map.groupBy(byLane.get(name) ?? [], (event) => Math.round(SLOTS * share(event))).values()].map((group) => {
+    const marks = [...Map.groupBy(byLane.get(name) ?? [], (event) => Math.round((innerWidth / MARK_WIDTH) * share(event))).values()].map((group) => {
       const worst = group.find((it) => toneOf(it) === "critical") ?? group.find((it) => toneOf(it) === "warning") ?? group[0];
       const words = [clock(worst.time), ...group.slice(0, 5).map(nameOf), ...(group.length > 5 ? [`and ${group.length - 5} more`] : [])].join("\n");
       return h("a", { href: hrefOfEvent(worst, status), tabindex: -1, "data-tip": words, "aria-label": words, style: { left: `${100 * share(worst)}%` } }, mark(worst));

@@ -1,7 +1,8 @@
 //! Findings in one form, whether they come from one report or from a tracker's memory.
 
 use fabwatch_health::Tracked;
-use fabwatch_model::{Finding, NodeId, PortId, Report, Severity, Topology, Verdict};
+use fabwatch_health::scores::Link;
+use fabwatch_model::{Finding, FindingKind, NodeId, PortId, Report, Severity, Topology, Verdict};
 use serde::{Deserialize, Serialize};
 
 use crate::PortLabel;
@@ -56,9 +57,8 @@ impl Diagnosis {
     pub fn of_report(report: &Report, topology: &Topology) -> Self {
         let entry = |finding: &Finding| {
             let kind = finding.kind.name();
-            let subject = finding.ports.first().map(|port| key_of(topology, *port));
             let row = FindingRow {
-                id: subject.map_or(kind.to_owned(), |(guid, port)| format!("{kind}:{guid}:{port}")),
+                id: id_of(finding, topology),
                 kind: kind.to_owned(),
                 severity: finding.severity.name().to_owned(),
                 state: "open".to_owned(),
@@ -123,6 +123,20 @@ impl Diagnosis {
             entries: open.iter().take(ROWS).map(entry).collect(),
             notes: report.notes.clone(),
         }
+    }
+}
+
+/// As [`Tracked::id`] gives it, so that an address still finds it once its sweep is only in the history.
+fn id_of(finding: &Finding, topology: &Topology) -> String {
+    let kind = finding.kind.name();
+    let is_of_fabric =
+        matches!(finding.kind, FindingKind::NoSubnetManager | FindingKind::CounterSaturated);
+    let ends = finding.ports.iter().take(1).flat_map(|port| Link::at(topology, *port).ends());
+    let subject = ends.map(|end| (topology.node_of(end).kind, key_of(topology, end))).min();
+    let total = if finding.evidence["basis"] == "lifetime_total" { ":total" } else { "" };
+    match subject.filter(|_| !is_of_fabric) {
+        Some((_, (guid, port))) => format!("{kind}:{guid}:{port}{total}"),
+        None => kind.to_owned(),
     }
 }
 
