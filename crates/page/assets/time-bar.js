@@ -54,7 +54,7 @@ export function timeBar(timeline) {
   const ticks = timeline.events.filter((event) => Date.parse(event.time) >= first - 1).map((event) => (
     h("i", { class: event.kind === "finding_resolved" ? "" : event.severity, style: { left: `${(100 * (Date.parse(event.time) - first)) / Math.max(1, last - first)}%` } })));
   const slider = h("input", {
-    type: "range", min: first, max: last + 1, step: 1, value: position, "aria-label": "Time", "aria-valuetext": dateTime(position),
+    type: "range", min: Math.min(first, last), max: last + 1, step: 1, value: dragged ?? (isPast ? shown : last + 1), "aria-label": "Time", "aria-valuetext": dateTime(position),
     oninput: (/** @type {Event} */ event) => {
       dragged = Number(valueOf(event));
       redraw();

@@ -35,7 +35,7 @@ fault = [
   { kind = "errors", on = "leaf203:7", counter = "symbol_errors", per_second = 41 },
   { kind = "flow", on = "cn[03241-03564]", to = "cn[08101-08424]", load = 0.25 },
 ]`)]);
-await large.until("findings", (answer) => answer.findings.length > 0);
-await picture("large", large, "map", "light", 800);
+await large.until("overview", ({ trend }) => trend.length > 1 && trend.at(-1).bytes_per_second);
+await picture("large", large, "map", "light", 860);
 await large.stop();
 await browser.close();
