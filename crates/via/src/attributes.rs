@@ -43,6 +43,8 @@ pub enum Transport {
     SharedMemory,
     /// One TCP connection.
     Tcp,
+    /// A reliable connection between two RDMA adapters, which is made over TCP.
+    Verbs,
 }
 
 impl fmt::Display for Transport {
@@ -50,6 +52,7 @@ impl fmt::Display for Transport {
         out.pad(match self {
             Self::SharedMemory => "shm",
             Self::Tcp => "tcp",
+            Self::Verbs => "verbs",
         })
     }
 }

@@ -70,6 +70,11 @@ pub struct Config {
     pub port: u16,
     /// The one transport to use. By default: shared memory on this host, and TCP to others.
     pub transport: Option<Transport>,
+    /// For verbs: the adapter, as `mlx5_0` or `mlx5_0:1`. By default the first active port, and
+    /// InfiniBand or Omni-Path before RoCE.
+    pub adapter: Option<String>,
+    /// For verbs: the port's GID to send from. By default RoCE takes v2, and IPv4 before IPv6.
+    pub gid_index: Option<u8>,
     /// The key that peers must prove they hold.
     pub key: Option<SharedKey>,
     /// The longest message that is sent without asking first. 256 KiB by default.
@@ -85,6 +90,8 @@ impl Default for Config {
             listen: Ipv4Addr::LOCALHOST.into(),
             port: DEFAULT_PORT,
             transport: None,
+            adapter: None,
+            gid_index: None,
             key: None,
             eager_limit: 256 << 10,
             peer_timeout: Duration::from_secs(10),
@@ -93,8 +100,8 @@ impl Default for Config {
     }
 }
 
-const VARIABLES: &str = "VIPL_LISTEN, VIPL_PORT, VIPL_TRANSPORT, VIPL_KEY_FILE, \
-                         VIPL_EAGER_LIMIT, VIPL_PEER_TIMEOUT and VIPL_COMPAT";
+const VARIABLES: &str = "VIPL_LISTEN, VIPL_PORT, VIPL_TRANSPORT, VIPL_ADAPTER, VIPL_GID_INDEX, \
+                         VIPL_KEY_FILE, VIPL_EAGER_LIMIT, VIPL_PEER_TIMEOUT and VIPL_COMPAT";
 
 impl Config {
     /// The defaults, changed by the `VIPL_*` variables that the C library reads.
@@ -126,8 +133,13 @@ impl Config {
                     "auto" => None,
                     "shm" => Some(Transport::SharedMemory),
                     "tcp" => Some(Transport::Tcp),
-                    _ => return Err(bad("auto, shm or tcp")),
+                    "verbs" => Some(Transport::Verbs),
+                    _ => return Err(bad("auto, shm, tcp or verbs")),
                 };
+            }
+            "VIPL_ADAPTER" => self.adapter = Some(value.to_owned()),
+            "VIPL_GID_INDEX" => {
+                self.gid_index = Some(parse(value).ok_or_else(|| bad("a number from 0 to 255"))?);
             }
             "VIPL_EAGER_LIMIT" => {
                 self.eager_limit = parse(value).ok_or_else(|| bad("a number of bytes"))?;
@@ -152,11 +164,22 @@ impl Config {
         if !(2..=3600).contains(&self.peer_timeout.as_secs()) {
             return Err(Error::invalid("the peer timeout must be from 2 seconds to an hour"));
         }
+        if (self.adapter.is_some() || self.gid_index.is_some()) && !self.uses_verbs() {
+            return Err(Error::invalid(
+                "an adapter or a GID is set; set the transport to verbs too",
+            ));
+        }
         Ok(())
     }
 
+    pub(crate) fn uses_verbs(&self) -> bool {
+        self.transport == Some(Transport::Verbs)
+    }
+
+    /// Whether a connection may begin by this transport. One over verbs begins by TCP.
     pub(crate) fn allows(&self, transport: Transport) -> bool {
         self.transport.is_none_or(|only| only == transport)
+            || (self.uses_verbs() && transport == Transport::Tcp)
     }
 }
 
@@ -169,7 +192,8 @@ mod tests {
         for (name, value, cure) in [
             ("VIPL_LISTEN", "eth0", "an IP address, or 0.0.0.0 for all"),
             ("VIPL_PORT", "65536", "a port from 0 to 65535"),
-            ("VIPL_TRANSPORT", "udp", "auto, shm or tcp"),
+            ("VIPL_TRANSPORT", "udp", "auto, shm, tcp or verbs"),
+            ("VIPL_GID_INDEX", "-1", "a number from 0 to 255"),
             ("VIPL_EAGER_LIMIT", "64k", "a number of bytes"),
             ("VIPL_PEER_TIMEOUT", "0", "seconds, from 2 to 3600"),
             ("VIPL_COMPAT", "yes", "0 or 1"),

@@ -1,4 +1,4 @@
-//! A provider of the Virtual Interface Architecture, over shared memory and TCP.
+//! A provider of the Virtual Interface Architecture, over shared memory, TCP and RDMA verbs.
 //!
 //! A [`Vi`] is one end of a connection. The program posts work on its two queues, and takes each
 //! back as a [`Completion`]. A message takes the oldest posted receive, so post one in time.
@@ -62,6 +62,7 @@ pub use self::attributes::{
 };
 pub use self::config::{Config, DEFAULT_PORT, SharedKey};
 pub use self::error::{Error, ErrorKind, Result};
+pub use self::link::verbs::RdmaPort;
 pub use self::safe::{
     AcceptError, Buffer, Completion, CompletionQueue, Failure, Listener, Nic, Operation, PostError,
     RemoteMemory, Request, Tag, Vi, Window, Work,

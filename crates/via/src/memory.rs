@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::ptr;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Release};
 
@@ -175,6 +176,10 @@ unsafe fn within<'a>(start: u64, extent: u64, address: u64, len: u32) -> Option<
 }
 
 impl Region {
+    pub fn extent(&self) -> Range<u64> {
+        self.start..self.start + self.len
+    }
+
     fn span(&self, tag: Key, address: u64, len: u32) -> Option<Span<'_>> {
         if self.tag != tag && self.tag != ANY_TAG && tag != ANY_TAG {
             return None;
@@ -323,6 +328,14 @@ impl Memory {
     #[cold]
     fn look_up(&self, tag: Key, handle: Key, address: u64, len: u32) -> Option<Span<'_>> {
         self.regions.get(handle)?.span(tag, address, len)
+    }
+
+    /// Whether any region of the tag holds the range, and if need be opens it to the peer's reads.
+    pub fn covers(&self, tag: Key, range: &Range<u64>, for_reads: bool) -> bool {
+        let Ok(len) = u32::try_from(range.end - range.start) else { return false };
+        let regions = self.regions.keys().into_iter().filter_map(|key| self.regions.get(key));
+        let mut allowed = regions.filter(|region| region.access.read || !for_reads);
+        allowed.any(|region| region.span(tag, range.start, len).is_some())
     }
 
     /// A range for the peer to write.

@@ -5,6 +5,7 @@ mod watchers;
 
 use std::collections::{HashMap, VecDeque};
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -17,7 +18,7 @@ use crate::memory::Memory;
 use crate::poller::{Event, Poller};
 use crate::protocol::packet::Endpoint;
 use crate::protocol::queue::{Cq, Finished, Outbox, Target};
-use crate::protocol::{Farewell, Host, Rules, Sent, Vi};
+use crate::protocol::{ALL_MEMORY, Farewell, Host, Rules, Sent, Vi};
 use crate::setup::Services;
 use crate::slab::{Key, Slab};
 use crate::{
@@ -217,7 +218,31 @@ impl Device {
         self.host.memory.release_tag(old_tag);
         let queues = &mut self.slot(key)?.vi.queues;
         (queues.tag, queues.attributes) = (tag, attributes);
+        self.withdraw([key], ALL_MEMORY);
         Ok(())
+    }
+
+    /// Makes a change to a region that may take rights away.
+    pub fn change_region(
+        &mut self,
+        handle: Key,
+        start: u64,
+        change: impl FnOnce(&mut Memory) -> Result<()>,
+    ) -> Result<()> {
+        let extent = self.host.memory.region(handle, start)?.extent();
+        change(&mut self.host.memory)?;
+        if self.services.adapter.is_some() {
+            self.withdraw(self.vis.keys(), extent);
+        }
+        Ok(())
+    }
+
+    fn withdraw(&mut self, vis: impl IntoIterator<Item = Key>, extent: Range<u64>) {
+        for key in vis {
+            let Some(slot) = self.vis.get_mut(key) else { continue };
+            slot.vi.withdraw(&mut self.host, extent.clone());
+        }
+        self.settle();
     }
 
     pub fn status(&mut self, key: Key) -> Result<ViStatus> {

@@ -4,8 +4,10 @@
 mod ring;
 pub(crate) mod shm;
 pub(crate) mod tcp;
+pub(crate) mod verbs;
 
 use std::fmt::Debug;
+use std::ops::Range;
 use std::os::fd::BorrowedFd;
 
 use crate::Transport;
@@ -37,14 +39,30 @@ pub(crate) struct Interest {
     pub room: bool,
 }
 
-/// No method blocks.
+/// The longest span of the protocol's own that `read` is given. Any longer one is registered
+/// memory, and is given again until some of it has been read or it is withdrawn.
+pub(crate) const SCRATCH: usize = 4096;
+
+/// Says whether the peer may go on reading a lent payload, given whether it answers an RDMA read.
+pub(crate) type MayStay<'a> = &'a dyn Fn(&Range<u64>, bool) -> bool;
+
+/// A payload that was withdrawn before the peer had read it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Recalled {
+    /// With what `accepted` was just before its packet was taken.
+    Send(u64),
+    Read,
+}
+
+/// No method but `withdraw` blocks.
 pub(crate) trait Link: Send + Debug {
     fn transport(&self) -> Transport;
 
     /// The most that one packet carries.
     fn max_payload(&self) -> u32;
 
-    /// Takes the whole packet or, for lack of room, none of it. It may stay here until `flush`.
+    /// Takes the whole packet or, for lack of room, none of it. It may stay here until `flush`,
+    /// and its payload may be read until it has left.
     fn send(&mut self, header: &Header, payload: Span<'_>) -> bool;
 
     fn flush(&mut self);
@@ -85,6 +103,12 @@ pub(crate) trait Link: Send + Debug {
     /// Discards what arrives, and once `sent_all` tells the peer that this is the end. Returns
     /// whether the link can be dropped without the peer missing anything.
     fn close(&mut self, sent_all: bool) -> bool;
+
+    /// Ends all use of this memory between calls, but for the payloads that may stay. A link that
+    /// only copies makes none.
+    fn withdraw(&mut self, _extent: &Range<u64>, _may_stay: MayStay<'_>) -> Option<Recalled> {
+        None
+    }
 }
 
 /// Any link. Shared memory is fast enough for an indirect call to show, so it is spared one.
@@ -124,5 +148,6 @@ impl Link for AnyLink {
         fn disarm(&mut);
         fn woken(&mut);
         fn close(&mut, sent_all: bool) -> bool;
+        fn withdraw(&mut, extent: &Range<u64>, may_stay: MayStay<'_>) -> Option<Recalled>;
     }
 }

@@ -19,6 +19,7 @@ pub(crate) mod queue;
 mod read;
 mod receive;
 mod send;
+mod withdraw;
 
 use std::collections::VecDeque;
 
@@ -30,6 +31,7 @@ use self::queue::{Finished, Outbox, WorkQueue};
 use self::read::Reads;
 use self::receive::Sink;
 use self::send::{Send, Stage};
+pub(crate) use self::withdraw::ALL_MEMORY;
 use crate::descriptor::{self, Cursor, Descriptor, Place, status};
 use crate::link::{AnyLink, Link, Loss};
 use crate::memory::{Memory, Span};
@@ -442,6 +444,7 @@ impl Vi {
 
     pub fn disconnect(&mut self, host: &mut Host) {
         self.transmit(host);
+        self.withdraw_everything();
         self.flush_sends(host, status::FLUSHED);
         self.flush_receives(host, status::OP_RECEIVE | status::FLUSHED);
         self.abandon(&mut host.outbox, false);
@@ -450,6 +453,7 @@ impl Vi {
 
     /// Lets go of the link without touching the program's memory, which may be freed already.
     pub fn abandon(&mut self, outbox: &mut Outbox, lost: bool) {
+        self.withdraw_everything();
         if let Some(connection) = self.connection.take() {
             let Connection { link, replies, .. } = connection;
             outbox.ended.push((self.queues.key, Farewell { link, replies, lost }));
@@ -459,6 +463,7 @@ impl Vi {
 
     #[cold]
     fn fail(&mut self, host: &mut Host, why: Break) {
+        self.withdraw_everything();
         let Some(connection) = self.connection.as_ref() else { return };
         let key = self.queues.key;
         let failed = why == Break::Lost(Loss::Failed);

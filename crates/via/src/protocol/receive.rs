@@ -5,7 +5,7 @@ use super::packet::{Header, Kind, Report};
 use super::{Session, Step, TURN, TURN_BYTES, VIOLATION, size};
 use crate::Reliability;
 use crate::descriptor::{Descriptor, status};
-use crate::link::Link;
+use crate::link::{Link, SCRATCH};
 use crate::memory::Span;
 
 /// Where the current packet's payload goes.
@@ -176,7 +176,7 @@ impl<'a> Session<'a> {
 
     #[inline(never)]
     fn discard(&mut self) -> Step<u32> {
-        let mut bin = [0; 4096];
+        let mut bin = [0; SCRATCH];
         let bin = Span::of(&mut bin).part(0, self.connection.unread as usize);
         Ok(size(self.connection.link.read(bin)?))
     }

@@ -44,7 +44,7 @@ pub(crate) struct Send {
     pub(super) length: u32,
     immediate: Option<u32>,
     remote: Place,
-    /// While `Leaving`: how far the link must have got.
+    /// Once the link has all of it: how far the link must have got.
     pub(super) mark: u64,
 }
 
@@ -311,8 +311,9 @@ impl Session<'_> {
             let number = self.vi.sends.done;
             let entry = &self.vi.sends[number];
             match entry.work.stage {
-                Stage::Finished => {}
-                Stage::Leaving if entry.work.mark <= self.connection.link.departed() => {}
+                // Whatever the peer reports, it must have lost its access to the payload.
+                Stage::Finished | Stage::Leaving
+                    if entry.work.mark <= self.connection.link.departed() => {}
                 _ => break,
             }
             let (place, operation, errors) = (entry.place, entry.work.operation(), entry.status);

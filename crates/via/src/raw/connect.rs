@@ -69,7 +69,12 @@ impl RawNic {
         let role = Role::Server(request.as_ref().ok_or_else(Error::stale)?);
         let attempt = self.begin(vi, role, Address::new(self.address()?, [])?, None)?;
         let request = request.take().ok_or_else(Error::stale);
-        attempt.end(request.and_then(|it| it.accept(&attempt.offer, &attempt.patience))).map(drop)
+        attempt
+            .end(
+                request
+                    .and_then(|it| it.accept(&attempt.services, &attempt.offer, &attempt.patience)),
+            )
+            .map(drop)
     }
 
     /// Asks a server once, and returns the settings of its VI.

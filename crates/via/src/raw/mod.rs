@@ -174,7 +174,7 @@ impl RawNic {
 
     /// After this the provider does not touch the region again.
     pub fn deregister(self, handle: Key, start: u64) -> Result<()> {
-        self.with(|device| device.host.memory.deregister(handle, start))
+        self.with(|device| device.change_region(handle, start, |it| it.deregister(handle, start)))
     }
 
     /// A region's tag and rights.
@@ -187,7 +187,9 @@ impl RawNic {
     /// # Safety
     /// As for `register`.
     pub unsafe fn protect(self, handle: Key, start: u64, tag: Key, access: Access) -> Result<()> {
-        self.with(|device| device.host.memory.protect(handle, start, tag, access))
+        self.with(|device| {
+            device.change_region(handle, start, |it| it.protect(handle, start, tag, access))
+        })
     }
 
     /// Makes a completion queue.

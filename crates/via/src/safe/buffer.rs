@@ -163,7 +163,7 @@ impl Window {
         }
         // SAFETY: the window outlives the span, and no reference to its bytes ever exists.
         let whole = unsafe { Span::new(self.memory.start.as_ptr(), size) };
-        // A peer's operations are carried out under the same lock, so nothing races.
+        // Only an adapter acts for a peer outside this lock, and it never stores a last word.
         self.memory.tag.nic().raw().with(|_| Ok(copy(whole.part(offset, len)))).map(drop)
     }
 

@@ -19,7 +19,7 @@ use crate::address::{is_this_host, source_for};
 use crate::device::Established;
 use crate::link::AnyLink;
 use crate::link::shm::ShmLink;
-use crate::link::tcp::{self, TcpLink};
+use crate::link::tcp;
 use crate::{Address, Error, ErrorKind, Result, Transport};
 
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
@@ -98,11 +98,15 @@ impl Services {
             channel.send(&[1], None)?;
             let link = if shares_memory {
                 let file = channel.passed.ok_or(Errno::MFILE)?;
-                AnyLink::Shm(ShmLink::new(file.as_fd(), channel.socket, false)?)
+                Ok(AnyLink::Shm(ShmLink::new(file.as_fd(), channel.socket, false)?))
             } else {
-                AnyLink::Other(Box::new(TcpLink::new(channel.socket)))
+                self.link_beyond(channel)
             };
-            Ok(Ok(Established { link, peer: peer.endpoint, attributes: peer.attributes }))
+            Ok(link.map(|link| Established {
+                link,
+                peer: peer.endpoint,
+                attributes: peer.attributes,
+            }))
         };
         converse().map_err(|cause| explain(&cause, to))?
     }
@@ -147,7 +151,7 @@ impl Services {
                         request.mismatch(own);
                         return Err(mismatch);
                     }
-                    request.accept(own, with)
+                    request.accept(self, own, with)
                 }),
                 (None, Ordering::Less) => Err(Error::new(ErrorKind::NoMatch, "the route is taken")),
                 (None, _) => self.call(own, peer.host(), &route, with),

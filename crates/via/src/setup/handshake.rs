@@ -10,7 +10,7 @@
 //! ─▶ confirm    one byte
 //! ```
 //!
-//! With no key the same steps are made with an empty one.
+//! With no key the same steps are made with an empty one. For verbs, `rdma` has further steps.
 
 use std::io;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
@@ -40,7 +40,9 @@ fn mac(config: &Config, parts: &[&[u8]]) -> Hmac<Sha256> {
 }
 
 pub(super) fn route(config: &Config, parts: &[&[u8]]) -> Route {
-    mac(config, parts).finalize().into_bytes().into()
+    // A side that uses verbs meets only others that do.
+    let kind: &[&[u8]] = if config.uses_verbs() { &[b"verbs"] } else { &[] };
+    mac(config, &[kind, parts].concat()).finalize().into_bytes().into()
 }
 
 fn nonce() -> io::Result<[u8; 32]> {

@@ -17,7 +17,7 @@ use super::{Services, new_event};
 use crate::device::Established;
 use crate::link::AnyLink;
 use crate::link::shm::{self, ShmLink};
-use crate::link::tcp::{self, TcpLink};
+use crate::link::tcp;
 use crate::lock::hold;
 use crate::poller::Event;
 use crate::{Address, Attributes, Config, Error, ErrorKind, Result, Transport, address};
@@ -298,6 +298,7 @@ impl Listener {
 pub struct Request {
     channel: Channel,
     transport: Transport,
+    uses_verbs: bool,
     offer: Offer,
 }
 
@@ -328,7 +329,7 @@ impl Request {
                 Address::new(host, offer.address.discriminator()).map_err(io::Error::other)?;
         }
         channel.patience.cancels.clear();
-        Ok(Self { channel, transport, offer })
+        Ok(Self { channel, transport, uses_verbs: config.uses_verbs(), offer })
     }
 
     fn is_alive(&self) -> bool {
@@ -357,8 +358,16 @@ impl Request {
             self.channel.send(&[&[Verdict::Mismatch as u8], &own.to_bytes()[..]].concat(), None);
     }
 
-    pub(crate) fn accept(self, own: &Offer, patience: &Patience) -> Result<Established> {
-        let Self { mut channel, transport, offer } = self;
+    pub(crate) fn accept(
+        self,
+        services: &Services,
+        own: &Offer,
+        patience: &Patience,
+    ) -> Result<Established> {
+        let Self { mut channel, transport, uses_verbs, offer } = self;
+        if uses_verbs != services.config.uses_verbs() {
+            return Err(Error::invalid("the request came to a NIC handle of another transport"));
+        }
         channel.patience = patience.at_most(GREETING_TIME);
         let file = (transport == Transport::SharedMemory).then(shm::create_file).transpose();
         let file = file.map_err(|cause| Error::system("make shared memory", cause))?;
@@ -374,7 +383,7 @@ impl Request {
                 ShmLink::new(file.as_fd(), channel.socket, true)
                     .map_err(|cause| Error::system("map shared memory", cause))?,
             ),
-            None => AnyLink::Other(Box::new(TcpLink::new(channel.socket))),
+            None => services.link_beyond(channel)?,
         };
         Ok(Established { link, peer: offer.endpoint, attributes: offer.attributes })
     }

@@ -8,6 +8,7 @@ mod channel;
 mod dial;
 mod handshake;
 mod listen;
+mod rdma;
 
 use std::collections::HashMap;
 use std::io;
@@ -17,11 +18,15 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, Weak, mpsc};
 use std::thread::{self, JoinHandle};
 
+use self::channel::Channel;
 pub(crate) use self::channel::{Patience, deadline_after};
 pub(crate) use self::handshake::Offer;
 use self::handshake::Route;
 pub use self::listen::{Listener, Request};
 use crate::device::Job;
+use crate::link::AnyLink;
+use crate::link::tcp::TcpLink;
+use crate::link::verbs::Adapter;
 use crate::lock::hold;
 use crate::poller::Event;
 use crate::{Config, Error, Result, address};
@@ -31,6 +36,8 @@ use crate::{Config, Error, Result, address};
 pub(crate) struct Services {
     pub config: Config,
     pub address: SocketAddr,
+    /// Present if its transport is verbs.
+    pub adapter: Option<Arc<Adapter>>,
     /// Names this handle in packets.
     pub number: u32,
     pub process: u32,
@@ -47,6 +54,8 @@ pub(crate) struct Services {
 impl Services {
     pub fn start(config: Config) -> Result<Arc<Self>> {
         config.check()?;
+        let adapter =
+            config.uses_verbs().then(|| Adapter::open(&config).map(Arc::new)).transpose()?;
         // A free port can only be found by taking it.
         let door = (config.port == 0).then(|| listen::bind_door(&config)).transpose()?;
         let port = door.as_ref().map_or(config.port, |door| door.1);
@@ -56,6 +65,7 @@ impl Services {
         let services = Arc::new(Self {
             config,
             address: SocketAddr::new(ip, port),
+            adapter,
             number: getrandom::u32().map_err(|cause| Error::system("get random bytes", cause))?,
             process: std::process::id(),
             stop: new_event()?,
@@ -110,6 +120,14 @@ impl Services {
         // A handler may close its own NIC, and cannot wait for itself.
         for other in threads.into_iter().filter(|thread| !is_current(thread)) {
             let _ = other.join();
+        }
+    }
+
+    /// The link that a handshake over TCP ends in.
+    fn link_beyond(&self, channel: Channel) -> Result<AnyLink> {
+        match &self.adapter {
+            Some(adapter) => rdma::join(channel, adapter, self.config.peer_timeout),
+            None => Ok(AnyLink::Other(Box::new(TcpLink::new(channel.socket)))),
         }
     }
 

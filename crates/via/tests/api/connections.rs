@@ -27,8 +27,27 @@ fn tcp_works_over_ipv6() {
 }
 
 #[test]
+fn verbs_never_fall_back_to_another_transport() {
+    let mut config = config(Transport::Verbs);
+    config.adapter = Some("absent0".into());
+    assert!(Nic::open(config.clone()).unwrap_err().to_string().contains("no RDMA"));
+    config.transport = None;
+    assert_eq!(kind(Nic::open(config)), ErrorKind::InvalidParameter);
+}
+
+#[test]
+#[ignore = "needs an RDMA adapter"]
+fn verbs_and_tcp_do_not_meet() {
+    let ends = [Transport::Verbs, Transport::Tcp].map(|it| Host::new(config(it)));
+    for (caller, callee) in [(&ends[0], &ends[1]), (&ends[1], &ends[0])] {
+        let _listener = callee.nic.listen("").unwrap();
+        assert_eq!(kind(caller.vi().connect(&callee.at(""), LONG)), ErrorKind::NoMatch);
+    }
+}
+
+#[test]
 fn a_request_meets_no_match_a_rejection_or_its_timeout_and_keeps_its_receives() {
-    for transport in TRANSPORTS {
+    for transport in transports() {
         let (a, b) = hosts(transport);
         let (client, listener) = (a.vi(), b.nic.listen(b"a\0b").unwrap());
         client.post_receive(Vec::new()).unwrap();
@@ -50,7 +69,7 @@ fn a_request_meets_no_match_a_rejection_or_its_timeout_and_keeps_its_receives() 
 
 #[test]
 fn a_failed_accept_tells_the_caller_nothing_and_can_be_tried_again() {
-    for transport in TRANSPORTS {
+    for transport in transports() {
         let (a, b) = hosts(transport);
         let (client, server, listener) = (a.vi(), b.vi(), b.nic.listen("").unwrap());
         let address = b.at("");
@@ -83,7 +102,7 @@ fn a_failed_accept_tells_the_caller_nothing_and_can_be_tried_again() {
 
 #[test]
 fn a_disconnect_cancels_a_request_and_the_late_accept_times_out() {
-    for transport in TRANSPORTS {
+    for transport in transports() {
         let (a, b) = hosts(transport);
         let (client, server, listener) = (a.vi(), b.vi(), b.nic.listen("").unwrap());
         let address = b.at("");
@@ -100,7 +119,7 @@ fn a_disconnect_cancels_a_request_and_the_late_accept_times_out() {
 
 #[test]
 fn peers_pair_in_either_order_and_even_with_equal_addresses() {
-    for transport in TRANSPORTS {
+    for transport in transports() {
         let (a, b) = hosts(transport);
         for (first, second, names) in
             [(&a, &b, ["x", "y"]), (&b, &a, ["x", "y"]), (&a, &a, ["z", "z"])]
@@ -118,7 +137,7 @@ fn peers_pair_in_either_order_and_even_with_equal_addresses() {
 
 #[test]
 fn peers_that_disagree_both_learn_why_and_a_peer_never_meets_a_server() {
-    for transport in TRANSPORTS {
+    for transport in transports() {
         let (a, b) = hosts(transport);
         let (left, right) = (a.vi(), b.tag.vi(Attributes::new(Reliability::Reception)).unwrap());
         assert_eq!(kind(left.poll_paired()), ErrorKind::State);

@@ -82,7 +82,7 @@ fn posted_sends_go_out_with_no_further_call() {
 
 #[test]
 fn one_completion_queue_serves_many_vis_by_polling_sleeping_and_notice() {
-    for transport in TRANSPORTS {
+    for transport in transports() {
         let (a, b) = hosts(transport);
         let queue = b.nic.completion_queue().unwrap();
         let pairs = [(); 6]
@@ -154,7 +154,7 @@ fn a_handler_may_panic_or_drop_the_last_of_its_nic() {
 /// each change between them, is met many times.
 #[test]
 fn threads_that_share_nics_lose_no_wakeup() {
-    for transport in TRANSPORTS {
+    for transport in transports() {
         let (a, b) = hosts(transport);
         let pairs = [(); 3].map(|()| (a.vi(), b.vi()));
         let play = |tag: &Tag, vi: &Vi, starts: bool| {

@@ -13,7 +13,14 @@ use via::*;
 const PATIENCE: Duration = Duration::from_secs(60);
 const LONG: Option<Duration> = Some(PATIENCE);
 const BRIEF: Option<Duration> = Some(Duration::from_millis(20));
-const TRANSPORTS: [Transport; 2] = [Transport::SharedMemory, Transport::Tcp];
+
+/// `VIPL_TRANSPORT=verbs` runs the tests on this host's adapter instead.
+fn transports() -> Vec<Transport> {
+    match Config::from_env().unwrap().transport {
+        Some(chosen) => vec![chosen],
+        None => vec![Transport::SharedMemory, Transport::Tcp],
+    }
+}
 
 struct Host {
     nic: Nic,
@@ -71,7 +78,7 @@ fn connect(client: &Vi, host: &Host, server: &Vi) {
 
 /// Runs a test on a connected pair, on each transport.
 fn each(test: impl Fn(&Host, Vi, &Host, Vi)) {
-    for transport in TRANSPORTS {
+    for transport in transports() {
         let (a, b) = hosts(transport);
         let (of_a, of_b) = (a.vi(), b.vi());
         connect(&of_a, &b, &of_b);

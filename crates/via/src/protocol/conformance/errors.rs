@@ -135,6 +135,19 @@ fn a_buffer_withdrawn_in_mid_message_is_not_touched_again() {
 }
 
 #[test]
+fn a_source_withdrawn_in_mid_message_fails_its_send_and_breaks_every_level() {
+    each(&ALL, |pair| {
+        let (receive, data) = (pair.b.expect(HUGE).0, pair.a.blank(HUGE, Access::NONE));
+        let send = pair.a.send(&[data], 0);
+        pair.a.deregister(place(data));
+        pair.settle();
+        pair.assert_broken(&[]);
+        assert_eq!(pair.a.status(send), DONE | PROTECTION);
+        assert_eq!(pair.b.status(receive), DONE | OP_RECEIVE | FLUSHED);
+    });
+}
+
+#[test]
 fn the_error_state_flushes_every_post_until_a_disconnect_and_the_vi_then_works_again() {
     each(&ALL, |pair| {
         let transport = pair.a.vi.connection.as_ref().unwrap().link.transport();

@@ -11,6 +11,7 @@ mod rdma;
 mod receives;
 
 use std::net::{TcpListener, TcpStream};
+use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex};
@@ -27,7 +28,7 @@ use crate::descriptor::{Control, Place, Segment, control};
 use crate::fixture::{BLANK, End};
 use crate::link::shm::{self, ShmLink};
 use crate::link::tcp::{self, TcpLink};
-use crate::link::{AnyLink, Interest, Link, Loss, Peek};
+use crate::link::{AnyLink, Interest, Link, Loss, MayStay, Peek, Recalled, verbs};
 use crate::memory::Span;
 use crate::{Access, Side, State, Transport};
 
@@ -41,9 +42,16 @@ pub(crate) fn seeded<S: Strategy>(cases: u32, values: S, test: impl Fn(S::Value)
     TestRunner::new(config).run(&values, test).unwrap();
 }
 
+/// `VIPL_TRANSPORT=verbs` runs the tests on this host's adapter instead.
+fn transports() -> Vec<Transport> {
+    match crate::Config::from_env().unwrap().transport {
+        Some(chosen) => vec![chosen],
+        None => vec![Transport::SharedMemory, Transport::Tcp],
+    }
+}
+
 const ALL: [Reliability; 3] = [Unreliable, Delivery, Reception];
 const RELIABLE: [Reliability; 2] = [Delivery, Reception];
-const TRANSPORTS: [Transport; 2] = [Transport::SharedMemory, Transport::Tcp];
 const A: Endpoint = Endpoint(0xA0_0000_0001);
 const B: Endpoint = Endpoint(0xB0_0000_0001);
 const IMMEDIATE_VALUE: u32 = 0x0102_0304;
@@ -120,6 +128,7 @@ impl Link for Tap {
         fn disarm(&mut);
         fn woken(&mut);
         fn close(&mut, sent_all: bool) -> bool;
+        fn withdraw(&mut, extent: &Range<u64>, may_stay: MayStay<'_>) -> Option<Recalled>;
     }
 }
 
@@ -140,6 +149,7 @@ fn links(transport: Transport) -> [AnyLink; 2] {
                 AnyLink::Other(Box::new(TcpLink::new(socket.into())))
             })
         }
+        Transport::Verbs => verbs::tests::links(false).map(|link| AnyLink::Other(Box::new(link))),
     }
 }
 
@@ -154,9 +164,11 @@ struct Pair {
 
 /// Runs a test on a fresh pair for each level and transport.
 fn each(levels: &[Reliability], test: impl Fn(&mut Pair)) {
-    for (transport, &level) in TRANSPORTS.iter().flat_map(|t| levels.iter().map(move |l| (*t, l))) {
-        eprintln!("{level:?} over {transport}");
-        test(&mut Pair::new(level, transport));
+    for transport in transports() {
+        for &level in levels {
+            eprintln!("{level:?} over {transport}");
+            test(&mut Pair::new(level, transport));
+        }
     }
 }
 
@@ -214,12 +226,15 @@ impl End {
     }
 
     fn deregister(&mut self, place: Place) {
+        let extent = self.host.memory.region(place.handle, place.address).unwrap().extent();
         self.host.memory.deregister(place.handle, place.address).unwrap();
+        self.vi.withdraw(&mut self.host, extent);
     }
 
     fn retag(&mut self, place: Place) {
         let other = self.host.memory.create_tag().unwrap();
         self.host.memory.protect(place.handle, place.address, other, Access::READ_WRITE).unwrap();
+        self.vi.withdraw(&mut self.host, super::ALL_MEMORY);
     }
 
     /// Puts a packet of the test's own making on the link.
@@ -234,6 +249,11 @@ impl End {
         self.vi.connection.iter_mut().for_each(|connection| connection.link.woken());
         self.vi.advance(&mut self.host);
         self.host.outbox.ended.retain_mut(|(_, farewell)| !farewell.advance());
+    }
+
+    /// Over verbs a packet has left only when the other adapter, or the peer, has said so.
+    fn has_sent(&self) -> bool {
+        !self.vi.is_holding() && !self.vi.has_sends_to_retire()
     }
 
     fn has_read(&self, wire: &Mutex<Wire>) -> bool {
@@ -282,7 +302,7 @@ impl Pair {
     fn answer(&mut self) {
         self.until(|pair| {
             pair.a.turn();
-            pair.a.has_read(&pair.to_a)
+            pair.a.has_read(&pair.to_a) && pair.a.has_sent()
         });
     }
 
@@ -298,6 +318,9 @@ impl Pair {
             traffic(pair) == before
                 && pair.a.has_read(&pair.to_a)
                 && pair.b.has_read(&pair.to_b)
+                && (pair.a.has_sent()
+                    || pair.b.vi.connection.as_ref().is_some_and(|it| it.is_stalled()))
+                && pair.b.has_sent()
                 && pair.a.vi.connection.is_some() == pair.b.vi.connection.is_some()
         });
     }

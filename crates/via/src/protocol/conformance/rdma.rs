@@ -211,6 +211,19 @@ fn a_region_withdrawn_in_mid_write_is_not_touched_again() {
 }
 
 #[test]
+fn a_region_withdrawn_in_mid_read_is_a_fault_and_a_break() {
+    each(&RELIABLE, |pair| {
+        let (source, target) = (pair.b.blank(HUGE, Access::READ), pair.a.blank(HUGE, Access::NONE));
+        let read = pair.a.rdma(control::OP_READ, source, &[target]);
+        pair.deliver();
+        pair.b.retag(place(source));
+        pair.settle();
+        pair.assert_broken(&[FaultKind::ReadRefused]);
+        assert_ne!(pair.a.status(read) & ERRORS, 0);
+    });
+}
+
+#[test]
 fn reads_use_no_receive_and_more_of_them_than_may_be_outstanding_complete_in_order() {
     each(&RELIABLE, |pair| {
         let source = pair.b.region(&pattern(100), Access::READ);
