@@ -86,6 +86,9 @@ fn is_old(finding: &Finding) -> bool {
 fn fails_its_links(finding: &Finding) -> bool {
     use FindingKind::*;
 
+    if finding.kind == SlowLink {
+        return finding.evidence["other_links_in_doubt"] == 0;
+    }
     !is_old(finding)
         && matches!(
             finding.kind,

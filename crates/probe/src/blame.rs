@@ -32,8 +32,8 @@ pub struct Limits {
 
 impl Limits {
     pub fn new(load: &Load) -> Self {
-        // A sleeping side wakes when the scheduler lets it.
-        let latency_margin = if load.spins { 5.0 } else { 1000.0 };
+        // A sleeping side wakes when the scheduler lets it, which on a busy host is a time slice later.
+        let latency_margin = if load.spins { 5.0 } else { 5000.0 };
         Self { slow_below: 0.7, expected: None, latency_margin, compares: true }
     }
 
