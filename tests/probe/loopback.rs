@@ -39,6 +39,14 @@ fn a_local_probe_needs_nothing_and_says_what_carried_it() {
 }
 
 #[test]
+fn with_no_transport_named_it_is_verbs_or_says_why_not() {
+    let run = Home::new().run(&format!("probe run --local {BRIEF}"));
+    let has_said_why = run.out.contains("over TCP, since no host has an RDMA port");
+    let has_ports = std::fs::read_dir("/sys/class/infiniband").is_ok_and(|it| it.count() > 0);
+    assert!(has_said_why || (has_ports && !run.out.contains("over TCP")), "{run:?}");
+}
+
+#[test]
 fn every_format_shows_a_rate_under_the_expected_one() {
     let home = Home::new();
     let run = |format| {
@@ -82,6 +90,8 @@ fn bad_usage_names_the_cure_and_could_not_tell() {
         ("run --local --expect 100", "180Gb/s"),
         ("run --local --slow-below nan", "fraction"),
         ("run --local --transport tcp --adapter absent0", "no interface absent0"),
+        ("run --local --transport verbs --adapter absent0", "it has no RDMA"),
+        ("run --local --gid-index 3", "--transport verbs"),
         ("run --hosts 127.0.0.[1-2] --key-file absent", "key file absent"),
     ] {
         let run = home.run(&format!("probe {line}"));

@@ -1,7 +1,8 @@
-//! `fabwatch probe` as a user runs it: on loopback, and between network namespaces.
+//! `fabwatch probe` as a user runs it: on loopback, between network namespaces, and over verbs.
 
 mod loopback;
 mod namespaces;
+mod verbs;
 
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};

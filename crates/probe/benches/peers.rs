@@ -61,6 +61,7 @@ fn direct(agents: [&str; 2]) {
         key: key(),
         transport: Some(Transport::Tcp),
         adapters: Vec::new(),
+        gid_index: None,
         load,
         // Nothing is judged, so nothing is tried again for a better figure.
         plan: Plan {

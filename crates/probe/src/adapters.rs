@@ -7,14 +7,15 @@ use fabwatch_model::text::excerpt;
 use via::{Config, Nic};
 
 use crate::control::Adapter;
-use crate::{AgentOptions, Load, Transport};
+use crate::{AgentOptions, Load, Transport, rdma};
 
-const MAX_ADAPTERS: usize = 64;
+pub(crate) const MAX_ADAPTERS: usize = 64;
 
 pub(crate) fn open(
     agent: &AgentOptions,
     transport: Transport,
     wanted: &[String],
+    gid_index: Option<u8>,
     load: &Load,
 ) -> Result<Vec<(Adapter, Nic)>, String> {
     let mut config = agent.config();
@@ -34,6 +35,16 @@ pub(crate) fn open(
                 (Adapter { name: Some(name), address: Some(address), guid, ..any }, config)
             };
             interfaces(wanted, agent.is_on_loopback())?.into_iter().map(open).collect()
+        }
+        Transport::Verbs => {
+            let ports = rdma::to_test(&rdma::ports(), wanted)?;
+            rdma::allow_pinning(load)?;
+            let open = |rdma::Port { name, guid, .. }| {
+                let mut config = config.clone();
+                (config.adapter, config.gid_index) = (Some(name.clone()), gid_index);
+                (Adapter { name: Some(name), guid, ..any }, config)
+            };
+            ports.into_iter().map(open).collect()
         }
         Transport::Tcp | Transport::Shm => vec![(any, config)],
     };
@@ -70,7 +81,7 @@ fn interfaces(wanted: &[String], only_loopback: bool) -> Result<Vec<(String, IpA
     Ok(found.into_iter().map(|interface| (interface.name.clone(), interface.ip())).collect())
 }
 
-fn is_wanted(wanted: &[String], name: &str) -> bool {
+pub(crate) fn is_wanted(wanted: &[String], name: &str) -> bool {
     wanted.iter().any(|wanted| {
         wanted.strip_suffix('*').map_or(name == wanted, |start| name.starts_with(start))
     })

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use via::{Attributes, Completion, CompletionQueue, Reliability, Side, Tag, Vi};
 
-use crate::{Flow, Latency, Load, Transport};
+use crate::{Flow, Latency, Load, Transport, rdma};
 
 pub(crate) const DISCRIMINATOR: &str = "fabwatch-probe";
 /// Raised when the two sides of an older release would misunderstand each other.
@@ -25,6 +25,7 @@ pub(crate) enum Order {
     Open {
         transport: Transport,
         adapters: Vec<String>,
+        gid_index: Option<u8>,
         load: Load,
     },
     /// The side that has no peer to `call` waits. Both know the `token`.
@@ -51,6 +52,7 @@ pub(crate) struct Welcome {
     pub host_name: String,
     /// Where it believes that others reach it.
     pub address: Option<IpAddr>,
+    pub rdma_ports: Vec<rdma::Port>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -15,6 +15,7 @@ mod load;
 mod outcome;
 mod paths;
 mod rails;
+mod rdma;
 mod results;
 mod schedule;
 pub mod slurm;

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 pub enum Transport {
     Tcp,
     Shm,
+    Verbs,
 }
 
 impl Transport {
@@ -17,6 +18,7 @@ impl Transport {
         match self {
             Self::Tcp => "tcp",
             Self::Shm => "shm",
+            Self::Verbs => "verbs",
         }
     }
 
@@ -24,6 +26,7 @@ impl Transport {
         match self {
             Self::Tcp => via::Transport::Tcp,
             Self::Shm => via::Transport::SharedMemory,
+            Self::Verbs => via::Transport::Verbs,
         }
     }
 }
@@ -33,6 +36,7 @@ impl fmt::Display for Transport {
         out.write_str(match self {
             Self::Tcp => "TCP",
             Self::Shm => "shared memory",
+            Self::Verbs => "RDMA verbs",
         })
     }
 }

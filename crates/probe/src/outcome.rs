@@ -10,6 +10,8 @@ use crate::{Bandwidth, Latency, Load, Plan, Results, Transport};
 #[derive(Debug, Clone)]
 pub struct Outcome {
     pub transport: Transport,
+    /// A sentence, if TCP was not asked for.
+    pub why_tcp: Option<String>,
     pub load: Load,
     pub plan: Plan,
     /// As they were given.

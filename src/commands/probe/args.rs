@@ -121,12 +121,15 @@ pub struct TeamArgs {
     /// The agents' port [default: 7642; under srun, one for the job step]
     #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
     pub agent_port: Option<u16>,
-    /// What carries the tests [default: tcp]
+    /// What carries the tests [default: verbs if half the hosts have RDMA ports, else tcp]
     #[arg(long)]
     transport: Option<TransportName>,
-    /// Test these interfaces, one after another, as in ib0,ib1; a last * is any ending
+    /// Test these RDMA ports (mlx5_0,mlx5_1:1) or, over TCP, interfaces (ib0); a last * is any ending
     #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
     adapter: Vec<String>,
+    /// Over verbs, the GID that every port sends from [default: for RoCE, v2 and IPv4 first]
+    #[arg(long, value_name = "N")]
+    gid_index: Option<u8>,
     /// How long a silent host is waited for [default: 5s]
     #[arg(long, value_name = "TIME")]
     pair_timeout: Option<Span>,
@@ -149,6 +152,7 @@ enum PatternName {
 
 #[derive(Debug, Clone, Copy, ValueEnum)]
 enum TransportName {
+    Verbs,
     Tcp,
     Shm,
 }
@@ -178,10 +182,12 @@ impl TeamArgs {
             port: self.agent_port.unwrap_or(DEFAULT_PORT),
             key: None,
             transport: self.transport.map(|name| match name {
+                TransportName::Verbs => Transport::Verbs,
                 TransportName::Tcp => Transport::Tcp,
                 TransportName::Shm => Transport::Shm,
             }),
             adapters: self.adapter.clone(),
+            gid_index: self.gid_index,
             load,
             plan: Plan { pattern, limits: Limits::new(&load), parallel: usize::MAX },
             start_time: Duration::ZERO,

@@ -10,7 +10,7 @@ use fabwatch_model::Span;
 use via::{Config, ErrorKind, Listener, Nic, Request, SharedKey, Side};
 
 use crate::control::{self, Line, Order, Reply, Welcome};
-use crate::{Error, Load, Transport, adapters, exchange};
+use crate::{Error, Load, Transport, adapters, exchange, rdma};
 
 pub const DEFAULT_PORT: u16 = 7642;
 /// How often a wait looks whether it should end.
@@ -237,8 +237,8 @@ impl Session<'_> {
         let reply = match self.controller.listen(GLANCE)? {
             None | Some(Order::Heartbeat) => return Ok(()),
             Some(Order::Hello { version }) => self.greet(version),
-            Some(Order::Open { transport, adapters, load }) => {
-                self.open(transport, &adapters, load)
+            Some(Order::Open { transport, adapters, gid_index, load }) => {
+                self.open(transport, &adapters, gid_index, load)
             }
             Some(Order::Test { adapter, token, call }) => {
                 let mut dismissal = None;
@@ -260,6 +260,7 @@ impl Session<'_> {
         Ok(Reply::Welcome(Welcome {
             host_name: rustix::system::uname().nodename().to_string_lossy().into_owned(),
             address: Some(self.agent.nic.address().ip()),
+            rdma_ports: rdma::ports().into_iter().take(adapters::MAX_ADAPTERS).collect(),
         }))
     }
 
@@ -267,12 +268,15 @@ impl Session<'_> {
         &mut self,
         transport: Transport,
         wanted: &[String],
+        gid_index: Option<u8>,
         load: Load,
     ) -> Result<Reply, String> {
         self.nics.clear();
         self.agent.options.allow(&load)?;
         let (adapters, nics) =
-            adapters::open(&self.agent.options, transport, wanted, &load)?.into_iter().unzip();
+            adapters::open(&self.agent.options, transport, wanted, gid_index, &load)?
+                .into_iter()
+                .unzip();
         (self.load, self.nics) = (load, nics);
         Ok(Reply::Opened(adapters))
     }

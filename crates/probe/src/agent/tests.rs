@@ -33,6 +33,7 @@ fn gather(agents: &[SocketAddr], key: Option<&SharedKey>, load: Load) -> Result<
         key: key.cloned(),
         transport: Some(Transport::Tcp),
         adapters: Vec::new(),
+        gid_index: None,
         load,
         plan: Plan {
             pattern: Pattern::All,
@@ -62,7 +63,10 @@ fn ask(line: &Line, order: &Order) -> Reply {
 }
 
 fn open(line: &Line, load: Load) -> Reply {
-    ask(line, &Order::Open { transport: Transport::Tcp, adapters: Vec::new(), load })
+    ask(
+        line,
+        &Order::Open { transport: Transport::Tcp, adapters: Vec::new(), gid_index: None, load },
+    )
 }
 
 fn refusal(reply: Reply) -> String {

@@ -20,6 +20,7 @@ const NAMED: usize = 6;
 /// `swept` is the fabric as it was read before and after the probe.
 pub fn conclude(outcome: &Outcome, swept: Option<&Swept<'_>>) -> Report {
     let mut report = Report::default();
+    report.notes.extend(outcome.why_tcp.clone());
     report.findings.extend(reach::agents(outcome, swept));
     let mut crossed = BTreeSet::new();
     for rail in &outcome.rails {

@@ -17,7 +17,7 @@ use self::roster::Roster;
 use crate::control::{self, Adapter, Observed, Order, Reply, Welcome};
 use crate::{
     Atlas, End, Error, Load, Measurement, Network, Outcome, Pair, Paths, Pattern, Plan, Rail, Step,
-    Transport, Trial, rails, survey,
+    Transport, Trial, rails, rdma, survey,
 };
 
 /// As many as a subnet has LIDs.
@@ -32,9 +32,11 @@ pub struct TeamOptions {
     /// Of the agents that are given none.
     pub port: u16,
     pub key: Option<SharedKey>,
-    /// TCP by default.
+    /// By default verbs if the hosts have RDMA ports, and otherwise TCP.
     pub transport: Option<Transport>,
     pub adapters: Vec<String>,
+    /// For verbs.
+    pub gid_index: Option<u8>,
     pub load: Load,
     pub plan: Plan,
     /// How long an agent that is not listening yet is waited for.
@@ -53,6 +55,9 @@ impl TeamOptions {
         }
         if self.transport == Some(Transport::Shm) && !self.adapters.is_empty() {
             return Err("shared memory uses no adapter; leave out --adapter".to_owned());
+        }
+        if self.gid_index.is_some() && self.transport != Some(Transport::Verbs) {
+            return Err("--gid-index belongs to --transport verbs".to_owned());
         }
         match self.hosts.len() {
         ..2 => Err(
@@ -77,6 +82,7 @@ pub struct Team {
     options: TeamOptions,
     roster: Roster,
     transport: Transport,
+    why_tcp: Option<String>,
     welcomes: FxHashMap<usize, Welcome>,
     adapters: FxHashMap<usize, Vec<Adapter>>,
 }
@@ -92,9 +98,17 @@ impl Team {
                 &hello,
                 |reply| if let Reply::Welcome(it) = reply { Some(it) } else { None },
             )?;
-        let transport = options.transport.unwrap_or(Transport::Tcp);
-        let open =
-            Order::Open { transport, adapters: options.adapters.clone(), load: options.load };
+        let ports = Vec::from_iter(welcomes.values().map(|welcome| &welcome.rdma_ports[..]));
+        let (transport, why_tcp) = match options.transport {
+            Some(named) => (named, None),
+            None => rdma::choose_transport(&ports, &options.adapters),
+        };
+        let open = Order::Open {
+            transport,
+            adapters: options.adapters.clone(),
+            gid_index: options.gid_index,
+            load: options.load,
+        };
         let adapters = roster
             .ask_all(&open, |reply| if let Reply::Opened(it) = reply { Some(it) } else { None })?;
         if let Some((host, reason)) = roster.losses().next().filter(|_| adapters.is_empty()) {
@@ -103,7 +117,7 @@ impl Team {
                 "none of the {all} can be probed; {first}: {reason}"
             )));
         }
-        Ok(Self { options, roster, transport, welcomes, adapters })
+        Ok(Self { options, roster, transport, why_tcp, welcomes, adapters })
     }
 
     /// Surveys one rail after another, so that a host's adapters do not compete for its memory.
@@ -151,6 +165,7 @@ impl Team {
         let hosts = Vec::from_iter(self.options.hosts.into_iter().map(|(name, _)| name));
         Ok(Outcome {
             transport: self.transport,
+            why_tcp: self.why_tcp,
             load: self.options.load,
             plan: self.options.plan,
             unreachable: self

@@ -91,6 +91,7 @@ impl Cluster {
         )
         .unwrap();
         let outcome = Outcome {
+            why_tcp: None,
             transport: Transport::Tcp,
             load,
             plan,
