@@ -73,7 +73,7 @@ impl Fetcher {
         into: Span<'_>,
     ) -> Result<(), Loss> {
         // SAFETY: the caller makes the same promise.
-        let region = (into.len() > SCRATCH).then(|| unsafe { pins.cover(into) }).flatten();
+        let region = (into.len() > SCRATCH).then(|| unsafe { pins.cover(into, false) }).flatten();
         let (piece, landing) = match region {
             Some(region) => (region.piece(into), Landing::Direct(extent(into), region)),
             None => {

@@ -89,8 +89,9 @@ impl Loans {
     ) -> Result<Option<Ticket>, Loss> {
         let (extent, domain) = (extent(payload), &pair.domain);
         let window = self.spare.pop().or_else(|| self.has_windows.then(|| Window::new(domain))?);
+        // Soft-RoCE checks a read against the window's region, and not against the window.
         // SAFETY: the caller makes the same promise.
-        let region = window.as_ref().and_then(|_| unsafe { pins.cover(payload) });
+        let region = window.as_ref().and_then(|_| unsafe { pins.cover(payload, true) });
         let (key, grant) = match (window, region) {
             (Some(mut window), Some(region)) => {
                 pair.post(Purpose::Bind, window.bind(region, &extent), None)?;

@@ -30,13 +30,14 @@ impl Pins {
         Self { domain: domain.clone(), access, regions: VecDeque::new() }
     }
 
-    /// A region that covers `span`. `None` if the system will not pin it.
+    /// A region that covers `span`, and with `exactly` no more. `None` if the system will not pin it.
     ///
     /// # Safety
     /// The memory must stay mapped until `forget` is called on it and the result is dropped.
-    pub unsafe fn cover(&mut self, span: Span<'_>) -> Option<Arc<Region>> {
+    pub unsafe fn cover(&mut self, span: Span<'_>, exactly: bool) -> Option<Arc<Region>> {
         let wanted = extent(span);
-        let known = self.regions.iter().position(|region| covers(&region.extent, &wanted));
+        let fits = |known: &Range<u64>| *known == wanted || (!exactly && covers(known, &wanted));
+        let known = self.regions.iter().position(|region| fits(&region.extent));
         let region = match known {
             Some(at) => self.regions.remove(at)?,
             None => {
@@ -57,7 +58,6 @@ impl Pins {
 
     fn make_room(&mut self, new: &Range<u64>) {
         let mut bytes = new.end - new.start;
-        self.regions.retain(|region| !covers(new, &region.extent));
         self.regions.truncate(MOST_REGIONS - 1);
         self.regions.retain(|region| {
             bytes += region.extent.end - region.extent.start;

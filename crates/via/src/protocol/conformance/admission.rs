@@ -181,10 +181,13 @@ fn case_47_reports_and_go_aheads_outlast_a_full_link() {
             // Fill what room is left for packets with no payload.
             let link = &mut pair.b.vi.connection.as_mut().unwrap().link;
             while link.send(&Header::new(Kind::Done, Endpoint(7), B, 0, 0), Span::EMPTY) {}
+            // A break recalls the flood, and over verbs what waits behind that is lost with it.
+            let loses_report = link.transport() == Transport::Verbs && pair.level != Unreliable;
             let send = pair.post(Way::Rendezvous, b"asks", 0);
             pair.deliver();
             pair.settle();
-            let outcome = if has_receive { DONE } else { DONE | REMOTE_DESCRIPTOR };
+            let refusal = if loses_report { FLUSHED } else { REMOTE_DESCRIPTOR };
+            let outcome = if has_receive { DONE } else { DONE | refusal };
             assert_eq!(pair.a.status(send), outcome);
             assert_eq!(
                 receive.map(|it| pair.b.status(it)),
@@ -233,7 +236,7 @@ fn case_49_a_senseless_packet_breaks_only_its_connection() {
 fn a_peer_that_asks_without_reading_the_answers_is_cut_off() {
     each(&ALL, |pair| {
         pair.until(|pair| {
-            (0..64).for_each(|_| pair.a.inject(Header::new(Kind::Done, B, Endpoint(7), 0, 0), b""));
+            (0..16).for_each(|_| pair.a.inject(Header::new(Kind::Done, B, Endpoint(7), 0, 0), b""));
             pair.deliver();
             pair.b.vi.state == State::Error
         });

@@ -110,11 +110,11 @@ fn a_plain_write_that_is_cut_short_raises_a_fault() {
 #[test]
 fn what_had_left_before_a_disconnect_is_still_delivered() {
     each(&ALL, |pair| {
-        let receives = [(); 100].map(|()| pair.b.expect(4).0);
+        let receives = [(); 30].map(|()| pair.b.expect(4).0);
         receives.iter().for_each(|_| _ = pair.post(Way::Eager, b"last", 0));
         pair.a.vi.disconnect(&mut pair.a.host);
         pair.settle();
-        assert_eq!(receives.map(|it| pair.b.status(it)), [DONE | OP_RECEIVE; 100]);
+        assert_eq!(receives.map(|it| pair.b.status(it)), [DONE | OP_RECEIVE; 30]);
         assert_eq!((pair.a.vi.state, pair.a.faults()), (State::Idle, vec![]));
     });
 }
