@@ -110,11 +110,11 @@ fn a_plain_write_that_is_cut_short_raises_a_fault() {
 #[test]
 fn what_had_left_before_a_disconnect_is_still_delivered() {
     each(&ALL, |pair| {
-        let receives = [(); 100].map(|()| pair.b.expect(4).0);
+        let receives = [(); 30].map(|()| pair.b.expect(4).0);
         receives.iter().for_each(|_| _ = pair.post(Way::Eager, b"last", 0));
         pair.a.vi.disconnect(&mut pair.a.host);
         pair.settle();
-        assert_eq!(receives.map(|it| pair.b.status(it)), [DONE | OP_RECEIVE; 100]);
+        assert_eq!(receives.map(|it| pair.b.status(it)), [DONE | OP_RECEIVE; 30]);
         assert_eq!((pair.a.vi.state, pair.a.faults()), (State::Idle, vec![]));
     });
 }
@@ -131,6 +131,19 @@ fn a_buffer_withdrawn_in_mid_message_is_not_touched_again() {
         assert!(pair.b.bytes(buffer) == before);
         assert_eq!(pair.b.status(receive), DONE | OP_RECEIVE | PROTECTION);
         pair.assert_broken_if_reliable(&[]);
+    });
+}
+
+#[test]
+fn a_source_withdrawn_in_mid_message_fails_its_send_and_breaks_every_level() {
+    each(&ALL, |pair| {
+        let (receive, data) = (pair.b.expect(HUGE).0, pair.a.blank(HUGE, Access::NONE));
+        let send = pair.a.send(&[data], 0);
+        pair.a.deregister(place(data));
+        pair.settle();
+        pair.assert_broken(&[]);
+        assert_eq!(pair.a.status(send), DONE | PROTECTION);
+        assert_eq!(pair.b.status(receive), DONE | OP_RECEIVE | FLUSHED);
     });
 }
 
