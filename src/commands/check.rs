@@ -6,7 +6,7 @@ use clap::Args;
 use fabwatch_formats::{Source, comparison, csv, json};
 use fabwatch_health::{Focus, NoSuchHosts, questions};
 use fabwatch_model::{Inspection, Plan, PortId, Report, Snapshot, Topology, Verdict, host_list};
-use fabwatch_probe::TeamOptions;
+use fabwatch_probe::{Outcome, TeamOptions};
 
 use super::diagnosis::{self, RuleArgs, Rules};
 use super::{print, probe, select};
@@ -133,26 +133,27 @@ fn judge(
         if let Input::Past(_, window) = input {
             past::note_shortfall(&mut report, window);
         }
-        return conclude(args, &settings, &source, &snapshot, &report);
+        return conclude(args, &settings, &source, &snapshot, &report, None);
     }
-    let (source, snapshot, report) = diagnosis::watch_during(
+    let (source, snapshot, (report, outcome)) = diagnosis::watch_during(
         &settings,
         args.interval,
         |topology| brief.prepare(topology),
         |monitor, watch| load.map(|options| probe::load(monitor, watch, options)).transpose(),
         |monitor, snapshot, accepted, loaded| {
-            let probed = loaded.map(|loaded| loaded.judge(monitor, snapshot, &[]));
+            let probed = loaded.as_ref().map(|loaded| loaded.judge(monitor, snapshot, &[]));
             let focus = brief.focus(&snapshot.topology)?;
             let routes = focus.as_ref().map(Focus::routes).unwrap_or_default();
-            Ok(monitor.follow_up(routes, |inspection| {
+            let report = monitor.follow_up(routes, |inspection| {
                 let report =
                     brief.report(snapshot, focus.as_ref(), &accepted, inspection, probed.as_ref());
                 let questions = questions(&snapshot.topology, &report);
                 (report, questions)
-            })?)
+            })?;
+            Ok((report, loaded.map(|loaded| loaded.outcome)))
         },
     )?;
-    conclude(args, &settings, &source, &snapshot, &report)
+    conclude(args, &settings, &source, &snapshot, &report, outcome.as_ref())
 }
 
 fn conclude(
@@ -161,6 +162,7 @@ fn conclude(
     source: &Source,
     snapshot: &Snapshot,
     report: &Report,
+    load: Option<&Outcome>,
 ) -> Result<Verdict> {
     let printed = print(|out| match args.format.unwrap_or(settings.format.into()) {
         ReportFormat::Table => {
@@ -168,7 +170,7 @@ fn conclude(
         }
         ReportFormat::Json => json::write_report(out, source, snapshot, report),
         ReportFormat::Html => {
-            views::html::write_check(out, source, snapshot, report, None, args.all || settings.all)
+            views::html::write_check(out, source, snapshot, report, load, args.all || settings.all)
         }
         ReportFormat::Csv => match &report.acceptance {
             Some(links) => comparison::write_acceptance_csv(out, source, &snapshot.topology, links),

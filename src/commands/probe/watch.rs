@@ -68,7 +68,7 @@ fn find_fabric(args: &RunArgs, settings: &Settings) -> Result<(), Option<String>
 /// A probe that was made while a fabric was watched.
 #[derive(Debug)]
 pub struct Loaded {
-    outcome: Outcome,
+    pub outcome: Outcome,
     is_simulated: bool,
 }
 
