@@ -151,3 +151,13 @@ fn agents_outlive_a_killed_controller_and_serve_the_next() {
         assert!(agent.child.wait().unwrap().success());
     }
 }
+
+#[test]
+fn the_report_of_a_check_under_load_has_the_heat_map() {
+    let home = Home::new();
+    let (_agents, list) = agents::<2>(&home);
+    let check = "check --sim ib:4 --interval 100ms --format html";
+    let loaded = home.run(&format!("{check} --load {list} --transport tcp --wait sleep"));
+    let has_heat_map = |page: &str| page.contains("\"heat\":{");
+    assert!(has_heat_map(&loaded.out) && !has_heat_map(&home.run(check).out), "{}", loaded.err);
+}
