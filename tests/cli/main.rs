@@ -137,9 +137,9 @@ fn bad_input_gets_its_place_its_cure_and_its_status() {
     desk.write("fault.toml", "fabric = 'ib:2'\n\n[[fault]]\nkind = 'loss'\nprobability = 5");
     let lists = format!("[{}]", "'n[1-200000]',".repeat(6));
     let silence = format!("[[silence]]\nreason = 'r'\nuntil = 2027-03-01\non = {lists}\n");
-    desk.write("silences.toml", &silence.repeat(2));
-    desk.write("groups.toml", &format!("[scores.groups]\na = {lists}\nb = {lists}"));
-    desk.write("skip.toml", &format!("skip = [{}]", "'n[1-200000]',".repeat(11)));
+    desk.write("silences.toml", silence.repeat(2));
+    desk.write("groups.toml", format!("[scores.groups]\na = {lists}\nb = {lists}"));
+    desk.write("skip.toml", format!("skip = [{}]", "'n[1-200000]',".repeat(11)));
     desk.write("cut.net", "Switch 8 \"a\"\n[1] \"b\"[1]");
     desk.write("names", "0x1 one\nleaf two");
     for (line, status, expected) in [

@@ -83,6 +83,8 @@ fn completion(line: &str) -> &'static str {
         "generate",
     ]) {
         ""
+    } else if has_any(&["--virtual-fabric"]) {
+        "--sim opa:4 --interval 10ms"
     } else if has_any(&["fabwatch clear"]) {
         "--sim s.toml --yes"
     } else {
@@ -92,7 +94,7 @@ fn completion(line: &str) -> &'static str {
 
 #[test]
 fn every_example_command_works() {
-    let (desk, mut count) = (site(), 0);
+    let (desk, mut count, mut failed) = (site(), 0, Vec::new());
     for (path, page) in pages() {
         for line in examples(&page) {
             let mut line = STAND_INS.iter().fold(line, |line, (its, ours)| line.replace(its, ours));
@@ -106,17 +108,18 @@ fn every_example_command_works() {
             let output = shell.env("HOME", desk.0.path()).stdin(Stdio::null()).output().unwrap();
             // `check` and `diff` give their verdicts as statuses.
             let worst = [("check", 2), ("diff", 1)].into_iter().find(|(it, _)| line.contains(it));
-            assert!(
-                output.status.code().is_some_and(|code| code <= worst.map_or(0, |(_, it)| it)),
-                "{}: {line} {more}: {}\n{}",
-                path.display(),
-                output.status,
-                String::from_utf8_lossy(&output.stderr)
-            );
+            if output.status.code().is_none_or(|code| code > worst.map_or(0, |(_, it)| it)) {
+                let error = String::from_utf8_lossy(&output.stderr);
+                failed.push(format!(
+                    "{}: {line} {more}: {}: {error}",
+                    path.display(),
+                    output.status
+                ));
+            }
             count += 1;
         }
     }
-    assert!(count > 40, "{count}");
+    assert!(count > 40 && failed.is_empty(), "of {count}: {failed:#?}");
 }
 
 #[test]
