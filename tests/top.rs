@@ -117,8 +117,10 @@ fn top_leads_to_a_bad_cable_and_a_congestion_root() {
 fn top_follows_a_server_says_when_it_is_gone_and_reads_its_history() {
     let tmux = Tmux::new();
     let flags = "--listen 127.0.0.1:0 --interval 200ms --history h --route-prefix /ib";
-    tmux.enter(&format!("timeout 120 ./fabwatch serve --sim s.toml {flags} & echo $! >id"));
-    let log = tmux.sees("", &["watching"]);
+    tmux.enter(&format!("timeout 120 ./fabwatch serve --sim s.toml {flags} 2>log & echo $! >id"));
+    // The server's log must not reach the screen that top is to draw on.
+    tmux.enter("until grep -q watching log; do sleep 0.1; done; grep 127.0.0.1: log; echo up=$?");
+    let log = tmux.sees("", &["up=0"]);
     let address = log[log.rfind("127.0.0.1:").unwrap()..].split([' ', '\n', '/']).next().unwrap();
     tmux.enter(&format!("./fabwatch top --connect {address}"));
     tmux.sees("", &["check the URL and its path"]);
