@@ -3,6 +3,7 @@
 mod args;
 pub mod demo;
 mod exporter;
+mod memory;
 mod port;
 mod settings;
 
@@ -42,6 +43,7 @@ pub fn is_exporter(program: Option<OsString>) -> bool {
 }
 
 pub fn run(args: &ServeArgs, persona: Persona) -> Result<ExitCode> {
+    memory::give_back_large_blocks();
     let pin = port::Pin::default();
     let (config, warnings) = settings::load(args, persona, &pin)?;
     let exporter = &args.exporter;
