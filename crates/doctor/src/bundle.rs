@@ -24,6 +24,8 @@ pub enum ReadError {
     Damaged(io::Error),
     #[error("it holds more than {LIMIT_MIB} MiB; capture fewer sweeps")]
     TooLarge,
+    #[error("it holds more than {0} questions and answers about ports; capture fewer sweeps")]
+    TooMany(usize),
     #[error(
         "it is a bundle of version {0}, and this fabwatch reads version {VERSION}; upgrade fabwatch"
     )]

@@ -172,3 +172,21 @@ impl<'a> Tree<'a> {
         names
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use fabwatch_model::Guid;
+
+    use super::*;
+
+    #[test]
+    fn switches_with_one_guid_are_numbered() {
+        let mut topology = Topology::default();
+        for _ in 0..3 {
+            topology.add_node(Guid(0xAB), NodeKind::Switch, 1).unwrap();
+        }
+        let mut names = Tree::new(&topology).names();
+        names.sort();
+        assert_eq!(names, ["-2x", "-3x", "x"].map(|end| format!("sw-00000000000000ab{end}")));
+    }
+}

@@ -1,7 +1,8 @@
 //! The probe beside iperf3 and a bare spinning socket, between two network namespaces.
 //!
 //! `cargo bench -p fabwatch-probe [-- PATH...]` needs root, iproute2, iperf3 and two processors.
-//! `RUNS` is the number of times that each is run, in turn. `SIZE` changes the probe's messages.
+//! `RUNS` is the number of times that bandwidth is measured, and latency five times as often. `SIZE`
+//! changes the probe's messages.
 
 use std::io::{ErrorKind, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -11,10 +12,14 @@ use std::time::{Duration, Instant};
 
 use fabwatch_probe::key::SharedKey;
 use fabwatch_probe::{
-    Agent, AgentOptions, Bandwidth, Limits, Load, Pattern, Plan, Team, TeamOptions, Transport,
+    Agent, AgentOptions, Bandwidth, Limits, Load, Measurement, Pattern, Plan, Team, TeamOptions,
+    Transport,
 };
 
 const PATHS: [&str; 3] = ["loopback", "veth", "veth-5gbit"];
+/// A probe of this `--duration` times round trips for 20 ms. The machine's speed changes between two
+/// longer runs by more than the gap that is to be measured.
+const BRIEF: Duration = Duration::from_millis(100);
 
 fn key() -> Option<SharedKey> {
     SharedKey::new(b"for two private namespaces").ok()
@@ -35,7 +40,13 @@ fn main() {
             };
             Agent::start(options).unwrap().serve(&AtomicBool::new(false), &drop).unwrap();
         }
-        ["direct", caller, callee] => direct([caller, callee]),
+        ["bandwidth", caller, callee] => {
+            let measured = direct([caller, callee], Load::default().duration);
+            println!("{}", Bandwidth(measured.flows[0].bytes_per_second).gbps());
+        }
+        ["latency", caller, callee] => {
+            println!("{}", direct([caller, callee], BRIEF).latency.median);
+        }
         ["echo", address] => {
             TcpListener::bind(address).unwrap().incoming().for_each(|socket| echo(socket.unwrap()))
         }
@@ -52,8 +63,8 @@ fn main() {
     }
 }
 
-fn direct(agents: [&str; 2]) {
-    let mut load = Load::default();
+fn direct(agents: [&str; 2], duration: Duration) -> Measurement {
+    let mut load = Load { duration, ..Load::default() };
     load.size = setting("SIZE").unwrap_or(load.size);
     let team = Team::gather(TeamOptions {
         hosts: agents.map(|agent| (agent.to_owned(), agent.to_owned())).into(),
@@ -75,11 +86,7 @@ fn direct(agents: [&str; 2]) {
     let outcome = team.unwrap().probe(None, &|_, _| {}).unwrap();
     let (_, measured) =
         outcome.rails[0].results.measurements().next().expect("the pair is measured");
-    println!(
-        "{} {}",
-        Bandwidth(measured.flows[0].bytes_per_second).gbps(),
-        measured.latency.median
-    );
+    *measured
 }
 
 /// Spins until 8 bytes have come; false at the end of the stream.
@@ -112,19 +119,18 @@ fn ping(socket: TcpStream) {
     let (mut socket, mut trips, start) =
         (tuned(socket), Vec::with_capacity(1 << 20), Instant::now());
     while let sent = Instant::now()
-        && sent - start < Load::default().duration / 5
+        && sent - start < BRIEF / 5
     {
         socket.write_all(&[0; 8]).unwrap();
         assert!(receive(&mut socket));
         trips.push(sent.elapsed().as_secs_f64() * 1e6 / 2.0);
     }
-    println!("{}", sorted(trips.split_off(trips.len() / 10))[1]);
+    println!("{}", quartiles(trips.split_off(trips.len() / 10))[1]);
 }
 
-/// The least, the median and the greatest.
-fn sorted(mut values: Vec<f64>) -> [f64; 3] {
+fn quartiles(mut values: Vec<f64>) -> [f64; 3] {
     values.sort_by(f64::total_cmp);
-    [0, values.len() / 2, values.len() - 1].map(|rank| values[rank])
+    [1, 2, 3].map(|quarter| values[values.len() * quarter / 4])
 }
 
 fn output(command: &mut Command) -> String {
@@ -208,31 +214,24 @@ fn compare(path: &str) {
     rig.serve(0, &format!("agent {near}:7001"));
     rig.serve(1, &format!("agent {far}:7002"));
     std::thread::sleep(Duration::from_millis(300));
-    let numbers = |line: String| {
-        Vec::from_iter(
-            output(&mut rig.command(0, &line))
-                .split_whitespace()
-                .map(|word| word.parse::<f64>().unwrap()),
-        )
+    let number = |line: String| output(&mut rig.command(0, &line)).trim().parse::<f64>().unwrap();
+    let probe = |test: &str| number(format!("{test} {near}:7001 {far}:7002"));
+    let iperf = || {
+        let report = output(&mut rig.command(0, &format!("iperf3 -c {far} -t 1 -J")));
+        let report: serde_json::Value = serde_json::from_str(&report).unwrap();
+        report["end"]["sum_received"]["bits_per_second"].as_f64().unwrap() / 1e9
     };
-    // Each peer runs next to the part of the probe that it is compared with.
-    let once = |_| {
-        let iperf: serde_json::Value =
-            serde_json::from_str(&output(&mut rig.command(0, &format!("iperf3 -c {far} -t 1 -J"))))
-                .unwrap();
-        let iperf = iperf["end"]["sum_received"]["bits_per_second"].as_f64().unwrap() / 1e9;
-        let (bare, probe) = (
-            numbers(format!("ping {far}:7003"))[0],
-            numbers(format!("direct {near}:7001 {far}:7002")),
-        );
-        [probe[0], iperf, probe[0] / iperf, probe[1], bare, probe[1] / bare]
-    };
-    let runs = Vec::from_iter((0..setting("RUNS").unwrap_or(11)).map(once));
-    let cell = |column: usize| match sorted(runs.iter().map(|run| run[column]).collect()) {
-        [least, median, most] if column % 3 == 2 => {
-            format!("{median:.2} ({least:.2} to {most:.2})")
-        }
-        [_, median, _] => format!("{median:.2}"),
-    };
-    println!("| {path} | {} |", [0, 1, 2, 3, 4, 5].map(cell).join(" | "));
+    let runs = setting("RUNS").unwrap_or(9);
+    let bandwidth = in_turn(runs, iperf, || probe("bandwidth"));
+    let latency = in_turn(5 * runs, || number(format!("ping {far}:7003")), || probe("latency"));
+    println!("| {path} | {bandwidth} | {latency} |");
+}
+
+/// Three cells: our median, the peer's, and that of each pair's ratio.
+fn in_turn(runs: usize, peer: impl Fn() -> f64, ours: impl Fn() -> f64) -> String {
+    let runs = Vec::from_iter((0..runs).map(|_| (peer(), ours())));
+    let [_, peer, _] = quartiles(runs.iter().map(|(peer, _)| *peer).collect());
+    let [_, ours, _] = quartiles(runs.iter().map(|(_, ours)| *ours).collect());
+    let [low, ratio, high] = quartiles(runs.iter().map(|(peer, ours)| ours / peer).collect());
+    format!("{ours:.2} | {peer:.2} | {ratio:.2} ({low:.2} to {high:.2})")
 }

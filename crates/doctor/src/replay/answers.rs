@@ -33,10 +33,13 @@ pub(super) struct Answers {
     pub(super) map: Map,
     pub(super) exchanges: Vec<Exchange>,
     pub(super) series: FxHashMap<Question, Series>,
+    /// The answers in all of the series.
+    filed: usize,
 }
 
 impl Answers {
-    pub(super) fn new(file: &[u8], packets: &[Packet]) -> Self {
+    /// `None` if there are more than `most` questions and answers.
+    pub(super) fn new(file: &[u8], packets: &[Packet], most: usize) -> Option<Self> {
         let (mut answers, mut waiting) = (Self::default(), FxHashMap::default());
         let start = packets.first().map_or(Duration::ZERO, |packet| packet.time);
         for packet in packets {
@@ -59,8 +62,11 @@ impl Answers {
                     Exchange { sent, answered, status: header.status() },
                 );
             }
+            if answers.series.len() + answers.filed > most {
+                return None;
+            }
         }
-        answers
+        Some(answers)
     }
 
     /// The names under which a request's agent may be filed, the most exact first.
@@ -131,9 +137,37 @@ impl Answers {
                 self.exchanges.get(*last).is_some_and(|last| last.answered <= exchange.sent)
             }) {
                 series.answers.push((self.exchanges.len(), from..to));
+                self.filed += 1;
             }
         }
         self.exchanges.push(exchange);
         Some(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fabwatch_mad::wire::opa::smp::{PortStateInfo, SmpAttribute};
+    use fabwatch_mad::wire::{Class, Method, opa};
+
+    use super::*;
+
+    #[test]
+    fn a_short_request_counts_for_every_port_that_it_names() {
+        let mut file = Vec::new();
+        for method in [Method::GET, Method::GET_RESPONSE] {
+            let mut header = MadHeader::new(Class::SMP, opa::VERSION, method, PortStateInfo::ID);
+            header.set_base_version(opa::VERSION).set_modifier(200 << 24);
+            file.extend(header.as_bytes());
+        }
+        let packets = [0, MadHeader::LEN].map(|at| Packet {
+            time: Duration::ZERO,
+            lid: 1,
+            qp: 0,
+            mad: at..at + MadHeader::LEN,
+        });
+        let fits = |count: usize, most| Answers::new(&file, &packets[..count], most).is_some();
+        assert_eq!([fits(1, 200), fits(1, 199)], [true, false]);
+        assert_eq!([fits(2, 400), fits(2, 399)], [true, false]);
     }
 }

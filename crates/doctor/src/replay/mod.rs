@@ -24,6 +24,8 @@ use crate::pcap;
 
 /// `check` sweeps this many more times for ports that it missed, so the end is not declared sooner.
 const SPARE_SWEEPS: usize = 3;
+/// One short request can ask about hundreds of ports, so the file's size does not bound memory.
+const MAX_FILED: usize = 24_000_000;
 
 #[derive(Debug)]
 pub struct Replay {
@@ -50,7 +52,8 @@ impl Replay {
     pub fn new(file: Vec<u8>) -> Result<Self, ReadError> {
         let (packets, is_cut_short) = pcap::packets(&file);
         let start = packets.first().ok_or(ReadError::NoCapture)?.time;
-        let answers = Answers::new(&file, &packets);
+        let answers =
+            Answers::new(&file, &packets, MAX_FILED).ok_or(ReadError::TooMany(MAX_FILED))?;
         let of_counters = answers.series.iter().filter(|(question, _)| !question.subject.is_smp);
         let sweeps = of_counters.map(|(_, series)| series.answers.len()).max().unwrap_or(0);
         let state = State {

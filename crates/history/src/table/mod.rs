@@ -58,3 +58,22 @@ impl Table {
         self.rows += other.rows;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_small_file_of_very_many_rows_is_not_read_whole() {
+        let directory = tempfile::TempDir::new().unwrap();
+        let (path, rows) = (directory.path().join("nulls.parquet"), 2_000_001);
+        let schema = Schema::from([("flag".to_owned(), Kind::Flag)]);
+        let mut writer = TableWriter::create(&path, &schema, &[], |_| false).unwrap();
+        for _ in 0..2 {
+            writer.write_group(&Table { rows, ..Table::default() }, 0..rows).unwrap();
+        }
+        writer.commit(Vec::new()).unwrap();
+        let error = TableFile::open(&path).unwrap().read_all().unwrap_err().to_string();
+        assert!(error.contains("over 4000000 rows"), "{error}");
+    }
+}

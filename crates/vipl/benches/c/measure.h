@@ -3,7 +3,8 @@
  *
  *     PROGRAM TRANSPORT latency|rate|bandwidth SIZE COUNT
  *
- * prints microseconds one way, millions of messages a second, or 10^9 bytes a second.
+ * makes a run for each line of its input, and sleeps between them. For each it prints microseconds
+ * one way, millions of messages a second, or 10^9 bytes a second.
  * The including file defines the four functions below.
  */
 #ifndef MEASURE_H
@@ -65,6 +66,13 @@ static double timed(long count) {
     return elapsed;
 }
 
+/* Side 1 reads the input, and tells the other. */
+static int run_is_wanted(void) {
+    char own = side == 1 && getchar() != EOF, other = 0;
+    exchange(&own, &other, 1);
+    return own || other;
+}
+
 int main(int argc, char **argv) {
     int pair[2], status = 0;
     require(argc == 5, "run without TRANSPORT latency|rate|bandwidth SIZE COUNT");
@@ -83,16 +91,18 @@ int main(int argc, char **argv) {
     require(sched_setaffinity(0, sizeof processor, &processor) == 0, "use processors 0 and 1");
 
     open_link();
-    timed(count / 10);
-    double each = timed(count) / (double)count;
-    exchange(&status, &status, sizeof status);
-    if (side == 0)
-        return 0;
-    if (!streaming)
-        printf("%f\n", each / 2 * 1e6);
-    else
-        printf("%f\n", strcmp(argv[2], "rate") == 0 ? 1e-6 / each : (double)size * 1e-9 / each);
-    require(wait(&status) > 0 && status == 0, "finish the other process");
+    double unit = strcmp(argv[2], "rate") == 0 ? 1e-6 : (double)size * 1e-9;
+    for (alarm(0); run_is_wanted(); alarm(0)) {
+        alarm(60);
+        timed(count / 4);
+        double each = timed(count) / (double)count;
+        exchange(&status, &status, sizeof status);
+        if (side == 1) {
+            printf("%f\n", streaming ? unit / each : each / 2 * 1e6);
+            fflush(stdout);
+        }
+    }
+    require(side == 0 || (wait(&status) > 0 && status == 0), "finish the other process");
     return 0;
 }
 
