@@ -115,7 +115,7 @@ impl Symptom {
         };
         match self {
             Self::Failure => (results.pairs.iter())
-                .map(|(pair, tested)| (pair.directions()[0], grade(tested.best.is_none(), true)))
+                .map(|(pair, tested)| (pair.directions()[0], grade(tested.failures_in_a_row > 0, true)))
                 .collect(),
             Self::Bandwidth => {
                 let Some(reference) = limits.reference(results) else { return Vec::new() };

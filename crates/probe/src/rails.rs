@@ -6,20 +6,26 @@ use std::collections::BTreeMap;
 pub(crate) fn assign<T: Ord + Clone>(hosts: &[Vec<T>]) -> Vec<(T, Vec<Option<usize>>)> {
     let mut counts: BTreeMap<&Vec<T>, usize> = BTreeMap::new();
     hosts.iter().for_each(|names| *counts.entry(names).or_default() += 1);
-    let Some((usual, _)) = counts.into_iter().max_by_key(|(names, count)| (names.len(), *count))
-    else {
+    let commonest = counts.iter().filter(|(names, _)| !names.is_empty());
+    let Some((commonest, _)) = commonest.max_by_key(|(names, count)| (**count, names.len())) else {
         return Vec::new();
     };
+    let longest = |having: &[T]| {
+        let lists = counts.iter().filter(|(names, _)| having.iter().all(|it| names.contains(it)));
+        lists.max_by_key(|(names, count)| (names.len(), **count)).map_or(&[][..], |it| it.0)
+    };
+    let usual = longest(commonest);
     let place = |names: &Vec<T>, rail: usize| {
         // By name if it can be, so that an adapter that is down does not shift the others.
         if names.iter().all(|name| usual.contains(name)) {
-            names.iter().position(|name| *name == usual[rail])
+            names.iter().position(|name| Some(name) == usual.get(rail))
         } else {
             (rail < names.len()).then_some(rail)
         }
     };
-    (0..usual.len())
-        .map(|rail| (usual[rail].clone(), hosts.iter().map(|names| place(names, rail)).collect()))
+    let rails = usual.iter().chain(&longest(&[])[usual.len()..]).enumerate();
+    rails
+        .map(|(rail, name)| (name.clone(), hosts.iter().map(|names| place(names, rail)).collect()))
         .collect()
 }
 
@@ -36,6 +42,19 @@ mod tests {
             [
                 ("ib0", vec![Some(0), Some(0), None, Some(0), None]),
                 ("ib1", vec![Some(1), Some(1), Some(0), Some(1), None])
+            ]
+        );
+    }
+
+    #[test]
+    fn one_host_with_more_adapters_and_other_names_does_not_decide_for_all() {
+        let hosts = [vec!["ib0", "ib1"], vec!["ib0", "ib1"], vec!["ib1"], vec!["a", "b", "c"]];
+        assert_eq!(
+            assign(&hosts),
+            [
+                ("ib0", vec![Some(0), Some(0), None, Some(0)]),
+                ("ib1", vec![Some(1), Some(1), Some(0), Some(1)]),
+                ("c", vec![None, None, None, Some(2)])
             ]
         );
     }

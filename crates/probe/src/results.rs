@@ -59,14 +59,16 @@ pub struct Measurement {
 }
 
 impl Measurement {
-    /// Other traffic only ever slows a test, so the best of several is nearest the truth. Counts
-    /// add up.
-    fn merge(&mut self, again: &Self) {
-        if again.latency.median < self.latency.median {
+    /// Other traffic only ever slows a test, so the best of several is nearest the truth, unless
+    /// this one `is_outdated`. Counts add up.
+    fn merge(&mut self, again: &Self, is_outdated: bool) {
+        if is_outdated || again.latency.median < self.latency.median {
             self.latency = again.latency;
         }
         for (flow, again) in self.flows.iter_mut().zip(again.flows) {
-            flow.bytes_per_second = flow.bytes_per_second.max(again.bytes_per_second);
+            if is_outdated || again.bytes_per_second > flow.bytes_per_second {
+                flow.bytes_per_second = again.bytes_per_second;
+            }
             flow.bytes = flow.bytes.saturating_add(again.bytes);
             flow.checked_bytes = flow.checked_bytes.saturating_add(again.checked_bytes);
             flow.corrupt_messages = flow.corrupt_messages.saturating_add(again.corrupt_messages);
@@ -80,8 +82,20 @@ pub struct Tested {
     pub best: Option<Measurement>,
     /// Why a try failed, if one did. It is untrusted.
     pub failure: Option<String>,
-    /// Those that shared no link with another test.
-    pub tries_alone: usize,
+    pub(crate) failures_in_a_row: usize,
+    /// The last round of the pattern that had this pair.
+    round: usize,
+    /// The tries from that round on, which alone say how fast the pair is now.
+    pub(crate) recent_tries: usize,
+    /// Those of them that shared no link with another test.
+    pub(crate) tries_alone: usize,
+}
+
+/// What a try was part of.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Occasion {
+    Round(usize),
+    Retest,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -95,16 +109,32 @@ impl Results {
         &mut self,
         pair: Pair,
         outcome: Result<Measurement, String>,
+        occasion: Occasion,
         is_alone: bool,
     ) {
         let tested = self.pairs.entry(pair).or_default();
+        if let Occasion::Round(round) = occasion {
+            (tested.round, tested.recent_tries, tested.tries_alone) = (round, 0, 0);
+        }
         tested.tries += 1;
+        tested.recent_tries += 1;
+        tested.failures_in_a_row = if outcome.is_ok() { 0 } else { tested.failures_in_a_row + 1 };
         tested.tries_alone += usize::from(is_alone);
         match (outcome, &mut tested.best) {
-            (Ok(again), Some(best)) => best.merge(&again),
+            (Ok(again), Some(best)) => best.merge(&again, tested.recent_tries == 1),
             (Ok(first), best) => *best = Some(first),
             (Err(reason), _) => tested.failure = Some(reason),
         }
+    }
+
+    /// Keeps only the older pairs that failed or had corrupt data.
+    pub(crate) fn forget_before(&mut self, round: usize) {
+        self.pairs.retain(|_, tested| {
+            let mut flows = tested.best.iter().flat_map(|best| best.flows);
+            tested.round >= round
+                || tested.failure.is_some()
+                || flows.any(|flow| flow.corrupt_messages > 0)
+        });
     }
 
     pub fn measurements(&self) -> impl Iterator<Item = (Pair, &Measurement)> {

@@ -1,11 +1,12 @@
 //! The course of a probe on one rail: the pattern's rounds, and then only what the suspects need.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use rustc_hash::FxHashMap;
 
 use crate::blame::{Blame, Part, Symptom};
+use crate::results::Occasion;
 use crate::schedule::pack;
 use crate::witnesses::Witnesses;
 use crate::{Direction, Error, Limits, Measurement, Pair, Paths, Pattern, Results};
@@ -19,11 +20,18 @@ const SPREADS: [usize; 5] = [8, 32, 128, 512, 512];
 /// Bad results that stand, after which a culprit's others are not tried again.
 const PROOFS: usize = 3;
 const HEARINGS: usize = 2;
+/// A lasting probe is judged by so many of its last rounds, since a host may slow down as it warms
+/// up. A host that is left out gets another chance as often.
+const RECENT_ROUNDS: usize = 16;
 
 /// Something that runs tests.
 pub trait Network {
     /// Runs these at once, and gives their outcomes in the same order.
     fn measure(&mut self, pairs: &[Pair]) -> Result<Vec<Trial>, Error>;
+
+    fn now(&self) -> Instant {
+        Instant::now()
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -86,7 +94,7 @@ pub fn survey(
 #[derive(Debug, Clone, Copy, Default)]
 struct Record {
     successes: usize,
-    failures: usize,
+    failures_in_a_row: usize,
 }
 
 struct Survey<'a> {
@@ -103,27 +111,31 @@ struct Survey<'a> {
 
 impl Survey<'_> {
     fn screen(&mut self) -> Result<(), Error> {
-        let (pattern, hosts, start) = (self.plan.pattern, self.records.len(), Instant::now());
-        let lasts = if let Pattern::Lasting(time) = pattern { time } else { Duration::MAX };
+        let (pattern, hosts, start) = (self.plan.pattern, self.records.len(), self.network.now());
+        let lasts = if let Pattern::Lasting(time) = pattern { Some(time) } else { None };
         for (number, mut round) in (1..).zip(pattern.rounds(hosts)) {
             // Each test of a host that is cut off holds its round up for a timeout.
             let is_worth_testing = |host: usize| {
-                let Record { successes, failures } = self.records[host];
-                self.is_available[host] && (successes > 0 || failures < PROOFS)
+                let has_another_chance = lasts.is_some() && number % RECENT_ROUNDS == 0;
+                self.is_available[host]
+                    && (self.records[host].failures_in_a_row < PROOFS || has_another_chance)
             };
             if (0..hosts).filter(|host| is_worth_testing(*host)).count() < 2
-                || (number > 1 && start.elapsed() >= lasts)
+                || (number > 1 && lasts.is_some_and(|lasts| self.network.now() - start >= lasts))
             {
                 break;
             }
             round.retain(|pair| pair.hosts().into_iter().all(is_worth_testing));
             (self.progress)(Step::Round { number, of: pattern.round_count(hosts) });
-            self.run(&round, false)?;
+            self.run(&round, Occasion::Round(number), false)?;
+            if lasts.is_some() {
+                self.results.forget_before((number + 1).saturating_sub(RECENT_ROUNDS));
+            }
         }
         Ok(())
     }
 
-    fn run(&mut self, round: &[Pair], are_apart: bool) -> Result<(), Error> {
+    fn run(&mut self, round: &[Pair], occasion: Occasion, are_apart: bool) -> Result<(), Error> {
         for pairs in round.chunks(self.plan.parallel.max(1)) {
             let pairs = Vec::from_iter(pairs.iter().copied().filter(|pair| self.can_test(*pair)));
             if pairs.is_empty() {
@@ -140,10 +152,11 @@ impl Survey<'_> {
                     }
                 };
                 for host in pair.hosts() {
-                    let Record { successes, failures } = &mut self.records[host];
-                    *(if outcome.is_ok() { successes } else { failures }) += 1;
+                    let Record { successes, failures_in_a_row } = &mut self.records[host];
+                    *successes += usize::from(outcome.is_ok());
+                    *failures_in_a_row = if outcome.is_ok() { 0 } else { *failures_in_a_row + 1 };
                 }
-                self.results.record(*pair, outcome, are_apart || pairs.len() == 1);
+                self.results.record(*pair, outcome, occasion, are_apart || pairs.len() == 1);
             }
         }
         Ok(())
@@ -154,7 +167,7 @@ impl Survey<'_> {
     }
 
     fn tries(&self, pair: Pair) -> usize {
-        self.results.pairs.get(&pair).map_or(0, |tested| tested.tries)
+        self.results.pairs.get(&pair).map_or(0, |tested| tested.recent_tries)
     }
 
     /// The bad results that may be chance, or another test's doing.
@@ -164,10 +177,10 @@ impl Survey<'_> {
             let stands = |pair: &Pair| {
                 let tested = &self.results.pairs[pair];
                 match blame.symptom {
-                    Symptom::Failure => tested.tries >= 2,
+                    Symptom::Failure => tested.failures_in_a_row >= 2,
                     _ => {
-                        tested.tries > SPREADS.len()
-                            || (tested.tries >= TRIES && tested.tries_alone >= TRIES_ALONE)
+                        tested.recent_tries > SPREADS.len()
+                            || (tested.recent_tries >= TRIES && tested.tries_alone >= TRIES_ALONE)
                     }
                 }
             };
@@ -228,7 +241,7 @@ impl Survey<'_> {
     fn left_out(&self) -> Vec<Pair> {
         let available = || (0..self.records.len()).filter(|host| self.is_available[*host]);
         let is_untested =
-            |host: &usize| self.records[*host].successes + self.records[*host].failures == 0;
+            |host: &usize| self.records[*host].successes + self.records[*host].failures_in_a_row == 0;
         let sound = Vec::from_iter(available().filter(|host| self.records[*host].successes > 0));
         let partner = |(number, host): (usize, usize)| {
             let other = sound.get(number % sound.len().max(1)).copied();
@@ -267,7 +280,7 @@ impl Survey<'_> {
             for round in pack(&pairs, spread.unwrap_or(1), needs) {
                 (self.progress)(Step::Retest { pairs_left });
                 pairs_left -= round.len();
-                self.run(&round, spread.is_none())?;
+                self.run(&round, Occasion::Retest, spread.is_none())?;
             }
         }
         Ok(())

@@ -108,8 +108,10 @@ impl Config {
     pub fn from_env() -> Result<Self> {
         let mut config = Self::default();
         for (name, value) in std::env::vars_os() {
-            match name.to_str().filter(|_| !value.is_empty()) {
-                Some("VIPL_KEY_FILE") => config.key = Some(SharedKey::read(value)?),
+            match name.to_str() {
+                Some("VIPL_KEY_FILE") if !value.is_empty() => {
+                    config.key = Some(SharedKey::read(value)?);
+                }
                 Some(name) => config.set(name, &value.to_string_lossy())?,
                 None => {}
             }
@@ -123,6 +125,9 @@ impl Config {
         }
         let bad = |expected| Error::invalid(format!("{name} is {value:?}; set it to {expected}"));
         match name {
+            // Most likely it was set from a variable that is not.
+            "VIPL_KEY_FILE" => return Err(bad("the key's file, or unset it")),
+            _ if value.is_empty() => {}
             "VIPL_LISTEN" => {
                 self.listen =
                     parse(value).ok_or_else(|| bad("an IP address, or 0.0.0.0 for all"))?;
@@ -197,6 +202,7 @@ mod tests {
             ("VIPL_EAGER_LIMIT", "64k", "a number of bytes"),
             ("VIPL_PEER_TIMEOUT", "0", "seconds, from 2 to 3600"),
             ("VIPL_COMPAT", "yes", "0 or 1"),
+            ("VIPL_KEY_FILE", "", "the key's file, or unset it"),
         ] {
             let error = Config::default().set(name, value).unwrap_err();
             assert_eq!(error.to_string(), format!("{name} is {value:?}; set it to {cure}"));

@@ -42,6 +42,9 @@ fn remote_address(address: &Pointer<NetAddress>) -> Outcome<Address> {
     Ok(Address::new(names::decode(host.ok_or(Return::InvalidParameter)?)?, discriminator)?)
 }
 
+/// What is left of the 40 bytes that some programs give a whole address.
+const OLD_DISCRIMINATOR_ROOM: usize = 30;
+
 #[unsafe(no_mangle)]
 extern "C" fn VipConnectWait(
     nic: Handle,
@@ -53,16 +56,17 @@ extern "C" fn VipConnectWait(
 ) -> Return {
     enter(|| {
         let (nic, remote, given) = (nic.nic()?, remote.required()?, given.required()?);
-        let listener =
-            nic.listen(local_address(nic, &local)?.discriminator()).map_err(explained)?;
+        let local = local_address(nic, &local)?;
+        let listener = nic.listen(local.discriminator()).map_err(explained)?;
         let request = listener.wait(timeout(time));
         listener.release_soon();
         let request = request?;
-        names::write_address(
-            &remote,
-            request.address().host(),
-            Some(request.address().discriminator()),
-        )?;
+        let mut theirs = request.address().discriminator();
+        if nic.is_compatible()? {
+            let room = OLD_DISCRIMINATOR_ROOM.max(local.discriminator().len());
+            theirs = theirs.get(..room).unwrap_or(theirs);
+        }
+        names::write_address(&remote, request.address().host(), Some(theirs))?;
         attributes.write_if_given(ViAttributes::of_peer(request.attributes()));
         let handle = Handle::new(Kind::Request, nic, REQUEST_COUNT.fetch_add(1, Relaxed));
         hold(&REQUESTS).insert(handle, request);

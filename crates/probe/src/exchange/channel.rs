@@ -1,5 +1,7 @@
 //! A test's connection, its buffers, and the limits on its waits.
 
+use std::sync::{Arc, mpsc};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use fabwatch_model::Span;
@@ -27,7 +29,7 @@ pub(super) enum Kind {
 
 pub(super) struct Channel<'a> {
     pub load: &'a Load,
-    vi: Vi,
+    vi: Arc<Vi>,
     /// For sending. The one used last is used next, since it is still in the cache.
     spare: Vec<Buffer>,
     unfinished_sends: usize,
@@ -43,7 +45,7 @@ impl<'a> Channel<'a> {
         is_wanted: &'a mut dyn FnMut() -> bool,
     ) -> Result<Self, Broken> {
         let (start, tag) = (Instant::now(), nic.tag()?);
-        let vi = tag.vi(control::attributes())?;
+        let vi = Arc::new(tag.vi(control::attributes())?);
         let mut spare: Vec<Buffer> = Vec::new();
         for _ in 0..Load::DEPTH {
             vi.post_receive(tag.buffer(load.size)?)?;
@@ -61,14 +63,35 @@ impl<'a> Channel<'a> {
         let mut pause = Duration::from_millis(1);
         loop {
             let left = self.time_to_meet()?;
-            match self.vi.connect(peer, Some(left)) {
+            match self.connect(peer, left)? {
                 // The peer may not have had its order yet.
                 Err(error) if matches!(error.kind(), ErrorKind::NoMatch | ErrorKind::Timeout) => {}
                 outcome => return Ok(outcome?),
             }
-            std::thread::sleep(pause);
+            thread::sleep(pause);
             pause = GLANCE.min(2 * pause);
         }
+    }
+
+    /// A peer that hangs holds the call for all of `time`, so it is made from another thread.
+    fn connect(&mut self, peer: &Address, time: Duration) -> Result<via::Result<()>, Broken> {
+        let (vi, (answer, answered)) = (Arc::clone(&self.vi), mpsc::channel());
+        thread::scope(|scope| {
+            let call = move || answer.send(vi.connect(peer, Some(time)));
+            thread::Builder::new().spawn_scoped(scope, call).map_err(Broken::NoThread)?;
+            let mut still_wanted = Ok(());
+            loop {
+                match answered.recv_timeout(GLANCE) {
+                    Ok(outcome) => return still_wanted.map(|()| outcome),
+                    Err(mpsc::RecvTimeoutError::Disconnected) => return Err(Broken::Unwanted),
+                    Err(mpsc::RecvTimeoutError::Timeout) => {}
+                }
+                still_wanted = still_wanted.and_then(|()| self.glance(Instant::now()));
+                if still_wanted.is_err() {
+                    self.vi.disconnect()?;
+                }
+            }
+        })
     }
 
     pub fn answer(&mut self, listener: &Listener) -> Result<(), Broken> {

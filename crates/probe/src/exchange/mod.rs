@@ -27,6 +27,8 @@ pub(crate) enum Broken {
     Unwanted,
     #[error("the peer sent something out of turn")]
     OutOfTurn,
+    #[error("no thread could be started: {0}")]
+    NoThread(std::io::Error),
     #[error("the connection broke: {0}")]
     Failed(#[from] via::Failure),
     #[error(transparent)]

@@ -109,3 +109,12 @@ fn a_side_that_is_called_off_stops_and_so_does_its_peer() {
     assert!(matches!(called, Err(Broken::Unwanted)), "{called:?}");
     assert!(answer.join().unwrap().is_err());
 }
+
+#[test]
+fn a_caller_is_called_off_while_its_peer_hangs() {
+    let load = Load { timeout: Duration::from_secs(600), ..LOAD };
+    let (hung, mut glances) = (TcpListener::bind("127.0.0.1:0").unwrap(), 0..2);
+    let peer = hung.local_addr().ok();
+    let called = run(&nic(Transport::Tcp), &load, 7, peer, &mut || glances.next().is_some());
+    assert!(matches!(called, Err(Broken::Unwanted)), "{called:?}");
+}

@@ -97,7 +97,7 @@ pub(super) fn notes(case: &Case<'_>) -> impl Iterator<Item = String> {
         .results
         .pairs
         .iter()
-        .filter(|(_, tested)| tested.best.is_some() && tested.failure.is_some());
+        .filter(|(_, tested)| tested.failures_in_a_row == 0 && tested.failure.is_some());
     let passing = Vec::from_iter(passing.map(|(pair, _)| *pair));
     let passing = (!passing.is_empty()).then(|| {
         let hosts = case.list(passing.iter().flat_map(|pair| pair.hosts()));

@@ -65,7 +65,7 @@ impl Roster {
             let addresses = addresses[host].as_ref().map_err(ToString::to_string)?;
             let line =
                 Arc::new(Line::new(&tag, 1, Some(&replies)).map_err(|error| error.to_string())?);
-            let address = dial(&line, addresses, options, start)?;
+            let address = for_other_hosts(dial(&line, addresses, options, start)?, addresses);
             lines.lock().expect("nothing panics under it").push(Arc::downgrade(&line));
             Ok(Member { line, address })
         });
@@ -198,6 +198,12 @@ impl Roster {
     }
 }
 
+/// This host's agent is called over loopback, but its partners must use the network of its name.
+fn for_other_hosts(called: SocketAddr, of_name: &[SocketAddr]) -> SocketAddr {
+    let is_far = |address: &SocketAddr| !address.ip().to_canonical().is_loopback();
+    [called].iter().chain(of_name).copied().find(is_far).unwrap_or(called)
+}
+
 /// Tells every agent, from a thread, that its controller is still there.
 fn beat(lines: Arc<Mutex<Vec<Weak<Line>>>>) -> mpsc::Sender<()> {
     let (heart, stopped) = mpsc::channel();
@@ -212,4 +218,18 @@ fn beat(lines: Arc<Mutex<Vec<Weak<Line>>>>) -> mpsc::Sender<()> {
         }
     });
     heart
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn this_hosts_partners_are_sent_to_the_address_of_the_name_that_was_given() {
+        let [local, first, second] =
+            ["127.0.0.1:1", "10.1.0.5:1", "10.2.0.5:1"].map(|text| text.parse().unwrap());
+        assert_eq!(for_other_hosts(local, &[local, first, second]), first);
+        assert_eq!(for_other_hosts(second, &[first, second]), second);
+        assert_eq!(for_other_hosts(local, &[local]), local);
+    }
 }

@@ -3,6 +3,7 @@
 mod model;
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use fabwatch_model::{Finding, FindingKind, PortId, Report, Verdict};
 use fabwatch_probe::{Bandwidth, Pair, Pattern};
@@ -10,6 +11,7 @@ use fabwatch_probe::{Bandwidth, Pair, Pattern};
 use self::model::{Cluster, FULL_RATE};
 
 const QUICK: Pattern = Pattern::Quick(3);
+const LASTING: Pattern = Pattern::Lasting(Duration::from_secs(600));
 
 fn seeds() -> std::ops::Range<u64> {
     0..std::env::var("FABWATCH_SEEDS").map_or(2, |count| count.parse().unwrap())
@@ -110,7 +112,7 @@ fn without_routes_the_slow_hosts_are_still_told_from_tests_that_met_on_a_link() 
 #[test]
 fn a_sound_fabric_has_no_findings() {
     for (hosts, pattern) in
-        [(2000, QUICK), (2000, Pattern::Ring), (72, Pattern::All), (2, QUICK), (3, QUICK)]
+        [(2000, QUICK), (2000, Pattern::Ring), (72, Pattern::All), (72, LASTING), (2, QUICK), (3, QUICK)]
     {
         for knows_routes in [false, true] {
             let report = Cluster::new(hosts, 0).probe(pattern, knows_routes).1;
@@ -190,4 +192,27 @@ fn each_other_fault_names_its_host_and_no_partner() {
             rail.results.pairs.values().filter(|it| it.best.is_none()).map(|it| it.tries).sum();
         assert!(timeouts <= 6, "{pattern:?}: {timeouts}");
     }
+}
+
+#[test]
+fn a_host_that_gives_way_under_a_lasting_load_is_not_cleared_by_its_good_start() {
+    for hosts in [8, 72] {
+        let mut cluster = Cluster::new(hosts, 0);
+        (cluster.troubled, cluster.cut_off) = (300..u64::MAX, Some(4));
+        cluster.sends.insert(1, 0.3);
+        let (outcome, report) = cluster.probe(LASTING, false);
+        assert_eq!(accused(&report), set(["slow_host 2 send", "unreachable 5"]), "{hosts}");
+        assert!(outcome.rails[0].results.pairs.len() <= 17 * hosts / 2 + 40);
+    }
+}
+
+#[test]
+fn a_lasting_load_remembers_corrupt_data_and_takes_back_a_host_that_recovers() {
+    let mut cluster = Cluster::new(72, 0);
+    (cluster.troubled, cluster.cut_off, cluster.corrupting) = (100..110, Some(4), Some(20));
+    let (outcome, report) = cluster.probe(LASTING, false);
+    assert_eq!(accused(&report), set(["corrupt_data 21"]));
+    assert!(report.notes.iter().any(|note| note.contains("failed one try and passed another")));
+    let partners = outcome.rails[0].results.pairs.keys().filter(|pair| pair.hosts().contains(&4));
+    assert!(partners.count() >= 16);
 }

@@ -1,8 +1,9 @@
 //! A fat tree whose tests share links with each other, and are noisy.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use fabwatch_model::{Hosts, Lid, NodeId, PortId, Report, Routes, Snapshot, Topology};
 use fabwatch_probe::*;
@@ -25,6 +26,8 @@ pub struct Cluster {
     pub corrupting: Option<usize>,
     pub laggard: Option<usize>,
     pub expected: Option<Bandwidth>,
+    /// The rounds, of a second each, in which hosts are slow, cut off or corrupting.
+    pub troubled: Range<u64>,
 }
 
 impl Cluster {
@@ -50,6 +53,7 @@ impl Cluster {
             corrupting: None,
             laggard: None,
             expected: None,
+            troubled: 0..u64::MAX,
         }
     }
 
@@ -81,7 +85,7 @@ impl Cluster {
             parallel: usize::MAX,
         };
         let atlas = knows_routes.then(|| Atlas::new(Arc::clone(&self.topology), &read));
-        let mut network = Run { cluster: self, random: fastrand::Rng::with_seed(self.seed) };
+        let mut network = Run { cluster: self, random: fastrand::Rng::with_seed(self.seed), start: Instant::now(), rounds: 0 };
         let results = survey(
             &mut network,
             self.ends.len(),
@@ -163,6 +167,8 @@ fn tables(topology: &Topology, hosts: &[PortId]) -> Routes {
 struct Run<'a> {
     cluster: &'a Cluster,
     random: fastrand::Rng,
+    start: Instant,
+    rounds: u64,
 }
 
 impl Run<'_> {
@@ -174,8 +180,13 @@ impl Run<'_> {
 }
 
 impl Network for Run<'_> {
+    fn now(&self) -> Instant {
+        self.start + Duration::from_secs(self.rounds)
+    }
+
     fn measure(&mut self, pairs: &[Pair]) -> Result<Vec<Trial>, Error> {
-        let cluster = self.cluster;
+        let (cluster, is_troubled) = (self.cluster, self.cluster.troubled.contains(&self.rounds));
+        self.rounds += 1;
         let routes =
             Vec::from_iter(pairs.iter().map(|pair| pair.directions().map(|it| cluster.route(it))));
         // All pairs send one way together, and then the other.
@@ -187,7 +198,7 @@ impl Network for Run<'_> {
             let has = |host: Option<usize>| host.is_some_and(|host| pair.hosts().contains(&host));
             if has(cluster.dying) {
                 return Trial::Lost(Vec::from_iter(cluster.dying));
-            } else if has(cluster.cut_off) {
+            } else if is_troubled && has(cluster.cut_off) {
                 return Trial::Failed("nothing came".to_owned());
             }
             let flows = [0, 1].map(|side| {
@@ -198,11 +209,12 @@ impl Network for Run<'_> {
                 let hosts = [cluster.sends.get(&from), cluster.receives.get(&to)]
                     .into_iter()
                     .flatten()
+                    .filter(|_| is_troubled)
                     .copied();
                 let share = links.chain(hosts).fold(1.0, f64::min);
                 Flow {
                     bytes_per_second: FULL_RATE * share * self.noise(),
-                    corrupt_messages: (cluster.corrupting == Some(from)).into(),
+                    corrupt_messages: (is_troubled && cluster.corrupting == Some(from)).into(),
                     ..Flow::default()
                 }
             });

@@ -1,6 +1,7 @@
 /* What existing programs do beyond the letter of the specification, with VIPL_COMPAT on or off. */
 #include "support.h"
 
+#include <pthread.h>
 #include <sys/resource.h>
 
 #define RR VIP_SERVICE_RELIABLE_RECEPTION
@@ -137,6 +138,30 @@ static void destroying_with_descriptors_queued(void) {
     OK(VipCloseNic(host.nic));
 }
 
+static void *calling_by_a_long_name(void *vi) {
+    char name[65] = {0};
+    memset(name, 'x', 64);
+    Address local = address_of(&b, NULL, name), server = address_of(&a, NULL, "short");
+    VIP_VI_ATTRIBUTES attributes;
+    while (VipConnectRequest(vi, &local.net, &server.net, PATIENCE, &attributes) == VIP_NO_MATCH)
+        usleep(1000);
+    return NULL;
+}
+
+static void leaving_40_bytes_for_an_address(void) {
+    Address local = address_of(&a, NULL, "short"), remote = {.bytes = {0}};
+    VIP_VI_ATTRIBUTES attributes;
+    VIP_CONN_HANDLE request;
+    pthread_t caller;
+    OK(pthread_create(&caller, NULL, calling_by_a_long_name, make_vi(&b, RR, NULL)));
+    OK(VipConnectWait(a.nic, &local.net, PATIENCE, &remote.net, &attributes, &request));
+    OK(VipConnectReject(request));
+    OK(pthread_join(caller, NULL));
+    EXPECT(remote.net.DiscriminatorLen, lax ? 30 : 64);
+    EXPECT(remote.bytes[39], 'x');
+    EXPECT(remote.bytes[40], lax ? 0 : 'x');
+}
+
 int main(void) {
     lax = getenv("VIPL_COMPAT") != NULL;
     open_host(&a, 1 << 20);
@@ -150,6 +175,7 @@ int main(void) {
     segments_past_their_region(from, to);
     if (lax)
         outrunning_the_receives(from, to);
+    leaving_40_bytes_for_an_address();
     null_tags();
     destroying_with_descriptors_queued();
     close_host(&a);

@@ -2,6 +2,13 @@
 //!
 //! The receive path is tested as 51 numbered cases, each stated by its test's name. Two state
 //! machines are driven by hand over real links, so every packet is seen and nothing is timed.
+//!
+//! Four cases cannot arise here in their usual form:
+//! - 4 and 5, packets for a VI with no peer: a link ends with its connection, so the packets are
+//!   sent to a VI that has just disconnected.
+//! - 30, a go-ahead that lists the receive's segments: ours carries only the length, and the
+//!   receiver scatters the data.
+//! - Part of 37, a VI whose tag is no longer valid: a tag in use cannot be destroyed.
 
 mod admission;
 mod direct;
