@@ -16,7 +16,7 @@ const TARGETS: &str = "A TARGET is a node's name, GUID (0x…) or LID, with :POR
 /// The flags that mean nothing beside a file.
 pub const LIVE_FLAGS: [&str; 6] = ["device", "port", "port_guid", "sim", "replay", "capture"];
 
-/// Finds the cable, port or node at fault in an InfiniBand or Omni-Path fabric.
+/// Finds the cable, port or job at fault in an InfiniBand or Omni-Path fabric.
 #[derive(Debug, Parser)]
 #[command(
     name = "fabwatch",
@@ -54,7 +54,7 @@ pub enum Command {
     #[command(after_help = "Exit status: 0 if every route arrives, 1 if not.")]
     Path(crate::commands::path::PathArgs),
     /// Read one attribute from many nodes at once
-    #[command(after_help = format!("{TARGETS} A directed route, such as 0,1,19, will do for the first six attributes."))]
+    #[command(after_help = format!("{TARGETS} A directed route, such as 0,1,19, will do for the first seven attributes."))]
     Query(QueryArgs),
     /// Set error counters to zero, for every program that reads them
     #[command(after_help = TARGETS)]

@@ -163,15 +163,17 @@ fn read(path: &Path) -> Result<File> {
         let start = error.span().map_or(0, |span| span.start);
         let line = text.bytes().take(start).filter(|byte| *byte == b'\n').count();
         let holds_key = text.lines().nth(line).is_some_and(|line| line.contains("m_key"));
-        Usage(format!(
-            "line {}: {}",
-            line + 1,
-            if holds_key {
-                "write the key once, in quotes: m_key = \"0x…\""
-            } else {
-                error.message().trim()
+        let (problem, cure) = match error.message().trim() {
+            _ if holds_key => ("write the key once, in quotes: m_key = \"0x…\"", ""),
+            problem if problem.ends_with("expected a sequence") => {
+                (problem, "; put the value in brackets, as in [\"…\"]")
             }
-        ))
+            problem if problem.ends_with("`serve`") => {
+                (problem, "; the server's keys go under [serve]")
+            }
+            problem => (problem, ""),
+        };
+        Usage(format!("line {}: {problem}{cure}", line + 1))
     };
     match toml::from_str::<Versioned>(&text).map_err(explain)?.version {
         None | Some(VERSION) => Ok(toml::from_str(&text).map_err(explain)?),

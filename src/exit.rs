@@ -25,7 +25,11 @@ pub enum Convention {
 impl Convention {
     /// Decided before the arguments are parsed, since they may not parse.
     pub fn of(arguments: impl Iterator<Item = OsString>) -> Self {
-        let words = Vec::from_iter(arguments.skip(1).take(2));
+        let mut words = Vec::from_iter(arguments.skip(1));
+        // Flags before the command are a mistake, which must not pass for a verdict.
+        if words.first().is_some_and(|first| first.as_encoded_bytes().starts_with(b"-")) {
+            words.retain(|word| ["check", "demo", "probe", "diff"].iter().any(|name| word == name));
+        }
         match [0, 1].map(|index| words.get(index).and_then(|word| word.to_str())) {
             [Some("probe"), Some("agent" | "key")] => Self::Ordinary,
             [Some("check" | "demo" | "probe"), _] => Self::Plugin,

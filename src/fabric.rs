@@ -92,16 +92,17 @@ pub fn open(attachment: &Attachment) -> Result<(Source, SharedTransport, Address
                 Clock::Real,
             ))
         }
-        Attachment::Replay(_) => Err(Usage(
-            "this command runs for ever, and a capture does not; leave --replay out".to_owned(),
-        )
-        .into()),
+        Attachment::Replay(_) => Err(replay_must_end().into()),
         Attachment::Simulator { spec, relative_to } => {
             let (sim, clock) = simulate(spec, relative_to)?;
             let address = Address::general(sim.local_lid());
             Ok((Source::Simulator(spec.clone()), Arc::new(sim), address, clock))
         }
     }
+}
+
+pub fn replay_must_end() -> Usage {
+    Usage("this command runs for ever, and a capture does not; leave --replay out".to_owned())
 }
 
 pub fn replay(path: &Path) -> Result<(Source, Arc<Replay>)> {

@@ -104,6 +104,11 @@ pub fn check(args: &CheckArgs) -> Result<ExitCode> {
     input::expect_one_stdin(
         files.map(PathBuf::as_path).chain(args.fabric.sim.as_deref().map(Path::new)),
     )?;
+    if args.from.len() == 1 && args.report.interval.is_some() {
+        let problem =
+            "one file has no interval; give --from a later file too, or leave --interval out";
+        return Err(Usage(problem.to_owned()).into());
+    }
     let input = match args.past.moment() {
         Some(moment) => Input::Past(moment, args.report.interval.unwrap_or_default().0),
         None => Input::of_files(&args.from, args.report.interval),

@@ -3,11 +3,13 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use fabwatch_model::text::{counted, printable};
+use fabwatch_model::{PortId, Topology};
 use fabwatch_sweep::{ClearScope, Explorer, PortDetail};
 
 use super::{print, select};
 use crate::args::ClearArgs;
 use crate::config::Settings;
+use crate::exit::Usage;
 use crate::fabric;
 use crate::views::results::{self, Subject};
 
@@ -22,6 +24,7 @@ pub fn run(args: &ClearArgs) -> Result<ExitCode> {
         let explorer = Explorer::discover(&fabric.driver, PortDetail::OneEnd, fabric.names)?;
         let topology = explorer.topology();
         let ports = select(topology, &args.targets)?;
+        refuse_port_as_lid(topology, &args.targets, &ports)?;
         let place = match ports[..] {
             [] => bail!("the targets have no linked port, so there is nothing to clear"),
             [port] => printable(&topology.port_label(port)).into_owned(),
@@ -61,6 +64,23 @@ pub fn run(args: &ClearArgs) -> Result<ExitCode> {
         }
         Ok(ExitCode::SUCCESS)
     })
+}
+
+/// To `perfquery`, `651 7` is one port. Here it would be a whole switch, and whoever has LID 7.
+fn refuse_port_as_lid(
+    topology: &Topology,
+    targets: &[String],
+    ports: &[PortId],
+) -> Result<(), Usage> {
+    let ([node, number], Some(first)) = (targets, ports.first()) else { return Ok(()) };
+    let switch = topology.node_of(*first);
+    let is_port = number.parse().is_ok_and(|number| switch.port(number).is_some());
+    if !is_port || !switch.is_switch() || node.contains([':', '/', ',']) {
+        return Ok(());
+    }
+    Err(Usage(format!(
+        "nothing was cleared; for one port write {node}:{number}, and for that switch and LID {number} write {node},{number}"
+    )))
 }
 
 fn confirm(question: &str) -> io::Result<bool> {

@@ -47,7 +47,7 @@ pub struct HistoryArgs {
     /// Print the statements that give DuckDB its views of this history
     #[arg(long, conflicts_with_all = ["targets", "since", "until", "top", "format"])]
     duckdb: bool,
-    /// How many links to rank [default: 10], or of the newest events to list [default: all]
+    /// How many links to rank [default: 10], or of the newest events to list [default: all]; 0 is all
     #[arg(long, value_name = "N", requires = "question")]
     top: Option<usize>,
     /// How to print the result [default: table]
@@ -69,6 +69,7 @@ pub fn run(args: &HistoryArgs) -> Result<ExitCode> {
     }
     let query = Query { since, until, targets: args.targets.clone() };
     let format = args.format.unwrap_or_default();
+    let top = args.top.map(|top| if top == 0 { usize::MAX } else { top });
     let order = [(args.busiest, Order::Busiest), (args.worst, Order::Worst)]
         .into_iter()
         .find_map(|(is_asked, order)| is_asked.then_some(order))
@@ -76,7 +77,7 @@ pub fn run(args: &HistoryArgs) -> Result<ExitCode> {
 
     past::reading(&args.history, |history| match order {
         Some(order) => {
-            let ranking = history.ranking(&query, order, args.top.unwrap_or(DEFAULT_TOP))?;
+            let ranking = history.ranking(&query, order, top.unwrap_or(DEFAULT_TOP))?;
             if ranking.period.is_none() {
                 note_no_sweeps(history)?;
             }
@@ -87,7 +88,7 @@ pub fn run(args: &HistoryArgs) -> Result<ExitCode> {
             })
         }
         None if args.events => {
-            let events = history.events(&query, args.top.unwrap_or(usize::MAX))?;
+            let events = history.events(&query, top.unwrap_or(usize::MAX))?;
             let source = history.source()?;
             print(|out| match format {
                 Format::Table => view::write_events(out, &source, &events),

@@ -65,6 +65,9 @@ fn found(snapshot: &Snapshot, report: &Report) -> String {
         _ if report.verdict == Verdict::Unknown && snapshot.readings.is_empty() => {
             "no counters".to_owned()
         }
+        _ if report.verdict == Verdict::Unknown && report.linked_ports == 0 => {
+            "no port to judge".to_owned()
+        }
         _ if report.verdict == Verdict::Unknown && report.is_lifetime => {
             "some ports lack counters".to_owned()
         }
@@ -83,8 +86,9 @@ fn found(snapshot: &Snapshot, report: &Report) -> String {
 
 fn coverage(snapshot: &Snapshot, report: &Report) -> String {
     let theirs = if report.scope.is_some() { " on these hosts' links" } else { "" };
-    let ports = match counted(report.linked_ports, "port") {
-        linked if report.judged_ports == report.linked_ports => format!("all {linked}{theirs}"),
+    let all = report.linked_ports + report.skipped_ports;
+    let ports = match counted(all, "port") {
+        linked if report.judged_ports == all => format!("all {linked}{theirs}"),
         linked => format!("{} of {linked}{theirs}", grouped(report.judged_ports as u64)),
     };
     match report.judged_ports {

@@ -149,6 +149,15 @@ fn a_bundle_replays_without_keys_or_names() {
 }
 
 #[test]
+fn a_bundle_holds_what_check_asks_about_a_bad_cable() {
+    let fault = "kind = 'errors'; on = 'leaf001:7'; counter = 'symbol_errors'; per_second = 41";
+    let desk = desk("ib:36", "", &[fault]);
+    desk.run("doctor --sim s.toml --bundle b.tar.gz");
+    let run = desk.run("check --replay b.tar.gz");
+    assert!(run.out.contains("bad_cable") && run.out.contains("SIM00"), "{run:?}");
+}
+
+#[test]
 fn a_file_that_is_no_capture_or_is_cut_short_is_called_so() {
     let desk = desk("ib:36", "", &[]);
     desk.run("doctor --sim s.toml --bundle b.tar.gz");

@@ -125,6 +125,9 @@ fn check_exits_as_a_monitoring_plugin() {
         let run = Desk::with_faults(faults).run("check --sim s.toml");
         assert!(run.status == status && run.out.starts_with(start), "{run:?}");
     }
+    let partial = Desk::with_faults(&[]).run("check --sim s.toml --skip leaf001");
+    let said = ["Watched 108 of 144 ports", "--skip left 36 ports unread."];
+    assert!(said.iter().all(|words| partial.out.contains(words)), "{partial:?}");
     let unwatched = Desk::with_faults(&[]).run("check --sim s.toml --interval 0");
     assert!(unwatched.status == 3 && unwatched.out.starts_with("UNKNOWN"), "{unwatched:?}");
 }
@@ -144,6 +147,15 @@ fn bad_input_gets_its_place_its_cure_and_its_status() {
     desk.write("names", "0x1 one\nleaf two");
     for (line, status, expected) in [
         ("check --bogus", 3, "--bogus"),
+        ("--sim ib:2 check", 3, "--sim"),
+        ("check --from cut.net --interval 1h", 3, "one file has no interval"),
+        ("clear --yes leaf001 7 --sim ib:36", 2, "for one port write leaf001:7"),
+        ("query port-counters leaf1:7 --sim ib:2", 1, "no node is called \"leaf1\";"),
+        ("serve --check-config --sim ib:2 --retain 6m", 2, "write 6min, or 180d"),
+        ("serve --check-config --sim ib:2 --retain 1h --retain-detail 7d", 2, "shorter than"),
+        ("serve --check-config --sim ib:2 --history names", 2, "names is a file"),
+        ("serve --check-config --sim missing.toml", 1, "missing.toml"),
+        ("serve --check-config --replay names", 2, "leave --replay out"),
         ("check --sim ib:0", 3, "1 to 45272 hosts"),
         ("demo --interval soon", 3, "like 2s"),
         ("", 2, "Usage"),
@@ -168,6 +180,7 @@ fn bad_input_gets_its_place_its_cure_and_its_status() {
         ("sweep -C no_such_adapter", 1, "`fabwatch demo`"),
         ("topology cut.net", 1, "cut.net: line 2: this cable leads to \"b\" port 1"),
         ("topology missing.net", 1, "missing.net: cannot read it"),
+        ("topology .", 1, "it has no ibdiagnet2.db_csv"),
         ("topology /dev/zero", 1, "not a text file"),
         ("query bogus 1 --sim ib:2", 2, "port-counters"),
         ("query port-counters 0,1 --sim ib:2", 2, "give a LID"),

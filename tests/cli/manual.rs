@@ -71,6 +71,8 @@ fn completion(line: &str) -> &'static str {
         || line.ends_with("fabwatch top")
     {
         "--help"
+    } else if has_any(&["serve --history DIR"]) {
+        "--check-config --sim s.toml"
     } else if has_any(&["fabwatch serve"]) {
         "--check-config"
     } else if has_any(&[

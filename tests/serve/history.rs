@@ -65,6 +65,8 @@ fn the_api_gives_a_ports_series_the_worst_links_and_the_topology_as_it_was() {
     }
     let (status, said) = finish(&mut serve(desk.path(), "--sim s.toml --history h"));
     assert!(status == 1 && said.contains("another fabwatch is writing the history"), "{said}");
+    let (status, said) = finish(&mut serve(desk.path(), "--history h --check-config"));
+    assert!(status == 2 && said.contains("is of the simulated fabric s.toml"), "{said}");
     server.stop();
 }
 

@@ -65,6 +65,8 @@ pub enum OpenError {
     Read(#[from] ReadError),
     #[error(transparent)]
     Line(#[from] LineError),
+    #[error("it has no ibdiagnet2.db_csv; name a file, or ibdiagnet's output directory")]
+    Directory,
 }
 
 impl Recording {
@@ -101,6 +103,9 @@ pub(crate) fn unanswered(topology: &Topology) -> Vec<Reading> {
 /// Reads `path`, or standard input for `-`. ibdiagnet's directory stands for its dump.
 pub fn open(path: &Path) -> Result<Contents, OpenError> {
     let dump = path.join("ibdiagnet2.db_csv");
+    if path.is_dir() && !dump.is_file() {
+        return Err(OpenError::Directory);
+    }
     Ok(parse(&text_file::read(if dump.is_file() { &dump } else { path }, LIMIT_MIB)?)?)
 }
 

@@ -19,7 +19,11 @@ const PACKINGS: [(usize, &[u8], &str); 6] = [
     (0, b"\xFD7zXZ", "compressed with xz; unpack it with `xzcat`"),
     (0, b"\x28\xB5\x2F\xFD", "compressed with zstd; unpack it with `zstdcat`"),
     (4, b"1AY&SY", "compressed with bzip2; unpack it with `bzcat`"),
-    (257, b"ustar", "a tar archive; unpack it, and name one of its files"),
+    (
+        257,
+        b"ustar",
+        "a tar archive; unpack it, and name one of its files, or give a bundle to --replay",
+    ),
 ];
 
 #[derive(Debug, thiserror::Error)]

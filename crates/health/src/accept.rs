@@ -26,7 +26,7 @@ const NDR_SECONDS: f64 = 125.0 * 60.0;
 /// `report` only what bears on them.
 pub fn accept(snapshot: &Snapshot, limits: &Limits, ports: &[PortId], report: &mut Report) {
     let topology = &*snapshot.topology;
-    let far = |port: PortId| topology.port(port).peer.or(topology.port(port).last_peer);
+    let far = |port: PortId| topology.port(port).far();
     let asked: FxHashSet<PortId> =
         ports.iter().flat_map(|port| [Some(*port), far(*port)]).flatten().collect();
     let is_asked = |port: &PortId| asked.is_empty() || asked.contains(port);

@@ -75,7 +75,7 @@ impl<'a> Focus<'a> {
         let topology = self.topology;
         let mut sends = vec![false; topology.port_slots()];
         for port in self.ports() {
-            let far = topology.port(port).peer.or(topology.port(port).last_peer);
+            let far = topology.port(port).far();
             [port].into_iter().chain(far).for_each(|end| sends[end.index()] = true);
         }
         let (pairs, leaves) = (self.routes(), self.leaves());
@@ -170,6 +170,7 @@ impl<'a> Focus<'a> {
             .fold((0, 0), |(linked, judged), (id, _)| {
                 (linked + 1, judged + usize::from(is_judged(id)))
             });
+        report.skipped_ports = 0;
         let hosts = self.hosts.iter().map(|(name, _)| (*name).to_owned()).collect();
         report.scope = Some(Scope { hosts, senders, is_by_tables, findings_elsewhere });
         report.settle();

@@ -36,7 +36,7 @@ pub fn name_jobs(report: &mut Report, topology: &Topology, jobs: &[Job]) {
     }
     let mut traced = 0;
     for finding in &mut report.findings {
-        let far = |port: &PortId| topology.port(*port).peer.or(topology.port(*port).last_peer);
+        let far = |port: &PortId| topology.port(*port).far();
         let named = finding.ports.iter().copied().chain(finding.ports.iter().filter_map(far));
         let touched = named
             .map(|port| (port, Role::OnHost))

@@ -27,7 +27,7 @@ use std::time::Duration;
 
 use fabwatch_model::{
     Counter, CounterSet, Finding, Inspection, PortId, PortStatus, Report, Sample, Snapshot,
-    Topology,
+    Topology, text,
 };
 use rustc_hash::FxHashMap;
 
@@ -79,13 +79,11 @@ pub fn judge(snapshot: &Snapshot, limits: &Limits, inspection: &Inspection) -> R
     let (mut tally, mut loads) = (Tally::default(), Loads::new(snapshot));
     let mut discarded = FxHashMap::default();
     for (id, port) in topology.ports() {
-        let far = port.peer.or(port.last_peer);
+        let far = port.far();
         // Each cable once, from its lower end, unless the other end has gone or is cabled anew.
         let is_judged_from_far_end = far.is_some_and(|far| {
             let other = topology.port(far);
-            far < id
-                && topology.node(other.node).present
-                && other.peer.or(other.last_peer) == Some(id)
+            far < id && topology.node(other.node).present && other.far() == Some(id)
         });
         // A port that looks empty may have a flapping link, so it is judged if it was read.
         let has_evidence =
@@ -106,8 +104,10 @@ pub fn judge(snapshot: &Snapshot, limits: &Limits, inspection: &Inspection) -> R
     findings
         .extend(discarded.into_iter().map(|(port, count)| discards::finding(&case, port, count)));
     findings.extend(saturation::finding(topology, &tally.saturated));
+    let skipped = (tally.skipped > 0)
+        .then(|| format!("--skip left {} unread.", text::counted(tally.skipped, "port")));
     Report {
-        notes: Vec::from_iter(loads.note(snapshot)),
+        notes: Vec::from_iter(skipped.into_iter().chain(loads.note(snapshot))),
         ..tally.report(findings, snapshot.earlier.is_empty())
     }
 }
@@ -116,6 +116,7 @@ pub fn judge(snapshot: &Snapshot, limits: &Limits, inspection: &Inspection) -> R
 #[derive(Default)]
 struct Tally {
     linked: usize,
+    skipped: usize,
     read: usize,
     seconds_watched: Vec<f64>,
     seconds_for_proof: f64,
@@ -125,6 +126,7 @@ struct Tally {
 impl Tally {
     fn add(&mut self, case: &Case<'_>, port: PortId, sample: &Sample) {
         if sample.status == PortStatus::Excluded {
+            self.skipped += 1;
             return;
         }
         self.linked += 1;
@@ -150,6 +152,7 @@ impl Tally {
             watched: Duration::from_secs_f64(watched),
             needed_for_proof: Duration::from_secs_f64(self.seconds_for_proof),
             linked_ports: self.linked,
+            skipped_ports: self.skipped,
             judged_ports: if is_lifetime { self.read } else { judged_ports },
             is_lifetime,
             ..Report::default()

@@ -63,7 +63,7 @@ impl Sides {
     /// `None` unless `ports` begin with such a link.
     pub(crate) fn of(topology: &Topology, ports: &[PortId]) -> Option<Self> {
         let ends @ [a, b] = *ports.first_chunk()?;
-        let is_link = topology.port(a).peer.or(topology.port(a).last_peer) == Some(b);
+        let is_link = topology.port(a).far() == Some(b);
         (is_link && ends.iter().all(|end| topology.node_of(*end).is_switch()))
             .then(|| Self(ends.map(|end| hops_from(topology, [topology.port(end).node]))))
     }

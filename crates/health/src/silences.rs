@@ -22,7 +22,7 @@ pub fn silence(report: &mut Report, topology: &Topology, silences: &[Silence], n
         let is_named = |port: PortId| names(topology, port).any(|name| targets.contains(&name));
         // Either end names a cable. A finding about more than that needs all of them named.
         let covers = |finding: &Finding| {
-            let far = |port: PortId| topology.port(port).peer.or(topology.port(port).last_peer);
+            let far = |port: PortId| topology.port(port).far();
             let is_covered = |port: &PortId| is_named(*port) || far(*port).is_some_and(is_named);
             let is_there = match finding.kind {
                 FindingKind::Congestion => finding.ports.iter().any(is_covered),

@@ -27,8 +27,7 @@ pub(crate) fn merge_events(snapshot: &Snapshot, findings: &mut Vec<Finding>) {
     }
     dropped.retain(|id, ports| {
         let switch = topology.node(*id);
-        let is_cabled =
-            |port: &PortId| topology.port(*port).peer.or(topology.port(*port).last_peer).is_some();
+        let is_cabled = |port: &PortId| topology.port(*port).far().is_some();
         let has_lost_all = ports.len() >= MANY
             && ports.len() == switch.external_ports().filter(is_cabled).count()
             && ports.iter().all(|port| {

@@ -1,9 +1,10 @@
 //! How much history is kept, and the units in which people say so.
 
+use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use fabwatch_model::text::excerpt;
+use fabwatch_model::text::{counted, excerpt};
 use jiff::SpanRelativeTo;
 use serde::Deserialize;
 
@@ -63,6 +64,16 @@ impl FromStr for Age {
     }
 }
 
+impl fmt::Display for Age {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let seconds = self.0.as_secs();
+        let units = [(DAY.as_secs(), "day"), (3600, "hour"), (60, "minute")];
+        let whole = units.into_iter().find(|(unit, _)| seconds.is_multiple_of(*unit));
+        let (unit, name) = whole.unwrap_or((1, "second"));
+        out.write_str(&counted(seconds / unit, name))
+    }
+}
+
 impl TryFrom<String> for Age {
     type Error = UnitError;
 
@@ -98,6 +109,13 @@ impl FromStr for Size {
             digits.trim().parse::<f64>().ok().zip(factor).map(|(number, factor)| number * factor);
         let bytes = bytes.filter(|bytes| (65_536.0..1e19).contains(bytes));
         bytes.map(|bytes| Self(bytes as u64)).ok_or_else(|| UnitError::Size(excerpt(text)))
+    }
+}
+
+impl fmt::Display for Size {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (shift, unit) = if self.0 < 1 << 30 { (20, "MiB") } else { (30, "GiB") };
+        write!(out, "{:.1} {unit}", self.0 as f64 / f64::from(1 << shift))
     }
 }
 

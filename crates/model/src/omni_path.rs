@@ -163,7 +163,7 @@ impl Topology {
     /// Why `port` last took its link down: its own word, or what it told the other end.
     pub fn down_reason(&self, port: PortId) -> Option<DownReason> {
         let near = self.port(port);
-        near.down_reason.or_else(|| self.port(near.peer.or(near.last_peer)?).peer_down_reason)
+        near.down_reason.or_else(|| self.port(near.far()?).peer_down_reason)
     }
 
     /// The ports that a sweep reads at an agent: its linked ones, and on Omni-Path a switch's port 0.

@@ -99,7 +99,7 @@ pub struct LinkRate {
 impl LinkRate {
     /// InfiniBand's.
     pub const WIDTHS: [u8; 5] = [1, 2, 4, 8, 12];
-    pub const FASTEST: Self = Self { width: 12, speed: Speed::Xdr };
+    pub(crate) const FASTEST: Self = Self { width: 12, speed: Speed::Xdr };
 
     /// Gigabits of data a second.
     pub fn gbps(self) -> f64 {

@@ -9,7 +9,7 @@ use crate::{Guid, Lid, NodeId, NodeKind, PortId, Topology};
 #[derive(Debug, thiserror::Error)]
 pub enum SelectError {
     #[error(
-        "no node is called {0:?}; give a name, a GUID (0x…) or a LID, with :PORT after it if you like, or all, switches or hosts"
+        "no node is called {0:?}; give a name, a GUID (0x…) or a LID, with :PORT after it if you like, or all, switches or hosts. `fabwatch topology` lists the names"
     )]
     NoSuchNode(String),
     #[error("{0:?} has no port {1}; its ports are 1 to {2}")]
@@ -94,7 +94,9 @@ impl<'a> Selector<'a> {
         let (name, number) = target.rsplit_once([':', '/']).ok_or_else(unknown)?;
         let number: u8 = number.parse().map_err(|_| unknown())?;
         let mut ports = self.ports_of(name);
-        let node = self.topology.node_of(*ports.first().ok_or_else(unknown)?);
+        let node = self
+            .topology
+            .node_of(*ports.first().ok_or_else(|| SelectError::NoSuchNode(excerpt(name)))?);
         ports.retain(|id| self.topology.port(*id).number == number);
         if ports.is_empty() {
             Err(SelectError::NoSuchPort(excerpt(name), number, node.port_count))

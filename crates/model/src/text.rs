@@ -34,9 +34,13 @@ pub fn grouped(number: u64) -> String {
     digits
 }
 
-/// `37%` for 0.37.
+/// `37%` for 0.37. Only nothing is `0%`.
 pub fn percent(share: f64) -> String {
-    format!("{:.0}%", 100.0 * share)
+    match 100.0 * share {
+        percent if percent > 0.0 && percent < 0.05 => "<0.1%".to_owned(),
+        percent if percent > 0.0 && percent < 0.95 => format!("{percent:.1}%"),
+        percent => format!("{percent:.0}%"),
+    }
 }
 
 /// `1 link`, `1,296 links`, `2 switches`.

@@ -155,6 +155,11 @@ impl Port {
         self.peer.is_some() || self.far_end_silent
     }
 
+    /// The other end of its cable, or where that was before the link went down.
+    pub fn far(&self) -> Option<PortId> {
+        self.peer.or(self.last_peer)
+    }
+
     /// How many of the lanes that the link trained to are out of use, in its worse direction.
     pub fn lanes_lost(&self) -> u8 {
         let both = self.rate.zip(self.lanes);

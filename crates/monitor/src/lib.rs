@@ -95,7 +95,7 @@ impl Monitor {
         });
         let excluded = exclude(&mut reader, explorer.topology(), &options.scope.skip);
         if !options.skips_the_absent {
-            excluded?;
+            excluded.map_err(SweepError::Skip)?;
         }
         Ok(Self {
             reader,

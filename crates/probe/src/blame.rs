@@ -115,7 +115,9 @@ impl Symptom {
         };
         match self {
             Self::Failure => (results.pairs.iter())
-                .map(|(pair, tested)| (pair.directions()[0], grade(tested.failures_in_a_row > 0, true)))
+                .map(|(pair, tested)| {
+                    (pair.directions()[0], grade(tested.failures_in_a_row > 0, true))
+                })
                 .collect(),
             Self::Bandwidth => {
                 let Some(reference) = limits.reference(results) else { return Vec::new() };
@@ -124,6 +126,7 @@ impl Symptom {
                 };
                 results
                     .flows()
+                    .filter(|(direction, _)| results.is_current(direction.pair()))
                     .map(|(direction, flow)| (direction, of(flow.bytes_per_second / reference.0)))
                     .collect()
             }
@@ -135,6 +138,7 @@ impl Symptom {
                 let of = |latency| grade(latency > limit, latency <= usual.midpoint(limit));
                 results
                     .measurements()
+                    .filter(|(pair, _)| results.is_current(*pair))
                     .map(|(pair, best)| (pair.directions()[0], of(best.latency.median)))
                     .collect()
             }

@@ -89,6 +89,8 @@ pub struct Tested {
     pub(crate) recent_tries: usize,
     /// Those of them that shared no link with another test.
     pub(crate) tries_alone: usize,
+    /// Whether `best` is from before those tries, or from before the rounds that count.
+    is_outdated: bool,
 }
 
 /// What a try was part of.
@@ -115,13 +117,16 @@ impl Results {
         let tested = self.pairs.entry(pair).or_default();
         if let Occasion::Round(round) = occasion {
             (tested.round, tested.recent_tries, tested.tries_alone) = (round, 0, 0);
+            tested.is_outdated = true;
         }
         tested.tries += 1;
         tested.recent_tries += 1;
         tested.failures_in_a_row = if outcome.is_ok() { 0 } else { tested.failures_in_a_row + 1 };
         tested.tries_alone += usize::from(is_alone);
+        let was_outdated = tested.is_outdated;
+        tested.is_outdated &= outcome.is_err();
         match (outcome, &mut tested.best) {
-            (Ok(again), Some(best)) => best.merge(&again, tested.recent_tries == 1),
+            (Ok(again), Some(best)) => best.merge(&again, was_outdated),
             (Ok(first), best) => *best = Some(first),
             (Err(reason), _) => tested.failure = Some(reason),
         }
@@ -130,6 +135,7 @@ impl Results {
     /// Keeps only the older pairs that failed or had corrupt data.
     pub(crate) fn forget_before(&mut self, round: usize) {
         self.pairs.retain(|_, tested| {
+            tested.is_outdated |= tested.round < round;
             let mut flows = tested.best.iter().flat_map(|best| best.flows);
             tested.round >= round
                 || tested.failure.is_some()
@@ -143,6 +149,11 @@ impl Results {
 
     pub fn flows(&self) -> impl Iterator<Item = (Direction, &Flow)> {
         self.measurements().flat_map(|(pair, best)| pair.directions().into_iter().zip(&best.flows))
+    }
+
+    /// Whether the pair's measurement says how fast it is now.
+    pub(crate) fn is_current(&self, pair: Pair) -> bool {
+        self.pairs.get(&pair).is_some_and(|tested| !tested.is_outdated)
     }
 
     pub(crate) fn best(&self, pair: Pair) -> Option<&Measurement> {

@@ -240,8 +240,9 @@ impl Survey<'_> {
     /// A partner for each host whose own were all lost or passed over.
     fn left_out(&self) -> Vec<Pair> {
         let available = || (0..self.records.len()).filter(|host| self.is_available[*host]);
-        let is_untested =
-            |host: &usize| self.records[*host].successes + self.records[*host].failures_in_a_row == 0;
+        let is_untested = |host: &usize| {
+            self.records[*host].successes + self.records[*host].failures_in_a_row == 0
+        };
         let sound = Vec::from_iter(available().filter(|host| self.records[*host].successes > 0));
         let partner = |(number, host): (usize, usize)| {
             let other = sound.get(number % sound.len().max(1)).copied();

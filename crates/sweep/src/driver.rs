@@ -43,8 +43,8 @@ pub enum SweepError {
     NotAllowedToManage,
     #[error("{technology} has no attribute {attribute}; try {nearest}")]
     ForeignAttribute { attribute: &'static str, technology: &'static str, nearest: &'static str },
-    #[error("cannot skip it: {0}")]
-    Skip(#[from] fabwatch_model::SelectError),
+    #[error("cannot use --skip: {0}")]
+    Skip(fabwatch_model::SelectError),
 }
 
 #[derive(Debug)]

@@ -17,6 +17,7 @@ mod overview;
 mod past;
 mod recent;
 mod reel;
+mod row;
 mod scene;
 mod series;
 pub mod words;
@@ -30,11 +31,12 @@ pub use groups::GroupTable;
 pub use job_file::JobFile;
 pub use jobs::{JobRow, JobTable};
 pub use link::{CounterRow, EndPage, LaneRow, LinkPage, RecordRow};
-pub use links::{Figures, LinkEnd, LinkQuery, LinkRow, LinkTable, Only, PortLabel};
+pub use links::{LinkQuery, LinkTable, Only};
 pub use map::{Block, Bundle, Cell, Map, MapFold, MapQuery, Mark};
 pub use node::{NodeList, NodePage, NodeRow, PanelPort};
 pub use overview::{Census, Overview, SweepHealth, Throughput};
 pub use reel::{Documents, Reel};
+pub use row::{Figures, LinkEnd, LinkRow, PortLabel};
 pub use scene::{Head, Scene};
 
 /// The settings by which a sweep is scored, and by which a stored one is judged.

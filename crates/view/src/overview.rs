@@ -145,6 +145,7 @@ impl Scene {
             health.cleared_ports += usize::from(score.was_cleared);
             match score.status {
                 PortStatus::Ok => health.read_ports += 1,
+                PortStatus::NotLinked => {}
                 status if status.is_no_response() => health.silent_ports += 1,
                 _ => health.skipped_ports += 1,
             }

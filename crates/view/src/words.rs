@@ -38,12 +38,7 @@ pub fn number(value: Option<f64>) -> String {
 
 /// `58%` or `0.3%`.
 pub fn percent(share: Option<f64>) -> String {
-    match share.map(|share| 100.0 * share) {
-        None => UNKNOWN.to_owned(),
-        Some(percent) if percent > 0.0 && percent < 0.05 => "<0.1%".to_owned(),
-        Some(percent) if percent > 0.0 && percent < 0.95 => format!("{percent:.1}%"),
-        Some(percent) => format!("{percent:.0}%"),
-    }
+    share.map_or_else(|| UNKNOWN.to_owned(), fabwatch_model::text::percent)
 }
 
 /// A value of the figure that `key` sorts by.

@@ -1,6 +1,7 @@
 //! The flags of `serve`, most of which are also keys of the configuration's `[serve]` table.
 
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
 use clap::{Args, ValueEnum};
 use fabwatch_export::Label;
@@ -58,10 +59,10 @@ pub struct ServeOptions {
     pub history: Option<PathBuf>,
     /// Drop what is older [default: 1y]
     #[arg(long, value_name = "TIME", help_heading = "Storage")]
-    pub retain: Option<Age>,
+    pub retain: Option<LongAge>,
     /// Roll up sweeps that are older [default: 7d]
     #[arg(long, value_name = "TIME", help_heading = "Storage")]
-    pub retain_detail: Option<Age>,
+    pub retain_detail: Option<LongAge>,
     /// To one row for each such period [default: 5m]
     #[arg(long, value_name = "TIME", help_heading = "Storage")]
     pub rollup: Option<Age>,
@@ -171,6 +172,33 @@ impl ServeOptions {
             expire_after: self.expire_after.or(file.expire_after),
             collector: self.collector.over(file.collector),
         }
+    }
+}
+
+/// An age at which data is lost, so `6m` must not be taken for minutes if months were meant.
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+pub struct LongAge(pub Age);
+
+impl FromStr for LongAge {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.trim().strip_suffix(['m', 'M']).map(|number| number.trim().parse::<u32>()) {
+            Some(Ok(number)) => Err(format!(
+                "{number}m could be minutes or months; write {number}min, or {}d",
+                30 * u64::from(number)
+            )),
+            _ => text.parse().map(Self).map_err(|error| error.to_string()),
+        }
+    }
+}
+
+impl TryFrom<String> for LongAge {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
     }
 }
 

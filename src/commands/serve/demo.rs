@@ -1,5 +1,6 @@
 //! `demo --web`: the server on a built-in fabric, with built-in jobs.
 
+use std::net::TcpListener;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,7 +9,7 @@ use anyhow::Result;
 use clap::Parser;
 use fabwatch_formats::squeue;
 use fabwatch_model::Span;
-use fabwatch_server::logging;
+use fabwatch_server::{Listen, logging};
 use fabwatch_view::JobFile;
 
 use super::{ExporterCli, Persona, port, settings};
@@ -33,8 +34,9 @@ pub fn run(demo: &DemoArgs) -> Result<ExitCode> {
     let (mut config, _) = settings::load(&args, Persona::Serve, &port::Pin::default())?;
     Arc::make_mut(&mut config.rules).jobs = Some(JobFile::fixed(squeue::parse(JOBS)?).into());
     logging::start(config.log);
-    // For port 0, the log names the one that was given.
-    if let Some(listen) = config.listen.first().filter(|listen| listen.0.port() != 0) {
+    // For port 0, the log names the one that was given. A port that is taken is the server's to report.
+    let is_open = |listen: &&Listen| listen.0.port() != 0 && TcpListener::bind(listen.0).is_ok();
+    if let Some(listen) = config.listen.first().filter(is_open) {
         note(format_args!("open http://{}/ in a browser; Ctrl-C stops the demo", listen.0));
     }
     fabwatch_server::run(config.clone(), || Ok(config.clone()))?;

@@ -14,7 +14,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
+use fabwatch_history::Retention;
 use fabwatch_model::Span;
+use fabwatch_model::text::percent;
 use fabwatch_server::{Config, logging};
 
 pub use self::args::{ServeArgs, ServeOptions};
@@ -76,6 +78,9 @@ fn describe(out: &mut impl Write, config: &Config, output: Option<&Path>) -> io:
         return writeln!(out, "Sweep once, into {}.", output.display());
     }
     writeln!(out, "Sweep every {}.", Span(config.sweeps.interval))?;
+    if let Some(share) = config.sweeps.clear_at {
+        writeln!(out, "Clear error counters that reach {} of their maximum.", percent(share))?;
+    }
     for address in &config.listen {
         writeln!(out, "Listen on {}, with {}.", address.0, config.security)?;
     }
@@ -85,7 +90,12 @@ fn describe(out: &mut impl Write, config: &Config, output: Option<&Path>) -> io:
         delivery.urls.iter().try_for_each(|url| writeln!(out, "{what} to {url}."))?;
     }
     if let Some(directory) = &config.storage.history {
-        writeln!(out, "Keep the history in {}.", directory.display())?;
+        let Retention { age, detail, size, .. } = config.storage.retention;
+        let (detail, directory) = (detail.min(age), directory.display());
+        writeln!(
+            out,
+            "Keep the history in {directory} for {age}, in detail for {detail}, within {size}."
+        )?;
     }
     match &config.storage.state_dir {
         Some(directory) => writeln!(out, "Keep findings in {}.", directory.display()),

@@ -8,9 +8,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use fabwatch_export::metrics::{Collector, Shape};
 use fabwatch_export::push::{Client, Delivery, Url};
-use fabwatch_formats::text_file;
+use fabwatch_formats::{Source, text_file};
 use fabwatch_health::Patience;
-use fabwatch_history::Retention;
+use fabwatch_history::{History, Retention};
 use fabwatch_server::logging::{self, LevelFilter};
 use fabwatch_server::{Config, Listen, Security, Storage};
 use fabwatch_view::JobFile;
@@ -18,7 +18,7 @@ use fabwatch_view::JobFile;
 use super::Persona;
 use super::args::{LogFormat, LogLevel, ServeArgs, ServeOptions, ShapeName};
 use super::port::{Pin, Reattachable};
-use crate::config::{self, Settings, within};
+use crate::config::{self, Attachment, Settings, within};
 use crate::exit::Usage;
 use crate::fabric;
 
@@ -41,6 +41,12 @@ pub fn load(args: &ServeArgs, persona: Persona, pin: &Pin) -> Result<(Config, Ve
     let directory = flags.config.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
     let options = args.options.clone().over(std::mem::take(&mut settings.serve), directory);
     refuse_twins(&options)?;
+    let is_simulated = match settings.attachment {
+        Attachment::Replay(_) => return Err(fabric::replay_must_end().into()),
+        Attachment::Port(_) => false,
+        Attachment::Simulator { .. } => true,
+    };
+    check_storage(&options, is_simulated)?;
 
     let interval = options.interval.or(settings.interval).map_or(USUAL_INTERVAL, |span| span.0);
     if interval < LEAST_INTERVAL {
@@ -78,6 +84,11 @@ pub fn load(args: &ServeArgs, persona: Persona, pin: &Pin) -> Result<(Config, Ve
     };
     let (mut warnings, storage) = (warnings(args, &options), storage(&options));
     warnings.extend(jobs_problem.map(|why| format!("no job is named until this is mended: {why}")));
+    if let (true, Attachment::Simulator { spec, relative_to }) =
+        (args.check_config, &settings.attachment)
+    {
+        fabric::simulate(spec, relative_to)?;
+    }
     let config = Config {
         fabric: Arc::new(Reattachable { settings, pin: pin.clone() }),
         sweeps,
@@ -124,6 +135,30 @@ fn refuse_twins(options: &ServeOptions) -> Result<(), Usage> {
     })
 }
 
+fn check_storage(options: &ServeOptions, is_simulated: bool) -> Result<(), Usage> {
+    for (flag, path) in [("history", &options.history), ("state-dir", &options.state_dir)] {
+        if let Some(path) = path.as_ref().filter(|path| path.exists() && !path.is_dir()) {
+            return Err(Usage(format!("{} is a file; --{flag} needs a directory", path.display())));
+        }
+    }
+    if options.retain.zip(options.retain_detail).is_some_and(|(all, detail)| all.0 < detail.0) {
+        return Err(Usage("--retain is shorter than --retain-detail; make it longer".to_owned()));
+    }
+    let Some(directory) = &options.history else { return Ok(()) };
+    // The writer reports a history that cannot be read. One with no sweep gives a file as its source.
+    match History::open(directory).and_then(|mut history| history.source()) {
+        Ok(stored)
+            if !matches!(stored, Source::File(_)) && stored.is_simulated() != is_simulated =>
+        {
+            Err(Usage(format!(
+                "the history in {} is of {stored}, and simulated sweeps must not mix with real ones; give this fabric a directory of its own",
+                directory.display()
+            )))
+        }
+        _ => Ok(()),
+    }
+}
+
 fn shape(options: &ServeOptions, persona: Persona, details: bool) -> Shape {
     let is_fork = options.shape == Some(ShapeName::Fork);
     let is_on = |name: &str, usual| options.collector.get(name).unwrap_or(usual);
@@ -148,8 +183,8 @@ fn storage(options: &ServeOptions) -> Storage {
     Storage {
         history: options.history.clone(),
         retention: Retention {
-            age: options.retain.unwrap_or(usual.age),
-            detail: options.retain_detail.unwrap_or(usual.detail),
+            age: options.retain.map_or(usual.age, |age| age.0),
+            detail: options.retain_detail.map_or(usual.detail, |age| age.0),
             period: options.rollup.unwrap_or(usual.period),
             size: options.retain_size.unwrap_or(usual.size),
         },

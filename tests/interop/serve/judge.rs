@@ -4,11 +4,13 @@ use std::fs;
 use std::net::TcpListener;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::AtomicU16;
+use std::sync::atomic::Ordering::Relaxed;
 
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::rig::{ANY_PORT, eventually, request, signal};
+use super::rig::{eventually, request, signal};
 
 const PROMETHEUS: &str =
     "--config.file=config --storage.tsdb.path=data --web.enable-remote-write-receiver";
@@ -43,7 +45,7 @@ impl Judge {
     }
 
     fn new(program: &str, flags: &str, listen: &str, config: &str) -> Self {
-        let address = TcpListener::bind(ANY_PORT).unwrap().local_addr().unwrap().to_string();
+        let address = unused_address();
         let (directory, mut command) = (TempDir::new().unwrap(), Command::new(program));
         fs::write(directory.path().join("config"), config).unwrap();
         command.args(flags.split(' ')).arg(format!("{listen}={address}"));
@@ -106,4 +108,12 @@ impl Drop for Judge {
 /// Of a time and a value.
 pub fn number(sample: &Value) -> f64 {
     sample[1].as_str().unwrap().parse().unwrap()
+}
+
+/// Below the ports that the kernel hands out, so that none of our servers gets it while its judge is
+/// starting or down.
+fn unused_address() -> String {
+    static NEXT: AtomicU16 = AtomicU16::new(21_000);
+    let addresses = std::iter::repeat_with(|| format!("127.0.0.1:{}", NEXT.fetch_add(1, Relaxed)));
+    addresses.take(1000).find(|address| TcpListener::bind(address).is_ok()).unwrap()
 }

@@ -2,8 +2,8 @@
 
 use fabwatch_model::{Counter, CounterSet, LinkRate, NodeKind, PortStatus, Speed};
 
-use super::ledger::{Failures, Line, devices, failures, sum};
 use super::rows::{Link, Row, decimal};
+use super::table::{Failures, Line, devices, failures, sum};
 use super::{Exposition, names};
 use crate::series::Sink;
 use crate::{Kind, Value};

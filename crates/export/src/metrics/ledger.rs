@@ -5,91 +5,18 @@ use std::time::Duration;
 
 use fabwatch_health::Tracked;
 use fabwatch_model::{
-    Counter, CounterSet, Guid, LinkState, PortStatus, Sample, Snapshot, Technology, Topology,
+    Counter, CounterSet, Guid, LinkState, PortStatus, Sample, Snapshot, Topology,
 };
 use rustc_hash::FxHashMap;
 
-use super::rows::{Link, Row, Rows};
+use super::rows::{Link, Row};
+use super::table::{State, Table, devices, failures, sum};
 use super::{Alert, total};
 
 /// A total that differs from its counter: node GUID, port, counter name, total, and last reading.
 pub type SavedTotal = (Guid, u8, String, u64, u64);
 
 type Resumed = (Counter, u64, u64);
-
-/// What one sweep made of a row.
-#[derive(Debug, Clone, Copy, Default)]
-pub(super) struct State {
-    /// The totals that are exported.
-    pub(super) shown: CounterSet,
-    pub(super) saturated: CounterSet,
-    pub(super) status: PortStatus,
-    pub(super) delay_ms: u32,
-    pub(super) stalled: Option<f64>,
-    pub(super) quality: Option<u8>,
-    /// The counters that have a total.
-    known: CounterSet,
-    doubted: CounterSet,
-    was_missed: bool,
-}
-
-/// Devices that failed, and that timed out.
-pub(super) type Failures = [u64; 2];
-
-/// Every port's totals and state after one sweep.
-#[derive(Debug, Clone, Default)]
-pub struct Table {
-    pub(super) rows: Arc<Rows>,
-    pub(super) states: Vec<State>,
-    /// By counter and row. A counter that no port has takes no memory.
-    pub(super) totals: Vec<Vec<u64>>,
-    pub(super) technology: Technology,
-    /// Since the start: of hosts, of switches, and the times that the fabric was out of reach.
-    pub(super) failures: [Failures; 2],
-    pub(super) losses: u64,
-    pub(super) is_lost: bool,
-    pub(super) sweep_seconds: f64,
-    pub(super) discovery_seconds: f64,
-}
-
-impl Table {
-    /// The listed rows of switches, or of other nodes.
-    pub(super) fn side(&self, is_switch: bool) -> Vec<Line<'_>> {
-        let lines = self.rows.listed.iter().map(|index| Line {
-            index: *index,
-            row: &self.rows.all[*index],
-            state: &self.states[*index],
-        });
-        lines.filter(|line| line.row.is_switch() == is_switch).collect()
-    }
-}
-
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Line<'a> {
-    pub(super) index: usize,
-    pub(super) row: &'a Row,
-    pub(super) state: &'a State,
-}
-
-pub(super) fn devices<'a, 'b>(lines: &'b [Line<'a>]) -> impl Iterator<Item = &'b [Line<'a>]> {
-    lines.chunk_by(|a, b| a.row.device.guid == b.row.device.guid)
-}
-
-/// Whether one device failed, and whether it timed out.
-pub(super) fn failures(ports: &[Line<'_>]) -> Failures {
-    let statuses = || ports.iter().map(|line| line.state.status);
-    let is_error = |status| {
-        !matches!(
-            status,
-            PortStatus::Ok | PortStatus::Timeout | PortStatus::NotLinked | PortStatus::Excluded
-        )
-    };
-    [statuses().any(is_error).into(), statuses().any(|status| status == PortStatus::Timeout).into()]
-}
-
-pub(super) fn sum(a: Failures, b: Failures) -> Failures {
-    [a[0] + b[0], a[1] + b[1]]
-}
 
 #[derive(Debug)]
 pub struct Ledger {
@@ -177,9 +104,8 @@ impl Ledger {
         let rows = Arc::clone(&self.table.rows);
         self.table.states.resize(rows.all.len(), State::default());
         for (index, row) in rows.all.iter().enumerate() {
-            let before = self.table.states[index];
-            let mut state =
-                State { known: before.known, doubted: before.doubted, ..State::default() };
+            let before @ State { known, doubted, partial, .. } = self.table.states[index];
+            let mut state = State { known, doubted, partial, ..State::default() };
             match row.link {
                 Link::Up(port, _) if snapshot.status(port) == PortStatus::Ok => {
                     let sample = snapshot.sample(port);
@@ -241,12 +167,22 @@ impl Ledger {
         for counter in sample.known.iter() {
             let Some(now) = total::reading(sample, counter) else { continue };
             state.shown |= counter.into();
+            let is_whole = !sample.unread.contains(counter);
             if !state.known.contains(counter) {
+                state.partial.insert_if(counter, !is_whole);
                 self.start(index, counter, now, now);
                 continue;
             }
             let total = &mut self.table.totals[counter as usize][index];
             let reading = &mut self.readings[counter as usize][index];
+            // The narrow form alone may be far behind. Such a fall is no clear, nor the leap a rise.
+            if (!is_whole && now < *reading) || (is_whole && state.partial.contains(counter)) {
+                let rise = sample.rise(counter).unwrap_or(0);
+                *total = total.saturating_add(rise);
+                *reading = if is_whole { now } else { reading.saturating_add(rise) };
+                self.has_carried |= is_whole;
+                continue;
+            }
             match total::rise(sample, counter, (*reading, now), was_doubted.contains(counter)) {
                 Some(rise) => {
                     self.has_carried |= Some(rise) != now.checked_sub(*reading);
@@ -256,6 +192,7 @@ impl Ledger {
             }
         }
         state.known |= state.shown;
+        state.partial = state.partial - (sample.known - sample.unread);
         (state.status, state.saturated) = (PortStatus::Ok, sample.saturated);
     }
 

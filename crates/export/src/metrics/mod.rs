@@ -7,13 +7,15 @@ mod names;
 mod own;
 mod rows;
 mod shape;
+mod table;
 mod total;
 
 use jiff::Timestamp;
 
 pub use self::alerts::Alert;
-pub use self::ledger::{Ledger, SavedTotal, Table};
+pub use self::ledger::{Ledger, SavedTotal};
 pub use self::shape::{Collector, Counters, Shape};
+pub use self::table::Table;
 use crate::Family;
 use crate::series::Sink;
 

@@ -164,3 +164,22 @@ fn twins_give_no_series_twice_and_a_counter_that_an_agent_lacks_has_none() {
     );
     assert_eq!(all[&format!("{SYMBOLS}{PORT_7}")], 0.0);
 }
+
+#[test]
+fn a_lost_reply_with_the_wide_counters_is_neither_a_clear_nor_a_leap() {
+    let count = |add, at| {
+        format!(
+            "kind = 'count', on = 'leaf001:7', counter = 'symbol_errors', add = {add}, at = {at}"
+        )
+    };
+    let lose = |at| format!("kind = 'silent', to = 'extended_counters', at = {at}, for = 10");
+    let wide = "kind = 'agent', counters = 'wide'";
+    let clear = "kind = 'foreign_clear', at = 5";
+    let mut scraper =
+        Scraper::new(&[wide, &count(500, 0), clear, &lose(15), &count(3, 15), &count(4, 25)]);
+    assert_eq!(scraper.values(SYMBOLS, 5), [500.0, 500.0, 503.0, 507.0, 507.0].map(Some));
+
+    let mut scraper = Scraper::new(&[wide, &count(500, 0), clear, &lose(5), &count(4, 15)]);
+    scraper.monitor.next_snapshot().unwrap();
+    assert_eq!(scraper.values(SYMBOLS, 3), [0.0, 4.0, 4.0].map(Some));
+}

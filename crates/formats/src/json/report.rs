@@ -21,14 +21,7 @@ pub fn write_report(
     report: &Report,
 ) -> io::Result<()> {
     let topology = &*snapshot.topology;
-    let fabric = json!({
-        "switches": topology.count(NodeKind::Switch),
-        "hosts": topology.count(NodeKind::Host),
-        "routers": topology.count(NodeKind::Router),
-        "links": topology.link_count(),
-        "ports": report.linked_ports,
-        "ports_judged": report.judged_ports,
-    });
+    let fabric = census(topology, report);
     let basis = if report.is_lifetime { "lifetime_totals" } else { "rates" };
     let document = begin(out, source, snapshot, report)?
         .field("status", &report.verdict.name())?
@@ -155,12 +148,24 @@ fn scope(snapshot: &Snapshot, scope: &Scope) -> Value {
 
 /// One direction of a link.
 fn link(topology: &Topology, sender: PortId, used: Option<f64>, stalled: Option<f64>) -> Value {
-    let far = topology.port(sender).peer.or(topology.port(sender).last_peer);
+    let far = topology.port(sender).far();
     json!({
         "from": named_port(topology, sender),
         "to": far.map(|far| named_port(topology, far)),
         "rate": topology.xmit_rate(sender).map(|rate| rate.to_string()),
         "used": used,
         "stalled": stalled,
+    })
+}
+
+/// A report's field `fabric`.
+pub fn census(topology: &Topology, report: &Report) -> Value {
+    json!({
+        "switches": topology.count(NodeKind::Switch),
+        "hosts": topology.count(NodeKind::Host),
+        "routers": topology.count(NodeKind::Router),
+        "links": topology.link_count(),
+        "ports": report.linked_ports,
+        "ports_judged": report.judged_ports,
     })
 }

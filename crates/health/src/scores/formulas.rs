@@ -171,10 +171,15 @@ fn whole(score: f64) -> u32 {
     (score.round() as u32).max(u32::from(score > 0.0))
 }
 
+/// The counters whose rise, if they have one, is only a lower bound.
+fn blind(sample: &Sample) -> CounterSet {
+    sample.saturated | sample.rejected | sample.unread | sample.cleared
+}
+
 /// The weighted sum of rises in the reference interval. A counter that cannot show its rise makes
 /// that a lower bound, and a lower bound of 0 is no knowledge.
 fn weighted(sample: &Sample, weights: &[(Counter, f64)]) -> Option<f64> {
-    let blind = sample.saturated | sample.rejected | sample.unread;
+    let blind = blind(sample);
     let (mut sum, mut is_blind) = (None, false);
     for &(counter, weight) in weights {
         is_blind |= weight > 0.0 && blind.contains(counter);
@@ -189,7 +194,32 @@ fn errors_per_second(sample: &Sample) -> Option<f64> {
     let errors = CounterSet::ERRORS | CounterSet::OPA_ERRORS;
     let rate = |counter| Some(sample.rise(counter)? as f64 / sample.seconds(counter)?);
     let sum = (sample.risen() & errors).iter().filter_map(rate).fold(0.0, |sum, rate| sum + rate);
-    let is_blind = (sample.rated() & errors).is_empty()
-        || !((sample.saturated | sample.rejected | sample.unread) & errors).is_empty();
+    let is_blind = (sample.rated() & errors).is_empty() || !(blind(sample) & errors).is_empty();
     (sum > 0.0 || !is_blind).then_some(sum)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use fabwatch_model::{Moment, PortStatus, Reading};
+
+    use super::*;
+
+    #[test]
+    fn a_counter_that_someone_cleared_is_not_known_to_be_still() {
+        let reading = |second, errors| {
+            let at = Moment::between(Duration::from_secs(second), Duration::from_secs(second));
+            let mut reading = Reading { status: PortStatus::Ok, ..Reading::default() };
+            reading.infiniband_mut().narrow.store(at, CounterSet::ERRORS, &[(RcvErrors, errors)]);
+            reading
+        };
+        for (later, due) in [(900, Some(0.0)), (0, None)] {
+            let sample = Sample::between(&reading(0, 900), &reading(2, later), None);
+            assert_eq!(
+                [weighted(&sample, &[(RcvErrors, 1.0)]), errors_per_second(&sample)],
+                [due; 2]
+            );
+        }
+    }
 }

@@ -149,7 +149,7 @@ fn replacement(old: &Topology, snapshot: &Snapshot, change: &Change) -> Option<E
     if place.index() >= old.port_slots() || new.index() < old.port_slots() {
         return None;
     }
-    let former = old.port(place).peer.or(old.port(place).last_peer)?;
+    let former = old.port(place).far()?;
     let [was, is] = [former, new].map(|port| topology.node_of(port));
     (!was.present && was.kind == is.kind).then(|| {
         let summary = format!(

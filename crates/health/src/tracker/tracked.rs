@@ -95,7 +95,7 @@ impl<'a> Sighting<'a> {
 pub(super) fn switch_end(topology: &Topology, port: PortId) -> PortId {
     let near = topology.port(port);
     let order = |end: &PortId| (topology.node_of(*end).kind, topology.node_of(*end).guid, *end);
-    near.peer.or(near.last_peer).map_or(port, |far| std::cmp::min_by_key(port, far, order))
+    near.far().map_or(port, |far| std::cmp::min_by_key(port, far, order))
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -167,7 +167,7 @@ impl History {
                 }
             };
             let (topology, keys) = (&*timeline.topology, Key::all(&timeline.topology));
-            let far_of = |id: PortId| topology.port(id).peer.or(topology.port(id).last_peer);
+            let far_of = |id: PortId| topology.port(id).far();
             for near in (0..).map(PortId).take(keys.len()) {
                 if !sums.contains_key(&keys[near.index()]) {
                     continue;

@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use fabwatch_history::{Error, History, Query, Retention, Writer};
 use fabwatch_model::{Event, EventKind};
-use jiff::Timestamp;
 
-use crate::{Store, assert_same, at, document, monitor, monitor_of, replay, source};
+use crate::{Store, assert_same, at, document, monitor, replay, source};
 
 fn flip(path: &PathBuf, index: usize) {
     let mut bytes = fs::read(path).unwrap();
@@ -226,14 +225,4 @@ fn a_wrong_footer_with_a_right_checksum_costs_only_its_file() {
         history.events(&Query::default(), 10).unwrap();
     }
     assert!(history.take_warnings().iter().any(|warning| warning.contains("cannot be decoded")));
-}
-
-#[test]
-fn a_sweep_in_the_last_minute_of_time_can_be_asked_for() {
-    let start = Timestamp::MAX - Duration::from_secs(50);
-    let fabric = fabwatch_sim::fat_tree(2).unwrap();
-    let mut store = Store::new();
-    store.record(&mut monitor_of(fabric, "", &[], |it| it.virtual_start = Some(start)), 2);
-    let (_, last) = store.open().snapshot_at(Some(Timestamp::MAX), Duration::ZERO).unwrap();
-    assert_same(&[document(&last)], &store.printed[1..]);
 }

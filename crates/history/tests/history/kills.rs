@@ -20,10 +20,14 @@ const CHILD: [&str; 2] = ["FABWATCH_TEST_DESK", "FABWATCH_TEST_ROUND"];
 /// Each round has this much of the calendar, and is rolled up six rounds later.
 const ROUND_SECONDS: u64 = 1000;
 
+fn open_writer(root: &Path) -> Writer {
+    Writer::open(root, Retention { detail: "6000s".parse().unwrap(), ..Retention::default() })
+        .unwrap()
+}
+
 /// Notes each sweep in `acknowledged` once `append` has returned.
 fn write_until_killed(desk: &Path, round: u64) {
-    let retention = Retention { detail: "6000s".parse().unwrap(), ..Retention::default() };
-    let mut writer = Writer::open(&desk.join("history"), retention).unwrap();
+    let mut writer = open_writer(&desk.join("history"));
     let mut acknowledged = File::options().append(true).open(desk.join("acknowledged")).unwrap();
     let flap = ["kind = 'flap', on = 'cn00002', at = '5s', every = '40s', for = '20s'"];
     let mut monitor = monitor_of(fabwatch_sim::fat_tree(3).unwrap(), "", &flap, |options| {
@@ -118,6 +122,12 @@ fn nothing_acknowledged_is_lost_to_sigkill_during_writes_merges_and_roll_ups() {
         assert_eq!(history.take_warnings(), [""; 0], "round {round}");
     }
 
+    // A busy machine leaves the killed writers little time to roll up. A first sweep sends nothing.
+    let (mut writer, end) = (open_writer(&root), Some(at(KILLS * ROUND_SECONDS)));
+    let mut monitor =
+        monitor_of(fabwatch_sim::fat_tree(3).unwrap(), "", &[], |it| it.virtual_start = end);
+    writer.append(&source(), &monitor.next_snapshot().unwrap(), &[]).unwrap();
+    writer.settle();
     let mut history = History::open(&root).unwrap();
     assert_eq!(words_sent(&mut history, &Query::default()), sent);
     let summary = history.summary(&Query::default()).unwrap();

@@ -57,6 +57,15 @@ impl Sample {
 
             let step = match (wide_step, narrow_step) {
                 _ if wide.is_some() && CounterSet::TRAFFIC.contains(counter) => wide_step,
+                // The wide step spans a sweep in which the narrow form alone gave a rise.
+                (Some(_), Some(step))
+                    if before.narrow.is_fresh
+                        && !before.wide.is_fresh
+                        && !step.restarted
+                        && narrow != Some(counter.narrow_max()) =>
+                {
+                    Some(step)
+                }
                 // Some adapters count errors in the narrow form alone, and leave the wide one at 0.
                 (Some(wide), Some(narrow)) => {
                     Some(if narrow.rise > wide.rise { narrow } else { wide })
@@ -201,6 +210,16 @@ mod tests {
                 (counter.into(), None, Some(value))
             );
         }
+    }
+
+    #[test]
+    fn errors_are_counted_once_around_a_sweep_that_lacked_the_wide_form() {
+        let (first, last) =
+            (reading(0, RcvErrors, Some(500), 0), reading(4, RcvErrors, Some(507), 7));
+        let mut gap = Reading { unread: RcvErrors.into(), ..reading(2, RcvErrors, None, 3) };
+        gap.fill_gaps_from(&first);
+        let rise = |before, now| Sample::between(before, now, None).rise(RcvErrors);
+        assert_eq!([rise(&first, &gap), rise(&gap, &last)], [Some(3), Some(4)]);
     }
 
     #[test]

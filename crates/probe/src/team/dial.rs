@@ -81,7 +81,7 @@ pub(super) fn dial(
             continue;
         }
         return Err(match error.kind() {
-            ErrorKind::NoMatch => format!("no agent listens on {address}"),
+            ErrorKind::NoMatch => format!("no `fabwatch probe agent` listens on {address}"),
             ErrorKind::Timeout => {
                 format!("{address} did not answer in {}", Span(options.load.timeout))
             }

@@ -111,9 +111,14 @@ fn without_routes_the_slow_hosts_are_still_told_from_tests_that_met_on_a_link() 
 
 #[test]
 fn a_sound_fabric_has_no_findings() {
-    for (hosts, pattern) in
-        [(2000, QUICK), (2000, Pattern::Ring), (72, Pattern::All), (72, LASTING), (2, QUICK), (3, QUICK)]
-    {
+    for (hosts, pattern) in [
+        (2000, QUICK),
+        (2000, Pattern::Ring),
+        (72, Pattern::All),
+        (72, LASTING),
+        (2, QUICK),
+        (3, QUICK),
+    ] {
         for knows_routes in [false, true] {
             let report = Cluster::new(hosts, 0).probe(pattern, knows_routes).1;
             assert_eq!(

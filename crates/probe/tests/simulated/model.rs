@@ -85,7 +85,12 @@ impl Cluster {
             parallel: usize::MAX,
         };
         let atlas = knows_routes.then(|| Atlas::new(Arc::clone(&self.topology), &read));
-        let mut network = Run { cluster: self, random: fastrand::Rng::with_seed(self.seed), start: Instant::now(), rounds: 0 };
+        let mut network = Run {
+            cluster: self,
+            random: fastrand::Rng::with_seed(self.seed),
+            start: Instant::now(),
+            rounds: 0,
+        };
         let results = survey(
             &mut network,
             self.ends.len(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fabwatch_formats::json::{self, Document};
 use fabwatch_health::Tracked;
-use fabwatch_model::{NodeKind, Verdict};
+use fabwatch_model::Verdict;
 use hyper::StatusCode;
 use serde_json::{Value, json};
 
@@ -128,14 +128,7 @@ fn verdict(view: &View) -> Verdict {
 
 fn write_findings(out: &mut impl Write, view: &View, sweep: &Sweep) -> io::Result<()> {
     let (topology, report) = (&sweep.snapshot.topology, &sweep.report);
-    let fabric = json!({
-        "switches": topology.count(NodeKind::Switch),
-        "hosts": topology.count(NodeKind::Host),
-        "routers": topology.count(NodeKind::Router),
-        "links": topology.link_count(),
-        "ports": report.linked_ports,
-        "ports_judged": report.judged_ports,
-    });
+    let fabric = fabwatch_formats::json::census(topology, report);
     Document::begin(out, &sweep.source)?
         .field("time", &format!("{:.6}", sweep.snapshot.time))?
         .field("status", &verdict(view).name())?

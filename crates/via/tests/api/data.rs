@@ -55,6 +55,21 @@ fn rdma_is_served_while_the_target_makes_no_call_even_just_after_polling() {
 }
 
 #[test]
+fn a_fenced_write_waits_for_the_read_before_it() {
+    each(|a, active, b, _passive| {
+        let length = 1 << 20;
+        let window = b.tag.window(length, Access::READ_WRITE).unwrap();
+        active.post_send(Work::read(a.tag.buffer(length).unwrap(), window.remote())).unwrap();
+        active
+            .post_send(Work::write(a.buffer(&vec![1; length]), window.remote()).fenced())
+            .unwrap();
+        let read = active.wait(Side::Send, LONG).unwrap();
+        assert!(read.result == Ok(length) && read.buffers[0].iter().all(|byte| *byte == 0));
+        assert_eq!(active.wait(Side::Send, LONG).unwrap().result, Ok(length));
+    });
+}
+
+#[test]
 fn a_window_of_another_tag_is_out_of_reach() {
     each(|a, writer, b, _target| {
         let window = b.nic.tag().unwrap().window(4, Access::WRITE).unwrap();
