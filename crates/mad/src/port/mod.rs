@@ -166,15 +166,17 @@ impl Port {
         deadline: Option<Instant>,
     ) -> MutexGuard<'a, State> {
         let wake_at = state.engine.poll_timeout().into_iter().chain(deadline).min();
-        let timeout =
+        let mut timeout =
             wake_at.map_or(WAIT_SLICE, |at| at.saturating_duration_since(now).min(WAIT_SLICE));
         let pause = state.engine.affordable_pause().min(timeout);
         state.has_waiter = true;
         drop(state);
         if !pause.is_zero() {
             self.transport.pause(pause);
+            // By the transport's clock, which a pause need not move.
+            timeout = timeout.saturating_sub(self.now().saturating_duration_since(now));
         }
-        let waited = self.transport.wait(timeout - pause);
+        let waited = self.transport.wait(timeout);
         let mut state = self.lock();
         state.has_waiter = false;
         if state.followers > 0 {
