@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use fabwatch_mad::wire::ib::perf::{PerfMad, PortCounters};
+use fabwatch_mad::{Config, Request};
 use fabwatch_model::{PortStatus, Snapshot};
 
 use crate::bench::*;
@@ -68,4 +70,15 @@ fn one_percent_of_nodes_silent_does_not_hold_up_the_rest() {
     );
     assert!(last_read <= clean.mul_f64(1.2));
     assert!((BUDGET..=last_read + BUDGET).contains(&snapshot.stats.duration));
+}
+
+/// With a full window the engine pauses before it waits, and a pause does not move virtual time.
+#[test]
+fn a_deadline_that_falls_inside_a_pause_is_reached() {
+    let bench = Bench::new(fabwatch_sim::fat_tree(648).unwrap(), "latency = '2ms'", &[]);
+    let (driver, truth) = (bench.driver(Config::default()), bench.sim.topology());
+    let lids = truth.agents().filter_map(|agent| truth.lid_of(agent));
+    let requests = lids.map(|lid| Request::ib_perf(lid, PerfMad::get::<PortCounters>(1)));
+    let results = driver.port.batch_within(requests, Duration::from_micros(2050)).unwrap();
+    assert_eq!(results.iter().filter(|result| result.is_ok()).count(), 128);
 }

@@ -38,7 +38,13 @@ impl Explorer {
                 self.recheck_if_possible(peer);
                 self.queue(Kind::Refresh, near);
             }
-            None => {}
+            // The old cable may have been seen to go at its far end, after routes had taken the new one.
+            None => {
+                let last_peer = self.topology.port(near).last_peer;
+                self.needs_rediscovery |= last_peer.is_some_and(|peer| {
+                    self.topology.node_of(peer).is_switch() && self.identity(peer) != seen
+                });
+            }
         }
         self.note_seen(near, seen);
 

@@ -43,6 +43,8 @@ struct Sent {
     is_resend: bool,
     /// It has had no answer, and is its request's latest.
     is_awaited: bool,
+    /// Its answer said so, and the next copy may go to any LID.
+    was_redirected: bool,
 }
 
 impl Watcher {
@@ -97,7 +99,7 @@ impl Transport for Watcher {
         MadHeader::parse_mut(&mut bytes).unwrap().set_transaction_id(0);
         let (request, is_smp) = ((bytes, now + timeout), header.class().is_smp());
         let is_older_copy = |copy: &&mut Sent| {
-            copy.lid == to.lid
+            (copy.lid == to.lid || copy.was_redirected)
                 && (request.1 - TICK..=request.1).contains(&copy.request.1)
                 && (copy.request.1 == request.1 || timeout == TICK)
                 && copy.request.0 == request.0
@@ -105,7 +107,7 @@ impl Transport for Watcher {
         seen.copies.retain(|copy| copy.request.1 > now);
         let mut is_resend = false;
         for older in seen.copies.iter_mut().filter(is_older_copy) {
-            (older.is_awaited, is_resend) = (false, true);
+            (older.is_awaited, older.was_redirected, is_resend) = (false, false, true);
         }
         let (id, lid) = (header.low_transaction_id(), to.lid);
         seen.copies.push(Sent {
@@ -116,6 +118,7 @@ impl Transport for Watcher {
             sent_at: now,
             is_resend,
             is_awaited: true,
+            was_redirected: false,
         });
         if let Some(window) = self.overfilled(&seen, seen.copies.last().unwrap()) {
             let at = now - self.start;
@@ -129,7 +132,7 @@ impl Transport for Watcher {
         if let (Some(_), Ok(header)) = (received, MadHeader::parse(mad)) {
             let Seen { copies, answered_up_to, .. } = &mut *self.seen();
             for copy in copies.iter_mut().filter(|copy| copy.id == header.low_transaction_id()) {
-                copy.is_awaited = false;
+                (copy.is_awaited, copy.was_redirected) = (false, header.status().is_redirect());
                 *answered_up_to = (*answered_up_to).max((!copy.is_smp).then_some(copy.sent_at));
             }
         }
