@@ -225,8 +225,9 @@ fn silent_nodes_keep_the_schedule_and_are_read_when_they_return() {
 
 #[test]
 fn any_tangle_is_followed_through_random_changes() {
-    // In 6036 a route goes astray by a cable that has been moved.
-    for seed in seeds(150).chain([6036]) {
+    // In 6036 a route goes astray by a cable that has been moved. In 7808 a host gives its place to
+    // one with fewer ports while their switch is silent.
+    for seed in seeds(150).chain([6036, 7808]) {
         let (bench, mut random) =
             (Bench::new(tangle(seed), "latency = '50us'", &[]), fastrand::Rng::with_seed(seed));
         let truth = bench.sim.topology();

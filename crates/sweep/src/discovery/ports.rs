@@ -39,6 +39,11 @@ impl Explorer {
         }
     }
 
+    pub(super) fn ask_who_is_there(&mut self, agent: PortId) {
+        let last_exit = self.exits_back_from(agent).next();
+        last_exit.into_iter().for_each(|exit| self.queue(Kind::Probe, exit));
+    }
+
     pub(super) fn note_silent(&mut self, port: PortId) {
         let id = self.topology.port(port).node;
         if !self.topology.node(id).silent {
@@ -84,8 +89,7 @@ impl Explorer {
         if self.topology.agent_of(id) == id {
             if port.lid.is_some_and(|lid| facts.lid != Some(lid)) {
                 // A new LID may as well be a new node in the same place.
-                let last_exit = self.exits_back_from(id).next();
-                last_exit.into_iter().for_each(|exit| self.queue(Kind::Probe, exit));
+                self.ask_who_is_there(id);
             }
             (port.lid, port.lmc, port.runs_manager) = (facts.lid, facts.lmc, facts.runs_manager);
         }

@@ -209,6 +209,10 @@ impl Explorer {
             self.round.refused_shortcut.push(task.port);
         } else if task.kind.reads_port() {
             self.queue_switch_ports(task.port);
+            if task.is_long_shot {
+                // Another node may be in its place, and have no such port.
+                self.ask_who_is_there(task.port);
+            }
         } else {
             self.give_up(task);
         }

@@ -1,10 +1,11 @@
 //! A transport that holds the traffic to the engine's promises, and knows only what is on the wire.
 
+use std::collections::HashSet;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use fabwatch_mad::wire::{Class, Layout, Lid, MadHeader, Method};
+use fabwatch_mad::wire::{Class, Layout, Lid, MadHeader, Method, ib, opa};
 use fabwatch_mad::{Address, Binding, Config, Received, Transport};
 use fabwatch_sim::Sim;
 
@@ -30,6 +31,8 @@ pub struct Seen {
     copies: Vec<Sent>,
     /// When the youngest copy that was answered left, of those that are not SMPs.
     answered_up_to: Option<Instant>,
+    /// The LIDs to which an agent with another LID has redirected.
+    stand_ins: HashSet<Lid>,
 }
 
 struct Sent {
@@ -43,8 +46,8 @@ struct Sent {
     is_resend: bool,
     /// It has had no answer, and is its request's latest.
     is_awaited: bool,
-    /// Its answer said so, and the next copy may go to any LID.
-    was_redirected: bool,
+    /// It counts in the window of the agent that redirected it, which the wire does not show.
+    is_to_stand_in: bool,
 }
 
 impl Watcher {
@@ -75,8 +78,18 @@ impl Watcher {
         {
             return Some("overall");
         }
-        (awaited().filter(|copy| copy.lid == new.lid).count() > windows.per_agent).then_some("node")
+        let is_to_node = |copy: &&Sent| copy.lid == new.lid && !copy.is_to_stand_in;
+        (awaited().filter(is_to_node).count() > windows.per_agent).then_some("node")
     }
+}
+
+fn redirection(header: &MadHeader, mad: &[u8]) -> Option<Lid> {
+    let lid = if header.base_version() == opa::VERSION {
+        opa::perf::ClassPortInfo::parse(mad.get(opa::perf::DATA_OFFSET..)?).ok()?.redirect_lid()
+    } else {
+        ib::ClassPortInfo::parse(mad.get(ib::DATA_OFFSET..)?).ok()?.redirect_lid().into()
+    };
+    header.status().is_redirect().then_some(Lid(lid))
 }
 
 impl Transport for Watcher {
@@ -98,16 +111,18 @@ impl Transport for Watcher {
         let mut bytes = mad.to_vec();
         MadHeader::parse_mut(&mut bytes).unwrap().set_transaction_id(0);
         let (request, is_smp) = ((bytes, now + timeout), header.class().is_smp());
-        let is_older_copy = |copy: &&mut Sent| {
-            (copy.lid == to.lid || copy.was_redirected)
-                && (request.1 - TICK..=request.1).contains(&copy.request.1)
+        seen.copies.retain(|copy| copy.request.1 > now);
+        let is_alike = |copy: &Sent| {
+            (request.1 - TICK..=request.1).contains(&copy.request.1)
                 && (copy.request.1 == request.1 || timeout == TICK)
                 && copy.request.0 == request.0
         };
-        seen.copies.retain(|copy| copy.request.1 > now);
+        let is_to_stand_in = seen.stand_ins.contains(&to.lid) && to.qp != 1;
         let mut is_resend = false;
-        for older in seen.copies.iter_mut().filter(is_older_copy) {
-            (older.is_awaited, older.was_redirected, is_resend) = (false, false, true);
+        for older in seen.copies.iter_mut().filter(|copy| is_alike(copy)) {
+            if older.lid == to.lid || is_to_stand_in || older.is_to_stand_in {
+                (older.is_awaited, is_resend) = (false, true);
+            }
         }
         let (id, lid) = (header.low_transaction_id(), to.lid);
         seen.copies.push(Sent {
@@ -118,7 +133,7 @@ impl Transport for Watcher {
             sent_at: now,
             is_resend,
             is_awaited: true,
-            was_redirected: false,
+            is_to_stand_in,
         });
         if let Some(window) = self.overfilled(&seen, seen.copies.last().unwrap()) {
             let at = now - self.start;
@@ -130,9 +145,10 @@ impl Transport for Watcher {
     fn receive(&self, mad: &mut Vec<u8>) -> io::Result<Option<Received>> {
         let received = self.sim.receive(mad)?;
         if let (Some(_), Ok(header)) = (received, MadHeader::parse(mad)) {
-            let Seen { copies, answered_up_to, .. } = &mut *self.seen();
+            let Seen { copies, answered_up_to, stand_ins, .. } = &mut *self.seen();
             for copy in copies.iter_mut().filter(|copy| copy.id == header.low_transaction_id()) {
-                (copy.is_awaited, copy.was_redirected) = (false, header.status().is_redirect());
+                copy.is_awaited = false;
+                stand_ins.extend(redirection(header, mad).filter(|lid| *lid != copy.lid));
                 *answered_up_to = (*answered_up_to).max((!copy.is_smp).then_some(copy.sent_at));
             }
         }
