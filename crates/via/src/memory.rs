@@ -104,6 +104,26 @@ impl<'a> Span<'a> {
         len
     }
 
+    /// Like `copy_from`, but past the cache where the processor can. The spans must not overlap.
+    pub fn stream_from(self, source: Span<'_>) {
+        let len = self.len.min(source.len);
+        let head = self.start.align_offset(16).min(len);
+        let body = if cfg!(target_arch = "x86_64") { (len - head) / 16 * 16 } else { 0 };
+        self.copy_from(source.part(0, head));
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: both spans hold `head + body` bytes, and each store is aligned. The fence orders
+        // these stores before any later one.
+        unsafe {
+            use std::arch::x86_64::{_mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+            for at in (head..head + body).step_by(16) {
+                let bytes = _mm_loadu_si128(source.start.add(at).cast());
+                _mm_stream_si128(self.start.add(at).cast(), bytes);
+            }
+            _mm_sfence();
+        }
+        self.part(head + body, len).copy_from(source.part(head + body, len));
+    }
+
     /// Copies from a slice as much as fits, and returns how much that was.
     #[inline]
     pub fn fill(self, bytes: &[u8]) -> usize {

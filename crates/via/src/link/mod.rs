@@ -1,6 +1,7 @@
 //! Transports. A link carries one connection's packets, reliably and in order, and knows nothing
 //! of what they mean.
 
+mod bulk;
 mod ring;
 pub(crate) mod shm;
 pub(crate) mod tcp;

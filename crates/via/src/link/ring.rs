@@ -7,6 +7,7 @@
 
 use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
 
+use super::bulk::Copier;
 use super::{Loss, Peek};
 use crate::memory::Span;
 use crate::protocol::packet::Header;
@@ -46,7 +47,7 @@ pub(super) trait Storage {
     fn store(&self, word: Word, value: u64, order: Ordering);
     /// Says that a slot will soon be written or read, probably with a payload this long.
     fn prefetch(&self, _slot: u32, _payload: u32, _to_write: bool) {}
-    fn put(&self, area: Area, payload: Span<'_>);
+    fn put(&self, area: Area, payload: Span<'_>, copier: &mut Copier);
     fn get(&self, area: Area, offset: u32, into: Span<'_>);
 }
 
@@ -81,6 +82,7 @@ pub(super) struct Writer {
     at: Position,
     /// The credit word when it was last read.
     credit: u64,
+    copier: Copier,
 }
 
 impl Writer {
@@ -128,7 +130,7 @@ impl Writer {
             }
         }
         let slot = self.slot::<S>();
-        storage.put(area, payload);
+        storage.put(area, payload, &mut self.copier);
         for (index, word) in header.0.iter().enumerate() {
             storage.store(Word::Header(slot, index), *word, Relaxed);
         }
@@ -287,7 +289,7 @@ mod tests {
             }
         }
 
-        fn put(&self, area: Area, payload: Span<'_>) {
+        fn put(&self, area: Area, payload: Span<'_>, _: &mut Copier) {
             let mut bytes = Vec::new();
             payload.append_to(&mut bytes);
             for (at, byte) in bytes.into_iter().enumerate() {

@@ -18,6 +18,7 @@ use rustix::io::Errno;
 use rustix::mm::{self, MapFlags, ProtFlags};
 use rustix::net::{self, RecvFlags, SendFlags};
 
+use super::bulk::{self, Copier};
 use super::ring::{Area, Reader, Storage, Word, Writer};
 use super::{Interest, Link, Loss, Peek};
 use crate::Transport;
@@ -110,8 +111,11 @@ impl Storage for Ring {
     }
 
     #[inline(always)]
-    fn put(&self, area: Area, payload: Span<'_>) {
-        self.area(area).copy_from(payload);
+    fn put(&self, area: Area, payload: Span<'_>, copier: &mut Copier) {
+        match area {
+            Area::Bulk(_) if payload.len() >= bulk::LONG => copier.copy(self.area(area), payload),
+            _ => _ = self.area(area).copy_from(payload),
+        }
     }
 
     #[inline(always)]
