@@ -1,6 +1,6 @@
 /*
  * The limits: no descriptors, checks or locks. "shm" is a ring of slots, each a sequence word and
- * a payload, or for long messages of 16 pieces of 32 KiB. "tcp" spins on a socket.
+ * a payload, or for long messages of 16 pieces of 64 KiB. "tcp" spins on a socket.
  */
 #include "measure.h"
 
@@ -9,7 +9,7 @@
 #include <netinet/tcp.h>
 #include <sys/mman.h>
 
-enum { SLOTS = 1024, SLOT = 128, PIECES = 16, PIECE = 32768 };
+enum { SLOTS = 1024, SLOT = 128, PIECES = 16, PIECE = 65536 };
 
 typedef struct {
     _Alignas(128) unsigned long taken;
