@@ -9,11 +9,16 @@ use std::time::Instant;
 use crate::memory::Span;
 
 /// A shorter payload is not worth two looks at the clock.
-pub(super) const LONG: usize = 16 << 10;
+const LONG: usize = 16 << 10;
 /// One payload in so many goes the slower way, in case it no longer is.
 const TRIAL_PERIOD: u8 = 128;
 /// What bypasses the cache costs its reader as much again, so it must be clearly faster to write.
 const BYPASS_PENALTY: u32 = 3;
+
+#[inline(always)]
+pub(super) fn has_choice(payload: Span<'_>) -> bool {
+    cfg!(target_arch = "x86_64") && payload.len() >= LONG
+}
 
 #[derive(Debug, Default)]
 pub(super) struct Copier {

@@ -113,7 +113,7 @@ impl Storage for Ring {
     #[inline(always)]
     fn put(&self, area: Area, payload: Span<'_>, copier: &mut Copier) {
         match area {
-            Area::Bulk(_) if payload.len() >= bulk::LONG => copier.copy(self.area(area), payload),
+            Area::Bulk(_) if bulk::has_choice(payload) => copier.copy(self.area(area), payload),
             _ => _ = self.area(area).copy_from(payload),
         }
     }

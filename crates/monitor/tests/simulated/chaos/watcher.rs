@@ -31,8 +31,8 @@ pub struct Seen {
     copies: Vec<Sent>,
     /// When the youngest copy that was answered left, of those that are not SMPs.
     answered_up_to: Option<Instant>,
-    /// The LIDs to which an agent with another LID has redirected.
-    stand_ins: HashSet<Lid>,
+    /// Each LID that has redirected to another, and that one.
+    stand_ins: HashSet<(Lid, Lid)>,
 }
 
 struct Sent {
@@ -117,10 +117,14 @@ impl Transport for Watcher {
                 && (copy.request.1 == request.1 || timeout == TICK)
                 && copy.request.0 == request.0
         };
-        let is_to_stand_in = seen.stand_ins.contains(&to.lid) && to.qp != 1;
+        let Seen { copies, stand_ins, .. } = &mut *seen;
+        let is_to_stand_in = to.qp > 1 && stand_ins.iter().any(|(_, lid)| *lid == to.lid);
         let mut is_resend = false;
-        for older in seen.copies.iter_mut().filter(|copy| is_alike(copy)) {
-            if older.lid == to.lid || is_to_stand_in || older.is_to_stand_in {
+        for older in copies.iter_mut().filter(|copy| is_alike(copy)) {
+            if older.lid == to.lid
+                || (is_to_stand_in && stand_ins.contains(&(older.lid, to.lid)))
+                || (older.is_to_stand_in && stand_ins.contains(&(to.lid, older.lid)))
+            {
                 (older.is_awaited, is_resend) = (false, true);
             }
         }
@@ -148,7 +152,8 @@ impl Transport for Watcher {
             let Seen { copies, answered_up_to, stand_ins, .. } = &mut *self.seen();
             for copy in copies.iter_mut().filter(|copy| copy.id == header.low_transaction_id()) {
                 copy.is_awaited = false;
-                stand_ins.extend(redirection(header, mad).filter(|lid| *lid != copy.lid));
+                let stand_in = redirection(header, mad).filter(|lid| *lid != copy.lid);
+                stand_ins.extend(stand_in.map(|lid| (copy.lid, lid)));
                 *answered_up_to = (*answered_up_to).max((!copy.is_smp).then_some(copy.sent_at));
             }
         }
