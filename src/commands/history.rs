@@ -69,7 +69,7 @@ pub fn run(args: &HistoryArgs) -> Result<ExitCode> {
     }
     let query = Query { since, until, targets: args.targets.clone() };
     let format = args.format.unwrap_or_default();
-    let top = args.top.map(|top| if top == 0 { usize::MAX } else { top });
+    let top = args.top.map(super::row_limit);
     let order = [(args.busiest, Order::Busiest), (args.worst, Order::Worst)]
         .into_iter()
         .find_map(|(is_asked, order)| is_asked.then_some(order))

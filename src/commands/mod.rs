@@ -71,3 +71,8 @@ fn select<'a>(
     }
     Ok(ports)
 }
+
+/// `--top 0` asks for every row.
+fn row_limit(top: usize) -> usize {
+    if top == 0 { usize::MAX } else { top }
+}

@@ -69,7 +69,7 @@ impl RankingArgs {
             let groups = scene.groups(&self.query())?;
             return print(|out| views::groups::write(out, source, &groups, format, is_first));
         }
-        let top = self.top.map_or(DEFAULT_TOP, |top| if top == 0 { usize::MAX } else { top });
+        let top = self.top.map_or(DEFAULT_TOP, super::row_limit);
         let table = scene.links(&self.query(), 0, top)?;
         print(|out| views::ranking::write(out, source, &table, format, is_first))
     }

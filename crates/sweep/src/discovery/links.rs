@@ -205,7 +205,7 @@ impl Explorer {
     }
 
     fn join_known(&mut self, near: PortId, far: PortId, info: &Identity) {
-        let Port { far_end_silent, peer, last_peer, .. } = *self.topology.port(far);
+        let before = *self.topology.port(far);
         self.unlink(far);
         self.link(near, far);
         self.store_port_guid(far, info);
@@ -216,7 +216,7 @@ impl Explorer {
             // It flaps. Asking it again would only start the dispute again.
             self.ports[far.index()].seen = Some(self.identity(near));
             self.store_port(far, Port { state: None, ..*self.topology.port(far) });
-        } else if far_end_silent || peer.or(last_peer).is_some() {
+        } else if before.far_end_silent || before.far().is_some() {
             self.queue(Kind::Recheck, far);
         }
         // This may be the only way left to a switch.
