@@ -4,10 +4,12 @@
 //! it is the copy that is checked and used.
 #![allow(unsafe_code)]
 
+use std::mem::offset_of;
 use std::sync::atomic::{AtomicU32, Ordering::Release};
 
 use crate::memory::{Memory, Span};
 use crate::slab::Key;
+use crate::unlikely_if;
 
 pub(crate) const ALIGNMENT: u64 = 64;
 
@@ -101,7 +103,13 @@ impl<'m> Descriptor<'m> {
     #[inline(always)]
     pub fn granted(memory: &'m Memory, tag: Key, place: Place) -> Option<Self> {
         let span = memory.granted(tag, place.handle, place.address, CONTROL_SIZE + SEGMENT_SIZE)?;
-        place.address.is_multiple_of(ALIGNMENT).then_some(Self { span })
+        unlikely_if(!place.address.is_multiple_of(ALIGNMENT))?;
+        Some(Self { span })
+    }
+
+    #[inline(always)]
+    pub fn address(self) -> u64 {
+        self.span.start().addr() as u64
     }
 
     #[inline]
@@ -124,6 +132,37 @@ impl<'m> Descriptor<'m> {
                 ..Control::default()
             }
         }
+    }
+
+    /// The `Control` field, if there is one segment, and no bit is set there but those `allowed`,
+    /// nor any in the reserved word.
+    #[inline(always)]
+    pub fn plain(self, allowed: u16) -> Option<u16> {
+        let pair = |segments: u16, control: u16| {
+            let ([a, b], [c, d]) = (segments.to_ne_bytes(), control.to_ne_bytes());
+            u32::from_ne_bytes([a, b, c, d])
+        };
+        let fields = self.fields();
+        // SAFETY: the span is aligned and holds a control segment, in which these two share a word.
+        let both =
+            unsafe { fields.byte_add(offset_of!(Control, segments)).cast::<u32>().read_volatile() };
+        unlikely_if(both & !pair(0, allowed) != pair(1, 0))?;
+        // SAFETY: as above.
+        unlikely_if(unsafe { (&raw const (*fields).reserved).read_volatile() } != 0)?;
+        let [_, _, c, d] = both.to_ne_bytes();
+        Some(u16::from_ne_bytes([c, d]))
+    }
+
+    #[inline(always)]
+    pub fn length(self) -> u32 {
+        // SAFETY: the span is aligned and holds a control segment.
+        unsafe { (&raw const (*self.fields()).length).read_volatile() }
+    }
+
+    #[inline(always)]
+    pub fn immediate(self) -> u32 {
+        // SAFETY: the span is aligned and holds a control segment.
+        unsafe { (&raw const (*self.fields()).immediate).read_volatile() }
     }
 
     #[inline]

@@ -67,3 +67,19 @@ pub use self::safe::{
     AcceptError, Buffer, Completion, CompletionQueue, Failure, Listener, Nic, Operation, PostError,
     RemoteMemory, Request, Tag, Vi, Window, Work,
 };
+
+/// `None` if the condition holds. The fence emits no code. It stops the compiler from merging the
+/// checks of a quick path, which are cheapest as one compare and one branch each.
+#[inline(always)]
+fn unlikely_if(condition: bool) -> Option<()> {
+    #[cold]
+    #[inline(always)]
+    fn rarely() {
+        std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::Acquire);
+    }
+    if condition {
+        rarely();
+        return None;
+    }
+    Some(())
+}

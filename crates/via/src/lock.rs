@@ -93,24 +93,19 @@ impl<T> BiasedLock<T> {
         self.lock_if_favoured().unwrap_or_else(|| self.lock_otherwise())
     }
 
-    /// Locks only if that takes no call: for the first thread to have had the bias, while it does.
-    #[inline(always)]
-    pub fn lock_if_favoured(&self) -> Option<Guard<'_, T>> {
-        self.enter_by(0)
-    }
-
     #[cold]
     #[inline(never)]
     fn lock_otherwise(&self) -> Guard<'_, T> {
-        self.enter_by(self.bias.load(Relaxed) % SEATS)
-            .unwrap_or_else(|| self.guard(self.take_turn()))
+        self.guard(self.take_turn())
     }
 
+    /// Locks only if that takes no call: for the thread that has the bias.
     #[inline(always)]
-    fn enter_by(&self, seat: usize) -> Option<Guard<'_, T>> {
-        let (bias, flag) = (this_thread() | seat, &self.inside[seat]);
+    pub fn lock_if_favoured(&self) -> Option<Guard<'_, T>> {
+        let bias = self.bias.load(Relaxed);
+        let flag = self.inside.get(bias ^ this_thread())?;
         // A set flag means that a signal handler has re-entered: better to block than to alias.
-        if self.bias.load(Relaxed) != bias || flag.load(Relaxed) {
+        if flag.load(Relaxed) {
             return None;
         }
         flag.store(true, Relaxed);
@@ -232,6 +227,20 @@ impl<T> Drop for Guard<'_, T> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_thread_is_favoured_after_another_has_been() {
+        prepare();
+        let lock = BiasedLock::new(());
+        let earn = || {
+            assert!(lock.lock_if_favoured().is_none());
+            (0..=STREAK).for_each(|_| drop(lock.lock()));
+            assert_eq!(lock.lock_if_favoured().is_some(), barrier_is_ready());
+        };
+        earn();
+        std::thread::scope(|scope| drop(scope.spawn(earn)));
+        earn();
+    }
 
     #[test]
     fn no_update_is_lost_while_the_bias_changes_hands() {

@@ -8,6 +8,7 @@ use std::ptr;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Release};
 
 use crate::slab::{Key, Slab};
+use crate::unlikely_if;
 use crate::{Access, Error, ErrorKind, Result};
 
 /// The null tag of old programs, which matches every other. Only the compatibility mode takes it.
@@ -187,9 +188,8 @@ pub(crate) struct Region {
 #[inline(always)]
 unsafe fn within<'a>(start: u64, extent: u64, address: u64, len: u32) -> Option<Span<'a>> {
     // An address below the start wraps to beyond any extent.
-    if extent.checked_sub(address.wrapping_sub(start))? < len.into() {
-        return None;
-    }
+    unlikely_if(extent < len.into())?;
+    unlikely_if(extent - u64::from(len) < address.wrapping_sub(start))?;
     let start = ptr::with_exposed_provenance_mut(usize::try_from(address).ok()?);
     // SAFETY: the range is inside a region, which `register`'s caller keeps valid.
     Some(unsafe { Span::new(start, len as usize) })
@@ -213,19 +213,14 @@ impl Region {
 #[derive(Clone, Copy, Debug)]
 #[repr(align(32))]
 struct Grant {
-    /// The tag and the handle.
-    name: u64,
+    handle: Key,
+    tag: Key,
     start: u64,
     len: u64,
 }
 
-/// Whatever name is asked for, it covers no byte.
-const NO_GRANT: Grant = Grant { name: u64::MAX, start: 0, len: 0 };
-
-#[inline(always)]
-fn grant_name(tag: Key, handle: Key) -> u64 {
-    u64::from(tag) << 32 | u64::from(handle)
-}
+/// Whatever is asked for, it covers no byte.
+const NO_GRANT: Grant = Grant { handle: Key::MAX, tag: Key::MAX, start: 0, len: 0 };
 
 /// A region takes the entry that its handle's low bits name, from any other that had it.
 const GRANTS: usize = 1024;
@@ -296,8 +291,8 @@ impl Memory {
     fn renew_grant(&mut self, handle: Key) {
         let grant = &mut self.grants[handle as usize % GRANTS];
         if let Some(&Region { tag, start, len, .. }) = self.regions.get(handle) {
-            *grant = Grant { name: grant_name(tag, handle), start, len };
-        } else if grant.name & 0xFFFF_FFFF == handle.into() {
+            *grant = Grant { handle, tag, start, len };
+        } else if grant.handle == handle {
             *grant = NO_GRANT;
         }
     }
@@ -338,9 +333,8 @@ impl Memory {
     #[inline(always)]
     pub fn granted(&self, tag: Key, handle: Key, address: u64, len: u32) -> Option<Span<'_>> {
         let grant = &self.grants[handle as usize % GRANTS];
-        if grant.name != grant_name(tag, handle) {
-            return None;
-        }
+        unlikely_if(grant.handle != handle)?;
+        unlikely_if(grant.tag != tag)?;
         // SAFETY: a grant describes a live region, which cannot be removed while it is borrowed.
         unsafe { within(grant.start, grant.len, address, len) }
     }

@@ -17,12 +17,33 @@ const fn side(receives: bool) -> Side {
 
 type QueueHandler = Option<extern "C" fn(Context, Handle, Handle, u64)>;
 
-/// The common case is compiled apart from the others, which would crowd its registers.
+/// Each case is compiled apart from the rarer ones, which would crowd its registers. They have the
+/// C calling convention so that one can jump to the next.
 ///
 /// # Safety
 /// The program leaves the descriptor and its buffers alone until it is dequeued.
 #[inline(always)]
 unsafe fn post<const RECEIVES: bool>(vi: Handle, descriptor: u64, memory: Key) -> Return {
+    // SAFETY: the caller makes the same promise.
+    let by_shortcut = |(nic, vi): (RawNic, Key)| unsafe {
+        nic.post_by_shortcut(vi, side(RECEIVES), descriptor, memory)
+    };
+    match guard(|| vi.open(Kind::Vi).is_ok_and(by_shortcut)) {
+        Ok(true) => Return::Success,
+        // SAFETY: as above.
+        Ok(false) => unsafe { post_quickly::<RECEIVES>(vi, descriptor, memory) },
+        Err(code) => code,
+    }
+}
+
+/// # Safety
+/// As for `post`.
+#[inline(never)]
+unsafe extern "C" fn post_quickly<const RECEIVES: bool>(
+    vi: Handle,
+    descriptor: u64,
+    memory: Key,
+) -> Return {
     // SAFETY: the caller makes the same promise.
     let quickly = |(nic, vi): (RawNic, Key)| unsafe {
         nic.post_quickly(vi, side(RECEIVES), descriptor, memory)
@@ -38,7 +59,11 @@ unsafe fn post<const RECEIVES: bool>(vi: Handle, descriptor: u64, memory: Key) -
 /// # Safety
 /// As for `post`.
 #[inline(never)]
-unsafe fn post_otherwise<const RECEIVES: bool>(vi: Handle, descriptor: u64, memory: Key) -> Return {
+unsafe extern "C" fn post_otherwise<const RECEIVES: bool>(
+    vi: Handle,
+    descriptor: u64,
+    memory: Key,
+) -> Return {
     enter(move || {
         let (nic, vi) = vi.open(Kind::Vi)?;
         if descriptor == 0 {
@@ -82,24 +107,41 @@ fn hand_over(finished: Finished, descriptor: &Valid<u64>) -> Outcome {
     if finished.status & ERRORS == 0 { Ok(()) } else { Err(Return::DescriptorError) }
 }
 
+/// Tries one way to dequeue, and if that does not serve, the next.
 #[inline(always)]
-fn done<const RECEIVES: bool>(vi: Handle, descriptor: Pointer<u64>) -> Return {
-    let (Ok((nic, key)), Ok(given)) = (vi.open(Kind::Vi), descriptor.required()) else {
-        return poll::<RECEIVES>(vi, descriptor);
-    };
-    match guard(|| nic.done_quickly(key, side(RECEIVES))) {
+fn try_done(
+    vi: Handle,
+    descriptor: Pointer<u64>,
+    way: impl FnOnce(RawNic, Key) -> Option<Option<Finished>>,
+    otherwise: extern "C" fn(Handle, Pointer<u64>) -> Return,
+) -> Return {
+    let Ok((nic, key)) = vi.open(Kind::Vi) else { return otherwise(vi, descriptor) };
+    let Ok(given) = descriptor.required() else { return Return::InvalidParameter };
+    match guard(|| way(nic, key)) {
         Ok(Some(Some(finished))) => hand_over(finished, &given).err().unwrap_or(Return::Success),
         Ok(Some(None)) => {
             given.write(0);
             Return::NotDone
         }
-        Ok(None) => poll::<RECEIVES>(vi, descriptor),
+        Ok(None) => otherwise(vi, descriptor),
         Err(code) => code,
     }
 }
 
+#[inline(always)]
+fn done<const RECEIVES: bool>(vi: Handle, descriptor: Pointer<u64>) -> Return {
+    let way = |nic: RawNic, key| nic.done_by_shortcut(key, side(RECEIVES));
+    try_done(vi, descriptor, way, done_quickly::<RECEIVES>)
+}
+
 #[inline(never)]
-fn poll<const RECEIVES: bool>(vi: Handle, descriptor: Pointer<u64>) -> Return {
+extern "C" fn done_quickly<const RECEIVES: bool>(vi: Handle, descriptor: Pointer<u64>) -> Return {
+    let way = |nic: RawNic, key| nic.done_quickly(key, side(RECEIVES));
+    try_done(vi, descriptor, way, poll::<RECEIVES>)
+}
+
+#[inline(never)]
+extern "C" fn poll<const RECEIVES: bool>(vi: Handle, descriptor: Pointer<u64>) -> Return {
     dequeue(vi, &descriptor, |nic, vi| nic.done(vi, side(RECEIVES)))
 }
 

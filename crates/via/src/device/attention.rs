@@ -55,6 +55,15 @@ impl Attention {
         self.active
     }
 
+    pub fn is_armed(&self) -> bool {
+        self.armed
+    }
+
+    #[inline(always)]
+    pub fn note_poll(&mut self) {
+        self.polled = true;
+    }
+
     #[inline(always)]
     fn end_burst(&mut self) {
         if self.burst < STREAM {

@@ -1,6 +1,7 @@
 //! Everything that one NIC handle owns, behind its one lock.
 
 mod attention;
+mod shortcut;
 mod watchers;
 
 use std::collections::{HashMap, VecDeque};
@@ -10,6 +11,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use self::attention::Attention;
+use self::shortcut::Aim;
+pub(crate) use self::shortcut::Shortcut;
 pub use self::watchers::Notice;
 pub(crate) use self::watchers::{Callback, Job, Signal, Watcher};
 use crate::descriptor::Place;
@@ -75,6 +78,7 @@ pub(crate) struct Device {
     pub services: Arc<Services>,
     poller: Arc<Poller>,
     vis: Slab<Slot>,
+    aim: Aim,
     /// Connections that the sweep looks at. Any other is armed and idle, and costs nothing.
     active: Vec<Key>,
     /// Connections whose links hold small sends back.
@@ -120,6 +124,7 @@ impl Device {
             services,
             poller,
             vis: Slab::default(),
+            aim: Aim::default(),
             active: Vec::new(),
             holding: Vec::new(),
             busy: Vec::new(),
@@ -385,10 +390,13 @@ impl Device {
         (!self.host.rules.lax && vi.post_receive_express(&self.host.memory, place)).then_some(())
     }
 
-    /// `done` for the send queue, if the descriptor has finished already.
+    /// What `done` would give, if it is the common case.
     #[inline(always)]
-    pub fn sent_quickly(&mut self, key: Key) -> Option<Finished> {
-        self.vis.get_mut(key)?.vi.dequeue(Side::Send)
+    pub fn done_quickly(&mut self, key: Key, side: Side) -> Option<Option<Finished>> {
+        match side {
+            Side::Send => self.vis.get_mut(key)?.vi.dequeue(side).map(Some),
+            Side::Receive => self.receive_quickly(key),
+        }
     }
 
     /// The descriptor at the head of a queue, if it has finished.

@@ -11,6 +11,7 @@ use super::bulk::Copier;
 use super::{Loss, Peek};
 use crate::memory::Span;
 use crate::protocol::packet::Header;
+use crate::unlikely_if;
 
 /// How many slots ahead a writer asks for the cache line, so that it is not waited for later.
 const AHEAD: u32 = 16;
@@ -46,7 +47,7 @@ pub(super) trait Storage {
     fn load(&self, word: Word, order: Ordering) -> u64;
     fn store(&self, word: Word, value: u64, order: Ordering);
     /// Says that a slot will soon be written or read, probably with a payload this long.
-    fn prefetch(&self, _slot: u32, _payload: u32, _to_write: bool) {}
+    fn prefetch(&self, _slot: u32, _payload: usize, _to_write: bool) {}
     fn put(&self, area: Area, payload: Span<'_>, copier: &mut Copier);
     fn get(&self, area: Area, offset: u32, into: Span<'_>);
 }
@@ -87,9 +88,10 @@ pub(super) struct Writer {
 
 impl Writer {
     #[inline(always)]
-    fn fits<S: Storage>(&self, end: Position) -> bool {
+    fn fits<S: Storage>(&self, area: Area, end: Position) -> bool {
         let (slots, bulk) = ((self.credit >> 32) as u32, (self.credit & 0xFFFF_FFFF) as u32);
-        end.slots().wrapping_sub(slots) <= S::SLOTS && end.bulk.wrapping_sub(bulk) <= S::BULK
+        end.slots().wrapping_sub(slots) <= S::SLOTS
+            && (matches!(area, Area::Slot(_)) || end.bulk.wrapping_sub(bulk) <= S::BULK)
     }
 
     /// The slot that the next packet will take.
@@ -109,10 +111,23 @@ impl Writer {
         assert!(header.payload() <= S::CHUNK && header.payload() as usize == payload.len());
         // Two calls, so that the short case is compiled knowing that it is short.
         if header.payload() <= S::INLINE {
-            self.place(storage, header, payload, self.at.step::<S>(0))
+            self.write_short(storage, header, payload)
         } else {
             self.place(storage, header, payload, self.at.step::<S>(header.payload()))
         }
+    }
+
+    /// `write`, for a payload that fits in a slot.
+    #[inline(always)]
+    pub fn write_short<S: Storage>(
+        &mut self,
+        storage: &S,
+        header: &Header,
+        payload: Span<'_>,
+    ) -> bool {
+        assert!(payload.len() <= S::INLINE as usize);
+        debug_assert_eq!(header.payload() as usize, payload.len());
+        self.place(storage, header, payload, self.at.step::<S>(0))
     }
 
     #[inline(always)]
@@ -123,20 +138,27 @@ impl Writer {
         payload: Span<'_>,
         (area, end): (Area, Position),
     ) -> bool {
-        if !self.fits::<S>(end) {
+        let slot = self.slot::<S>();
+        if unlikely_if(!self.fits::<S>(area, end)).is_none() {
             self.credit = storage.load(Word::Credit, Acquire);
-            if !self.fits::<S>(end) {
+            if !self.fits::<S>(area, end) {
                 return false;
             }
         }
-        let slot = self.slot::<S>();
-        storage.put(area, payload, &mut self.copier);
+        // The reader spins on the slot's cache line, so no long copy comes between its stores.
+        if let Area::Bulk(_) = area {
+            storage.put(area, payload, &mut self.copier);
+            self.at.bulk = end.bulk;
+        }
         for (index, word) in header.0.iter().enumerate() {
             storage.store(Word::Header(slot, index), *word, Relaxed);
         }
+        if let Area::Slot(_) = area {
+            storage.put(area, payload, &mut self.copier);
+        }
         storage.store(Word::Stamp(slot), end.packets, Release);
-        self.at = end;
-        storage.prefetch(end.slots().wrapping_add(AHEAD) % S::SLOTS, header.payload(), true);
+        self.at.packets = end.packets;
+        storage.prefetch(end.slots().wrapping_add(AHEAD) % S::SLOTS, payload.len(), true);
         true
     }
 }
@@ -175,7 +197,7 @@ impl Reader {
         }
         let word = |index| storage.load(Word::Header(slot, index), Relaxed);
         let header = Header([word(0), word(1), word(2), word(3), word(4), 0]);
-        storage.prefetch(slot, header.payload(), false);
+        storage.prefetch(slot, header.payload() as usize, false);
         if header.payload() <= S::CHUNK { Peek::Whole(header) } else { Peek::Other }
     }
 
@@ -192,6 +214,36 @@ impl Reader {
             self.at = end;
         }
         storage.prefetch(self.at.slots().wrapping_add(AHEAD / 4) % S::SLOTS, 0, false);
+    }
+
+    /// Takes the next packet if it is in a slot, and `accept` gives a place as long as its payload.
+    /// That sees four words of the header, and the result has five.
+    #[inline(always)]
+    pub fn take_short<'a, S: Storage>(
+        &mut self,
+        storage: &S,
+        accept: impl FnOnce(&Header) -> Option<Span<'a>>,
+    ) -> Peek {
+        let (slot, next) = (self.at.slots() % S::SLOTS, self.at.packets + 1);
+        if storage.load(Word::Stamp(slot), Acquire) != next {
+            return if self.has_packet(storage) { Peek::Other } else { Peek::Nothing };
+        }
+        let word = |index| storage.load(Word::Header(slot, index), Relaxed);
+        let mut header = Header([word(0), word(1), word(2), word(3), 0, 0]);
+        let Some(into) = accept(&header).filter(|into| into.len() <= S::INLINE as usize) else {
+            return Peek::Other;
+        };
+        storage.get(Area::Slot(slot), 0, into);
+        header.0[4] = word(4);
+        self.at.packets = next;
+        storage.prefetch((slot + AHEAD / 4) % S::SLOTS, 0, false);
+        Peek::Whole(header)
+    }
+
+    /// Whether so many slots have been read that `give_credit` would hand them back.
+    #[inline(always)]
+    pub fn owes_slots<S: Storage>(&self) -> bool {
+        self.at.packets - self.credited.packets >= u64::from(S::SLOTS.div_ceil(8))
     }
 
     pub fn next<S: Storage>(&mut self, storage: &S) -> Result<Option<Header>, Loss> {
@@ -222,8 +274,8 @@ impl Reader {
     /// it did. A writer that is out of room has always filled more than that.
     #[inline(always)]
     pub fn give_credit<S: Storage>(&mut self, storage: &S) -> bool {
-        let due = self.at.packets - self.credited.packets >= u64::from(S::SLOTS.div_ceil(8))
-            || self.at.bulk.wrapping_sub(self.credited.bulk) >= S::CHUNK / 2;
+        let due =
+            self.owes_slots::<S>() || self.at.bulk.wrapping_sub(self.credited.bulk) >= S::CHUNK / 2;
         if !due || self.offset < self.length {
             return false;
         }
@@ -330,14 +382,21 @@ mod tests {
             let mut reader = Reader::default();
             for (number, &length) in (1..).zip(lengths) {
                 if number % 2 == 0 {
+                    let (expected, mut payload) = (packet(number, length), vec![0; length.into()]);
+                    let (into, at_once) = (Span::of(&mut payload), length == 1);
                     let header = loop {
-                        match reader.peek(&*ring) {
+                        let seen = match at_once {
+                            true => reader.take_short(&*ring, |_| Some(into)),
+                            false => reader.peek(&*ring),
+                        };
+                        match seen {
                             Peek::Whole(header) => break header,
                             _ => loom::thread::yield_now(),
                         }
                     };
-                    let (expected, mut payload) = (packet(number, length), vec![0; length.into()]);
-                    reader.take(&*ring, Span::of(&mut payload));
+                    if !at_once {
+                        reader.take(&*ring, into);
+                    }
                     reader.give_credit(&*ring);
                     assert_eq!((&header.0[..5], payload), (&expected.0.0[..5], expected.1));
                     continue;

@@ -91,7 +91,7 @@ impl Storage for Ring {
 
     #[cfg(target_arch = "x86_64")]
     #[inline(always)]
-    fn prefetch(&self, slot: u32, payload: u32, to_write: bool) {
+    fn prefetch(&self, slot: u32, payload: usize, to_write: bool) {
         use std::arch::asm;
         let fetch = |line: *mut u64| {
             // SAFETY: a prefetch changes no state, and is a no-op where it is not supported.
@@ -105,7 +105,7 @@ impl Storage for Ring {
         };
         let first = self.word(Word::Stamp(slot)).as_ptr();
         fetch(first);
-        if PAYLOAD_AT + payload as usize > 64 {
+        if payload > 64 - PAYLOAD_AT {
             fetch(first.wrapping_byte_add(64));
         }
     }
@@ -138,6 +138,15 @@ pub(crate) struct ShmLink {
 
 // SAFETY: the link owns its mapping, which belongs to no thread.
 unsafe impl Send for ShmLink {}
+
+/// In a conversation, the answer's cache line can be on its way while the answer is being made.
+#[inline(always)]
+fn expect_to_answer(spoke_last: &mut bool, outgoing: &Ring, writer: &Writer, heard: &Header) {
+    if *spoke_last {
+        *spoke_last = false;
+        outgoing.prefetch(writer.slot::<Ring>(), heard.payload() as usize, true);
+    }
+}
 
 const SEALS: SealFlags = SealFlags::SHRINK.union(SealFlags::GROW).union(SealFlags::SEAL);
 
@@ -179,6 +188,48 @@ impl ShmLink {
             hung_up: false,
             spoke_last: false,
         })
+    }
+
+    /// `send`, for a payload that fits in a slot.
+    #[inline(always)]
+    pub fn send_short(&mut self, header: &Header, payload: Span<'_>) -> bool {
+        let ring = self.outgoing;
+        self.writer.write_short(&ring, header, payload) && self.announce(ring)
+    }
+
+    /// `peek` and `take` in one, for a packet in a slot that `accept` has a place for. It gives
+    /// `Peek::Whole` only if it took the packet, and `repay` must follow that.
+    #[inline(always)]
+    pub fn take_short<'a>(&mut self, accept: impl FnOnce(&Header) -> Option<Span<'a>>) -> Peek {
+        let Self { reader, writer, outgoing, spoke_last, .. } = self;
+        let accept = |header: &Header| {
+            expect_to_answer(spoke_last, outgoing, writer, header);
+            accept(header)
+        };
+        match reader.take_short(&{ self.incoming }, accept) {
+            Peek::Nothing if self.hung_up => Peek::Other,
+            seen => seen,
+        }
+    }
+
+    /// It is apart from `take_short` so that the rare call comes when few values are still needed.
+    #[inline(always)]
+    pub fn repay(&mut self) {
+        #[cold]
+        #[inline(never)]
+        fn give_credit(link: &mut ShmLink) {
+            link.give_credit();
+        }
+        if self.reader.owes_slots::<Ring>() {
+            give_credit(self);
+        }
+    }
+
+    #[inline(always)]
+    fn announce(&mut self, ring: Ring) -> bool {
+        self.spoke_last = true;
+        self.ring_if(ring.at(WANTS_DATA_AT));
+        true
     }
 
     #[inline]
@@ -229,12 +280,7 @@ impl Link for ShmLink {
     fn send(&mut self, header: &Header, payload: Span<'_>) -> bool {
         // A copy stays in a register, where the field would be read again after every store.
         let ring = self.outgoing;
-        let written = self.writer.write(&ring, header, payload);
-        if written {
-            self.spoke_last = true;
-            self.ring_if(ring.at(WANTS_DATA_AT));
-        }
-        written
+        self.writer.write(&ring, header, payload) && self.announce(ring)
     }
 
     #[inline]
@@ -267,10 +313,8 @@ impl Link for ShmLink {
     fn peek(&mut self) -> Peek {
         match self.reader.peek(&{ self.incoming }) {
             Peek::Nothing if self.hung_up => Peek::Other,
-            seen @ Peek::Whole(header) if self.spoke_last => {
-                // The answer's cache line can be on its way while the answer is being made.
-                self.spoke_last = false;
-                self.outgoing.prefetch(self.writer.slot::<Ring>(), header.payload(), true);
+            seen @ Peek::Whole(header) => {
+                expect_to_answer(&mut self.spoke_last, &self.outgoing, &self.writer, &header);
                 seen
             }
             seen => seen,

@@ -68,7 +68,7 @@ pub(super) enum Refusal {
 
 /// The checks on a receive's control segment. The error is a status bit.
 #[inline(always)]
-pub(super) fn check_receive_fields(fields: Control, vi: &Attributes) -> Result<(), u32> {
+fn check_receive_fields(fields: Control, vi: &Attributes) -> Result<(), u32> {
     if fields.control & control::RESERVED != 0 || fields.reserved != 0 {
         return Err(status::FORMAT);
     }

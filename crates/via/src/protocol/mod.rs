@@ -13,8 +13,10 @@
 mod admit;
 #[cfg(test)]
 pub(crate) mod conformance;
+mod direct;
 mod express;
 pub(crate) mod packet;
+mod plain;
 pub(crate) mod queue;
 mod read;
 mod receive;

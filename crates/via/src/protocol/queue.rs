@@ -6,7 +6,7 @@ use std::ops::{Index, IndexMut};
 use super::Farewell;
 use crate::descriptor::{Cursor, Place};
 use crate::slab::{Key, Slab};
-use crate::{Fault, FaultKind, Side, limits};
+use crate::{Fault, FaultKind, Side, limits, unlikely_if};
 
 /// Something that a thread or a handler can wait for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -131,7 +131,13 @@ impl<T: Copy + Default> WorkQueue<T> {
     /// nobody is to be told.
     #[inline(always)]
     pub fn can_bypass(&self) -> bool {
-        self.head == self.done && self.cq.is_none() && !self.watched
+        self.head == self.done && !self.is_announced()
+    }
+
+    /// Whether anybody is told when an entry finishes.
+    #[inline(always)]
+    pub fn is_announced(&self) -> bool {
+        self.cq.is_some() || self.watched
     }
 
     /// Completes and dequeues that entry.
@@ -154,11 +160,18 @@ impl<T: Copy + Default> WorkQueue<T> {
     /// Adds an entry if there is room for it without growing.
     #[inline(always)]
     pub fn try_push(&mut self, place: Place) -> Option<()> {
-        let at = self.tail as usize & self.entries.len().wrapping_sub(1);
-        let has_room = self.has_room();
-        self.entries.get_mut(at).filter(|_| has_room)?.place = place;
-        self.tail = self.tail.wrapping_add(1);
+        let tail = self.tail;
+        self.next_entry()?.place = place;
+        self.tail = tail.wrapping_add(1);
         Some(())
+    }
+
+    /// The unused entry at the tail, if there is one without growing.
+    #[inline(always)]
+    pub fn next_entry(&mut self) -> Option<&mut Entry<T>> {
+        unlikely_if(!self.has_room())?;
+        let at = self.tail as usize & (self.entries.len() - 1);
+        self.entries.get_mut(at)
     }
 
     /// Whether another entry fits without growing.

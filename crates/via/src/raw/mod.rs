@@ -3,6 +3,8 @@
 #![allow(unsafe_code)]
 
 mod connect;
+mod queues;
+mod seat;
 mod wait;
 
 use std::net::SocketAddr;
@@ -12,20 +14,19 @@ use std::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::{Duration, Instant};
 
-use crate::descriptor::Place;
+use self::seat::Seat;
 use crate::device::Device;
 pub use crate::device::{Notice, ViStatus};
-use crate::lock::{self, BiasedLock};
+use crate::lock;
 use crate::poller::{Poller, Wakeup};
 pub use crate::protocol::queue::Finished;
 use crate::setup::Services;
 pub use crate::setup::{Listener, Request};
 pub use crate::slab::Key;
-use crate::{Access, Attributes, Config, Error, Fault, FaultKind, Result, Side, address, limits};
+use crate::{Access, Attributes, Config, Error, Fault, FaultKind, Result, address, limits};
 
 /// The locks are never freed, so a call can race with closing its NIC and merely be refused.
-static DEVICES: [BiasedLock<Option<Box<Device>>>; limits::NICS] =
-    [const { BiasedLock::new(None) }; limits::NICS];
+static SEATS: [Seat; limits::NICS] = [const { Seat::new() }; limits::NICS];
 static TAKEN: [AtomicBool; limits::NICS] = [const { AtomicBool::new(false) }; limits::NICS];
 static OPENINGS: AtomicU32 = AtomicU32::new(0);
 
@@ -57,7 +58,7 @@ impl RawNic {
         let opening = OPENINGS.fetch_add(1, Relaxed) % (1 << (Self::BITS - place_bits));
         let nic = Self(opening << place_bits | place);
         let device = Device::new(nic.0, services.clone(), poller.clone());
-        *nic.lock().lock_plainly() = Some(Box::new(device));
+        *nic.seat().lock_plainly() = Some(Box::new(device));
         services
             .spawn("via-helper", move || nic.help(&poller))
             .inspect_err(|_| drop(nic.close()))?;
@@ -70,7 +71,7 @@ impl RawNic {
         let is_own = |device: &mut Box<Device>| {
             device.id == self.0 && device.services.process == std::process::id()
         };
-        let mut device = self.lock().lock_plainly().take_if(is_own).ok_or_else(Error::stale)?;
+        let mut device = self.seat().lock_plainly().take_if(is_own).ok_or_else(Error::stale)?;
         TAKEN[self.0 as usize % limits::NICS].store(false, Release);
         let mut closing = device.shut_down();
         while !closing.is_empty() {
@@ -82,8 +83,8 @@ impl RawNic {
     }
 
     #[inline]
-    fn lock(self) -> &'static BiasedLock<Option<Box<Device>>> {
-        &DEVICES[self.0 as usize % limits::NICS]
+    fn seat(self) -> &'static Seat {
+        &SEATS[self.0 as usize % limits::NICS]
     }
 
     #[inline(always)]
@@ -93,12 +94,12 @@ impl RawNic {
 
     #[inline(always)]
     pub(crate) fn with<T>(self, action: impl FnOnce(&mut Device) -> Result<T>) -> Result<T> {
-        action(self.device(&mut self.lock().lock())?)
+        action(self.device(&mut self.seat().lock())?)
     }
 
     /// For a thread that is about to sleep, and should not keep the lock's bias meanwhile.
     fn with_plainly<T>(self, action: impl FnOnce(&mut Device) -> T) -> Result<T> {
-        self.device(&mut self.lock().lock_plainly()).map(action)
+        self.device(&mut self.seat().lock_plainly()).map(action)
     }
 
     fn help(self, poller: &Poller) {
@@ -225,70 +226,5 @@ impl RawNic {
     /// A VI as it is now.
     pub fn status(self, vi: Key) -> Result<ViStatus> {
         self.with(|device| device.status(vi))
-    }
-
-    /// Posts a descriptor.
-    ///
-    /// # Safety
-    /// Until it is dequeued, the descriptor and the memory that it names are the provider's.
-    #[inline(always)]
-    pub unsafe fn post(self, vi: Key, side: Side, address: u64, handle: Key) -> Result<()> {
-        let place = Place { address, handle };
-        self.with(
-            #[inline(always)]
-            move |device| match side {
-                Side::Send => device.post_send(vi, place),
-                Side::Receive => device.post_receive(vi, place),
-            },
-        )
-    }
-
-    #[inline(always)]
-    fn quickly<T>(self, action: impl FnOnce(&mut Device) -> Option<T>) -> Option<T> {
-        action(self.lock().lock_if_favoured()?.as_deref_mut().filter(|device| device.id == self.0)?)
-    }
-
-    /// `post`, if it is the common case. Otherwise it does nothing, and returns false.
-    ///
-    /// # Safety
-    /// As for `post`.
-    #[inline(always)]
-    pub unsafe fn post_quickly(self, vi: Key, side: Side, address: u64, handle: Key) -> bool {
-        let place = Place { address, handle };
-        let posted = self.quickly(
-            #[inline(always)]
-            move |device| match side {
-                Side::Send => device.post_send_quickly(vi, place),
-                Side::Receive => device.post_receive_quickly(vi, place),
-            },
-        );
-        posted.is_some()
-    }
-
-    /// What `done` would give, if it is the common case.
-    #[inline(always)]
-    pub fn done_quickly(self, vi: Key, side: Side) -> Option<Option<Finished>> {
-        self.quickly(
-            #[inline(always)]
-            move |device| match side {
-                Side::Send => device.sent_quickly(vi).map(Some),
-                Side::Receive => device.receive_quickly(vi),
-            },
-        )
-    }
-
-    /// Dequeues the head descriptor if it has finished.
-    #[inline(always)]
-    pub fn done(self, vi: Key, side: Side) -> Result<Option<Finished>> {
-        self.with(
-            #[inline(always)]
-            move |device| device.done(vi, side),
-        )
-    }
-
-    /// Takes an entry from a completion queue if it has one.
-    #[inline(always)]
-    pub fn cq_done(self, cq: Key) -> Result<Option<(Key, Side)>> {
-        self.with(|device| device.cq_done(cq))
     }
 }

@@ -88,6 +88,15 @@ impl RawNic {
 
     /// Dequeues the head descriptor when it finishes. `None` waits for ever.
     pub fn wait(self, vi: Key, side: Side, timeout: Option<Duration>) -> Result<Finished> {
+        let look_quickly = || {
+            self.quickly(vi, side == Side::Receive, |device| {
+                device.check_untied(vi, side).ok()?;
+                device.done_quickly(vi, side)
+            })
+        };
+        if let Some(Some(finished)) = self.done_by_shortcut(vi, side).or_else(look_quickly) {
+            return Ok(finished);
+        }
         self.block(Target::Queue(vi, side), timeout, |device| {
             device.check_untied(vi, side)?;
             let quick = if side == Side::Receive { device.receive_quickly(vi) } else { None };

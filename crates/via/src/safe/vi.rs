@@ -220,11 +220,7 @@ impl Vi {
             let place = descriptor.segment(0);
             // SAFETY: the descriptor and its buffers go into the ledger, where nothing touches
             // them until they are dequeued or the VI is destroyed.
-            unsafe {
-                if !self.raw().post_quickly(self.key, side, place.address, place.handle) {
-                    self.raw().post(self.key, side, place.address, place.handle)?;
-                }
-            }
+            unsafe { self.raw().post_somehow(self.key, side, place.address, place.handle) }?;
             Ok(descriptor)
         };
         match post() {
@@ -240,8 +236,7 @@ impl Vi {
 
     /// Takes the oldest descriptor of a queue if it has finished. With nothing posted it fails.
     pub fn poll(&self, side: Side) -> Result<Option<Completion>> {
-        let quick = self.raw().done_quickly(self.key, side);
-        let finished = quick.map_or_else(|| self.raw().done(self.key, side), Ok)?;
+        let finished = self.raw().done_somehow(self.key, side)?;
         Ok(finished.map(|finished| self.redeem(side, finished)))
     }
 

@@ -1,4 +1,4 @@
-//! The shortest path into a receive. It needs a bare shared-memory link, which a `Tap` is not.
+//! The shortest paths. They need a bare shared-memory link, which a `Tap` is not.
 
 use super::*;
 
@@ -13,6 +13,61 @@ fn ends(level: Reliability) -> (End, End) {
     (a, b)
 }
 
+fn send_directly(end: &mut End, send: Place) -> Option<()> {
+    end.vi.send_directly(&end.host.memory, send, end.vi.longest_direct_send(end.host.rules))
+}
+
+#[test]
+fn a_send_that_would_fail_or_is_not_plain_is_left() {
+    let assert_left = |edit: fn(&mut Control), change: fn(&mut End, Place, Place)| {
+        let (mut a, b) = ends(Delivery);
+        let data = a.region(b"8 bytes.", Access::NONE);
+        let send = a.describe(&[data], edit);
+        change(&mut a, send, place(data));
+        assert_eq!(send_directly(&mut a, send), None);
+        assert_eq!((a.status(send), a.vi.depth(Side::Send)), (u32::MAX, 0));
+        assert!(matches!(b.vi.connection.unwrap().link.peek(), Peek::Nothing));
+    };
+    let edits: [fn(&mut Control); 7] = [
+        |it| it.control = 0x10,
+        |it| it.control = control::OP_WRITE,
+        |it| it.control = control::FENCE,
+        |it| it.reserved = 1,
+        |it| it.segments = 0,
+        |it| it.segments = 2,
+        |it| it.length = 7,
+    ];
+    edits.into_iter().for_each(|edit| assert_left(edit, |_, _, _| {}));
+    let changes: [fn(&mut End, Place, Place); 5] = [
+        |a, send, _| a.retag(send),
+        |a, _, data| a.retag(data),
+        |a, _, data| a.deregister(data),
+        |a, _, _| a.vi.queues.attributes.max_transfer = 7,
+        |a, _, _| a.host.rules.eager_limit = 7,
+    ];
+    changes.into_iter().for_each(|change| assert_left(|_| {}, change));
+}
+
+#[test]
+fn no_send_is_direct_that_needs_a_report_an_announcement_or_a_turn() {
+    assert!(!ends(Reception).0.vi.may_send_directly());
+    let changes: [fn(&mut End); 4] = [
+        |a| a.vi.queues.sends.watched = true,
+        |a| a.vi.queues.sends.cq = Some(1),
+        |a| a.vi.disconnect(&mut a.host),
+        |a| {
+            a.host.rules.eager_limit = 7;
+            let data = a.region(b"8 bytes.", Access::NONE);
+            a.send(&[data], 0);
+        },
+    ];
+    for change in changes {
+        let (mut a, _b) = ends(Delivery);
+        change(&mut a);
+        assert!(!a.vi.may_send_directly());
+    }
+}
+
 #[test]
 fn short_messages_go_straight_to_the_program_and_longer_ones_are_left() {
     let (mut a, mut b) = ends(Delivery);
@@ -23,7 +78,12 @@ fn short_messages_go_straight_to_the_program_and_longer_ones_are_left() {
         let edit = |it: &mut Control| (it.control, it.immediate) = (control::IMMEDIATE, 7);
         let send = a.describe(&[data], edit);
         let is_short = length <= 64;
-        assert_eq!(a.vi.send_express::<true>(&mut a.host, send).is_some(), is_short);
+        assert!(a.vi.may_send_directly());
+        let is_sent = match length % 2 {
+            0 => a.vi.send_express::<true>(&mut a.host, send).is_some(),
+            _ => send_directly(&mut a, send).is_some(),
+        };
+        assert_eq!(is_sent, is_short);
         if !is_short {
             a.post(Side::Send, send);
         }

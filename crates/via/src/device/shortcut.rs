@@ -1,0 +1,115 @@
+//! The calls that a shortcut serves: short messages over shared memory, on a VI
+//! that has nothing in its way and nobody to tell.
+#![allow(unsafe_code)]
+
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{Device, Slot};
+use crate::descriptor::Place;
+use crate::link::AnyLink;
+use crate::memory::Memory;
+use crate::poller::Poller;
+use crate::protocol::Connection;
+use crate::protocol::queue::Finished;
+use crate::slab::Key;
+use crate::{Side, unlikely_if};
+
+/// Quick calls between two tries at opening the shortcut, so that those whom it cannot serve
+/// hardly pay for it.
+const PATIENCE: u32 = 16;
+
+/// Where the shortcut leads. Only the seat knows whether it is open.
+#[derive(Debug)]
+pub(super) struct Aim {
+    slot: NonNull<Slot>,
+    longest_send: u32,
+    calls: u32,
+}
+
+// SAFETY: the pointer is into the device that holds it, and is followed only under its lock.
+unsafe impl Send for Aim {}
+
+impl Default for Aim {
+    fn default() -> Self {
+        Self { slot: NonNull::dangling(), longest_send: 0, calls: 0 }
+    }
+}
+
+pub(crate) struct Shortcut<'a> {
+    slot: &'a mut Slot,
+    longest_send: u32,
+    memory: &'a Memory,
+    poller: &'a Poller,
+}
+
+impl Device {
+    /// Counts a quick call, and says whether it is time to try the shortcut.
+    #[inline(always)]
+    pub fn is_due_a_shortcut(&mut self) -> bool {
+        self.aim.calls = self.aim.calls.wrapping_add(1);
+        self.aim.calls.is_multiple_of(PATIENCE)
+    }
+
+    /// Says for sends and for receives whether the shortcut may serve them.
+    pub fn aim_shortcut(&mut self, key: Key) -> [bool; 2] {
+        let Some(slot) = self.vis.get_mut(key) else { return [false; 2] };
+        let is_calm = self.holding.is_empty() && !self.host.outbox.has_news;
+        let clear = slot.is_clear().map(|is_clear| is_clear && is_calm && !self.host.rules.lax);
+        self.aim.longest_send = slot.vi.longest_direct_send(self.host.rules);
+        self.aim.slot = NonNull::from(slot);
+        clear
+    }
+
+    /// # Safety
+    /// `aim_shortcut` said yes for a side, and the device has since been used only through this.
+    #[inline(always)]
+    pub unsafe fn shortcut(&mut self) -> Shortcut<'_> {
+        // SAFETY: nothing has moved, removed or borrowed the slot since it was aimed at.
+        let slot = unsafe { self.aim.slot.as_mut() };
+        let shares_memory =
+            matches!(slot.vi.connection, Some(Connection { link: AnyLink::Shm(_), .. }));
+        // SAFETY: a clear VI has such a link, and no call through a shortcut ends a connection.
+        unsafe { std::hint::assert_unchecked(shares_memory) };
+        let (memory, poller) = (&self.host.memory, &*self.poller);
+        Shortcut { slot, longest_send: self.aim.longest_send, memory, poller }
+    }
+}
+
+impl Slot {
+    fn is_clear(&self) -> [bool; 2] {
+        [
+            self.attention.is_active() && self.vi.may_send_directly(),
+            !self.attention.is_armed() && self.vi.may_receive_directly(),
+        ]
+    }
+}
+
+impl Shortcut<'_> {
+    /// `post`, unless there is more to do.
+    #[inline(always)]
+    pub fn post(self, side: Side, place: Place) -> Option<()> {
+        debug_assert!(self.slot.is_clear()[side as usize]);
+        match side {
+            Side::Send => {
+                unlikely_if(self.poller.sweep_due.load(Relaxed))?;
+                self.slot.vi.send_directly(self.memory, place, self.longest_send)
+            }
+            Side::Receive => self.slot.vi.queue_receive(self.memory, place),
+        }
+    }
+
+    /// What `done` would give, unless there is more to do.
+    #[inline(always)]
+    pub fn done(self, side: Side) -> Option<Option<Finished>> {
+        debug_assert!(self.slot.is_clear()[side as usize]);
+        match side {
+            Side::Send => self.slot.vi.dequeue(side).map(Some),
+            Side::Receive => {
+                unlikely_if(self.poller.sweep_due.load(Relaxed))?;
+                self.slot.attention.note_poll();
+                self.slot.vi.take_directly(self.memory)
+            }
+        }
+    }
+}
