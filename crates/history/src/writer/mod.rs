@@ -89,7 +89,7 @@ impl Writer {
         self.flush_events(last.time).map_err(|error| self.steady(error))
     }
 
-    /// What an administrator should hear of, each once: damaged files and steps of the clock.
+    /// What an administrator should hear of, each once: damage, steps of the clock, data cut short.
     pub fn take_notices(&mut self) -> Vec<String> {
         self.tidier.take_notices()
     }

@@ -46,6 +46,8 @@ pub(super) struct Content {
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Task {
     Drop(usize),
+    /// Drop the oldest file before its time.
+    MakeRoom,
     RollUp(usize),
     Merge(Range<usize>),
 }
@@ -87,7 +89,7 @@ impl Planner<'_> {
             let oldest = older.iter().position(is_detailed);
             return Some(match oldest.filter(|_| self.can_write && detailed > size / 2) {
                 Some(index) => Task::RollUp(index),
-                None => Task::Drop(0),
+                None => Task::MakeRoom,
             });
         }
         let due = |file: &Facts| is_detailed(file) && is_past(file, self.retention.detail.0);

@@ -199,11 +199,16 @@ impl Worker {
         };
         let planner =
             Planner { files: &files, other_bytes, retention: self.retention, now, can_write };
+        let remove = |file: &Facts| directory::remove(&self.directory.path_of(file.segment));
         let (inputs, rolls_up) = match choose(&planner) {
             None => return Ok(false),
-            Some(Task::Drop(index)) => {
-                return directory::remove(&self.directory.path_of(files[index].segment))
-                    .map(|()| true);
+            Some(Task::Drop(index)) => return remove(&files[index]).map(|()| true),
+            Some(Task::MakeRoom) => {
+                let Retention { size, age, .. } = self.retention;
+                self.shared.notice(format!(
+                    "the history has filled its {size}, so data is dropped before it is {age} old; to keep more, raise --retain-size or --rollup"
+                ));
+                return remove(&files[0]).map(|()| true);
             }
             Some(Task::RollUp(index)) => (&files[index..=index], true),
             Some(Task::Merge(range)) => {
@@ -214,9 +219,7 @@ impl Worker {
         let opened: Vec<SampleFile> = inputs.iter().map(open).collect::<Result<_>>()?;
         let period = rolls_up.then_some(self.retention.period.0);
         if samples::merge(&self.directory, &opened, period, || !self.shared.lock().is_stopping)? {
-            for input in inputs {
-                directory::remove(&self.directory.path_of(input.segment))?;
-            }
+            inputs.iter().try_for_each(remove)?;
         }
         Ok(true)
     }

@@ -105,6 +105,7 @@ fn what_is_too_old_goes_with_its_topologies_and_events() {
             store.writer().append(&source(), &snapshot, &[event]).unwrap();
             store.writer().settle();
         }
+        assert_eq!(store.writer().take_notices(), [""; 0]);
         store.reopen(retention);
     }
     let oldest = time_of(&store.read(&Query::default())[0]);
@@ -127,6 +128,8 @@ fn the_size_limit_holds_by_rolling_up_first_and_dropping_next() {
         was_rolled_up_whole |=
             oldest.starts_with("000000000001_") && oldest.ends_with("rollup.parquet");
     }
+    let notices = store.writer().take_notices();
+    assert!(matches!(&notices[..], [it] if it.contains("raise --retain-size")), "{notices:?}");
     let sweeps = store.read(&Query::default());
     assert!(was_rolled_up_whole, "{:#?}", store.files("samples"));
     assert!(time_of(&sweeps[0]) > at(100), "{:#?}", store.files("samples"));
