@@ -72,6 +72,8 @@ fn virtual_fabrics_count_their_own_lanes() {
     assert!((sent(&groups["virtual_fabrics"][1]) / sent(&groups["groups"][0]) - 1.0).abs() < 0.01);
     assert!(sent(&document("opa:72", "--virtual-fabric vl15")["group"]) < 1e6);
     assert_eq!(document("opa:72", "--virtual-fabric mpi")["shared_with"], json!(["everything"]));
+    let says_why = |line| run("opa:72", line).1.contains("No port here has a lane of");
+    assert!(says_why("--virtual-fabric vl7") && !says_why("--virtual-fabric vl0"));
 }
 
 #[test]

@@ -73,6 +73,9 @@ fn write_table(out: &mut impl Write, table: &LinkTable, is_first: bool) -> io::R
         writeln!(out)?;
     }
     write!(out, "{} of {}.", grouped(table.links.len() as u64), counted(table.total, "link"))?;
+    if let Some(name) = table.virtual_fabric.as_ref().filter(|_| table.group.ports == 0) {
+        write!(out, " No port here has a lane of {}.", printable(name))?;
+    }
     if table.unknown > 0 {
         write!(out, " The figure is unknown at an end of {}.", grouped(table.unknown as u64))?;
     }
