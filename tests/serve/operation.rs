@@ -145,3 +145,23 @@ fn a_disk_that_fails_gives_one_message_while_the_metrics_go_on() {
         fs::read_to_string(desk.path().join("state/findings.json")).unwrap().contains("bad_cable")
     );
 }
+
+#[test]
+fn the_threads_that_answer_give_way_to_the_sweeps() {
+    let desk = desk(&[]);
+    let server = Server::start(desk.path(), "--sim ib:8");
+    server.await_sweeps(1);
+    let nice_of = |name: &str| -> Vec<i32> {
+        let threads = fs::read_dir(format!("/proc/{}/task", server.child.id())).unwrap();
+        let nice = |stat: String| {
+            stat.split_once(&format!("({name}) "))?.1.split(' ').nth(16)?.parse().ok()
+        };
+        let stats = threads.flat_map(|thread| fs::read_to_string(thread?.path().join("stat")));
+        stats.filter_map(nice).collect()
+    };
+    let expected = (nice_of("sweeper")[0] + 5).min(19);
+    eventually("every web thread to be nicer", || {
+        let web = nice_of("web");
+        (web.len() >= 2 && web.iter().all(|nice| *nice == expected)).then_some(())
+    });
+}

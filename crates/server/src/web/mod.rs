@@ -18,6 +18,7 @@ use std::time::Duration;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use rustix::process::{getpriority_process, setpriority_process};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{self, Runtime};
@@ -36,6 +37,8 @@ const MAX_REQUEST_BYTES: usize = 16 << 10;
 const REQUEST_TIME: Duration = Duration::from_secs(10);
 /// From a request's arrival until its answer has been taken.
 const ANSWER_TIME: Duration = Duration::from_secs(120);
+/// How much nicer the threads that answer are than those that sweep: a third of the weight.
+const NICER: i32 = 5;
 
 /// What every request can reach.
 struct Site {
@@ -85,6 +88,7 @@ impl Web {
         let start = || {
             let mut builder = runtime::Builder::new_multi_thread();
             builder.worker_threads(2).max_blocking_threads(8).thread_name("web").enable_all();
+            give_way(&mut builder);
             let (runtime, places) = (builder.build()?, Arc::new(Semaphore::new(MAX_CONNECTIONS)));
             let context = runtime.enter();
             for listener in self.0 {
@@ -110,6 +114,17 @@ impl Serving {
     pub(crate) fn stop(self) {
         self.runtime.shutdown_background();
     }
+}
+
+/// Where processors are short, a crowd of clients must slow its own answers and not the sweeps.
+fn give_way(builder: &mut runtime::Builder) {
+    // Linux keeps the value for each thread. Those of the runtime start others, so it is absolute.
+    let nice = getpriority_process(None).unwrap_or(0) + NICER;
+    builder.on_thread_start(move || {
+        if let Err(error) = setpriority_process(None, nice) {
+            log::debug!("cannot lower the priority of a thread that answers requests: {error}");
+        }
+    });
 }
 
 async fn accept(listener: TcpListener, site: Arc<Site>, places: Arc<Semaphore>) {
