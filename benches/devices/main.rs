@@ -56,10 +56,11 @@ fn main() {
     }
 }
 
-/// The arrays are seconds by round.
+/// The arrays are seconds by round. Where we have more rounds, the peer's serve again.
 fn row(work: &str, peer: &str, ours: &[f64], theirs: &[f64], least: Option<f64>) {
     assert!(ours.len().min(theirs.len()) >= ROUNDS, "{work}: {ours:?} {theirs:?}");
-    let ratio: Spread = ours.iter().zip(theirs).map(|(ours, theirs)| theirs / ours).collect();
+    let pairs = ours.iter().zip(theirs.iter().cycle());
+    let ratio: Spread = pairs.map(|(ours, theirs)| theirs / ours).collect();
     let [ours, theirs] =
         [ours, theirs].map(|all| Spread::from_iter(all.iter().copied()).median() * 1e3);
     let target = least
@@ -76,7 +77,8 @@ fn serve(spec: &str, options: &[&str]) -> Served {
 }
 
 fn duration(requests: &[Sent]) -> f64 {
-    requests[requests.len() - 1].seconds - requests[0].seconds + LATENCY
+    let ends = requests.first().zip(requests.last());
+    ends.map_or(0.0, |(first, last)| last.seconds - first.seconds + LATENCY)
 }
 
 /// Runs a program to its end, and gives its process id and its cost.
@@ -87,7 +89,7 @@ fn run(fabric: &Served, line: &str) -> (u32, measure::Cost) {
 }
 
 /// Ten repeated sweeps, which is once round the error rota: the seconds of each one's counter
-/// requests, the same with the SMPs that check the topology, and the peak memory.
+/// requests, the same with the SMPs that checked the topology before it, and the peak memory.
 fn our_sweeps(spec: &str) -> ([Vec<f64>; 2], f64) {
     let fabric = serve(spec, &[]);
     let (pid, cost) = run(
@@ -95,13 +97,17 @@ fn our_sweeps(spec: &str) -> ([Vec<f64>; 2], f64) {
         &format!("fabwatch sweep --format json --interval 1s --count {}", WARM_UP + 10),
     );
     let trace = fabric.finish();
-    let counters = sweeps_of(&trace, pid, PAUSE);
-    let wholes =
-        Vec::from_iter(trace.chunk_by(|a, b| b.seconds - a.seconds < PAUSE).map(Vec::from));
-    let last_ten = |sweeps: Vec<Vec<Sent>>| {
-        Vec::from_iter(sweeps[sweeps.len() - 10..].iter().map(|sweep| duration(sweep)))
-    };
-    ([counters, wholes].map(last_ten), cost.mib)
+    let sweeps = sweeps_of(&trace, pid, PAUSE);
+    assert_eq!(sweeps.len(), WARM_UP + 10, "a pause split a sweep, or none came between two");
+    let timed = sweeps[WARM_UP - 1..].windows(2).map(|pair| {
+        let between = pair[0].last().unwrap().seconds..pair[1][0].seconds;
+        let is_check =
+            |sent: &&Sent| sent.class != pair[1][0].class && between.contains(&sent.seconds);
+        let checks = Vec::from_iter(trace.iter().filter(is_check).copied());
+        (duration(&pair[1]), duration(&pair[1]) + duration(&checks))
+    });
+    let (counters, wholes) = timed.unzip();
+    ([counters, wholes], cost.mib)
 }
 
 fn opa_fm_sweeps(hosts: usize, interval: u32, changes: &[[&str; 3]]) -> Vec<f64> {
