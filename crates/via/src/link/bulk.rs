@@ -10,10 +10,15 @@ use crate::memory::Span;
 
 /// A shorter payload is not worth two looks at the clock.
 const LONG: usize = 16 << 10;
-/// One payload in so many goes the slower way, in case it no longer is.
-const TRIAL_PERIOD: u8 = 128;
+/// The bytes that go once round the ring. The first lap of a way meets the cache as the other way
+/// left it, which makes it look up to five times slower than it is, so that lap is not timed.
+pub(super) const LAP: u32 = 1 << 20;
+/// The slower way has a trial this long, in case it no longer is slower.
+const TRIAL: u32 = LAP + LAP / 4;
+/// The bytes between two trials.
+const PERIOD: u32 = 128 * LAP;
 /// What bypasses the cache costs its reader as much again, so it must be clearly faster to write.
-const BYPASS_PENALTY: u32 = 3;
+const BYPASS_PENALTY: u32 = 2;
 
 #[inline(always)]
 pub(super) fn has_choice(payload: Span<'_>) -> bool {
@@ -24,31 +29,37 @@ pub(super) fn has_choice(payload: Span<'_>) -> bool {
 pub(super) struct Copier {
     /// Nanoseconds for `LONG` bytes, through the cache and past it. 0 until that way is tried.
     costs: [u32; 2],
-    since_trial: u8,
+    bypasses: bool,
+    /// The bytes copied since the way last changed.
+    run: u32,
 }
 
 impl Copier {
     pub fn copy(&mut self, into: Span<'_>, payload: Span<'_>) {
-        let (bypasses, start) = (self.next_bypasses(), Instant::now());
-        if bypasses {
+        let start = Instant::now();
+        if self.bypasses {
             into.stream_from(payload)
         } else {
             _ = into.copy_from(payload)
         }
         let cost = start.elapsed().as_nanos() * LONG as u128 / payload.len().max(1) as u128;
-        self.record(bypasses, cost.try_into().unwrap_or(u32::MAX));
+        self.record(payload.len() as u32, cost.try_into().unwrap_or(u32::MAX));
     }
 
-    fn next_bypasses(&mut self) -> bool {
-        self.since_trial = (self.since_trial + 1) % TRIAL_PERIOD;
+    fn record(&mut self, bytes: u32, cost: u32) {
+        if self.run >= LAP {
+            // An interrupt or a page fault can only slow a copy, so a cost falls at once and rises by steps.
+            let known = &mut self.costs[usize::from(self.bypasses)];
+            *known =
+                if *known == 0 { cost } else { cost.min(known.saturating_add(*known / 4 + 1)) };
+        }
+        self.run += bytes;
         let is_bypass_cheaper = self.costs[1].saturating_mul(BYPASS_PENALTY) < self.costs[0];
-        is_bypass_cheaper != (self.since_trial == 0)
-    }
-
-    /// An interrupt or a page fault can only slow a copy, so a cost falls at once and rises by steps.
-    fn record(&mut self, bypassed: bool, cost: u32) {
-        let known = &mut self.costs[usize::from(bypassed)];
-        *known = if *known == 0 { cost } else { cost.min(known.saturating_add(*known / 8 + 1)) };
+        if self.run >= if self.bypasses == is_bypass_cheaper { PERIOD } else { TRIAL } {
+            (self.bypasses, self.run) = (!self.bypasses, 0);
+            // What this way cost before the other had its turn says nothing of now.
+            self.costs[usize::from(self.bypasses)] = 0;
+        }
     }
 }
 
@@ -56,25 +67,39 @@ impl Copier {
 mod tests {
     use super::*;
 
-    /// How many of 256 copies bypass the cache, when the two ways cost so much.
-    fn bypasses(copier: &mut Copier, costs: [u32; 2]) -> usize {
+    const CHUNK: u32 = 64 << 10;
+    const NEAR: [u32; 2] = [560, 560];
+    const FAR: [u32; 2] = [2600, 600];
+
+    /// The percentage of two periods' copies that bypass the cache, when the two ways cost so much
+    /// once settled. Until then they cost what was measured on an AMD EPYC.
+    fn bypassing(copier: &mut Copier, settled: [u32; 2]) -> u32 {
+        let copies = 2 * (PERIOD + TRIAL) / CHUNK;
         let copy = |_: &u32| {
-            let bypasses = copier.next_bypasses();
-            copier.record(bypasses, costs[usize::from(bypasses)]);
-            bypasses
+            let way = copier.bypasses;
+            let costs = if copier.run < LAP { [2600, 1400] } else { settled };
+            copier.record(CHUNK, costs[usize::from(way)]);
+            way
         };
-        (0..256).filter(copy).count()
+        (0..copies).filter(copy).count() as u32 * 100 / copies
     }
 
     #[test]
-    fn the_faster_way_is_followed_as_the_reader_moves_and_one_slow_copy_changes_nothing() {
-        let (mut copier, near, far) = (Copier::default(), [600, 650], [7000, 650]);
-        for (costs, expected) in [(near, 2), (far, 254), (near, 2)] {
-            bypasses(&mut copier, costs);
-            assert_eq!(bypasses(&mut copier, costs), expected);
+    fn the_faster_way_is_followed_as_the_reader_moves_though_its_first_lap_is_slow() {
+        let mut copier = Copier::default();
+        assert_eq!(bypassing(&mut copier, FAR), 99);
+        for (costs, expected) in [(NEAR, 0), (FAR, 99), (NEAR, 0)] {
+            bypassing(&mut copier, costs);
+            assert_eq!(bypassing(&mut copier, costs), expected);
         }
-        copier.record(false, u32::MAX);
-        assert_eq!(bypasses(&mut copier, near), 2);
+    }
+
+    #[test]
+    fn one_slow_copy_changes_nothing() {
+        let mut copier = Copier::default();
+        bypassing(&mut copier, NEAR);
+        copier.record(CHUNK, u32::MAX);
+        assert!(!copier.bypasses);
     }
 
     #[test]
