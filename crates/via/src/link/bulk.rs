@@ -8,15 +8,17 @@ use std::time::Instant;
 
 use crate::memory::Span;
 
+/// The room for long payloads in a ring.
+pub(super) const RING_BYTES: u32 = 1 << 20;
 /// A shorter payload is not worth two looks at the clock.
 const LONG: usize = 16 << 10;
 /// The bytes that go once round the ring. The first lap of a way meets the cache as the other way
 /// left it, which makes it look up to five times slower than it is, so that lap is not timed.
-pub(super) const LAP: u32 = 1 << 20;
+const LAP: usize = RING_BYTES as usize;
 /// The slower way has a trial this long, in case it no longer is slower.
-const TRIAL: u32 = LAP + LAP / 4;
+const TRIAL: usize = LAP + LAP / 4;
 /// The bytes between two trials.
-const PERIOD: u32 = 128 * LAP;
+const PERIOD: usize = 128 * LAP;
 /// What bypasses the cache costs its reader as much again, so it must be clearly faster to write.
 const BYPASS_PENALTY: u32 = 2;
 
@@ -31,7 +33,7 @@ pub(super) struct Copier {
     costs: [u32; 2],
     bypasses: bool,
     /// The bytes copied since the way last changed.
-    run: u32,
+    run: usize,
 }
 
 impl Copier {
@@ -43,10 +45,10 @@ impl Copier {
             _ = into.copy_from(payload)
         }
         let cost = start.elapsed().as_nanos() * LONG as u128 / payload.len().max(1) as u128;
-        self.record(payload.len() as u32, cost.try_into().unwrap_or(u32::MAX));
+        self.record(payload.len(), cost.try_into().unwrap_or(u32::MAX));
     }
 
-    fn record(&mut self, bytes: u32, cost: u32) {
+    fn record(&mut self, bytes: usize, cost: u32) {
         if self.run >= LAP {
             // An interrupt or a page fault can only slow a copy, so a cost falls at once and rises by steps.
             let known = &mut self.costs[usize::from(self.bypasses)];
@@ -67,21 +69,21 @@ impl Copier {
 mod tests {
     use super::*;
 
-    const CHUNK: u32 = 64 << 10;
+    const CHUNK: usize = 64 << 10;
     const NEAR: [u32; 2] = [560, 560];
     const FAR: [u32; 2] = [2600, 600];
 
     /// The percentage of two periods' copies that bypass the cache, when the two ways cost so much
     /// once settled. Until then they cost what was measured on an AMD EPYC.
-    fn bypassing(copier: &mut Copier, settled: [u32; 2]) -> u32 {
+    fn bypassing(copier: &mut Copier, settled: [u32; 2]) -> usize {
         let copies = 2 * (PERIOD + TRIAL) / CHUNK;
-        let copy = |_: &u32| {
+        let copy = |_: &usize| {
             let way = copier.bypasses;
             let costs = if copier.run < LAP { [2600, 1400] } else { settled };
             copier.record(CHUNK, costs[usize::from(way)]);
             way
         };
-        (0..copies).filter(copy).count() as u32 * 100 / copies
+        (0..copies).filter(copy).count() * 100 / copies
     }
 
     #[test]

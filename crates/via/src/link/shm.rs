@@ -75,7 +75,7 @@ impl Ring {
 impl Storage for Ring {
     const SLOTS: u32 = 512;
     const INLINE: u32 = 72;
-    const BULK: u32 = bulk::LAP;
+    const BULK: u32 = bulk::RING_BYTES;
     const CHUNK: u32 = 64 << 10;
     const ALIGN: u32 = 64;
 
