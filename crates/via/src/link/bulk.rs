@@ -57,7 +57,8 @@ impl Copier {
         }
         self.run += bytes;
         let is_bypass_cheaper = self.costs[1].saturating_mul(BYPASS_PENALTY) < self.costs[0];
-        if self.run >= if self.bypasses == is_bypass_cheaper { PERIOD } else { TRIAL } {
+        let turn = if self.bypasses == is_bypass_cheaper { PERIOD } else { TRIAL };
+        if self.run >= turn {
             (self.bypasses, self.run) = (!self.bypasses, 0);
             // What this way cost before the other had its turn says nothing of now.
             self.costs[usize::from(self.bypasses)] = 0;
@@ -73,7 +74,7 @@ mod tests {
     const NEAR: [u32; 2] = [560, 560];
     const FAR: [u32; 2] = [2600, 600];
 
-    /// The percentage of two periods' copies that bypass the cache, when the two ways cost so much
+    /// How many of two periods' 4,136 copies bypass the cache, when the two ways cost so much
     /// once settled. Until then they cost what was measured on an AMD EPYC.
     fn bypassing(copier: &mut Copier, settled: [u32; 2]) -> usize {
         let copies = 2 * (PERIOD + TRIAL) / CHUNK;
@@ -83,14 +84,14 @@ mod tests {
             copier.record(CHUNK, costs[usize::from(way)]);
             way
         };
-        (0..copies).filter(copy).count() * 100 / copies
+        (0..copies).filter(copy).count()
     }
 
     #[test]
     fn the_faster_way_is_followed_as_the_reader_moves_though_its_first_lap_is_slow() {
         let mut copier = Copier::default();
-        assert_eq!(bypassing(&mut copier, FAR), 99);
-        for (costs, expected) in [(NEAR, 0), (FAR, 99), (NEAR, 0)] {
+        assert_eq!(bypassing(&mut copier, FAR), 4096);
+        for (costs, expected) in [(NEAR, 40), (FAR, 4096), (NEAR, 40)] {
             bypassing(&mut copier, costs);
             assert_eq!(bypassing(&mut copier, costs), expected);
         }
@@ -102,6 +103,7 @@ mod tests {
         bypassing(&mut copier, NEAR);
         copier.record(CHUNK, u32::MAX);
         assert!(!copier.bypasses);
+        assert_eq!(bypassing(&mut copier, NEAR), 40);
     }
 
     #[test]
