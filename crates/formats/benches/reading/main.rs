@@ -5,8 +5,9 @@
 mod writers;
 
 use std::hint::black_box;
-use std::io::Read;
+use std::io::{Read, Write};
 use std::path::Path;
+use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use fabwatch_formats::saved::{self, Contents};
@@ -16,8 +17,15 @@ use fabwatch_model::{Plan, Report};
 /// The largest real sample has 0.97 MB.
 const SAMPLE_BYTES: usize = 1_000_000;
 const RUNS: usize = 5;
+const ROUNDS: usize = 11;
+const READ_ONCE: &str = "--read-once";
 
 fn main() {
+    if std::env::args().any(|argument| argument == READ_ONCE) {
+        let text = std::io::read_to_string(std::io::stdin()).unwrap();
+        println!("{}", time(1, || read(&text)));
+        return;
+    }
     println!(
         "| Format | MB | ms | MB at 10× | ms at 10× | Time for a byte, 10× over 1× |\n|---|--:|--:|--:|--:|--:|"
     );
@@ -55,12 +63,28 @@ fn read_fabric(text: &str) -> Recording {
     recording
 }
 
+/// Milliseconds in a new process, as in a command. Read again in this one, a small file would
+/// reuse the heap's pages while a large one paid for new ones.
+fn time_first_read(text: &str) -> f64 {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.arg(READ_ONCE).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    child.stdin.take().unwrap().write_all(text.as_bytes()).unwrap();
+    String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap().trim().parse().unwrap()
+}
+
 fn compare_sizes(name: &str, texts: [String; 2]) {
-    let [(mb, ms), (mb_10, ms_10)] =
-        texts.map(|text| (text.len() as f64 / 1e6, time(RUNS, || read(&text))));
+    let [mb, mb_10] = texts.each_ref().map(|text| text.len() as f64 / 1e6);
+    let rounds = [(); ROUNDS].map(|()| texts.each_ref().map(|text| time_first_read(text)));
+    let sorted = |mut values: [f64; ROUNDS]| {
+        values.sort_by(f64::total_cmp);
+        values
+    };
+    let [ms, ms_10] = [0, 1].map(|size| sorted(rounds.map(|round| round[size]))[ROUNDS / 2]);
+    let ratios = sorted(rounds.map(|[ms, ms_10]| ms_10 / mb_10 / (ms / mb)));
+    let [least, median, greatest] = [0, ROUNDS / 2, ROUNDS - 1].map(|rank| ratios[rank]);
     println!(
-        "| {name} | {mb:.1} | {ms:.1} | {mb_10:.1} | {ms_10:.0} | {:.2} |",
-        ms_10 / mb_10 / (ms / mb)
+        "| {name} | {mb:.1} | {ms:.1} | {mb_10:.1} | {ms_10:.0} | {median:.2} ({least:.2} to {greatest:.2}) |"
     );
 }
 
