@@ -16,15 +16,18 @@ mod opa_fm;
 #[path = "../../tests/interop/served.rs"]
 #[allow(dead_code)]
 mod served;
+#[path = "../peers/spread.rs"]
+mod spread;
 
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use fabwatch_mad::wire::opa::perf::{DataPortCounters, PerfRequest};
 use ibsim::{FABWATCH, Ibsim};
-use measure::{Spread, cost};
+use measure::cost;
 use opa_fm::OpaFm;
 use served::{Sent, Served, sweeps_of};
+use spread::Spread;
 
 const ROUNDS: usize = 5;
 const LATENCY: f64 = 1e-3;

@@ -10,8 +10,9 @@ use std::time::Instant;
 
 use fabwatch_history::{Retention, Writer, duckdb_views};
 
+use crate::spread::Spread;
 use crate::traffic::Traffic;
-use crate::{bytes_in, median, scratch};
+use crate::{bytes_in, scratch};
 
 const SWEEPS: usize = 8640;
 const ROUNDS: usize = 7;
@@ -105,7 +106,7 @@ pub fn run() {
             (ours * 1e3, theirs * 1e3)
         };
         let (ours, theirs): (Vec<f64>, Vec<f64>) = (0..ROUNDS).map(round).unzip();
-        let (ours, theirs) = (median(ours), median(theirs));
+        let [ours, theirs] = [ours, theirs].map(|times| Spread::from_iter(times).median());
         println!("| {what} | {ours:.0} ms | {theirs:.0} ms | {:.2}x |", ours / theirs);
     }
 }

@@ -5,6 +5,8 @@
 
 mod day;
 mod size;
+#[path = "../peers/spread.rs"]
+mod spread;
 mod traffic;
 mod write;
 
@@ -51,9 +53,4 @@ fn bytes_in(path: &Path) -> u64 {
         Ok(entries) => entries.flatten().map(|entry| bytes_in(&entry.path())).sum(),
         Err(_) => path.metadata().map_or(0, |metadata| metadata.len()),
     }
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }

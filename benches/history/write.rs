@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 
 use fabwatch_history::{History, Order, Query, Retention, Writer};
 
-use crate::{bytes_in, median, monitor, scratch};
+use crate::spread::Spread;
+use crate::{bytes_in, monitor, scratch};
 
 const SWEEPS: u32 = 192;
 
@@ -43,7 +44,7 @@ pub fn run() {
     let first = appends[0];
     println!(
         "| storing a sweep, with fsync | {:.0} ms; the first, with the topology, {first:.0} ms |",
-        median(appends)
+        Spread::from_iter(appends).median()
     );
     println!("| merging, on its own thread | {:.0} ms a sweep |", tidying / f64::from(SWEEPS));
     println!(

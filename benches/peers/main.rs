@@ -8,13 +8,15 @@ mod bare;
 mod ibsim;
 mod measure;
 mod perfmgr;
+mod spread;
 
 use std::cell::LazyCell;
 use std::process::Command;
 
 use ibsim::{FABWATCH, Ibsim};
-use measure::{Cost, Spread, cost};
+use measure::{Cost, cost};
 use perfmgr::PerfMgr;
+use spread::Spread;
 
 const ROUNDS: usize = 7;
 /// A repeated sweep's cost is that of a run with this many more sweeps, less that of a run with one.

@@ -4,6 +4,8 @@
 
 #[path = "../../tests/serve/rig.rs"]
 mod rig;
+#[path = "../peers/spread.rs"]
+mod spread;
 
 use std::fs;
 use std::io::Write;
@@ -14,6 +16,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use rig::{ANY_PORT, Metrics, Server, eventually, request, signal};
+use spread::Spread;
 use tempfile::TempDir;
 
 const GZIP: &str = "Accept-Encoding: gzip";
@@ -64,12 +67,6 @@ fn fetch(url: &str) -> (f64, f64) {
     (seconds.parse().unwrap(), bytes.parse().unwrap())
 }
 
-/// The median and the greatest.
-fn spread(mut values: Vec<f64>) -> (f64, f64) {
-    values.sort_by(f64::total_cmp);
-    (values[values.len() / 2], values[values.len() - 1])
-}
-
 struct Nginx(Child);
 
 impl Drop for Nginx {
@@ -116,14 +113,14 @@ fn scrape() {
         theirs.push(fetch(&format!("http://{address}/same")).0);
         size = bytes;
     }
-    let (ratio, worst) =
-        spread(ours.iter().zip(&theirs).map(|(ours, theirs)| ours / theirs).collect());
+    let Spread([_, ratio, worst]) =
+        ours.iter().zip(&theirs).map(|(ours, theirs)| ours / theirs).collect();
     println!(
         "| a gzip scrape: {series} series, {:.0} MiB packed to {:.1} | {:.1} ms, {ratio:.2}x (at worst {worst:.2}x) | nginx, the same bytes: {:.1} ms |",
         plain.len() as f64 / MIB,
         size / MIB,
-        1e3 * spread(ours).0,
-        1e3 * spread(theirs).0
+        1e3 * Spread::from_iter(ours).median(),
+        1e3 * Spread::from_iter(theirs).median()
     );
 }
 
@@ -157,7 +154,7 @@ fn scrapers() {
             .as_secs_f64()
     };
     let began: Vec<f64> = stored.text().lines().map(began).collect();
-    let longest = spread(began.windows(2).map(|pair| pair[1] - pair[0]).collect()).1;
+    let Spread([.., longest]) = began.windows(2).map(|pair| pair[1] - pair[0]).collect();
     let metrics = server.metrics();
     println!(
         "| sweeps every 5 s, with 20 scrapers and one that never reads | {} missed and {} stored; at most {longest:.3} s apart; {:.0} MiB at the peak | {} scrapes of {:.0} ms each |",
@@ -165,7 +162,7 @@ fn scrapers() {
         began.len(),
         resident(&server, "VmHWM"),
         times.len(),
-        1e3 * spread(times.clone()).0
+        1e3 * Spread::from_iter(times.iter().copied()).median()
     );
 }
 
@@ -215,7 +212,7 @@ fn memory() {
             thread::sleep(Duration::from_millis(200));
         }
         // Those of the latter half of the way here.
-        let (median, _) = spread(readings.split_off(readings.len() / 2));
+        let median = Spread::from_iter(readings.split_off(readings.len() / 2)).median();
         readings.clear();
         let (peak, seconds) = (resident(&server, "VmHWM"), start.elapsed().as_secs_f64());
         println!(

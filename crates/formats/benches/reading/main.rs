@@ -2,6 +2,8 @@
 //!
 //! With `FABWATCH_DATA` it also reads the real NDR dump, alone and as many fabrics in one file.
 
+#[path = "../../../../benches/peers/spread.rs"]
+mod spread;
 mod writers;
 
 use std::hint::black_box;
@@ -13,6 +15,7 @@ use std::time::Instant;
 use fabwatch_formats::saved::{self, Contents};
 use fabwatch_formats::{Recording, text_file};
 use fabwatch_model::{Plan, Report};
+use spread::Spread;
 
 /// The largest real sample has 0.97 MB.
 const SAMPLE_BYTES: usize = 1_000_000;
@@ -76,13 +79,10 @@ fn time_first_read(text: &str) -> f64 {
 fn compare_sizes(name: &str, texts: [String; 2]) {
     let [mb, mb_10] = texts.each_ref().map(|text| text.len() as f64 / 1e6);
     let rounds = [(); ROUNDS].map(|()| texts.each_ref().map(|text| time_first_read(text)));
-    let sorted = |mut values: [f64; ROUNDS]| {
-        values.sort_by(f64::total_cmp);
-        values
-    };
-    let [ms, ms_10] = [0, 1].map(|size| sorted(rounds.map(|round| round[size]))[ROUNDS / 2]);
-    let ratios = sorted(rounds.map(|[ms, ms_10]| ms_10 / mb_10 / (ms / mb)));
-    let [least, median, greatest] = [0, ROUNDS / 2, ROUNDS - 1].map(|rank| ratios[rank]);
+    let [ms, ms_10] =
+        [0, 1].map(|size| Spread::from_iter(rounds.map(|round| round[size])).median());
+    let Spread([least, median, greatest]) =
+        rounds.iter().map(|[ms, ms_10]| ms_10 / mb_10 / (ms / mb)).collect();
     println!(
         "| {name} | {mb:.1} | {ms:.1} | {mb_10:.1} | {ms_10:.0} | {median:.2} ({least:.2} to {greatest:.2}) |"
     );
