@@ -4,6 +4,7 @@ pub(crate) mod snapshot;
 pub(crate) mod topology;
 
 use fabwatch_model::text::excerpt;
+use quick_xml::escape::unescape;
 use quick_xml::events::Event;
 use quick_xml::{Reader, name::QName};
 
@@ -45,6 +46,8 @@ fn walk<'a>(
 ) -> Result<Option<i64>, LineError> {
     let xml = &text[start..];
     let mut reader = Reader::from_str(xml);
+    // Files that scripts made from spreadsheets have bare ampersands.
+    reader.config_mut().allow_dangling_amp = true;
     let (mut names, mut starts) = (Vec::<&str>::new(), Vec::new());
     let (mut content, mut time) = (String::new(), None);
     let (mut line, mut counted) = (lines::at(text, start), 0);
@@ -67,8 +70,8 @@ fn walk<'a>(
                         .attributes()
                         .with_checks(false)
                         .flatten()
-                        .find(|a| a.key == QName(b"unixtime"));
-                    time = found.and_then(|time| str::from_utf8(&time.value).ok()?.parse().ok());
+                        .find(|a| a.key == QName("unixtime"));
+                    time = found.and_then(|time| time.value.parse().ok());
                 }
                 // The name follows the `<` at which this event began.
                 let name = xml.get(offset..).and_then(|rest| rest.strip_prefix('<'));
@@ -76,12 +79,12 @@ fn walk<'a>(
                 starts.push(line);
                 content.clear();
             }
-            Ok(Event::Text(raw)) => match raw.unescape() {
-                Ok(unescaped) => content.push_str(&unescaped),
-                // Files that scripts made from spreadsheets have bare ampersands.
-                Err(_) => content.push_str(&String::from_utf8_lossy(&raw)),
-            },
-            Ok(Event::CData(raw)) => content.push_str(&String::from_utf8_lossy(&raw)),
+            Ok(Event::Text(raw)) => content.push_str(&raw),
+            Ok(Event::CData(raw)) => content.push_str(&raw),
+            Ok(Event::GeneralRef(name)) => {
+                let written = format!("&{};", &*name);
+                content.push_str(unescape(&written).as_deref().unwrap_or(&written));
+            }
             Ok(Event::End(_)) if names.len() <= 1 => return Ok(time),
             Ok(Event::End(_)) => {
                 let line = starts.pop().unwrap_or(line);
