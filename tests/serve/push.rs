@@ -139,13 +139,33 @@ fn a_webhook_hears_once_that_a_finding_opened_and_once_that_it_ended_across_a_re
 }
 
 #[test]
-fn alertmanager_is_told_to_wait_for_a_sweep_that_is_far_off() {
+fn alerts_to_alertmanager_end_four_refreshes_ahead() {
     let old = "kind = 'count', on = 'leaf001:2', counter = 'symbol_errors', add = 60000";
-    let (desk, hook) = (desk_with(&[old]), Receiver::start(&[200]));
-    let line =
-        format!("--sim s.toml --interval 1h --webhook http://{}/api/v2/alerts", hook.address);
-    let _server = Server::start(desk.path(), &line);
-    let alerts: Value = serde_json::from_slice(&hook.posts(1)[0].body).unwrap();
-    let time = |field: &str| alerts[0][field].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
-    assert_eq!(time("endsAt").duration_since(time("startsAt")).as_secs(), 4 * 3600);
+    for (interval, seconds) in [("1h", 4 * 3600), ("10s", 4 * 60)] {
+        let (desk, hook) = (desk_with(&[old]), Receiver::start(&[200]));
+        let line = format!(
+            "--sim s.toml --interval {interval} --webhook http://{}/api/v2/alerts",
+            hook.address
+        );
+        let _server = Server::start(desk.path(), &line);
+        let alerts: Value = serde_json::from_slice(&hook.posts(1)[0].body).unwrap();
+        let time =
+            |field: &str| alerts[0][field].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
+        assert_eq!(time("endsAt").duration_since(time("startsAt")).as_secs(), seconds);
+    }
+}
+
+#[test]
+fn a_finding_that_a_webhook_refused_is_posted_again_after_a_restart() {
+    let (desk, hook) = (desk_with(&[BAD_CABLE]), Receiver::start(&[401, 200]));
+    let line = format!(
+        "--sim s.toml --webhook http://{}/ --state-dir state --label instance=x",
+        hook.address
+    );
+    let first = Server::start(desk.path(), &line);
+    first.await_log("was refused", 1);
+    first.stop();
+    let _second = Server::start(desk.path(), &line);
+    let again: Value = serde_json::from_slice(&hook.posts(2)[1].body).unwrap();
+    assert_eq!(again["status"], "firing");
 }

@@ -17,7 +17,7 @@ use jiff::Timestamp;
 use crate::keeper::{Job, Keeper};
 use crate::logging::ALWAYS;
 use crate::state::{Findings, StateDir, Trouble};
-use crate::view::{Board, EventLog, Sweep, View};
+use crate::view::{EventLog, SharedState, Sweep, View};
 use crate::vitals::{self, Vitals};
 use crate::{Config, Error, Storage};
 
@@ -43,7 +43,7 @@ pub(crate) struct Collector {
     /// `HOST:PORT`, as a scraper would call us.
     instance: String,
     started: Timestamp,
-    board: Arc<Board>,
+    shared: Arc<SharedState>,
     tracker: Tracker,
     ledger: Ledger,
     vitals: Vitals,
@@ -74,7 +74,11 @@ impl Unsaved {
 }
 
 impl Collector {
-    pub(crate) fn new(config: Config, instance: String, board: Arc<Board>) -> Result<Self, Error> {
+    pub(crate) fn new(
+        config: Config,
+        instance: String,
+        shared: Arc<SharedState>,
+    ) -> Result<Self, Error> {
         let Storage { history, retention, state_dir } = &config.storage;
         let history = history.as_deref().map(|directory| Writer::open(directory, *retention));
         let history = history.transpose().map_err(|error| Error(error.to_string()))?;
@@ -87,7 +91,7 @@ impl Collector {
         let mut collector = Self {
             instance,
             started: Timestamp::now(),
-            board,
+            shared,
             tracker: Tracker::new(config.patience, findings.tracker),
             ledger: Ledger::new(config.patience.expire_after, totals),
             vitals: Vitals::default(),
@@ -143,7 +147,7 @@ impl Collector {
         self.webhooks.configure(&config.webhooks, &labels);
         self.tracker.patience = config.patience;
         self.ledger.forget_after = config.patience.expire_after;
-        self.board.reel.set_history(config.storage.history.clone(), &config.rules);
+        self.shared.reel.set_history(config.storage.history.clone(), &config.rules);
         self.config = config;
     }
 
@@ -185,7 +189,7 @@ impl Collector {
         match &self.trouble {
             None => events.push(own_event(now, EventKind::FabricLost, lost_summary(&why))),
             // A new run says it again.
-            Some(known) if known.why != why || self.board.view().is_none() => {
+            Some(known) if known.why != why || self.shared.view().is_none() => {
                 log::warn!("{}", lost_summary(&why))
             }
             Some(_) => {}
@@ -203,7 +207,8 @@ impl Collector {
         self.note(events);
 
         let (alerts, interval) = (self.alerts(&findings), self.config.sweeps.interval);
-        self.webhooks.update(&alerts, time, interval);
+        let between_sweeps = interval.max(self.vitals.gap.unwrap_or_default());
+        self.webhooks.update(&alerts, time, between_sweeps);
         let is_keeping = self.keep(self.last.clone().filter(|_| self.trouble.is_none()));
 
         let (shape, families) = (self.config.shape, self.families());
@@ -214,32 +219,30 @@ impl Collector {
             sweeps: self.vitals.sweeps,
             interval,
             trouble: self.trouble.as_ref().map(|trouble| trouble.why.clone()),
-            good_until: Instant::now()
-                + 3 * interval.max(self.vitals.gap.unwrap_or_default())
-                + LATENESS,
+            good_until: Instant::now() + 3 * between_sweeps + LATENESS,
             findings,
             events: Arc::clone(&self.events),
             exposition: Arc::clone(&exposition),
             labels: self.config.labels.clone(),
             metrics: Default::default(),
         };
-        if self.board.expects_scrape(&view) {
-            view.pack_metrics();
+        if self.shared.expects_scrape(&view) {
+            view.gzipped_metrics();
         }
         // Whoever has seen a sweep may count on its being stored.
         if let Some(keeper) = self.keeper.as_mut().filter(|_| is_keeping) {
             keeper.wait();
         }
         match (&view.trouble, self.last.as_deref()) {
-            (Some(why), _) => self.board.reel.set_problem(why.clone()),
+            (Some(why), _) => self.shared.reel.set_problem(why.clone()),
             (None, Some(Sweep { source, snapshot, report, rules, jobs, .. })) => {
                 let diagnosis = Diagnosis::of_tracked(&view.findings, report, &snapshot.topology);
                 let scene = Scene::new(source.clone(), snapshot.clone(), diagnosis, rules.clone());
-                self.board.reel.push(scene.with_jobs(jobs.clone()));
+                self.shared.reel.push(scene.with_jobs(jobs.clone()));
             }
             (None, None) => {}
         }
-        self.board.publish(view);
+        self.shared.publish(view);
         self.remote_write.send(&exposition);
     }
 

@@ -10,7 +10,7 @@ use hyper::body::Bytes;
 const LEVEL: Compression = Compression::new(2);
 
 #[derive(Debug, Clone)]
-pub(crate) struct Packed {
+pub(crate) struct Gzipped {
     pub(crate) gzip: Bytes,
     pub(crate) plain_len: u64,
 }
@@ -22,37 +22,38 @@ pub(crate) struct Budget {
     pub(crate) deadline: Instant,
 }
 
-pub(crate) struct Packer {
+pub(crate) struct GzipWriter {
     encoder: GzEncoder<Vec<u8>>,
     plain_len: u64,
     budget: Option<Budget>,
 }
 
-impl Packed {
+impl Gzipped {
     /// Past `budget`, writes fail with [`io::ErrorKind::QuotaExceeded`].
     pub(crate) fn within<E>(
         budget: Option<Budget>,
-        write: impl FnOnce(&mut BufWriter<Packer>) -> Result<(), E>,
+        write: impl FnOnce(&mut BufWriter<GzipWriter>) -> Result<(), E>,
     ) -> Result<Self, E> {
-        let packer = Packer { encoder: GzEncoder::new(Vec::new(), LEVEL), plain_len: 0, budget };
-        let mut out = BufWriter::with_capacity(1 << 16, packer);
+        let writer =
+            GzipWriter { encoder: GzEncoder::new(Vec::new(), LEVEL), plain_len: 0, budget };
+        let mut out = BufWriter::with_capacity(1 << 16, writer);
         write(&mut out)?;
         out.get_mut().budget = None;
         let finish = || {
-            let packer = out.into_inner().ok()?;
-            let gzip = packer.encoder.finish().ok()?.into_boxed_slice().into();
-            Some(Self { gzip, plain_len: packer.plain_len })
+            let writer = out.into_inner().ok()?;
+            let gzip = writer.encoder.finish().ok()?.into_boxed_slice().into();
+            Some(Self { gzip, plain_len: writer.plain_len })
         };
         Ok(finish().expect("memory takes every write"))
     }
 
     /// For a writer that fails only when its output does.
-    pub(crate) fn new(write: impl FnOnce(&mut BufWriter<Packer>) -> io::Result<()>) -> Self {
+    pub(crate) fn new(write: impl FnOnce(&mut BufWriter<GzipWriter>) -> io::Result<()>) -> Self {
         Self::within(None, write).expect("memory takes every write")
     }
 }
 
-impl Write for Packer {
+impl Write for GzipWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.budget.is_some_and(|budget| {
             self.encoder.get_ref().len() > budget.gzip_bytes || Instant::now() > budget.deadline

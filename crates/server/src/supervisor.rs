@@ -11,7 +11,7 @@ use signal_hook::iterator::Signals;
 use crate::collector::{Collector, Message};
 use crate::logging::{self, ALWAYS};
 use crate::sweeper::Sweeper;
-use crate::view::Board;
+use crate::view::SharedState;
 use crate::web::Web;
 use crate::{Config, Error, lock};
 
@@ -26,10 +26,10 @@ enum Call {
 pub fn run(mut config: Config, reload: impl Fn() -> Result<Config, String>) -> Result<(), Error> {
     let (caller, calls) = mpsc::channel();
     forward_signals(caller.clone())?;
-    let board = Arc::new(Board::default());
+    let shared = Arc::new(SharedState::default());
     let web = Web::bind(&config)?;
-    let collector = Collector::new(config.clone(), web.instance(), Arc::clone(&board))?;
-    let web = web.serve(&config, board)?;
+    let collector = Collector::new(config.clone(), web.instance(), Arc::clone(&shared))?;
+    let web = web.serve(&config, shared)?;
 
     // A sweep is handed over directly, so that none piles up.
     let (messages, inbox) = mpsc::sync_channel(0);

@@ -12,10 +12,10 @@ use fabwatch_health::Tracked;
 use fabwatch_model::{Event, Inspection, Job, Report, Snapshot};
 use fabwatch_view::Reel;
 
-use crate::packed::Packed;
+use crate::packed::Gzipped;
 use crate::{Rules, lock};
 
-/// The metrics are packed ahead of time while two scrapes come within this many sweeps.
+/// The metrics are gzipped ahead of time while two scrapes come within this many sweeps.
 const SCRAPED_WITHIN: u64 = 32;
 
 #[derive(Debug)]
@@ -33,8 +33,8 @@ pub(crate) struct Sweep {
 /// The large ones, each once somebody has asked for it.
 #[derive(Debug, Default)]
 pub(crate) struct Documents {
-    pub(crate) sweep: OnceLock<Packed>,
-    pub(crate) topology: OnceLock<Packed>,
+    pub(crate) sweep: OnceLock<Gzipped>,
+    pub(crate) topology: OnceLock<Gzipped>,
 }
 
 /// The latest events. They are numbered from 1, so that a reader can ask for what is new.
@@ -71,13 +71,13 @@ pub(crate) struct View {
     pub(crate) events: Arc<EventLog>,
     pub(crate) exposition: Arc<Exposition>,
     pub(crate) labels: Vec<Label>,
-    pub(crate) metrics: OnceLock<Packed>,
+    pub(crate) metrics: OnceLock<Gzipped>,
 }
 
 impl View {
-    pub(crate) fn pack_metrics(&self) -> &Packed {
+    pub(crate) fn gzipped_metrics(&self) -> &Gzipped {
         self.metrics
-            .get_or_init(|| Packed::new(|out| write_text(out, &self.exposition, &self.labels)))
+            .get_or_init(|| Gzipped::new(|out| write_text(out, &self.exposition, &self.labels)))
     }
 
     pub(crate) fn problem(&self) -> Option<&str> {
@@ -86,15 +86,16 @@ impl View {
     }
 }
 
+/// What the collector writes and the web server reads.
 #[derive(Debug, Default)]
-pub(crate) struct Board {
+pub(crate) struct SharedState {
     view: Mutex<Option<Arc<View>>>,
     /// The sweeps that were scraped last but one, and last.
     scraped: [AtomicU64; 2],
     pub(crate) reel: Arc<Reel>,
 }
 
-impl Board {
+impl SharedState {
     pub(crate) fn view(&self) -> Option<Arc<View>> {
         lock(&self.view).clone()
     }

@@ -32,7 +32,7 @@ pub struct Counts {
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct Parcel {
+pub(super) struct Request {
     pub(super) body: Arc<[u8]>,
     pub(super) items: u64,
 }
@@ -44,7 +44,7 @@ pub(super) type Protocol = (&'static str, &'static [(&'static str, &'static str)
 struct Queue {
     url: Url,
     delivery: Delivery,
-    parcels: VecDeque<Parcel>,
+    requests: VecDeque<Request>,
     counts: Counts,
     is_sending: bool,
     is_failing: bool,
@@ -59,7 +59,11 @@ struct Shared {
 }
 
 #[derive(Debug)]
-pub(super) struct Outbox(Arc<Shared>);
+pub(super) struct Outbox {
+    shared: Arc<Shared>,
+    /// When the receiver was last sent all that it should know, and how many items were lost by then.
+    full_update: Option<(Instant, u64)>,
+}
 
 impl Outbox {
     /// One for each of `delivery`'s URLs. Those that are in `old` keep their queues.
@@ -69,7 +73,7 @@ impl Outbox {
             let Some(outbox) = known.map(|index| old.swap_remove(index)) else {
                 return Self::start(protocol, url, delivery);
             };
-            let mut queue = outbox.0.lock();
+            let mut queue = outbox.shared.lock();
             (queue.url, queue.delivery) = (url.clone(), delivery.clone());
             drop(queue);
             outbox
@@ -81,7 +85,7 @@ impl Outbox {
         let queue = Mutex::new(Queue {
             url: url.clone(),
             delivery: delivery.clone(),
-            parcels: VecDeque::new(),
+            requests: VecDeque::new(),
             counts: Counts::default(),
             is_sending: false,
             is_failing: false,
@@ -90,18 +94,18 @@ impl Outbox {
         let shared = Arc::new(Shared { protocol, queue, changed: Condvar::new() });
         let sender = Arc::clone(&shared);
         std::thread::spawn(move || sender.send_all());
-        Self(shared)
+        Self { shared, full_update: None }
     }
 
     pub(super) fn url(&self) -> Url {
-        self.0.lock().url.clone()
+        self.shared.lock().url.clone()
     }
 
     /// Each one's host and port, numbered where two have the same, and its counts.
     pub(super) fn counts(outboxes: &[Self]) -> Vec<(String, Counts)> {
         let mut all: Vec<(String, Counts)> = Vec::new();
         for outbox in outboxes {
-            let queue = outbox.0.lock();
+            let queue = outbox.shared.lock();
             let mut name = queue.url.to_string();
             if all.iter().any(|(taken, _)| *taken == name) {
                 name = format!("{name}#{}", all.len() + 1);
@@ -112,38 +116,56 @@ impl Outbox {
     }
 
     pub(super) fn is_idle(&self) -> bool {
-        let queue = self.0.lock();
-        queue.parcels.is_empty() && !queue.is_sending
+        let queue = self.shared.lock();
+        queue.requests.is_empty() && !queue.is_sending
+    }
+
+    pub(super) fn mark_full_update(&mut self) {
+        self.full_update = Some((Instant::now(), self.lost()));
+    }
+
+    pub(super) fn last_full_update(&self) -> Option<Instant> {
+        self.full_update.map(|(time, _)| time)
+    }
+
+    /// Whether anything was rejected or dropped since the last full update.
+    pub(super) fn has_lost_some(&self) -> bool {
+        self.lost() > self.full_update.map_or(0, |(_, lost)| lost)
+    }
+
+    fn lost(&self) -> u64 {
+        let counts = self.shared.lock().counts;
+        counts.rejected + counts.dropped
     }
 
     pub(super) fn count_dropped(&self, items: u64) {
-        self.0.lock().counts.dropped += items;
+        self.shared.lock().counts.dropped += items;
     }
 
-    pub(super) fn push(&self, parcel: Parcel) {
-        let mut queue = self.0.lock();
-        queue.counts.queued_bytes += parcel.body.len();
-        queue.parcels.push_back(parcel);
-        self.0.trim(&mut queue);
-        self.0.changed.notify_all();
+    pub(super) fn push(&self, request: Request) {
+        let mut queue = self.shared.lock();
+        queue.counts.queued_bytes += request.body.len();
+        queue.requests.push_back(request);
+        self.shared.trim(&mut queue);
+        self.shared.changed.notify_all();
     }
 
     /// Waits until all is sent, but not for a receiver that is failing.
     pub(super) fn flush(&self, deadline: Instant) {
-        let queue = self.0.wait(self.0.lock(), deadline, |queue| {
-            queue.is_failing || (queue.parcels.is_empty() && !queue.is_sending)
+        let queue = self.shared.wait(self.shared.lock(), deadline, |queue| {
+            queue.is_failing || (queue.requests.is_empty() && !queue.is_sending)
         });
-        let unsent: u64 = queue.parcels.iter().map(|parcel| parcel.items).sum();
+        let unsent: u64 = queue.requests.iter().map(|request| request.items).sum();
         if unsent > 0 {
-            log::warn!(to:% = queue.url, unsent; "{} was not completed before the stop", self.0.protocol.0);
+            log::warn!(to:% = queue.url, unsent; "{} was not completed before the stop", self.shared.protocol.0);
         }
     }
 }
 
 impl Drop for Outbox {
     fn drop(&mut self) {
-        self.0.lock().is_closed = true;
-        self.0.changed.notify_all();
+        self.shared.lock().is_closed = true;
+        self.shared.changed.notify_all();
     }
 }
 
@@ -166,8 +188,8 @@ impl Shared {
     fn trim(&self, queue: &mut Queue) {
         let mut has_dropped = false;
         while queue.counts.queued_bytes > queue.delivery.queue_bytes
-            && queue.parcels.len() > 1
-            && let Some(oldest) = queue.parcels.pop_front()
+            && queue.requests.len() > 1
+            && let Some(oldest) = queue.requests.pop_front()
         {
             queue.counts.queued_bytes -= oldest.body.len();
             queue.counts.dropped += oldest.items;
@@ -182,15 +204,15 @@ impl Shared {
         let ((what, headers), mut pause) = (self.protocol, FIRST_WAIT);
         let mut queue = self.lock();
         while !queue.is_closed {
-            let Some(parcel) = queue.parcels.pop_front() else {
+            let Some(request) = queue.requests.pop_front() else {
                 queue = self.changed.wait(queue).unwrap_or_else(PoisonError::into_inner);
                 continue;
             };
-            queue.counts.queued_bytes -= parcel.body.len();
+            queue.counts.queued_bytes -= request.body.len();
             queue.is_sending = true;
             let (to, delivery) = (queue.url.clone(), queue.delivery.clone());
             drop(queue);
-            let answer = delivery.client.post(&to, headers, &delivery.headers, &parcel.body);
+            let answer = delivery.client.post(&to, headers, &delivery.headers, &request.body);
 
             queue = self.lock();
             let was_failing = queue.is_failing;
@@ -207,8 +229,8 @@ impl Shared {
                         log::warn!(to:%, detail = why.as_str(); "{what} fails, and is retried");
                     }
                     queue.counts.retries += 1;
-                    queue.counts.queued_bytes += parcel.body.len();
-                    queue.parcels.push_front(parcel);
+                    queue.counts.queued_bytes += request.body.len();
+                    queue.requests.push_front(request);
                     self.trim(&mut queue);
                     let until = Instant::now() + pause.max(retry_after.unwrap_or_default());
                     queue = self.wait(queue, until, |queue| queue.is_closed);
@@ -221,7 +243,7 @@ impl Shared {
                 &mut counts.sent
             } else {
                 &mut counts.rejected
-            }) += parcel.items;
+            }) += request.items;
             pause = FIRST_WAIT;
         }
     }

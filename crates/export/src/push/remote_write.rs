@@ -7,7 +7,7 @@ use std::time::Instant;
 use jiff::Timestamp;
 use rustc_hash::FxBuildHasher;
 
-use super::outbox::{Counts, Delivery, Outbox, Parcel, Protocol};
+use super::outbox::{Counts, Delivery, Outbox, Protocol, Request};
 use super::protobuf;
 use crate::metrics::Exposition;
 use crate::series::{Labels, Sink};
@@ -135,8 +135,8 @@ impl<F> Encoder<'_, F> {
     fn flush(&mut self) {
         // Snappy refuses only input of 4 GiB.
         if let (1.., Ok(body)) = (self.samples, self.snappy.compress_vec(&self.request)) {
-            let parcel = Parcel { body: body.into(), items: self.samples };
-            self.outboxes.iter().for_each(|outbox| outbox.push(parcel.clone()));
+            let request = Request { body: body.into(), items: self.samples };
+            self.outboxes.iter().for_each(|outbox| outbox.push(request.clone()));
         }
         self.request.clear();
         self.samples = 0;

@@ -6,20 +6,21 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
-use super::outbox::{Counts, Delivery, Outbox, Parcel, Protocol};
+use super::outbox::{Counts, Delivery, Outbox, Protocol, Request};
 use crate::Label;
 use crate::metrics::Alert;
 
 const PROTOCOL: Protocol = ("a webhook", &[("content-type", "application/json")]);
 const ALERTS_A_REQUEST: usize = 500;
-/// Alertmanager resolves an alert that it has not been told of for five minutes.
+/// How often Alertmanager is told of the open alerts again.
 const REFRESH: Duration = Duration::from_secs(60);
-/// If sweeps are rarer than that, it resolves one after this many intervals.
-const SWEEPS_MISSED: u32 = 4;
+/// An alert's `endsAt` lies this many refreshes ahead, as with Prometheus. Without one, Alertmanager
+/// would apply its own `resolve_timeout`, which may be shorter than a refresh.
+const REFRESHES_MISSED: u32 = 4;
 /// Other receivers are reminded as often as Alertmanager would remind them.
 const REPEAT: Duration = Duration::from_secs(4 * 3600);
 
-/// They are an alert's identity.
+/// An alert's labels are its identity.
 type Labels = BTreeMap<String, String>;
 
 #[derive(Debug, Default)]
@@ -27,31 +28,29 @@ pub struct Webhooks {
     outboxes: Vec<Outbox>,
     labels: Vec<Label>,
     firing: BTreeMap<Labels, Alert>,
-    /// When each outbox was last given all of them.
-    reminded: Vec<Option<Instant>>,
 }
 
 impl Webhooks {
     pub fn configure(&mut self, delivery: &Delivery, labels: &[Label]) {
-        let known = self.outboxes.iter().map(|outbox| outbox.url().uri);
-        let known = Vec::from_iter(known.zip(self.reminded.drain(..)));
         self.outboxes = Outbox::all(PROTOCOL, delivery, std::mem::take(&mut self.outboxes));
-        let reminded = |outbox: &Outbox| known.iter().find(|(uri, _)| *uri == outbox.url().uri)?.1;
-        self.reminded = self.outboxes.iter().map(reminded).collect();
         self.labels = labels.to_vec();
     }
 
     /// Whether there are receivers, and they have been told everything.
     pub fn has_told_all(&self) -> bool {
-        !self.outboxes.is_empty() && self.outboxes.iter().all(Outbox::is_idle)
+        let is_told = |outbox: &Outbox| outbox.is_idle() && !outbox.has_lost_some();
+        !self.outboxes.is_empty() && self.outboxes.iter().all(is_told)
     }
 
     /// An earlier run left `alerts` firing. If it posted them all, only Alertmanager, which forgets,
     /// is told again.
     pub fn resume(&mut self, alerts: &[Alert], were_posted: bool) {
         self.firing = self.by_labels(alerts);
-        let reminded = |outbox| (were_posted && !is_alertmanager(outbox)).then(Instant::now);
-        self.reminded = self.outboxes.iter().map(reminded).collect();
+        for outbox in &mut self.outboxes {
+            if were_posted && !is_alertmanager(outbox) {
+                outbox.mark_full_update();
+            }
+        }
     }
 
     pub fn counts(&self) -> Vec<(String, Counts)> {
@@ -63,16 +62,20 @@ impl Webhooks {
     pub fn update(&mut self, alerts: &[Alert], time: Timestamp, interval: Duration) {
         let firing = self.by_labels(alerts);
         let before = std::mem::replace(&mut self.firing, firing);
-        for (outbox, reminded) in self.outboxes.iter().zip(&mut self.reminded) {
+        for outbox in &mut self.outboxes {
             let is_alertmanager = is_alertmanager(outbox);
-            let period = if is_alertmanager { REFRESH } else { REPEAT };
-            let is_due = reminded.is_none_or(|last| last.elapsed() >= period && outbox.is_idle());
+            // A receiver that refused or missed a post must not wait hours to hear of an open finding.
+            let period = if is_alertmanager || outbox.has_lost_some() { REFRESH } else { REPEAT };
+            let is_due = outbox
+                .last_full_update()
+                .is_none_or(|last| last.elapsed() >= period && outbox.is_idle());
             if is_due {
-                *reminded = Some(Instant::now());
+                outbox.mark_full_update();
             }
-            // Between sweeps that are far apart, Alertmanager must be told how long to wait.
-            let lapses = time.checked_add(SWEEPS_MISSED * interval).ok();
-            let lapses = lapses.filter(|_| is_alertmanager && interval > REFRESH);
+            let lapses = is_alertmanager.then(|| {
+                let wait = interval.max(REFRESH).saturating_mul(REFRESHES_MISSED);
+                time.checked_add(wait).unwrap_or(Timestamp::MAX)
+            });
             let new =
                 self.firing.iter().filter(|(labels, _)| is_due || !before.contains_key(*labels));
             let ended = before.iter().filter(|(labels, _)| !self.firing.contains_key(*labels));
@@ -83,13 +86,15 @@ impl Webhooks {
             for alerts in news.chunks(ALERTS_A_REQUEST) {
                 let body = if is_alertmanager { json!(alerts) } else { notification(alerts) };
                 let body = body.to_string().into_bytes().into();
-                outbox.push(Parcel { body, items: alerts.len() as u64 });
+                outbox.push(Request { body, items: alerts.len() as u64 });
             }
         }
     }
 
     pub fn flush(&self, deadline: Instant) {
-        self.outboxes.iter().for_each(|outbox| outbox.flush(deadline));
+        for outbox in &self.outboxes {
+            outbox.flush(deadline);
+        }
     }
 
     fn by_labels(&self, alerts: &[Alert]) -> BTreeMap<Labels, Alert> {
@@ -114,7 +119,7 @@ impl Webhooks {
 }
 
 fn is_alertmanager(outbox: &Outbox) -> bool {
-    outbox.url().uri.path().ends_with("/api/v2/alerts")
+    outbox.url().uri.path().trim_end_matches('/').ends_with("/api/v2/alerts")
 }
 
 fn entry(labels: &Labels, alert: &Alert, status: &str, ends: Option<Timestamp>) -> Value {

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::Site;
 use super::reply::{JSON, Reply};
 use super::routes::{Answer, Query, blocking, problem, refusal};
-use crate::packed::Packed;
+use crate::packed::Gzipped;
 use crate::view::{EventLog, Sweep, View};
 
 const USUAL_EVENTS: usize = 1000;
@@ -20,7 +20,7 @@ const USUAL_EVENTS: usize = 1000;
 /// Small, and so the one to poll.
 pub(super) fn status(site: &Site, query: Query) -> Answer {
     query.finish()?;
-    let view = site.board.view();
+    let view = site.shared.view();
     let view = view.as_deref();
     let sweep = view.and_then(|view| view.sweep.as_deref());
     let fields = [
@@ -28,7 +28,7 @@ pub(super) fn status(site: &Site, query: Query) -> Answer {
         ("problem", json!(problem(view))),
         ("status", json!(view.map_or(Verdict::Unknown, verdict).name())),
         ("time", json!(sweep.map(|sweep| format!("{:.6}", sweep.snapshot.time)))),
-        ("oldest", json!(site.board.reel.oldest().map(|time| format!("{time:.6}")))),
+        ("oldest", json!(site.shared.reel.oldest().map(|time| format!("{time:.6}")))),
         ("interval_seconds", json!(view.map(|view| view.interval.as_secs_f64()))),
         ("sweeps", json!(view.map_or(0, |view| view.sweeps))),
         ("events", json!(view.map(|view| view.events.count))),
@@ -38,9 +38,9 @@ pub(super) fn status(site: &Site, query: Query) -> Answer {
         let start = [("schema", json!(1)), ("source", Value::Null)];
         return Ok(Reply::json(&start.into_iter().chain(fields).collect()));
     };
-    Ok(Reply::packed(
+    Ok(Reply::gzipped(
         JSON,
-        Packed::new(|out| {
+        Gzipped::new(|out| {
             let document = Document::begin(out, &sweep.source)?;
             fields
                 .iter()
@@ -54,7 +54,7 @@ pub(super) async fn topology(view: Arc<View>, query: Query) -> Answer {
     query.finish()?;
     of_sweep(view, |_, Sweep { source, snapshot, documents, .. }| {
         let write =
-            || Packed::new(|out| json::write_topology(out, source, &snapshot.topology, None));
+            || Gzipped::new(|out| json::write_topology(out, source, &snapshot.topology, None));
         documents.topology.get_or_init(write).clone()
     })
     .await
@@ -65,7 +65,7 @@ pub(super) async fn sweep(view: Arc<View>, query: Query) -> Answer {
     of_sweep(view, |_, Sweep { source, snapshot, documents, .. }| {
         documents
             .sweep
-            .get_or_init(|| Packed::new(|out| json::write_sweep(out, source, snapshot)))
+            .get_or_init(|| Gzipped::new(|out| json::write_sweep(out, source, snapshot)))
             .clone()
     })
     .await
@@ -73,7 +73,7 @@ pub(super) async fn sweep(view: Arc<View>, query: Query) -> Answer {
 
 pub(super) async fn findings(view: Arc<View>, query: Query) -> Answer {
     query.finish()?;
-    of_sweep(view, |view, sweep| Packed::new(|out| write_findings(out, view, sweep))).await
+    of_sweep(view, |view, sweep| Gzipped::new(|out| write_findings(out, view, sweep))).await
 }
 
 pub(super) async fn events(view: Arc<View>, mut query: Query) -> Answer {
@@ -86,7 +86,7 @@ pub(super) async fn events(view: Arc<View>, mut query: Query) -> Answer {
         // Without a starting point, the newest are wanted.
         let older = if after.is_some() { 0 } else { latest.len().saturating_sub(limit) };
         let chosen = numbered.skip(older).filter(|(number, _)| Some(*number) > after).take(limit);
-        Packed::new(|out| {
+        Gzipped::new(|out| {
             let document = Document::begin(out, &sweep.source)?.list(
                 "events",
                 chosen,
@@ -104,12 +104,12 @@ pub(super) async fn events(view: Arc<View>, mut query: Query) -> Answer {
 
 async fn of_sweep(
     view: Arc<View>,
-    write: impl FnOnce(&View, &Sweep) -> Packed + Send + 'static,
+    write: impl FnOnce(&View, &Sweep) -> Gzipped + Send + 'static,
 ) -> Answer {
     let Some(sweep) = view.sweep.clone() else {
         return Err(refusal(StatusCode::SERVICE_UNAVAILABLE, view.problem().unwrap_or_default()));
     };
-    Ok(Reply::packed(JSON, blocking(move || write(&view, &sweep)).await?))
+    Ok(Reply::gzipped(JSON, blocking(move || write(&view, &sweep)).await?))
 }
 
 /// The worst that is open; but with nothing open, `ok` needs every port to have been judged.

@@ -14,7 +14,7 @@ use tokio::sync::Semaphore;
 
 use super::reply::{JSON, Reply};
 use super::routes::{Answer, Query, blocking, refusal};
-use crate::packed::{Budget, Packed, Packer};
+use crate::packed::{Budget, GzipWriter, Gzipped};
 
 /// How long a request waits for its turn, and what it may then cost.
 const WAIT: Duration = Duration::from_secs(30);
@@ -99,7 +99,9 @@ impl Archive {
     async fn answer(
         &self,
         content_type: &'static str,
-        write: impl FnOnce(&mut History, &mut BufWriter<Packer>) -> Result<(), Error> + Send + 'static,
+        write: impl FnOnce(&mut History, &mut BufWriter<GzipWriter>) -> Result<(), Error>
+        + Send
+        + 'static,
     ) -> Answer {
         let directory = self.directory.clone().ok_or_else(|| {
             refusal(StatusCode::NOT_FOUND, "no history is kept; start fabwatch with --history DIR")
@@ -111,13 +113,13 @@ impl Archive {
         let read = move || {
             let (_turn, mut history) = (turn, History::open(&directory)?);
             let budget = Budget { gzip_bytes: GZIP_BYTES, deadline: Instant::now() + TIME };
-            let packed = Packed::within(Some(budget), |out| write(&mut history, out))?;
-            Ok((packed, history.take_warnings()))
+            let gzipped = Gzipped::within(Some(budget), |out| write(&mut history, out))?;
+            Ok((gzipped, history.take_warnings()))
         };
-        let (packed, warnings) = blocking(read).await?.map_err(refuse)?;
+        let (gzipped, warnings) = blocking(read).await?.map_err(refuse)?;
         warnings.iter().for_each(|warning| log::warn!("{warning}"));
         let left_out = HeaderName::from_static("fabwatch-files-left-out");
-        Ok(Reply::packed(content_type, packed).header(left_out, warnings.len().into()))
+        Ok(Reply::gzipped(content_type, gzipped).header(left_out, warnings.len().into()))
     }
 }
 

@@ -27,7 +27,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use tokio_rustls::TlsAcceptor;
 
 pub use self::security::Security;
-use crate::view::Board;
+use crate::view::SharedState;
 use crate::{Config, Error, Listen, RoutePrefix, lock};
 
 /// Further clients wait in the kernel's queue.
@@ -42,7 +42,7 @@ const NICER: i32 = 5;
 
 /// What every request can reach.
 struct Site {
-    board: Arc<Board>,
+    shared: Arc<SharedState>,
     settings: Mutex<(Arc<Security>, RoutePrefix)>,
     verifier: auth::Verifier,
     archive: history::Archive,
@@ -81,10 +81,11 @@ impl Web {
         format!("{host}:{}", address.map_or(0, |address| address.port()))
     }
 
-    pub(crate) fn serve(self, config: &Config, board: Arc<Board>) -> Result<Serving, Error> {
+    pub(crate) fn serve(self, config: &Config, shared: Arc<SharedState>) -> Result<Serving, Error> {
         let settings = Mutex::new((Arc::clone(&config.security), config.route_prefix.clone()));
         let archive = history::Archive::new(config.storage.history.clone());
-        let site = Arc::new(Site { board, settings, archive, verifier: auth::Verifier::default() });
+        let site =
+            Arc::new(Site { shared, settings, archive, verifier: auth::Verifier::default() });
         let start = || {
             let mut builder = runtime::Builder::new_multi_thread();
             builder.worker_threads(2).max_blocking_threads(8).thread_name("web").enable_all();

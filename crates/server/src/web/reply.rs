@@ -11,7 +11,7 @@ use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::{Response, StatusCode};
 use serde_json::json;
 
-use crate::packed::Packed;
+use crate::packed::Gzipped;
 
 pub(super) const JSON: &str = "application/json";
 const CHUNK: u64 = 1 << 16;
@@ -24,7 +24,7 @@ pub(super) struct Reply {
 
 enum Content {
     Plain(Bytes),
-    Packed(Packed),
+    Gzipped(Gzipped),
 }
 
 impl Reply {
@@ -37,8 +37,8 @@ impl Reply {
         Self::new(content_type, Content::Plain(body.into()))
     }
 
-    pub(super) fn packed(content_type: &'static str, body: Packed) -> Self {
-        Self::new(content_type, Content::Packed(body))
+    pub(super) fn gzipped(content_type: &'static str, body: Gzipped) -> Self {
+        Self::new(content_type, Content::Gzipped(body))
     }
 
     pub(super) fn json(value: &serde_json::Value) -> Self {
@@ -68,11 +68,11 @@ impl Reply {
         set(header::VARY, "accept-encoding");
         let body = match self.content {
             Content::Plain(bytes) => Body::Whole(bytes),
-            Content::Packed(packed) if accepts_gzip(request) => {
+            Content::Gzipped(gzipped) if accepts_gzip(request) => {
                 set(header::CONTENT_ENCODING, "gzip");
-                Body::Whole(packed.gzip)
+                Body::Whole(gzipped.gzip)
             }
-            Content::Packed(Packed { gzip, plain_len }) => {
+            Content::Gzipped(Gzipped { gzip, plain_len }) => {
                 Body::Unpacking(Box::new(GzDecoder::new(Cursor::new(gzip)).take(plain_len)))
             }
         };

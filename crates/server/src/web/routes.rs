@@ -92,16 +92,16 @@ fn add_slash(prefix: &str) -> Reply {
 
 async fn metrics(site: &Site) -> Answer {
     let view = view(site)?;
-    site.board.note_scrape(&view);
-    let packed = match view.metrics.get() {
-        Some(packed) => packed.clone(),
-        None => blocking(move || view.pack_metrics().clone()).await?,
+    site.shared.note_scrape(&view);
+    let gzipped = match view.metrics.get() {
+        Some(gzipped) => gzipped.clone(),
+        None => blocking(move || view.gzipped_metrics().clone()).await?,
     };
-    Ok(Reply::packed(METRICS, packed))
+    Ok(Reply::gzipped(METRICS, gzipped))
 }
 
 fn health(site: &Site) -> Reply {
-    match problem(site.board.view().as_deref()) {
+    match problem(site.shared.view().as_deref()) {
         Some(why) => Reply::plain(TEXT, format!("{}\n", printable(why)))
             .status(StatusCode::SERVICE_UNAVAILABLE),
         None => Reply::plain(TEXT, "ok\n"),
@@ -113,7 +113,7 @@ pub(super) fn problem(view: Option<&View>) -> Option<&str> {
 }
 
 fn view(site: &Site) -> Result<Arc<View>, Box<Reply>> {
-    site.board.view().ok_or_else(|| refusal(StatusCode::SERVICE_UNAVAILABLE, NOT_YET))
+    site.shared.view().ok_or_else(|| refusal(StatusCode::SERVICE_UNAVAILABLE, NOT_YET))
 }
 
 pub(super) fn refusal(status: StatusCode, message: &str) -> Box<Reply> {

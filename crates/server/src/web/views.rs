@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::Site;
 use super::reply::{JSON, Reply};
 use super::routes::{Answer, Query, blocking, problem, refusal};
-use crate::packed::Packed;
+use crate::packed::Gzipped;
 
 const USUAL_LINKS: usize = 100;
 const MAX_LINKS: usize = 5000;
@@ -20,7 +20,7 @@ const MAX_LINKS: usize = 5000;
 pub(super) async fn overview(site: &Site, mut query: Query) -> Answer {
     let at = time(&mut query, "at")?;
     query.finish()?;
-    let problem = problem(site.board.view().as_deref()).map(str::to_owned);
+    let problem = problem(site.shared.view().as_deref()).map(str::to_owned);
     document(site, move |reel| Ok(Overview { problem, ..reel.overview(at)? })).await
 }
 
@@ -89,9 +89,9 @@ pub(super) async fn document<T: Serialize>(
     site: &Site,
     make: impl FnOnce(&Reel) -> Result<T, Refusal> + Send + 'static,
 ) -> Answer {
-    let reel = Arc::clone(&site.board.reel);
-    let pack = |document: T| Packed::new(|out| json::write_value(out, &document));
-    let packed = blocking(move || make(&reel).map(pack)).await?.map_err(|why| {
+    let reel = Arc::clone(&site.shared.reel);
+    let pack = |document: T| Gzipped::new(|out| json::write_value(out, &document));
+    let gzipped = blocking(move || make(&reel).map(pack)).await?.map_err(|why| {
         let status = match why {
             Refusal::Invalid(_) => StatusCode::BAD_REQUEST,
             Refusal::Missing(_) => StatusCode::NOT_FOUND,
@@ -99,5 +99,5 @@ pub(super) async fn document<T: Serialize>(
         };
         refusal(status, &why.to_string())
     })?;
-    Ok(Reply::packed(JSON, packed))
+    Ok(Reply::gzipped(JSON, gzipped))
 }
