@@ -118,7 +118,7 @@ pub fn for_views(settings: &Settings, flags: &[String]) -> Result<Arc<Rules>, Us
     Ok(Arc::new(Rules {
         scoring: settings.scoring.clone(),
         limits: limits(settings.written_limits.clone(), flags)?,
-        silences: settings.silences.clone(),
+        silences: fabwatch_health::Silences::new(settings.silences.clone()),
         jobs: None,
     }))
 }

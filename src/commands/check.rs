@@ -32,15 +32,15 @@ pub struct BriefArgs {
 }
 
 /// What is asked of a fabric.
-struct Brief<'a> {
-    rules: Rules<'a>,
+struct Brief {
+    rules: Rules,
     hosts: Option<Vec<String>>,
     plan: Option<Plan>,
     accept: Option<Vec<String>>,
 }
 
-impl<'a> Brief<'a> {
-    fn load(args: &BriefArgs, settings: &'a Settings) -> Result<Self> {
+impl Brief {
+    fn load(args: &BriefArgs, settings: &Settings) -> Result<Self> {
         let hosts = args.hosts.as_ref().or(settings.hosts.as_ref());
         let hosts =
             hosts.map(|list| host_list::expand(list).map_err(|error| Usage(error.to_string())));

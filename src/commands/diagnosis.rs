@@ -6,9 +6,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::Args;
 use fabwatch_formats::{Source, squeue, text_file};
-use fabwatch_health::{Limits, Silence};
+use fabwatch_health::{Limits, Silences};
 use fabwatch_model::text::counted;
-use fabwatch_model::{Job, Report, Snapshot, Span, Topology};
+use fabwatch_model::{Jobs, Report, Snapshot, Span, Topology};
 use fabwatch_monitor::{Monitor, Options};
 use jiff::Timestamp;
 
@@ -30,29 +30,35 @@ pub struct RuleArgs {
 }
 
 #[derive(Debug)]
-pub struct Rules<'a> {
+pub struct Rules {
     pub limits: Limits,
-    silences: &'a [Silence],
-    jobs: Option<Vec<Job>>,
+    silences: Silences,
+    jobs: Option<Jobs>,
 }
 
-impl<'a> Rules<'a> {
-    pub fn load(args: &RuleArgs, settings: &'a Settings) -> Result<Self> {
+impl Rules {
+    pub fn load(args: &RuleArgs, settings: &Settings) -> Result<Self> {
         let read = |path: &PathBuf| {
             let parse = || anyhow::Ok(squeue::parse(&text_file::read(path, squeue::LIMIT_MIB)?)?);
             parse().with_context(|| path.display().to_string())
         };
         Ok(Self {
             limits: rules::limits(settings.written_limits.clone(), &args.limit)?,
-            silences: &settings.silences,
-            jobs: args.jobs.as_ref().or(settings.jobs.as_ref()).map(read).transpose()?,
+            silences: Silences::new(settings.silences.clone()),
+            jobs: args
+                .jobs
+                .as_ref()
+                .or(settings.jobs.as_ref())
+                .map(read)
+                .transpose()?
+                .map(Jobs::new),
         })
     }
 
     /// Names the jobs in the findings of `report`, and sets aside those that are silenced.
     pub fn finish(&self, report: &mut Report, topology: &Topology) {
         self.jobs.iter().for_each(|jobs| fabwatch_health::name_jobs(report, topology, jobs));
-        fabwatch_health::silence(report, topology, self.silences, Timestamp::now());
+        self.silences.apply(report, topology, Timestamp::now());
     }
 }
 

@@ -71,7 +71,7 @@ fn cure(doubt: Doubt) -> String {
             )
         }
         Doubt::Idle => "Next to no traffic crossed them: watch again under load.".to_owned(),
-        Doubt::Restarted => "Their counters began again during the watch: watch again.".to_owned(),
+        Doubt::Restarted => "Their counters were reset during the watch: watch again.".to_owned(),
         Doubt::CounterSaturated => {
             "An error counter is stuck at its maximum: run `fabwatch clear`, and watch again."
                 .to_owned()

@@ -4,7 +4,9 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use fabwatch_model::text::{counted, grouped, percent, printable};
-use fabwatch_model::{Finding, FindingKind, PortId, Report, Silenced, Snapshot, Span, Topology};
+use fabwatch_model::{
+    Counter, EndEvidence, Finding, FindingKind, PortId, Report, Silenced, Snapshot, Span, Topology,
+};
 use rustc_hash::FxHashMap;
 
 use super::or_dash;
@@ -16,14 +18,14 @@ const VICTIMS_SHOWN: usize = 3;
 const SILENCED_SHOWN: usize = 3;
 /// From this many alike, bad cables are rows.
 const MIN_ROWS: usize = 4;
-const COUNTER_HEADINGS: [(&str, &str); 7] = [
-    ("symbol_errors", "SYMBOL"),
-    ("rcv_errors", "DAMAGED"),
-    ("link_error_recoveries", "RETRAINED"),
-    ("local_link_integrity_errors", "INTEGRITY"),
-    ("excessive_buffer_overruns", "OVERRUNS"),
-    ("uncorrectable_errors", "UNCORRECTABLE"),
-    ("fm_config_errors", "PROTOCOL"),
+const COUNTER_HEADINGS: [(Counter, &str); 7] = [
+    (Counter::SymbolErrors, "SYMBOL"),
+    (Counter::RcvErrors, "DAMAGED"),
+    (Counter::LinkErrorRecoveries, "RETRAINED"),
+    (Counter::LocalLinkIntegrityErrors, "INTEGRITY"),
+    (Counter::ExcessiveBufferOverruns, "OVERRUNS"),
+    (Counter::UncorrectableErrors, "UNCORRECTABLE"),
+    (Counter::FmConfigErrors, "PROTOCOL"),
 ];
 
 /// Every finding of `report`, and then what was silenced or could not be judged.
@@ -87,13 +89,15 @@ pub(super) fn silence(
 /// Whether a row says all that there is to say of each, and one heading and advice serve both.
 fn are_alike(a: &Finding, b: &Finding) -> bool {
     let is_plain = |finding: &Finding| {
-        let has_jobs = finding.evidence["jobs"].get(0).is_some();
         finding.kind == FindingKind::BadCable
-            && finding.evidence["basis"].is_string()
-            && finding.evidence["also"].is_null()
-            && !has_jobs
+            && finding.evidence.also.is_empty()
+            && finding.evidence.jobs().is_empty()
     };
     is_plain(a) && is_plain(b) && (a.severity, &a.advice) == (b.severity, &b.advice)
+}
+
+fn receiving_end(finding: &Finding) -> Option<&EndEvidence> {
+    finding.evidence.ends().first()
 }
 
 fn write_rows(
@@ -103,29 +107,28 @@ fn write_rows(
     findings: &[Finding],
 ) -> io::Result<()> {
     let first = &findings[0];
-    let (counts, basis) = match first.evidence["seconds"].as_f64() {
-        Some(seconds) => {
-            ("rises", format!("their errors in {}", Span(Duration::from_secs_f64(seconds))))
-        }
-        None => ("totals", "lifetime totals of unknown age".to_owned()),
+    let seconds = first.evidence.observed.counted().and_then(|(.., seconds)| seconds);
+    let basis = match seconds {
+        Some(seconds) => format!("their errors in {}", Span(Duration::from_secs_f64(seconds))),
+        None => "lifetime totals of unknown age".to_owned(),
     };
     let (severity, links) = (style.verdict(first.severity.into()), counted(findings.len(), "link"));
     writeln!(out, "\n{severity} {}: {links}, by {basis}", first.kind.name())?;
 
-    let count =
-        |finding: &Finding, counter: &str| finding.evidence["ends"][0][counts][counter].as_u64();
-    let serial = |finding: &Finding| {
-        finding.evidence["ends"][0]["module"]["serial"].as_str().map(str::to_owned)
+    let count = |finding: &Finding, counter: &Counter| {
+        let end = receiving_end(finding)?;
+        if seconds.is_some() { &end.rises } else { &end.totals }.get(counter).copied()
     };
+    let serial = |finding: &Finding| Some(receiving_end(finding)?.module.as_ref()?.serial.clone());
     let mut counters = COUNTER_HEADINGS.to_vec();
     counters
         .retain(|(counter, _)| findings.iter().any(|finding| count(finding, counter) > Some(0)));
     let has_serials = findings.iter().any(|finding| serial(finding).is_some());
     let names = ShortNames::new(topology);
     let row = |finding: &Finding| -> Vec<String> {
-        let stuck = finding.evidence["ends"][0]["saturated"].as_array();
-        let cell = |(counter, _): &(&str, &str)| {
-            let is_stuck = stuck.is_some_and(|stuck| stuck.iter().any(|name| name == counter));
+        let cell = |(counter, _): &(Counter, &str)| {
+            let is_stuck =
+                receiving_end(finding).is_some_and(|end| end.saturated.contains(counter));
             or_dash(
                 count(finding, counter)
                     .map(|count| format!("{}{}", if is_stuck { "≥" } else { "" }, grouped(count))),

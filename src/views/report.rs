@@ -4,7 +4,9 @@ use std::io::{self, Write};
 
 use fabwatch_formats::Source;
 use fabwatch_model::text::{counted, grouped, percent};
-use fabwatch_model::{PortId, Report, Sample, Scope, Severity, Snapshot, Span, Verdict};
+use fabwatch_model::{
+    CongestionCause, Observation, PortId, Report, Sample, Scope, Severity, Snapshot, Span, Verdict,
+};
 
 use super::style::Style;
 use super::{acceptance, census, findings};
@@ -104,7 +106,11 @@ fn coverage(snapshot: &Snapshot, report: &Report) -> String {
 /// Is it the fabric?
 fn answer(snapshot: &Snapshot, report: &Report, scope: &Scope) -> String {
     let is_host = |finding: &fabwatch_model::Finding| {
-        finding.evidence["cause"] == "slow_receiver" || finding.evidence["cause"] == "incast"
+        use CongestionCause::{Incast, SlowReceiver};
+        matches!(
+            finding.evidence.observed,
+            Observation::Congestion { cause: SlowReceiver | Incast, .. }
+        )
     };
     let verdict = match report.verdict {
         Verdict::Unknown => "Too little was seen to clear the fabric.",

@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 
 use fabwatch_model::{
-    Acceptance, Difference, Finding, ListedCable, NamedPort, Plan, PlanTally, PlannedDevices,
-    PortId, Topology,
+    Acceptance, Difference, Finding, ListedCable, NamedPort, Observation, Plan, PlanTally,
+    PlannedDevices, PortId, Topology,
 };
 use serde_json::{Value, json};
 
@@ -74,7 +74,10 @@ pub fn write_plan_json(
             "label": planned.label, "line": planned.line,
         })
     };
-    let contested = contradiction.map_or(json!([]), |finding| finding.evidence["ports"].clone());
+    let contested = match contradiction.map(|finding| &finding.evidence.observed) {
+        Some(Observation::Contradiction { ports, .. }) => &ports[..],
+        _ => &[],
+    };
     Document::begin(out, source)?
         .field("is_plan", &true)?
         .field("technology", &plan.technology.map(|technology| technology.name()))?

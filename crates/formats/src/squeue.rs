@@ -1,7 +1,9 @@
 //! Jobs and their hosts, as Slurm's `squeue` or `sacct` prints them.
 
+use std::sync::Arc;
+
 use fabwatch_model::text::excerpt;
-use fabwatch_model::{Job, host_list};
+use fabwatch_model::{Job, JobLabel, host_list};
 
 use crate::LineError;
 
@@ -56,32 +58,32 @@ impl Columns {
         let cell =
             |column: usize| cells[if Some(column) > self.name { column + spare } else { column }];
         let list = cell(self.hosts);
-        let hosts = match list {
-            "" | "n/a" | "None assigned" => Vec::new(),
-            _ if list.starts_with('(') => Vec::new(),
+        let host_list = match list {
+            "" | "n/a" | "None assigned" => "",
+            _ if list.starts_with('(') => "",
             _ if list.ends_with('+') => {
                 return Err(format!("the host list {:?} was cut short; {CURE}", excerpt(list)));
             }
             _ => {
-                *written += host_list::count(list).unwrap_or(0);
+                *written += host_list::count(list).map_err(|error| format!("{error}; {CURE}"))?;
                 if *written > host_list::MAX_IN_FILE {
                     return Err(format!(
                         "the jobs have more than {} hosts between them; list only those that run",
                         host_list::MAX_IN_FILE
                     ));
                 }
-                host_list::expand(list).map_err(|error| format!("{error}; {CURE}"))?
+                list
             }
         };
-        Ok(Job {
+        let label = JobLabel {
             id: cell(self.id).to_owned(),
             name: self
                 .name
                 .map(|name| cells[name..=name + spare].join(" "))
                 .filter(|name| !name.is_empty()),
             user: self.user.map(|user| cell(user).to_owned()).filter(|user| !user.is_empty()),
-            hosts,
-        })
+        };
+        Ok(Job { label: Arc::new(label), host_list: host_list.to_owned() })
     }
 }
 
@@ -119,7 +121,9 @@ pub fn parse(text: &str) -> Result<Vec<Job>, LineError> {
         }
         let Some(columns) = header.or_else(|| Columns::guess(&cells)) else { continue };
         let job = columns.job(&cells, &mut hosts).map_err(error)?;
-        jobs.extend(Some(job).filter(|job| !job.hosts.is_empty()));
+        if !job.host_list.is_empty() {
+            jobs.push(job);
+        }
     }
     let is_headless =
         text.lines().any(|line| split(line).iter().any(|cell| cell.eq_ignore_ascii_case("JOBID")));
@@ -140,10 +144,10 @@ mod tests {
         let line = |job: Job| {
             format!(
                 "{} {:?} {:?} {}",
-                job.id,
-                job.name.unwrap_or_default(),
-                job.user.unwrap_or_default(),
-                job.hosts.join("+")
+                job.label.id,
+                job.label.name.as_deref().unwrap_or_default(),
+                job.label.user.as_deref().unwrap_or_default(),
+                job.hosts().join("+")
             )
         };
         parse(text).unwrap().into_iter().map(line).collect()
@@ -174,7 +178,7 @@ mod tests {
     #[test]
     fn a_host_that_is_repeated_counts_each_time() {
         let (columns, mut written) = (Columns::guess(&["7", "n"]).unwrap(), 1_999_994);
-        assert_eq!(columns.job(&["7", "n[1,1,1,1]"], &mut written).unwrap().hosts, ["n1"]);
+        assert_eq!(columns.job(&["7", "n[1,1,1,1]"], &mut written).unwrap().hosts(), ["n1"]);
         let error = columns.job(&["8", "n[1,1,1,1]"], &mut written).unwrap_err();
         assert!(error.contains("more than 2000000 hosts"), "{error}");
     }

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use fabwatch_model::{
-    Acceptance, Counter, Doubt, Finding, FindingKind, LinkRate, LinkVerdict, PortId, PortStatus,
-    Report, Sample, Snapshot, Speed, Technology,
+    Acceptance, Counter, Doubt, Finding, FindingKind, LinkRate, LinkVerdict, Observation, PortId,
+    PortStatus, Report, Sample, Snapshot, Speed, Technology,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -80,14 +80,14 @@ pub fn accept(snapshot: &Snapshot, limits: &Limits, ports: &[PortId], report: &m
 }
 
 fn is_old(finding: &Finding) -> bool {
-    finding.evidence["basis"] == "lifetime_total" && finding.evidence.get("also").is_none()
+    finding.evidence.observed.is_lifetime_total() && finding.evidence.also.is_empty()
 }
 
 fn fails_its_links(finding: &Finding) -> bool {
     use FindingKind::*;
 
-    if finding.kind == SlowLink {
-        return finding.evidence["other_links_in_doubt"] == 0;
+    if let (SlowLink, Observation::Probe(probe)) = (finding.kind, &finding.evidence.observed) {
+        return probe.other_links_in_doubt == Some(0);
     }
     !is_old(finding)
         && matches!(

@@ -2,14 +2,14 @@
 
 mod omni_path;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fabwatch_model::text::{counted, grouped};
 use fabwatch_model::{
-    Counter, Finding, FindingKind, LinkRate, LinkState, PortId, Sample, Severity, Span, Technology,
-    Topology,
+    Basis, CableEvidence, Counter, EndEvidence, Finding, FindingKind, InactiveState, LinkRate,
+    LinkState, Observation, PortId, Sample, Severity, Span, Subject, Technology, Topology,
 };
-use serde_json::{Map, Value, json};
 
 use crate::errors::{self, Charge};
 use crate::expectation::Ground;
@@ -80,7 +80,9 @@ impl<'a> Cable<'a> {
             return None;
         }
         let mut problems: Vec<Finding> = problems.into_iter().flatten().collect();
-        problems.iter_mut().for_each(|problem| self.add_own_account(problem));
+        for problem in &mut problems {
+            self.add_own_account(problem);
+        }
         // A single drop is over, while what the link came back with is not.
         let is_over = |problem: &Finding| {
             drop_count == 1
@@ -91,14 +93,13 @@ impl<'a> Cable<'a> {
         let mut worst = problems.next()?;
         for other in problems {
             worst.summary = format!("{} {}", worst.summary, other.summary);
-            worst.evidence["also"][other.kind.name()] = other.evidence;
+            worst.evidence.also.insert(other.kind, other.evidence.observed);
         }
         Some(self.with_evidence(worst))
     }
 
     fn with_evidence(&self, mut finding: Finding) -> Finding {
-        finding.evidence["rate"] = json!(self.rate().map(|rate| rate.to_string()));
-        finding.evidence["ends"] = finding
+        let ends = finding
             .ports
             .iter()
             .filter_map(|port| self.ends().find(|(end, _)| end == port))
@@ -109,6 +110,8 @@ impl<'a> Cable<'a> {
                 evidence
             })
             .collect();
+        let rate = self.rate().map(|rate| rate.to_string());
+        finding.evidence.cable = Some(CableEvidence { rate, ends });
         ticket::complete(self.case, &mut finding);
         finding
     }
@@ -140,12 +143,13 @@ impl<'a> Cable<'a> {
         weight: f64,
         first: PortId,
         texts: [String; 2],
-        evidence: Value,
+        observed: Observation,
     ) -> Finding {
         let mut ports: Vec<PortId> = self.ends().map(|(port, _)| port).collect();
         ports.sort_by_key(|port| *port != first);
         let [summary, advice] = texts;
-        Finding { kind, severity, weight, ports, victims: Vec::new(), summary, advice, evidence }
+        let about = Finding::new(kind, severity, Subject::at(self.topology, first));
+        Finding { weight, ports, summary, advice, evidence: observed.into(), ..about }
     }
 
     /// The end that people start from: the switch's.
@@ -218,15 +222,15 @@ impl<'a> Cable<'a> {
                 "See whether they still come: run `fabwatch clear NODE:PORT`, and check again after some hours under load. If they do, reseat or replace the cable.".to_owned(),
             ],
         };
-        let evidence = json!({
-            "basis": if per_hour.is_some() { "growth" } else { "lifetime_total" },
-            "counter": charge.counter.name(),
-            "count": charge.count,
-            "is_lower_bound": is_lower_bound,
-            "seconds": charge.seconds,
-            "per_hour": per_hour,
-            "limit_per_hour": charge.limit_per_hour,
-        });
+        let evidence = Observation::Errors {
+            basis: if per_hour.is_some() { Basis::Growth } else { Basis::LifetimeTotal },
+            counter: charge.counter,
+            count: charge.count,
+            is_lower_bound,
+            seconds: charge.seconds,
+            per_hour,
+            limit_per_hour: charge.limit_per_hour,
+        };
         // What is happening now ranks above any total. Totals are added up, since one may be stuck.
         let total: f64 = charges(sample).map(|charge| charge.count as f64).sum();
         let weight =
@@ -244,14 +248,13 @@ impl<'a> Cable<'a> {
 
     fn drops(&self) -> Option<Finding> {
         let (count, seconds) = self.drop_count()?;
-        let evidence =
-            json!({"counter": Counter::LinkDowned.name(), "count": count, "seconds": seconds});
+        let evidence = Observation::Count { counter: Counter::LinkDowned, count, seconds };
         let is_host = |port| !self.topology.node_of(port).is_switch();
         if let Some((host, _)) = self.ends().find(|(port, sample)| {
             count <= DROPS_PER_BOOT && is_host(*port) && sample.has_restarted()
         }) {
             let summary = format!(
-                "{} restarted: its link to {} dropped, and its counters began again.",
+                "{} restarted: its link to {} dropped, and its counters were reset.",
                 self.topology.port_label(host),
                 self.other_label(host)
             );
@@ -306,7 +309,7 @@ impl<'a> Cable<'a> {
         let states = self.ends().filter_map(|(port, _)| self.topology.port(port).state);
         let (state, severity, problem, advice) = match states.min()? {
             _ if self.is_down() => (
-                "down",
+                InactiveState::Down,
                 Severity::Critical,
                 "went down while it was watched",
                 "Check that both nodes have power, then reseat the cable.",
@@ -315,13 +318,17 @@ impl<'a> Cable<'a> {
             LinkState::Down | LinkState::Active => return None,
             _ if !expects_active || self.topology.port(self.near.0).far_end_silent => return None,
             _ if self.ends().any(|(port, _)| Some(port) == self.topology.origin) => (
-                "initialize",
+                InactiveState::Initialize,
                 Severity::Critical,
                 "is not Active. It is this host's own, so no counters could be read",
                 "Check from another host, and read the subnet manager's log.",
             ),
             waiting => (
-                if waiting == LinkState::Armed { "armed" } else { "initialize" },
+                if waiting == LinkState::Armed {
+                    InactiveState::Armed
+                } else {
+                    InactiveState::Initialize
+                },
                 Severity::Warning,
                 "is up but not Active, so it carries no data",
                 "If it has only just come up, check again. Otherwise the subnet manager has not configured it: read the manager's log, and make it sweep.",
@@ -334,7 +341,7 @@ impl<'a> Cable<'a> {
             1.0,
             self.switch_end(),
             texts,
-            json!({"state": state}),
+            Observation::Inactive { state },
         ))
     }
 
@@ -362,7 +369,12 @@ impl<'a> Cable<'a> {
             "{cause} Reset the link with `{}`; if it comes back the same, reseat and then replace the cable.",
             self.port_tool()
         );
-        let evidence = json!({"expected_rate": best.to_string(), "expected_by": ground.name(), "gbps": rate.gbps(), "expected_gbps": best.gbps()});
+        let evidence = Observation::SlowRate {
+            expected_rate: best.to_string(),
+            expected_by: ground.name().to_owned(),
+            gbps: rate.gbps(),
+            expected_gbps: best.gbps(),
+        };
         Some(self.finding(
             FindingKind::LinkDegraded,
             Severity::Warning,
@@ -374,23 +386,23 @@ impl<'a> Cable<'a> {
     }
 }
 
-fn end_evidence(sample: &Sample) -> Value {
+fn end_evidence(sample: &Sample) -> EndEvidence {
     let counters = || {
         errors::physical(sample.technology)
             .iter()
             .map(|physical| physical.counter)
             .chain([Counter::LinkDowned])
     };
-    let collect = |get: fn(&Sample, Counter) -> Option<u64>| -> Map<String, Value> {
-        counters()
-            .filter_map(|counter| Some((counter.name().to_owned(), get(sample, counter)?.into())))
-            .collect()
+    let collect = |get: fn(&Sample, Counter) -> Option<u64>| -> BTreeMap<Counter, u64> {
+        counters().filter_map(|counter| Some((counter, get(sample, counter)?))).collect()
     };
-    let saturated: Vec<&str> = counters()
-        .filter(|counter| sample.saturated.contains(*counter))
-        .map(Counter::name)
-        .collect();
-    json!({"status": sample.status.name(), "totals": collect(Sample::plausible_errors), "rises": collect(Sample::rise), "saturated": saturated})
+    EndEvidence {
+        status: sample.status.name().to_owned(),
+        totals: collect(Sample::plausible_errors),
+        rises: collect(Sample::rise),
+        saturated: counters().filter(|counter| sample.saturated.contains(*counter)).collect(),
+        ..EndEvidence::default()
+    }
 }
 
 fn span(seconds: f64) -> Span {

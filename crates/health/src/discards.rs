@@ -2,8 +2,9 @@
 
 use fabwatch_model::Counter::{self, *};
 use fabwatch_model::text::counted;
-use fabwatch_model::{Finding, FindingKind, PortId, Sample, Severity, Span};
-use serde_json::{Map, Value, json};
+use fabwatch_model::{
+    Causes, Finding, FindingKind, Observation, PortId, Sample, Severity, Span, Subject,
+};
 
 use crate::Case;
 
@@ -47,13 +48,14 @@ pub(crate) fn by_cause(
     }
 }
 
-pub(crate) fn causes_evidence((counts, are_totals): &(Vec<(Counter, f64)>, bool)) -> Value {
-    let by_name: Map<String, Value> =
-        counts.iter().map(|(cause, count)| (cause.name().to_owned(), json!(count))).collect();
+pub(crate) fn causes_evidence(
+    (counts, are_totals): &(Vec<(Counter, f64)>, bool),
+) -> Option<Causes> {
+    let by_cause = counts.iter().copied().collect();
     match are_totals {
-        _ if counts.is_empty() => Value::Null,
-        true => json!({"totals": by_name}),
-        false => json!({"per_second": by_name}),
+        _ if counts.is_empty() => None,
+        true => Some(Causes::Totals(by_cause)),
+        false => Some(Causes::PerSecond(by_cause)),
     }
 }
 
@@ -76,11 +78,8 @@ pub(crate) fn finding(case: &Case<'_>, port: PortId, count: u64) -> Finding {
         ),
     };
     Finding {
-        kind: FindingKind::Discards,
-        severity: Severity::Warning,
         weight: count as f64,
         ports: [port].into_iter().chain(peer).collect(),
-        victims: Vec::new(),
         summary: format!(
             "{} discarded {} in {} on their way to {}.{why}",
             topology.port_label(port),
@@ -89,12 +88,18 @@ pub(crate) fn finding(case: &Case<'_>, port: PortId, count: u64) -> Finding {
             peer.map_or("an unknown node".to_owned(), |peer| topology.port_label(peer)),
         ),
         advice: advice.to_owned(),
-        evidence: json!({
-            "counter": XmitDiscards.name(),
-            "count": count,
-            "seconds": seconds,
-            "cause": main.map(|(cause, ..)| cause.name()),
-            "causes": causes_evidence(&causes),
-        }),
+        evidence: Observation::Discards {
+            counter: XmitDiscards,
+            count,
+            seconds,
+            cause: main.map(|(cause, ..)| cause),
+            causes: causes_evidence(&causes),
+        }
+        .into(),
+        ..Finding::new(
+            FindingKind::Discards,
+            Severity::Warning,
+            Subject::Port(topology.key_of(port)),
+        )
     }
 }

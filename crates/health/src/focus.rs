@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 
 use fabwatch_model::text::{counted, excerpt};
 use fabwatch_model::{
-    Counter, Finding, FindingKind, Hosts, NodeId, PortId, PortStatus, Report, RouteEnd, Routes,
-    Scope, Severity, Snapshot, Topology, host_list,
+    Counter, Finding, FindingKind, Hosts, NodeId, Observation, PortId, PortStatus, Report,
+    RouteEnd, Routes, Scope, Severity, Snapshot, Subject, Topology, host_list,
 };
-use serde_json::json;
 
 use crate::reach::{self, Sides};
 
@@ -107,18 +106,16 @@ impl<'a> Focus<'a> {
         let (from, to, end) = *failures.first()?;
         let [source, destination] = [from, to].map(|port| self.topology.port_label(port));
         Some(Finding {
-            kind: FindingKind::RouteBroken,
-            severity: Severity::Critical,
             weight: failures.len() as f64,
             ports: vec![from, to],
-            victims: Vec::new(),
             summary: format!(
                 "The forwarding tables break {} among these hosts, such as that from {source} to {destination}. {}",
                 counted(failures.len(), "route"),
                 end.problem(self.topology).unwrap_or_default()
             ),
             advice: "If a link has only just changed, check again. Otherwise make the subnet manager sweep, and read its log.".to_owned(),
-            evidence: json!({"routes": failures.len(), "end": end.name()}),
+            evidence: Observation::BrokenRoutes { routes: failures.len(), end: end.name().to_owned() }.into(),
+            ..Finding::new(FindingKind::RouteBroken, Severity::Critical, Subject::Fabric)
         })
     }
 
@@ -143,7 +140,7 @@ impl<'a> Focus<'a> {
         let (adapters, all, mut traced) = (Vec::from_iter(self.ports()), report.findings.len(), 0);
         report.findings.retain(|finding| match finding.kind {
             FindingKind::NoSubnetManager => true,
-            FindingKind::NodeSilent if finding.evidence.get("nodes").is_some() => true,
+            FindingKind::NodeSilent if finding.subject == Subject::Fabric => true,
             FindingKind::Congestion => {
                 finding.ports.iter().take(1).chain(&finding.victims).any(|port| sends[port.index()])
             }
@@ -199,16 +196,16 @@ impl<'a> Focus<'a> {
                     "Most of these hosts have {usual} links to the fabric, but {list} only {links}."
                 ),
             };
+            let subject = Subject::Host { name: list.clone() };
             Finding {
-                kind: FindingKind::HostMissing,
-                severity: Severity::Warning,
                 weight: (usual - links) as f64,
                 ports: hosts.iter().flat_map(|(_, ports)| ports).copied().collect(),
-                victims: Vec::new(),
                 summary: format!("{problem}{unnamed}"),
                 advice: "Run `ibstat` there, or `opainfo`, to see whether a port is down."
                     .to_owned(),
-                evidence: json!({"hosts": list, "links": links, "usual_links": usual}),
+                evidence: Observation::FewLinks { hosts: list, links: *links, usual_links: usual }
+                    .into(),
+                ..Finding::new(FindingKind::HostMissing, Severity::Warning, subject)
             }
         };
         by_links.range(..usual).map(finding).collect()

@@ -3,29 +3,33 @@
 use std::collections::BTreeMap;
 
 use fabwatch_model::text::counted;
-use fabwatch_model::{Finding, FindingKind, Hosts, PortId, Severity, Topology};
-use serde_json::json;
+use fabwatch_model::{
+    Finding, FindingKind, Hosts, InactiveState, Observation, PortId, Severity, Subject, Topology,
+};
 
 use crate::cable::DROPS_PER_BOOT;
 
 /// Replaces the findings about such links by one about their host.
 pub(crate) fn merge(topology: &Topology, findings: &mut Vec<Finding>) {
     let host_of = |finding: &Finding| {
-        let is_drop = match finding.kind {
-            FindingKind::NodeRebooted => true,
-            FindingKind::LinkFlapping => finding.evidence["count"].as_u64() <= Some(DROPS_PER_BOOT),
-            FindingKind::LinkNotActive => finding.evidence["state"] == "down",
+        let is_drop = match (finding.kind, &finding.evidence.observed) {
+            (FindingKind::NodeRebooted, _) => true,
+            (FindingKind::LinkFlapping, Observation::Count { count, .. }) => {
+                *count <= DROPS_PER_BOOT
+            }
+            (_, Observation::Inactive { state }) => *state == InactiveState::Down,
             _ => false,
         };
-        let mut ports =
-            finding.ports.iter().filter(|_| is_drop && finding.evidence.get("also").is_none());
-        ports.find_map(|port| topology.node_of(*port).host_name()).map(Hosts::key)
+        if !is_drop || !finding.evidence.also.is_empty() {
+            return None;
+        }
+        finding.ports.iter().find_map(|port| topology.node_of(*port).host_name()).map(Hosts::key)
     };
     let mut by_host: BTreeMap<String, Vec<&Finding>> = BTreeMap::new();
     for finding in findings.iter() {
-        host_of(finding)
-            .into_iter()
-            .for_each(|host| by_host.entry(host).or_default().push(finding));
+        if let Some(host) = host_of(finding) {
+            by_host.entry(host).or_default().push(finding);
+        }
     }
     by_host.retain(|_, drops| drops.len() > 1);
     if by_host.is_empty() {
@@ -57,7 +61,7 @@ fn event(topology: &Topology, drops: &[&Finding]) -> Finding {
             FindingKind::NodeRebooted,
             Severity::Warning,
             format!(
-                "The host {host} restarted: {links} dropped together, and its counters began again."
+                "The host {host} restarted: {links} dropped together, and its counters were reset."
             ),
         )
     } else if is_any(FindingKind::LinkFlapping) {
@@ -74,13 +78,11 @@ fn event(topology: &Topology, drops: &[&Finding]) -> Finding {
         )
     };
     Finding {
-        kind,
-        severity,
         weight: drops.len() as f64,
         ports,
-        victims: Vec::new(),
         summary,
         advice: "The cables are not to blame. If that was not planned, check the host's power, and read its log.".to_owned(),
-        evidence: json!({"host": host, "links_dropped": drops.len()}),
+        evidence: Observation::HostLinks { host: host.to_owned(), links_dropped: drops.len() }.into(),
+..Finding::new(kind, severity, Subject::Host { name: Hosts::key(host) })
     }
 }

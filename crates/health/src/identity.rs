@@ -2,10 +2,10 @@
 
 use fabwatch_model::text::counted;
 use fabwatch_model::{
-    Finding, FindingKind, Guid, LinkState, PortId, Severity, Snapshot, Technology, Topology,
+    Finding, FindingKind, Guid, LinkState, Observation, PortId, Severity, Snapshot, Subject,
+    Technology, Topology,
 };
 use rustc_hash::FxHashMap;
-use serde_json::json;
 
 /// Whether no link has been made Active, and no manager is at work on it.
 pub(crate) fn is_unconfigured(topology: &Topology) -> bool {
@@ -43,17 +43,18 @@ pub(crate) fn no_manager(snapshot: &Snapshot) -> Option<Finding> {
         }
     };
     Some(Finding {
-        kind: FindingKind::NoSubnetManager,
-        severity,
-        weight: 1.0,
-        victims: Vec::new(),
         ports: Vec::from_iter(last_manager),
         summary,
         advice: format!(
             "Start one: `systemctl start {}` on a host, or the manager built into a managed switch.",
             if snapshot.topology.technology == Technology::OmniPath { "opafm" } else { "opensm" }
         ),
-        evidence: json!({"configured": !is_unconfigured, "last_manager_lid": topology.manager_lid.map(|lid| lid.0)}),
+        evidence: Observation::NoManager {
+            configured: !is_unconfigured,
+            last_manager_lid: topology.manager_lid.map(|lid| lid.0),
+        }
+        .into(),
+        ..Finding::new(FindingKind::NoSubnetManager, severity, Subject::Fabric)
     })
 }
 
@@ -82,17 +83,18 @@ pub(crate) fn duplicate_guids(topology: &Topology) -> Vec<Finding> {
         }
     }
     let finding = |what: &str, guid: Guid, ports: Vec<PortId>| {
-        Finding {
-        kind: FindingKind::DuplicateGuid,
-        severity: Severity::Critical,
-        weight: ports.len() as f64,
-        victims: Vec::new(),
-        summary: format!("{} have the {what} GUID {guid}: {}.", counted(ports.len(), "node"), places(topology, &ports)),
-        advice: "A subnet manager cannot route to both. Unplug all but one, and give the others GUIDs of their own with the vendor's firmware tool.".to_owned(),
-        evidence: json!({"guid": guid, "guid_of": what, "nodes": ports.len()}),
+        let (nodes, subject) = (ports.len(), Subject::at(topology, ports[0]));
+        let (count, places) = (counted(nodes, "node"), places(topology, &ports));
         // The neighbours say where to find them.
-        ports: ports.iter().copied().chain(ports.iter().filter_map(|port| topology.port(*port).peer)).collect(),
-    }
+        let neighbours = ports.iter().filter_map(|port| topology.port(*port).peer);
+        Finding {
+            weight: nodes as f64,
+            ports: ports.iter().copied().chain(neighbours).collect(),
+            summary: format!("{count} have the {what} GUID {guid}: {places}."),
+            advice: "A subnet manager cannot route to both. Unplug all but one, and give the others GUIDs of their own with the vendor's firmware tool.".to_owned(),
+            evidence: Observation::DuplicateGuid { guid, guid_of: what.to_owned(), nodes }.into(),
+            ..Finding::new(FindingKind::DuplicateGuid, Severity::Critical, subject)
+        }
     };
     let by_port = port_claims
         .into_iter()
@@ -104,15 +106,14 @@ pub(crate) fn duplicate_guids(topology: &Topology) -> Vec<Finding> {
 pub(crate) fn duplicate_lids(topology: &Topology) -> impl Iterator<Item = Finding> {
     topology.lid_conflicts().into_iter().filter_map(|agents| {
         let lid = topology.port(agents[0]).lid?;
+        let subject = Subject::at(topology, agents[0]);
         Some(Finding {
-            kind: FindingKind::DuplicateLid,
-            severity: Severity::Critical,
             weight: agents.len() as f64,
-            victims: Vec::new(),
             summary: format!("{} have LID {lid}: {}. Traffic reaches only one, and their counters were not read.", counted(agents.len(), "port"), places(topology, &agents)),
             advice: format!("Make sure that only one subnet manager is master, and have it sweep; if the conflict stays, restart it with `{}`.", if topology.technology == Technology::OmniPath { "systemctl restart opafm" } else { "opensm --reassign_lids" }),
-            evidence: json!({"lid": lid.0}),
+            evidence: Observation::DuplicateLid { lid: lid.0 }.into(),
             ports: agents,
+            ..Finding::new(FindingKind::DuplicateLid, Severity::Critical, subject)
         })
     })
 }

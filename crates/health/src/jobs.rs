@@ -1,99 +1,101 @@
-//! Names the jobs that a finding touches.
+//! Names the jobs that a finding touches. The cost is that of the names, not jobs times findings.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use fabwatch_model::text::counted;
-use fabwatch_model::{Finding, FindingKind, Hosts, Job, PortId, Report, Topology};
-use rustc_hash::FxHashMap;
-use serde_json::json;
+use fabwatch_model::{Finding, FindingKind, JobRole, Jobs, Report, Topology, TouchedJob};
 
 use crate::reach::Sides;
 
-/// Each costs two searches of the whole fabric.
+/// Each costs two searches of the whole fabric, and takes one bit of a `u64`.
 const TRUNKS_TRACED: usize = 64;
 const JOBS_NAMED: usize = 3;
 
-/// In the order of how directly a job is concerned.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Role {
-    /// It runs on a host that the finding names.
-    OnHost,
-    /// Its hosts wait because of the congestion, and may be its senders.
-    HeldUp,
-    /// It has hosts on both sides of the link.
-    MayCross,
-}
-
-pub fn name_jobs(report: &mut Report, topology: &Topology, jobs: &[Job]) {
-    let hosts = Hosts::new(topology);
-    let ports: Vec<Vec<PortId>> = jobs
-        .iter()
-        .map(|job| job.hosts.iter().flat_map(|host| hosts.ports(host)).collect())
-        .collect();
-    let mut at_port: FxHashMap<PortId, Vec<usize>> = FxHashMap::default();
-    for (job, ports) in ports.iter().enumerate() {
-        ports.iter().for_each(|port| at_port.entry(*port).or_default().push(job));
-    }
-    let mut traced = 0;
-    for finding in &mut report.findings {
-        let far = |port: &PortId| topology.port(*port).far();
-        let named = finding.ports.iter().copied().chain(finding.ports.iter().filter_map(far));
-        let touched = named
-            .map(|port| (port, Role::OnHost))
-            .chain(finding.victims.iter().map(|port| (*port, Role::HeldUp)));
-        let mut roles: BTreeMap<usize, Role> = BTreeMap::new();
-        for (port, role) in touched {
-            at_port
-                .get(&port)
-                .into_iter()
-                .flatten()
-                .for_each(|job| _ = roles.entry(*job).or_insert(role));
+pub fn name_jobs(report: &mut Report, topology: &Topology, jobs: &Jobs) {
+    let (trunks, crossed) = crossings(topology, &report.findings, jobs);
+    // The finding that each job was last listed in, so that it is listed once.
+    let mut listed_in = vec![usize::MAX; jobs.all().len()];
+    for (index, finding) in report.findings.iter_mut().enumerate() {
+        let mut touched: Vec<(JobRole, usize)> = Vec::new();
+        let mut add = |role, job: usize| {
+            if std::mem::replace(&mut listed_in[job], index) != index {
+                touched.push((role, job));
+            }
+        };
+        for job in finding.hosts(topology).iter().flat_map(|host| jobs.on_host(host)) {
+            add(JobRole::OnHost, job);
         }
-        if finding.kind != FindingKind::Congestion
-            && traced < TRUNKS_TRACED
-            && let Some(sides) = Sides::of(topology, &finding.ports)
-        {
-            traced += 1;
-            let crossing = (0..jobs.len()).filter(|job| sides.part(topology, &ports[*job]));
-            roles.extend(crossing.map(|job| (job, Role::MayCross)));
+        let waiting = finding.victims.iter().filter_map(|port| topology.node_of(*port).host_name());
+        for job in waiting.flat_map(|host| jobs.on_host(host)) {
+            add(JobRole::HeldUp, job);
         }
-        let mut touched: Vec<(Role, &Job)> =
-            roles.into_iter().map(|(job, role)| (role, &jobs[job])).collect();
-        touched.sort_by_key(|(role, _)| *role);
-        record(finding, &touched);
+        if let Some(bit) = trunks.iter().position(|trunk| *trunk == index) {
+            for job in (0..crossed.len()).filter(|job| crossed[*job] >> bit & 1 == 1) {
+                add(JobRole::MayCross, job);
+            }
+        }
+        touched.sort_unstable();
+        let label = |(role, job): (JobRole, usize)| TouchedJob {
+            job: Arc::clone(&jobs.all()[job].label),
+            role,
+        };
+        record(finding, touched.into_iter().map(label).collect());
     }
-    if !jobs.is_empty() && at_port.is_empty() {
+    let mut hosts = topology.all_node_ids().filter_map(|id| topology.node(id).host_name());
+    if !jobs.all().is_empty() && !hosts.any(|host| jobs.on_host(host).next().is_some()) {
         report.notes.push(format!(
             "No host of the {} is on the fabric by that name. If adapters lack their hosts' names, give them with --node-name-map.",
-            counted(jobs.len(), "job")
+            counted(jobs.all().len(), "job")
         ));
     }
 }
 
-fn record(finding: &mut Finding, touched: &[(Role, &Job)]) {
-    let words = |role| match role {
-        Role::OnHost => ("on_host", "Running there"),
-        Role::HeldUp => ("held_up", "Waiting, and perhaps sending"),
-        Role::MayCross => ("may_cross", "With hosts on both sides"),
-    };
-    for group in touched.chunk_by(|a, b| a.0 == b.0) {
-        let named = group.iter().take(JOBS_NAMED).map(|(_, job)| {
-            let details: Vec<&str> =
-                [&job.name, &job.user].into_iter().flatten().map(String::as_str).collect();
-            if details.is_empty() {
-                format!("job {}", job.id)
-            } else {
-                format!("job {} ({})", job.id, details.join(", "))
-            }
-        });
-        let more =
-            (group.len() > JOBS_NAMED).then(|| counted(group.len() - JOBS_NAMED, "more job"));
-        finding.summary += &format!(
-            " {}: {}.",
-            words(group[0].0).1,
-            named.chain(more).collect::<Vec<_>>().join(", ")
-        );
+/// The indexes of the findings about links between switches, and for each job a bit for each of
+/// those links that it has hosts on both sides of.
+fn crossings(topology: &Topology, findings: &[Finding], jobs: &Jobs) -> (Vec<usize>, Vec<u64>) {
+    let faults = findings.iter().enumerate().filter(|(_, it)| it.kind != FindingKind::Congestion);
+    let sides = faults.filter_map(|(index, it)| Some((index, Sides::of(topology, &it.ports)?)));
+    let (trunks, sides): (Vec<usize>, Vec<Sides>) = sides.take(TRUNKS_TRACED).unzip();
+    if trunks.is_empty() {
+        return (trunks, Vec::new());
     }
-    let entry = |(role, job): &(Role, &Job)| json!({"id": job.id, "name": job.name, "user": job.user, "role": words(*role).0});
-    finding.evidence["jobs"] = touched.iter().map(entry).collect();
+    let mut reached = vec![[0_u64; 2]; jobs.all().len()];
+    for (id, node) in topology.nodes() {
+        let Some(host) = node.host_name() else { continue };
+        let mut nearer = [0_u64; 2];
+        for (bit, sides) in sides.iter().enumerate() {
+            if let Some(end) = sides.nearer_end(id) {
+                nearer[end] |= 1 << bit;
+            }
+        }
+        for job in jobs.on_host(host) {
+            reached[job] = [reached[job][0] | nearer[0], reached[job][1] | nearer[1]];
+        }
+    }
+    (trunks, reached.into_iter().map(|[a, b]| a & b).collect())
+}
+
+fn record(finding: &mut Finding, touched: Vec<TouchedJob>) {
+    for group in touched.chunk_by(|a, b| a.role == b.role) {
+        let mut named = Vec::from_iter(group.iter().take(JOBS_NAMED).map(describe));
+        if group.len() > JOBS_NAMED {
+            named.push(counted(group.len() - JOBS_NAMED, "more job"));
+        }
+        let role = match group[0].role {
+            JobRole::OnHost => "Running there",
+            JobRole::HeldUp => "Waiting, and perhaps sending",
+            JobRole::MayCross => "With hosts on both sides",
+        };
+        finding.summary += &format!(" {role}: {}.", named.join(", "));
+    }
+    finding.evidence.jobs = Some(touched);
+}
+
+fn describe(TouchedJob { job, .. }: &TouchedJob) -> String {
+    let details = Vec::from_iter([&job.name, &job.user].into_iter().flatten().map(String::as_str));
+    if details.is_empty() {
+        format!("job {}", job.id)
+    } else {
+        format!("job {} ({})", job.id, details.join(", "))
+    }
 }

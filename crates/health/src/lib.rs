@@ -39,7 +39,7 @@ pub use self::focus::{Focus, NoSuchHosts};
 pub use self::jobs::name_jobs;
 pub use self::limits::Limits;
 pub use self::plan::{WrongTechnology, check_plan, expect_technology, plan_contradiction};
-pub use self::silences::{Silence, silence};
+pub use self::silences::{Silence, Silences};
 pub use self::ticket::questions;
 pub use self::trace::{EndsError, path_ends, trace};
 pub use self::tracker::{Memory, Patience, Tracked, Tracker};
@@ -106,10 +106,13 @@ pub fn judge(snapshot: &Snapshot, limits: &Limits, inspection: &Inspection) -> R
     findings.extend(saturation::finding(topology, &tally.saturated));
     let skipped = (tally.skipped > 0)
         .then(|| format!("--skip left {} unread.", text::counted(tally.skipped, "port")));
-    Report {
+    let mut report = Report {
+        is_without_counters: snapshot.readings.is_empty(),
         notes: Vec::from_iter(skipped.into_iter().chain(loads.note(snapshot))),
         ..tally.report(findings, snapshot.earlier.is_empty())
-    }
+    };
+    report.settle();
+    report
 }
 
 /// What was seen of the linked ports.
@@ -147,7 +150,7 @@ impl Tally {
         } else {
             *self.seconds_watched.select_nth_unstable_by(judged_ports / 2, f64::total_cmp).1
         };
-        let mut report = Report {
+        Report {
             findings,
             watched: Duration::from_secs_f64(watched),
             needed_for_proof: Duration::from_secs_f64(self.seconds_for_proof),
@@ -156,8 +159,6 @@ impl Tally {
             judged_ports: if is_lifetime { self.read } else { judged_ports },
             is_lifetime,
             ..Report::default()
-        };
-        report.settle();
-        report
+        }
     }
 }

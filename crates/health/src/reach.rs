@@ -19,13 +19,17 @@ pub(crate) fn neighbours(
 pub(crate) fn hops_from(topology: &Topology, starts: impl IntoIterator<Item = NodeId>) -> Vec<u8> {
     let mut hops = vec![FAR; topology.node_slots()];
     let mut queue = VecDeque::from_iter(starts);
-    queue.iter().for_each(|start| hops[start.index()] = 0);
+    for start in &queue {
+        hops[start.index()] = 0;
+    }
     while let Some(at) = queue.pop_front() {
         let further = hops[at.index()].saturating_add(1);
         for (_, next) in neighbours(topology, at) {
             if further < hops[next.index()] {
                 hops[next.index()] = further;
-                queue.extend(topology.node(next).is_switch().then_some(next));
+                if topology.node(next).is_switch() {
+                    queue.push_back(next);
+                }
             }
         }
     }
@@ -68,12 +72,17 @@ impl Sides {
             .then(|| Self(ends.map(|end| hops_from(topology, [topology.port(end).node]))))
     }
 
+    /// 0 or 1, unless `node` is as far from one end as from the other.
+    pub(crate) fn nearer_end(&self, node: NodeId) -> Option<usize> {
+        let [a, b] = self.0.each_ref().map(|hops| hops[node.index()]);
+        (a != b).then_some(usize::from(b < a))
+    }
+
     /// Whether some of `adapters` are nearer to one end and some to the other.
     pub(crate) fn part(&self, topology: &Topology, adapters: &[PortId]) -> bool {
-        let is_nearer = |this: &[u8], that: &[u8]| {
-            let mut nodes = adapters.iter().map(|port| topology.port(*port).node.index());
-            nodes.any(|node| this[node] < that[node])
+        let is_reached = |end| {
+            adapters.iter().any(|port| self.nearer_end(topology.port(*port).node) == Some(end))
         };
-        is_nearer(&self.0[0], &self.0[1]) && is_nearer(&self.0[1], &self.0[0])
+        is_reached(0) && is_reached(1)
     }
 }

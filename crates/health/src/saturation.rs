@@ -2,9 +2,9 @@
 
 use fabwatch_model::text::counted;
 use fabwatch_model::{
-    Counter, CounterSet, Finding, FindingKind, PortId, Sample, Severity, Topology,
+    Counter, CounterSet, Finding, FindingKind, Observation, PortId, Sample, SaturatedPort,
+    Severity, Subject, Topology,
 };
-use serde_json::{Value, json};
 
 use crate::errors;
 
@@ -30,15 +30,16 @@ pub(crate) fn finding(topology: &Topology, saturated: &[(PortId, CounterSet)]) -
     } else {
         counted(saturated.len(), "port")
     };
-    let by_port = saturated.iter().map(|(port, counters)| json!({"guid": topology.node_of(*port).guid, "port": topology.port(*port).number, "counters": names(*counters)}));
+    let by_port = saturated.iter().map(|(port, counters)| SaturatedPort {
+        guid: topology.node_of(*port).guid,
+        port: topology.port(*port).number,
+        counters: counters.iter().collect(),
+    });
     Some(Finding {
-        kind: FindingKind::CounterSaturated,
-        severity: Severity::Warning,
-        weight: 1.0,
-        victims: Vec::new(),
         ports: saturated.iter().map(|(port, _)| *port).collect(),
         summary: format!("Error counters are stuck at their maximum on {place}, so new errors there cannot be seen: {}.", names(all).join(", ")),
         advice: "Keep the totals with `fabwatch sweep --format json`, then clear the full counters with `fabwatch sweep --clear-at 1`. Other tools will see them fall.".to_owned(),
-        evidence: json!({"saturated": by_port.collect::<Value>()}),
+        evidence: Observation::Saturated { saturated: by_port.collect() }.into(),
+        ..Finding::new(FindingKind::CounterSaturated, Severity::Warning, Subject::Fabric)
     })
 }

@@ -2,10 +2,10 @@
 
 use fabwatch_model::text::counted;
 use fabwatch_model::{
-    Change, CounterSet, Finding, FindingKind, PortId, PortStatus, Severity, Snapshot, Topology,
+    Change, CounterSet, Finding, FindingKind, Observation, PortId, PortStatus, Severity, Snapshot,
+    Subject, Topology,
 };
 use rustc_hash::FxHashSet;
-use serde_json::json;
 
 /// Fewer silent nodes than this are named one by one, even if they are all that there is.
 const MANY: usize = 4;
@@ -57,13 +57,12 @@ fn unknown_node(topology: &Topology, port: PortId) -> Finding {
     } else {
         (Severity::Warning, "")
     };
-    Finding { kind: FindingKind::NodeSilent, severity,
-        weight: 1.0,
-        victims: Vec::new(),
+    Finding {
         ports: vec![port],
         summary: format!("The node behind {} does not answer, although its link is up.{loss}", topology.port_label(port)),
         advice: "Follow the cable. The node there has hung or is booting: restart its driver, or the node. If the subnet has an M_Key, give it with --m-key.".to_owned(),
-        evidence: json!({"silent_to": "discovery"}),
+        evidence: Observation::SilentLink { silent_to: "discovery".to_owned() }.into(),
+        ..Finding::new(FindingKind::NodeSilent, severity, Subject::at(topology, port))
     }
 }
 
@@ -101,31 +100,30 @@ fn known_node(snapshot: &Snapshot, agent: PortId) -> Finding {
     } else {
         " First check with `fabwatch path` that the subnet manager has a route to it."
     };
+    let severity =
+        if node.is_switch() && !is_partial { Severity::Critical } else { Severity::Warning };
+    let observed = Observation::SilentNode {
+        silent_to: if node.silent { "everything" } else { "counters" }.to_owned(),
+        lid: topology.port(agent).lid.map(|lid| lid.0),
+        unread_ports: unread.len(),
+    };
     Finding {
-        kind: FindingKind::NodeSilent,
-        severity: if node.is_switch() && !is_partial {
-            Severity::Critical
-        } else {
-            Severity::Warning
-        },
         weight: 1.0 + unread.len() as f64,
-        victims: Vec::new(),
         summary: format!("{label}{place} {problem}."),
         advice: format!("{cure}{route}"),
-        evidence: json!({"silent_to": if node.silent { "everything" } else { "counters" }, "lid": topology.port(agent).lid.map(|lid| lid.0), "unread_ports": unread.len()}),
+        evidence: observed.into(),
         ports: if is_partial { unread } else { [agent].into_iter().chain(peer).collect() },
+        ..Finding::new(FindingKind::NodeSilent, severity, Subject::at(topology, agent))
     }
 }
 
 fn everyone(topology: &Topology, count: usize) -> Finding {
     Finding {
-        kind: FindingKind::NodeSilent,
-        severity: Severity::Critical,
         weight: f64::MAX,
-        victims: Vec::new(),
         ports: Vec::from_iter(topology.origin),
         summary: format!("None of {} gives its counters, so the cause is likely at this end.", counted(count, "node")),
         advice: "Make this port a full member of the default partition (0xffff), or choose a partition with --pkey-index; some fabrics also need --sl, or protect their counters with a key.".to_owned(),
-        evidence: json!({"silent_to": "counters", "nodes": count}),
+        evidence: Observation::AllSilent { silent_to: "counters".to_owned(), nodes: count }.into(),
+        ..Finding::new(FindingKind::NodeSilent, Severity::Critical, Subject::Fabric)
     }
 }

@@ -1,9 +1,10 @@
 //! When a switch restarts or goes, its links drop together, and no cable is to blame.
 
 use fabwatch_model::text::counted;
-use fabwatch_model::{Counter, Finding, FindingKind, Node, NodeId, PortId, Severity, Snapshot};
+use fabwatch_model::{
+    Counter, Finding, FindingKind, Node, NodeId, Observation, PortId, Severity, Snapshot, Subject,
+};
 use rustc_hash::FxHashMap;
-use serde_json::json;
 
 use crate::cable::DROPS_PER_BOOT;
 
@@ -52,7 +53,7 @@ fn event(snapshot: &Snapshot, switch: &Node, dropped: &[PortId]) -> Finding {
     let cut_off = neighbours.filter(|port| !topology.node_of(*port).present).count();
     let (kind, summary) = if switch.present {
         let has_restarted = dropped.iter().any(|port| snapshot.sample(*port).has_restarted());
-        let counters = if has_restarted { "its counters began again" } else { "none stayed up" };
+        let counters = if has_restarted { "its counters were reset" } else { "none stayed up" };
         (
             FindingKind::NodeRebooted,
             format!("The switch {label} restarted: {links} dropped together, and {counters}."),
@@ -67,15 +68,14 @@ fn event(snapshot: &Snapshot, switch: &Node, dropped: &[PortId]) -> Finding {
         )
     };
     Finding {
-        kind,
-        severity: Severity::Critical,
         weight: dropped.len() as f64,
-        victims: Vec::new(),
         ports: switch.port(0).into_iter().chain(dropped.iter().copied()).collect(),
         summary,
         advice:
             "The cables are not to blame. Check the switch's power and cooling, and read its log."
                 .to_owned(),
-        evidence: json!({"links_dropped": dropped.len(), "links_cut_off": cut_off}),
+        evidence: Observation::SwitchLinks { links_dropped: dropped.len(), links_cut_off: cut_off }
+            .into(),
+        ..Finding::new(kind, Severity::Critical, Subject::Switch { guid: switch.guid })
     }
 }

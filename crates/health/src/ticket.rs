@@ -2,10 +2,9 @@
 
 use fabwatch_model::text::percent;
 use fabwatch_model::{
-    Correction, CounterSet, Finding, FindingKind, PortId, Questions, Report, Sample, Topology,
-    Watched,
+    Correction, Corrections, CounterSet, EndEvidence, FecEvidence, Finding, FindingKind,
+    Observation, PortId, Questions, Report, Sample, Topology,
 };
-use serde_json::{Value, json};
 
 use crate::reach::neighbours;
 use crate::{Case, discards};
@@ -20,14 +19,14 @@ const ONE_LANE: f64 = 0.8;
 pub fn questions(topology: &Topology, report: &Report) -> Questions {
     let mut questions = Questions::default();
     for finding in report.findings.iter().take(FINDINGS_FOLLOWED_UP) {
-        if finding.evidence["is_bursty"] == true {
+        if matches!(finding.evidence.observed, Observation::Congestion { is_bursty: true, .. }) {
             let waiting = finding.ports.iter().take(1).chain(&finding.victims);
             let beyond =
                 waiting.filter_map(|port| Some(topology.port(topology.port(*port).peer?).node));
             for node in beyond.filter(|node| topology.node(*node).is_switch()) {
-                let is_wanted =
-                    questions.bursts.len() < SWITCHES_WATCHED && !questions.bursts.contains(&node);
-                questions.bursts.extend(is_wanted.then_some(node));
+                if questions.bursts.len() < SWITCHES_WATCHED && !questions.bursts.contains(&node) {
+                    questions.bursts.push(node);
+                }
             }
         }
         match (finding.kind, &finding.ports[..]) {
@@ -44,10 +43,12 @@ pub fn questions(topology: &Topology, report: &Report) -> Questions {
             }
             // Those about one cable have its ends in their evidence.
             (kind, ports)
-                if finding.evidence.get("ends").is_some() && kind != FindingKind::NodeRebooted =>
+                if !finding.evidence.ends().is_empty() && kind != FindingKind::NodeRebooted =>
             {
                 questions.cables.extend(ports);
-                questions.causes.extend(ports.first().filter(|_| kind == FindingKind::BadCable));
+                if kind == FindingKind::BadCable {
+                    questions.causes.extend(ports.first());
+                }
             }
             _ => {}
         }
@@ -56,38 +57,33 @@ pub fn questions(topology: &Topology, report: &Report) -> Questions {
 }
 
 /// Adds to one end's evidence whatever is known of it.
-pub(crate) fn describe_end(case: &Case<'_>, port: PortId, sample: &Sample, evidence: &mut Value) {
+pub(crate) fn describe_end(
+    case: &Case<'_>,
+    port: PortId,
+    sample: &Sample,
+    evidence: &mut EndEvidence,
+) {
     let causes: Vec<_> = CounterSet::RCV_ERROR_DETAILS.iter().take(3).collect();
-    let known = [
-        ("panel_label", json!(case.topology().panel_label(port))),
-        ("module", json!(case.inspection.modules.get(&port))),
-        ("fec", json!(case.inspection.corrections.get(&port).map(corrections))),
-        (
-            "rcv_error_causes",
-            discards::causes_evidence(&discards::by_cause(case, port, sample, &causes)),
-        ),
-    ];
-    known
-        .into_iter()
-        .filter(|(_, value)| !value.is_null())
-        .for_each(|(key, value)| evidence[key] = value);
+    evidence.panel_label = case.topology().panel_label(port).map(|label| label.to_string());
+    evidence.module = case.inspection.modules.get(&port).cloned();
+    evidence.fec = case.inspection.corrections.get(&port).map(|watched| {
+        let per_second = corrections(&watched.rates());
+        Box::new(FecEvidence { totals: corrections(watched.totals()), per_second })
+    });
+    evidence.rcv_error_causes =
+        discards::causes_evidence(&discards::by_cause(case, port, sample, &causes));
 }
 
-fn corrections(watched: &Watched<Correction>) -> Value {
-    fn by_name<T: Copy + Into<Value>>(counts: &[(Correction, T)]) -> Value {
-        let mut named = json!({});
-        for (key, count) in counts.iter().copied() {
-            match key {
-                Correction::CorrectedBlocks => named["corrected_blocks"] = count.into(),
-                Correction::UncorrectableBlocks => named["uncorrectable_blocks"] = count.into(),
-                Correction::OnLane(lane) => {
-                    named["corrected_on_lane"][lane.to_string()] = count.into()
-                }
-            }
+fn corrections<T: Copy + Default>(counts: &[(Correction, T)]) -> Corrections<T> {
+    let mut named = Corrections::default();
+    for (key, count) in counts.iter().copied() {
+        match key {
+            Correction::CorrectedBlocks => named.corrected_blocks = Some(count),
+            Correction::UncorrectableBlocks => named.uncorrectable_blocks = Some(count),
+            Correction::OnLane(lane) => _ = named.corrected_on_lane.insert(lane.to_string(), count),
         }
-        named
     }
-    json!({"totals": by_name(watched.totals()), "per_second": by_name(&watched.rates())})
+    named
 }
 
 /// Ends the summary with what error correction sees at the first port, and what the cable is.

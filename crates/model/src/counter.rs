@@ -4,7 +4,7 @@ use std::ops::{BitAnd, BitOr, BitOrAssign, Range, Sub};
 
 macro_rules! counters {
     ($($variant:ident $name:literal $narrow_bits:literal,)*) => {
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Deserialize)]
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
         pub enum Counter {
             $(#[serde(rename = $name)] $variant,)*
         }

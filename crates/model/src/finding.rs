@@ -1,13 +1,11 @@
 //! What is wrong with a fabric.
 
-use std::cmp::Reverse;
-use std::time::Duration;
+use serde::{Deserialize, Serialize};
 
-use jiff::Timestamp;
+use crate::{Evidence, Guid, Observation, PortId, PortKey, Topology, Verdict, host_list};
 
-use crate::{Acceptance, PlanTally, PortId, acceptance};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Severity {
     Warning,
     Critical,
@@ -19,64 +17,98 @@ impl Severity {
     }
 }
 
-/// In the order in which findings of one severity are listed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum FindingKind {
-    NoSubnetManager,
-    DuplicateGuid,
-    DuplicateLid,
-    RouteBroken,
-    PlanContradiction,
-    Miscabled,
-    LinkMissing,
-    BadCable,
-    LinkFlapping,
-    LinkNotActive,
-    NodeSilent,
-    NodeRebooted,
-    LinkDegraded,
-    LinkUnexpected,
-    HostMissing,
-    Congestion,
-    Discards,
-    PacketsRejected,
+macro_rules! finding_kinds {
+    ($($variant:ident $name:literal,)*) => {
+        /// In the order in which findings of one severity are listed. Stored by name.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub enum FindingKind {
+            $(#[serde(rename = $name)] $variant,)*
+        }
 
-    CounterSaturated,
-    CorruptData,
-    Unreachable,
-    SlowHost,
-    SlowLink,
-    SlowPair,
+        impl FindingKind {
+            pub fn name(self) -> &'static str {
+                [$($name),*][self as usize]
+            }
+        }
+    };
 }
 
-impl FindingKind {
-    pub fn name(self) -> &'static str {
+finding_kinds! {
+    NoSubnetManager "no_subnet_manager",
+    DuplicateGuid "duplicate_guid",
+    DuplicateLid "duplicate_lid",
+    RouteBroken "route_broken",
+    PlanContradiction "plan_contradiction",
+    Miscabled "miscabled",
+    LinkMissing "link_missing",
+    BadCable "bad_cable",
+    LinkFlapping "link_flapping",
+    LinkNotActive "link_not_active",
+    NodeSilent "node_silent",
+    NodeRebooted "node_rebooted",
+    LinkDegraded "link_degraded",
+    LinkUnexpected "link_unexpected",
+    HostMissing "host_missing",
+    Congestion "congestion",
+    Discards "discards",
+    PacketsRejected "packets_rejected",
+    CounterSaturated "counter_saturated",
+    CorruptData "corrupt_data",
+    Unreachable "unreachable",
+    SlowHost "slow_host",
+    SlowLink "slow_link",
+    SlowPair "slow_pair",
+}
+
+/// What a finding is about. It stays the same from one sweep to the next.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Subject {
+    Fabric,
+    /// One host, or a host list.
+    Host {
+        name: String,
+    },
+    Switch {
+        guid: Guid,
+    },
+    /// By its switch end, whichever end shows the fault.
+    Cable(PortKey),
+    /// One direction of a link, by the port that sends.
+    Port(PortKey),
+    /// A device or a cable that only a plan knows.
+    Planned {
+        name: String,
+    },
+}
+
+impl Subject {
+    /// The cable at `port`, or for port 0 its switch.
+    pub fn at(topology: &Topology, port: PortId) -> Self {
+        match topology.key_of(topology.switch_end(port)) {
+            PortKey { guid, port: 0 } => Self::Switch { guid },
+            key => Self::Cable(key),
+        }
+    }
+
+    /// The port that it goes by, if it is in the fabric.
+    pub fn key(&self) -> Option<PortKey> {
+        match *self {
+            Self::Switch { guid } => Some(PortKey { guid, port: 0 }),
+            Self::Cable(key) | Self::Port(key) => Some(key),
+            Self::Fabric | Self::Host { .. } | Self::Planned { .. } => None,
+        }
+    }
+
+    /// The id of the finding of `kind` here. Old errors on a cable are apart from those that grow.
+    pub fn id(&self, kind: FindingKind, is_lifetime_total: bool) -> String {
+        let (kind, total) = (kind.name(), if is_lifetime_total { ":total" } else { "" });
         match self {
-            Self::NoSubnetManager => "no_subnet_manager",
-            Self::DuplicateGuid => "duplicate_guid",
-            Self::DuplicateLid => "duplicate_lid",
-            Self::RouteBroken => "route_broken",
-            Self::PlanContradiction => "plan_contradiction",
-            Self::Miscabled => "miscabled",
-            Self::LinkMissing => "link_missing",
-            Self::LinkUnexpected => "link_unexpected",
-            Self::BadCable => "bad_cable",
-            Self::LinkFlapping => "link_flapping",
-            Self::LinkNotActive => "link_not_active",
-            Self::NodeSilent => "node_silent",
-            Self::NodeRebooted => "node_rebooted",
-            Self::LinkDegraded => "link_degraded",
-            Self::HostMissing => "host_missing",
-            Self::Congestion => "congestion",
-            Self::Discards => "discards",
-            Self::PacketsRejected => "packets_rejected",
-            Self::CounterSaturated => "counter_saturated",
-            Self::CorruptData => "corrupt_data",
-            Self::Unreachable => "unreachable",
-            Self::SlowHost => "slow_host",
-            Self::SlowLink => "slow_link",
-            Self::SlowPair => "slow_pair",
+            Self::Fabric => kind.to_owned(),
+            Self::Host { name } => format!("{kind}:host:{name}"),
+            Self::Switch { guid } => format!("{kind}:{guid}:0{total}"),
+            Self::Cable(key) | Self::Port(key) => format!("{kind}:{key}{total}"),
+            Self::Planned { name } => format!("{kind}:plan:{name}"),
         }
     }
 }
@@ -85,6 +117,7 @@ impl FindingKind {
 pub struct Finding {
     pub kind: FindingKind,
     pub severity: Severity,
+    pub subject: Subject,
     /// Ranks findings of one kind and severity: the higher, the worse.
     pub weight: f64,
     /// For a cable both ends, the one that shows the fault first.
@@ -94,105 +127,50 @@ pub struct Finding {
     /// It holds names, and so is untrusted.
     pub summary: String,
     pub advice: String,
-    pub evidence: serde_json::Value,
+    pub evidence: Evidence,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Verdict {
-    Ok,
-    Warning,
-    Critical,
-    /// Too little was seen to say that nothing is critical.
-    #[default]
-    Unknown,
-}
-
-impl Verdict {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Ok => "ok",
-            Self::Warning => "warning",
-            Self::Critical => "critical",
-            Self::Unknown => "unknown",
+impl Finding {
+    /// One with nothing said yet, to fill the fields that a rule leaves out.
+    pub fn new(kind: FindingKind, severity: Severity, subject: Subject) -> Self {
+        Self {
+            kind,
+            severity,
+            subject,
+            weight: 1.0,
+            ports: Vec::new(),
+            victims: Vec::new(),
+            summary: String::new(),
+            advice: String::new(),
+            evidence: Evidence::default(),
         }
     }
-}
 
-impl From<Severity> for Verdict {
-    fn from(severity: Severity) -> Self {
-        match severity {
-            Severity::Warning => Self::Warning,
-            Severity::Critical => Self::Critical,
-        }
+    pub fn id(&self) -> String {
+        self.subject.id(self.kind, self.evidence.observed.is_lifetime_total())
     }
-}
 
-/// A finding that the user knows of. Its reason is untrusted, like all text from a file.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Silenced {
-    pub finding: Finding,
-    pub reason: String,
-    pub until: Timestamp,
-}
-
-/// The part of a fabric that some hosts use among themselves.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Scope {
-    pub hosts: Vec<String>,
-    /// The ports that send their traffic, in rising order.
-    pub senders: Vec<PortId>,
-    /// False if every shortest path was taken, in place of the forwarding tables.
-    pub is_by_tables: bool,
-    pub findings_elsewhere: usize,
-}
-
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Report {
-    pub verdict: Verdict,
-    /// Worst first.
-    pub findings: Vec<Finding>,
-    /// The median time between a port's two readings; zero if none had two.
-    pub watched: Duration,
-    /// How long the slowest link must run clean to show that it meets its error limit.
-    pub needed_for_proof: Duration,
-    pub linked_ports: usize,
-    /// Those with two readings, or with one if `is_lifetime`.
-    pub judged_ports: usize,
-    /// Linked ports that `--skip` named, and that `linked_ports` leaves out.
-    pub skipped_ports: usize,
-    /// There was one reading, so totals of unknown age were judged in place of rates.
-    pub is_lifetime: bool,
-    pub silenced: Vec<Silenced>,
-    /// What could not be judged, and the like. They hold names, and so are untrusted.
-    pub notes: Vec<String>,
-    /// If it is about some hosts only. The counts of ports are then of theirs.
-    pub scope: Option<Scope>,
-    pub plan: Option<PlanTally>,
-    /// If a verdict on each link was asked for.
-    pub acceptance: Option<Vec<Acceptance>>,
-}
-
-impl Report {
-    /// Ranks the findings and gives the verdict, after any change to them.
-    pub fn settle(&mut self) {
-        let rank = |finding: &Finding| {
-            (Reverse(finding.severity), finding.kind, Reverse(finding.weight.to_bits()))
-        };
-        self.findings.sort_by(|a, b| rank(a).cmp(&rank(b)).then_with(|| a.summary.cmp(&b.summary)));
-        let (judged, linked) = (self.judged_ports, self.linked_ports);
-        let worst = self.findings.first().map(|worst| worst.severity);
-        if let Some(links) = &self.acceptance {
-            self.verdict = acceptance::verdict(links, worst);
-            return;
-        }
-        self.verdict = match worst {
-            _ if self.plan.is_some_and(|plan| plan.is_all_that_was_judged) => {
-                worst.map_or(Verdict::Ok, Verdict::from)
+    /// Every host that it names, in order: those on its links, and those on a switch that has gone.
+    pub fn hosts(&self, topology: &Topology) -> Vec<String> {
+        match &self.evidence.observed {
+            Observation::Probe(probe) => return probe.hosts.clone(),
+            Observation::FewLinks { hosts, .. } => {
+                return host_list::expand(hosts).unwrap_or_default();
             }
-            Some(Severity::Critical) => Verdict::Critical,
-            Some(Severity::Warning) if 2 * judged >= linked => Verdict::Warning,
-            None if judged == linked && judged > 0 => Verdict::Ok,
-            _ => Verdict::Unknown,
-        };
+            _ => {}
+        }
+        let mut ports = self.ports.clone();
+        for port in &self.ports {
+            let node = topology.node_of(*port);
+            if topology.port(*port).number == 0 && !node.present {
+                ports.extend(node.external_ports());
+            }
+        }
+        let ends = ports.iter().flat_map(|port| [Some(*port), topology.port(*port).far()]);
+        let hosts = ends.flatten().filter_map(|end| topology.node_of(end).host_name());
+        let mut hosts = Vec::from_iter(hosts.map(str::to_owned));
+        hosts.sort_unstable();
+        hosts.dedup();
+        hosts
     }
 }

@@ -19,10 +19,22 @@ pub struct HostListError {
 
 /// Each name once, in the order written. Commas or white space part the names.
 pub fn expand(list: &str) -> Result<Vec<String>, HostListError> {
-    let mut names = Vec::from_iter(parse(list)?.iter().flat_map(Pattern::names));
-    let mut seen = FxHashSet::default();
-    names.retain(|name| seen.insert(name.clone()));
+    let (mut names, mut seen) = (Vec::new(), FxHashSet::default());
+    for pattern in parse(list)? {
+        pattern.visit(0, &mut String::new(), &mut |name| {
+            if seen.insert(name.to_owned()) {
+                names.push(name.to_owned());
+            }
+        });
+    }
     Ok(names)
+}
+
+/// Every name of a valid list, with repeats, and without holding any.
+pub fn visit(list: &str, mut found: impl FnMut(&str)) {
+    for pattern in parse(list).unwrap_or_default() {
+        pattern.visit(0, &mut String::new(), &mut found);
+    }
 }
 
 /// The work that [`expand`] would be: how many names are written, with repeats. A few bytes can
@@ -95,21 +107,26 @@ impl<'a> Pattern<'a> {
         Ok(pattern)
     }
 
-    fn names(&self) -> Vec<String> {
-        let mut names = vec![String::new()];
-        for (literal, ranges) in &self.parts {
-            let numbers = Vec::from_iter(ranges.iter().flat_map(Range::numbers));
-            names.iter_mut().for_each(|name| name.push_str(literal));
-            match &numbers[..] {
-                [] => {}
-                [only] => names.iter_mut().for_each(|name| name.push_str(only)),
-                _ => {
-                    let longer = |name| numbers.iter().map(move |number| format!("{name}{number}"));
-                    names = names.iter().flat_map(longer).collect();
+    /// Ends `name` in every way that the parts from `first` on allow.
+    fn visit(&self, first: usize, name: &mut String, found: &mut impl FnMut(&str)) {
+        let Some((literal, ranges)) = self.parts.get(first) else { return found(name) };
+        name.push_str(literal);
+        if ranges.is_empty() {
+            return found(name);
+        }
+        let stem = name.len();
+        for range in ranges {
+            for number in range.first..=range.last {
+                name.truncate(stem);
+                // Faster than a format string, for files that name millions of hosts.
+                let digits = number.checked_ilog10().map_or(1, |log| log + 1);
+                name.extend(std::iter::repeat_n('0', range.digits.saturating_sub(digits as usize)));
+                for place in (0..digits).rev() {
+                    name.push(char::from(b'0' + (number / 10_u64.pow(place) % 10) as u8));
                 }
+                self.visit(first + 1, name, found);
             }
         }
-        names
     }
 }
 
@@ -143,10 +160,6 @@ impl Range {
 
     fn widest(&self) -> usize {
         self.digits.max(self.last.to_string().len())
-    }
-
-    fn numbers(&self) -> impl Iterator<Item = String> {
-        (self.first..=self.last).map(|number| format!("{number:0digits$}", digits = self.digits))
     }
 }
 

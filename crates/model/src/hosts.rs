@@ -1,4 +1,4 @@
-//! Hosts and their jobs. A fabric knows only adapters, and a host may have many.
+//! Hosts. A fabric knows only adapters, and a host may have many.
 
 use std::collections::BTreeMap;
 
@@ -7,15 +7,6 @@ use crate::{Node, NodeId, NodeKind, PortId, Topology};
 /// What an adapter calls itself before its host has given it a name.
 const FACTORY_WORDS: [&str; 4] = ["Mellanox", "NVIDIA", "QLogic", "Omni-Path"];
 const DEVICE_PREFIXES: [&str; 6] = ["mlx4_", "mlx5_", "hfi1_", "hfi2_", "qib0", "HCA-"];
-
-/// A job of the batch system. Its text comes from a user's file, so is untrusted.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Job {
-    pub id: String,
-    pub name: Option<String>,
-    pub user: Option<String>,
-    pub hosts: Vec<String>,
-}
 
 impl Node {
     /// `gpu001` for the adapter `gpu001.example.org mlx5_3`; `None` if its name tells no host.

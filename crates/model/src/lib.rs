@@ -7,18 +7,23 @@ mod counter;
 mod difference;
 mod duration;
 mod event;
+mod evidence;
 mod finding;
 mod guid;
 pub mod host_list;
 mod hosts;
 mod inspection;
+mod jobs;
 mod load;
 mod module;
 mod omni_path;
 mod panel;
 mod plan;
+mod port_key;
 mod rate;
 mod reading;
+mod record;
+mod report;
 mod routes;
 mod sample;
 mod select;
@@ -38,19 +43,26 @@ pub use counter::{Counter, CounterSet};
 pub use difference::{Difference, DifferenceKind};
 pub use duration::{Span, SpanError};
 pub use event::{Event, EventKind, NamedPort, rfc3339};
+pub use evidence::*;
 pub use fabwatch_wire::Lid;
-pub use finding::{Finding, FindingKind, Report, Scope, Severity, Silenced, Verdict};
+pub use finding::{Finding, FindingKind, Severity, Subject};
 pub use guid::{Guid, GuidError};
-pub use hosts::{Hosts, Job};
+pub use hosts::Hosts;
 pub use inspection::{Correction, Inspection, Questions, Watched};
+pub use jobs::{Job, JobLabel, JobRole, Jobs, TouchedJob};
 pub use module::Module;
 pub use omni_path::{ActiveLanes, DownReason, ErrorRecord, OpaCounters, VlCounters};
 pub use plan::{
     ListedCable, Plan, PlanTally, PlannedCable, PlannedDevices, PlannedEnd, PlannedRate, PortName,
     name_key,
 };
+pub use port_key::{PortIndex, PortKey};
 pub use rate::{Ability, LinkRate, Speed};
 pub use reading::{Counters, IbCounters, PortStatus, Reading};
+pub use record::{
+    FabricStatus, FindingPort, FindingRecord, FindingState, Life, SilenceNote, Victim,
+};
+pub use report::{Coverage, Report, Scope, Silenced, Verdict};
 pub use routes::{Route, RouteEnd, Routes, Routing};
 pub use sample::{Count, Recorded, Sample};
 pub use select::{SelectError, Selector};

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 
 /// A cable's end or a transceiver. Its text is the device's, so untrusted.
-#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Module {
     pub vendor: String,
     pub part: String,

@@ -9,7 +9,7 @@ use fabwatch_export::metrics::Exposition;
 use fabwatch_export::{Label, write_text};
 use fabwatch_formats::Source;
 use fabwatch_health::Tracked;
-use fabwatch_model::{Event, Inspection, Job, Report, Snapshot};
+use fabwatch_model::{Event, Inspection, Jobs, Report, Snapshot};
 use fabwatch_view::Reel;
 
 use crate::packed::Gzipped;
@@ -26,7 +26,7 @@ pub(crate) struct Sweep {
     /// What the report was made with.
     pub(crate) rules: Arc<Rules>,
     pub(crate) inspection: Inspection,
-    pub(crate) jobs: Option<Arc<[Job]>>,
+    pub(crate) jobs: Option<Arc<Jobs>>,
     pub(crate) documents: Documents,
 }
 

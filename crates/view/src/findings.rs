@@ -1,12 +1,11 @@
 //! Findings in one form, whether they come from one report or from a tracker's memory.
 
 use fabwatch_health::Tracked;
-use fabwatch_health::scores::Link;
-use fabwatch_model::{Finding, FindingKind, NodeId, PortId, Report, Severity, Topology, Verdict};
+use fabwatch_model::{Finding, NodeId, PortId, Report, Severity, Topology, Verdict};
 use serde::{Deserialize, Serialize};
 
 use crate::PortLabel;
-use crate::scene::{find_port, key_of};
+use crate::scene::find_port;
 
 const ROWS: usize = 200;
 const PORTS_A_ROW: usize = 8;
@@ -58,7 +57,7 @@ impl Diagnosis {
         let entry = |finding: &Finding| {
             let kind = finding.kind.name();
             let row = FindingRow {
-                id: id_of(finding, topology),
+                id: finding.id(),
                 kind: kind.to_owned(),
                 severity: finding.severity.name().to_owned(),
                 state: "open".to_owned(),
@@ -126,23 +125,8 @@ impl Diagnosis {
     }
 }
 
-/// As [`Tracked::id`] gives it, so that an address still finds it once its sweep is only in the history.
-fn id_of(finding: &Finding, topology: &Topology) -> String {
-    let kind = finding.kind.name();
-    let is_of_fabric =
-        matches!(finding.kind, FindingKind::NoSubnetManager | FindingKind::CounterSaturated);
-    let ends = finding.ports.iter().take(1).flat_map(|port| Link::at(topology, *port).ends());
-    let subject = ends.map(|end| (topology.node_of(end).kind, key_of(topology, end))).min();
-    let total = if finding.evidence["basis"] == "lifetime_total" { ":total" } else { "" };
-    match subject.filter(|_| !is_of_fabric) {
-        Some((_, (guid, port))) => format!("{kind}:{guid}:{port}{total}"),
-        None => kind.to_owned(),
-    }
-}
-
 fn job_ids(finding: &Finding) -> Vec<String> {
-    let jobs = finding.evidence["jobs"].as_array().into_iter().flatten();
-    jobs.filter_map(|job| Some(job["id"].as_str()?.to_owned())).collect()
+    finding.evidence.jobs().iter().map(|touched| touched.job.id.clone()).collect()
 }
 
 fn labels(topology: &Topology, ports: &[PortId]) -> Vec<PortLabel> {

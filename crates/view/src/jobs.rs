@@ -50,12 +50,16 @@ impl Scene {
                 touched.entry(id).or_insert((0, &entry.row.severity)).0 += 1;
             }
         }
-        let mut jobs = Vec::from_iter(self.jobs.as_deref().unwrap_or_default());
-        jobs.sort_by_key(|job| Reverse((touched.contains_key(&*job.id), job.hosts.len())));
+        let known = self.jobs.clone().unwrap_or_default();
+        let mut jobs = Vec::from_iter(known.all().iter().enumerate());
+        jobs.sort_by_key(|(index, job)| {
+            Reverse((touched.contains_key(&*job.label.id), known.host_count(*index)))
+        });
         let hosts = (!jobs.is_empty()).then(|| Hosts::new(topology));
-        let row = |job: &Job| {
+        let row = |(_, job): (usize, &Job)| {
+            let (names, job) = (job.hosts(), &job.label);
             let ports = |host: &String| hosts.as_ref().map(|it| it.ports(host)).unwrap_or_default();
-            let ports = Vec::from_iter(job.hosts.iter().flat_map(ports));
+            let ports = Vec::from_iter(names.iter().flat_map(ports));
             let highest = |figure: fn(&PortScore) -> Option<f64>| {
                 let ends = ports.iter().flat_map(|port| Link::at(topology, *port).ends());
                 ends.filter_map(|end| figure(scores.port(end))).reduce(f64::max)
@@ -66,8 +70,8 @@ impl Scene {
                 id: job.id.clone(),
                 name: job.name.clone(),
                 user: job.user.clone(),
-                hosts: job.hosts.len(),
-                host_list: excerpt(&host_list::compress(job.hosts.iter().map(String::as_str))),
+                hosts: names.len(),
+                host_list: excerpt(&host_list::compress(names.iter().map(String::as_str))),
                 bytes_per_second: sent.reduce(|a, b| a + b),
                 utilization: highest(|score| score.utilization),
                 stall: highest(|score| score.stall),
@@ -77,7 +81,7 @@ impl Scene {
         };
         JobTable {
             head: self.head(),
-            total: self.jobs.as_ref().map(|jobs| jobs.len()),
+            total: self.jobs.as_ref().map(|jobs| jobs.all().len()),
             jobs: jobs.into_iter().take(ROWS).map(row).collect(),
         }
     }
@@ -88,10 +92,11 @@ impl Scene {
         if let Some((_, ports)) = last.as_ref().filter(|(known, _)| known == id) {
             return Ok(Arc::clone(ports));
         }
-        let job = self.jobs.as_deref().unwrap_or_default().iter().find(|job| job.id == id);
+        let job = self.jobs.iter().flat_map(|jobs| jobs.all()).find(|job| job.label.id == id);
         let job = job
             .ok_or_else(|| Refusal::Missing(format!("this sweep has no job {:?}", excerpt(id))))?;
-        let focus = Focus::new(self.topology(), &job.hosts);
+        let hosts = job.hosts();
+        let focus = Focus::new(self.topology(), &hosts);
         let mut report = Report::default();
         let focus = focus.map_err(|error| Refusal::Missing(error.to_string()))?;
         focus.narrow(&mut report, &self.snapshot, &Routes::default());

@@ -23,7 +23,7 @@ mod series;
 pub mod words;
 
 use fabwatch_health::scores::Scoring;
-use fabwatch_health::{Limits, Silence};
+use fabwatch_health::{Limits, Silences};
 use fabwatch_model::{Inspection, Report, Snapshot};
 
 pub use findings::{Diagnosis, FindingCounts, FindingRow};
@@ -44,7 +44,7 @@ pub use scene::{Head, Scene};
 pub struct Rules {
     pub scoring: Scoring,
     pub limits: Limits,
-    pub silences: Vec<Silence>,
+    pub silences: Silences,
     /// They are today's, so [`Self::judge`] leaves them out.
     pub jobs: Option<std::sync::Arc<JobFile>>,
 }
@@ -52,7 +52,7 @@ pub struct Rules {
 impl Rules {
     pub fn judge(&self, snapshot: &Snapshot, inspection: &Inspection) -> Report {
         let mut report = fabwatch_health::judge(snapshot, &self.limits, inspection);
-        fabwatch_health::silence(&mut report, &snapshot.topology, &self.silences, snapshot.time);
+        self.silences.apply(&mut report, &snapshot.topology, snapshot.time);
         report
     }
 }

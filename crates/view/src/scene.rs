@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use fabwatch_formats::Source;
 use fabwatch_health::scores::{self, Link, Scores, VlSet};
 use fabwatch_model::text::excerpt;
-use fabwatch_model::{Counter, Guid, Job, PortId, Selector, Snapshot, Topology, rfc3339};
+use fabwatch_model::{Counter, Guid, Jobs, PortId, Selector, Snapshot, Topology, rfc3339};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -38,7 +38,7 @@ pub struct Scene {
     pub snapshot: Snapshot,
     pub(crate) diagnosis: Diagnosis,
     pub(crate) rules: Arc<Rules>,
-    pub(crate) jobs: Option<Arc<[Job]>>,
+    pub(crate) jobs: Option<Arc<Jobs>>,
     /// Of the job that was asked for last.
     pub(crate) job_ports: Mutex<Option<(String, Arc<HashSet<PortId>>)>>,
     pub(crate) layout: OnceLock<Layout>,
@@ -78,7 +78,7 @@ impl Scene {
     }
 
     /// With the jobs that ran during it, if they are known.
-    pub fn with_jobs(self, jobs: Option<Arc<[Job]>>) -> Self {
+    pub fn with_jobs(self, jobs: Option<Arc<Jobs>>) -> Self {
         Self { jobs, ..self }
     }
 

@@ -163,8 +163,8 @@ fn a_job_has_its_findings_and_its_links_until_its_file_changes() {
 
     let mut report = Report::default();
     write("JOBID NODELIST\n9 cn00001\n", 2);
-    assert_eq!(jobs.name_in(&mut report, scene.topology()).unwrap()[0].id, "9");
+    assert_eq!(jobs.name_in(&mut report, scene.topology()).unwrap().all()[0].label.id, "9");
     write("JOBID NODELIST\n9 cn[0000\n", 3);
-    assert_eq!(jobs.name_in(&mut report, scene.topology()), None);
+    assert!(jobs.name_in(&mut report, scene.topology()).is_none());
     assert!(report.notes[0].starts_with("No job is named"));
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use fabwatch_export::{Family, write_families};
-use fabwatch_model::Verdict;
+use fabwatch_model::{Observation, Verdict};
 
 use super::Probed;
 
@@ -62,12 +62,11 @@ pub fn write_metrics(out: &mut impl Write, probed: &Probed) -> io::Result<()> {
     let mut counts: BTreeMap<_, usize> = BTreeMap::new();
     for finding in &report.findings {
         // A finding about a link or several hosts has no `host` label.
-        let host = finding.evidence["hosts"][0]
-            .as_str()
-            .filter(|_| finding.evidence["hosts"][1].is_null());
-        *counts
-            .entry((finding.kind.name(), finding.severity.name(), host.unwrap_or_default()))
-            .or_default() += 1;
+        let host = match &finding.evidence.observed {
+            Observation::Probe(probe) if probe.hosts.len() == 1 => probe.hosts[0].as_str(),
+            _ => "",
+        };
+        *counts.entry((finding.kind.name(), finding.severity.name(), host)).or_default() += 1;
     }
     let findings = counts.into_iter().fold(
         Family::gauge("fabwatch_probe_findings", "The number of findings."),

@@ -3,16 +3,13 @@
 use std::io::{self, Write};
 
 use fabwatch_model::{
-    Finding, Hop, NodeKind, PortId, Report, Scope, Silenced, Snapshot, SweepStats, Topology, Trace,
-    host_list,
+    Finding, FindingRecord, Hop, NodeKind, PortId, Report, Scope, Snapshot, SweepStats, Topology,
+    Trace, host_list,
 };
 use serde_json::{Value, json};
 
-use super::{Document, named_port, named_ports, stats, write_value};
+use super::{Document, named_port, stats, write_value};
 use crate::{Source, comparison};
-
-/// The worst of a finding's victims are listed, and its evidence counts them all.
-const VICTIMS_LISTED: usize = 1000;
 
 pub fn write_report(
     out: &mut impl Write,
@@ -94,12 +91,10 @@ fn end<W: Write>(
 ) -> io::Result<()> {
     document
         .list("findings", &report.findings, |out, found| {
-            write_value(out, &finding(snapshot, found))
+            write_value(out, &FindingRecord::of(found, snapshot))
         })?
-        .list("silenced", &report.silenced, |out, Silenced { finding: found, reason, until }| {
-            let mut silenced = finding(snapshot, found);
-            (silenced["reason"], silenced["until"]) = (json!(reason), json!(until.to_string()));
-            write_value(out, &silenced)
+        .list("silenced", &report.silenced, |out, silenced| {
+            write_value(out, &FindingRecord::of_silenced(silenced, snapshot))
         })?
         .field("notes", &report.notes)?
         // A file was not swept.
@@ -108,24 +103,7 @@ fn end<W: Write>(
 }
 
 pub fn finding(snapshot: &Snapshot, finding: &Finding) -> Value {
-    let topology = &*snapshot.topology;
-    let mut document = json!({
-        "kind": finding.kind.name(),
-        "severity": finding.severity.name(),
-        "ports": named_ports(topology, &finding.ports),
-        "summary": finding.summary,
-        "advice": finding.advice,
-        "evidence": finding.evidence,
-    });
-    if !finding.victims.is_empty() {
-        let victim = |port: &PortId| {
-            let mut victim = named_port(topology, *port);
-            victim["stalled"] = json!(snapshot.stalled(*port, &snapshot.sample(*port)));
-            victim
-        };
-        document["victims"] = finding.victims.iter().take(VICTIMS_LISTED).map(victim).collect();
-    }
-    document
+    json!(FindingRecord::of(finding, snapshot))
 }
 
 fn scope(snapshot: &Snapshot, scope: &Scope) -> Value {

@@ -1,8 +1,10 @@
 //! What an Omni-Path port says of its own link: lanes, quality, and why things went wrong.
 
 use fabwatch_model::text::counted;
-use fabwatch_model::{Counter, Finding, FindingKind, PortId, Sample, Severity};
-use serde_json::{Value, json};
+use fabwatch_model::{
+    Basis, Counter, DescribedError, EndEvidence, Finding, FindingKind, Observation, PortId, Sample,
+    Severity,
+};
 
 use super::{Cable, REPAIR, span};
 
@@ -48,7 +50,12 @@ impl Cable<'_> {
             "Bounce the link with `{}`; if the lanes fail again, reseat and then replace the cable.",
             self.port_tool()
         );
-        let evidence = json!({"expected_rate": trained.to_string(), "expected_by": "training", "gbps": worst.gbps(), "expected_gbps": trained.gbps()});
+        let evidence = Observation::SlowRate {
+            expected_rate: trained.to_string(),
+            expected_by: "training".to_owned(),
+            gbps: worst.gbps(),
+            expected_gbps: trained.gbps(),
+        };
         let receiver = topology.port(*sender).peer.unwrap_or(*sender);
         let weight = trained.gbps() / worst.gbps();
         Some(self.finding(
@@ -87,7 +94,11 @@ impl Cable<'_> {
             ),
             _ => (Severity::Critical, REPAIR),
         };
-        let evidence = json!({"basis": "link_quality", "link_quality": quality, "earlier_link_quality": earlier});
+        let evidence = Observation::LinkQuality {
+            basis: Basis::LinkQuality,
+            link_quality: quality,
+            earlier_link_quality: earlier,
+        };
         // It is happening now, so it ranks above any total.
         let weight = f64::from(u32::MAX) + f64::from(5 - quality);
         Some(self.finding(
@@ -116,7 +127,7 @@ impl Cable<'_> {
             span(seconds),
             self.other_label(port)
         );
-        let evidence = json!({"counter": counter.name(), "count": count, "seconds": seconds});
+        let evidence = Observation::Count { counter, count, seconds };
         let texts = [summary, cure.to_owned()];
         Some(self.finding(
             FindingKind::PacketsRejected,
@@ -145,9 +156,8 @@ impl Cable<'_> {
             }
         }
         let records = self.case.snapshot.error_records(first);
-        if let Some(record) =
-            records.iter().find(|record| problem.evidence["counter"] == record.counter.name())
-        {
+        let counter = problem.evidence.observed.counted().map(|(counter, ..)| counter);
+        if let Some(record) = records.iter().find(|record| Some(record.counter) == counter) {
             let when = if record.is_new { "just now" } else { "at an unknown time" };
             problem.summary += &format!(" The port recorded {when} that {}.", record.cause);
         }
@@ -157,20 +167,19 @@ impl Cable<'_> {
         &self,
         port: PortId,
         sample: &Sample,
-        evidence: &mut Value,
+        evidence: &mut EndEvidence,
     ) {
-        let (lanes, records) =
-            (self.topology.port(port).lanes, self.case.snapshot.error_records(port));
-        let known = [
-            ("link_quality", json!(sample.quality)),
-            ("xmit_lanes", json!(lanes.map(|lanes| lanes.xmit))),
-            ("rcv_lanes", json!(lanes.map(|lanes| lanes.rcv))),
-            ("down_reason", json!(self.topology.down_reason(port).map(|reason| reason.words()))),
-            ("error_info", json!(Some(records).filter(|records| !records.is_empty()))),
-        ];
-        known
-            .into_iter()
-            .filter(|(_, value)| !value.is_null())
-            .for_each(|(key, value)| evidence[key] = value);
+        let lanes = self.topology.port(port).lanes;
+        evidence.link_quality = sample.quality;
+        evidence.xmit_lanes = lanes.map(|lanes| lanes.xmit);
+        evidence.rcv_lanes = lanes.map(|lanes| lanes.rcv);
+        evidence.down_reason = self.topology.down_reason(port).map(|why| why.words().to_owned());
+        for record in self.case.snapshot.error_records(port) {
+            evidence.error_info.push(DescribedError {
+                counter: record.counter,
+                cause: record.cause.clone(),
+                new: record.is_new,
+            });
+        }
     }
 }

@@ -4,10 +4,10 @@ mod roots;
 
 use fabwatch_model::text::{counted, grouped, percent};
 use fabwatch_model::{
-    Counter, Finding, FindingKind, PortId, RouteEnd, Sample, Severity, Snapshot, host_list,
+    CongestionCause, Counter, Finding, FindingKind, Observation, PortId, RouteEnd, Sample,
+    Severity, Snapshot, Subject, host_list,
 };
 use rustc_hash::FxHashMap;
-use serde_json::json;
 
 use self::roots::{Root, Sign, Walk};
 use crate::Case;
@@ -136,8 +136,8 @@ struct Tree<'a> {
     discarded: u64,
 }
 
-/// A cause's name, what happens, and what to do.
-type Account = (&'static str, String, &'static str);
+/// The cause, what happens, and what to do.
+type Account = (CongestionCause, String, &'static str);
 
 impl Tree<'_> {
     fn finding(self) -> Option<Finding> {
@@ -165,9 +165,11 @@ impl Tree<'_> {
         });
         let lost = (self.discarded > 0)
             .then(|| format!(" Packets were lost: {}.", grouped(self.discarded)));
+        let is_bursty = self.victims.iter().chain([&port]).any(|port| self.walk.idles(*port));
         let has_stopped = used <= STOPPED.used && stalled >= STOPPED.stalled;
         Some(Finding {
             kind: FindingKind::Congestion,
+            subject: Subject::Port(topology.key_of(port)),
             severity: if has_stopped || lost.is_some() {
                 Severity::Critical
             } else {
@@ -178,18 +180,22 @@ impl Tree<'_> {
             ports,
             summary: [Some(problem), victims, lost].into_iter().flatten().collect(),
             advice: advice.to_owned(),
-            evidence: json!({
-                "cause": cause,
-                "is_certain": matches!(self.root.sign, Sign::WaitsForHost | Sign::Full | Sign::FullInBursts),
-            "is_bursty": self.victims.iter().chain([&port]).any(|port| self.walk.idles(*port)),
-                "used": used,
-                "stalled": stalled,
-                "victims": self.victims.len(),
-                "victims_is_lower_bound": !self.is_whole,
-                "worst_stalled": worst,
-                "waiting_hosts": (!hosts.is_empty()).then_some(hosts),
-                "discards": self.discarded,
-            }),
+            evidence: Observation::Congestion {
+                cause,
+                is_certain: matches!(
+                    self.root.sign,
+                    Sign::WaitsForHost | Sign::Full | Sign::FullInBursts
+                ),
+                is_bursty,
+                used,
+                stalled,
+                victims: self.victims.len(),
+                victims_is_lower_bound: !self.is_whole,
+                worst_stalled: worst,
+                waiting_hosts: (!hosts.is_empty()).then_some(hosts),
+                discards: self.discarded,
+            }
+            .into(),
             victims: self.victims,
         })
     }
@@ -210,28 +216,28 @@ impl Tree<'_> {
             || topology.xmit_rate(port) != topology.link_rate(port);
         let account = match self.root.sign {
             Sign::WaitsForHost => (
-                "slow_receiver",
+                CongestionCause::SlowReceiver,
                 format!(
                     "{receiver} takes data in too slowly: {sender} waits for it {stalled} of the time, with the link {used} used."
                 ),
                 "The host is the cause, not the fabric. Check its adapter's PCIe width and speed with `lspci -vv`, its memory bandwidth, and whether its job has hung.",
             ),
             Sign::DeadEnd => (
-                "unknown",
+                CongestionCause::Unknown,
                 format!(
                     "{sender} waits {stalled} of the time for {receiver}, but nothing in that switch is full or stalled, so the root was not found."
                 ),
                 "Averages hide bursts: look again with a short interval, such as `--interval 200ms`.",
             ),
             Sign::Cycle => (
-                "credit_loop",
+                CongestionCause::CreditLoop,
                 format!(
                     "Links wait for each other in a circle, among them {link} ({stalled} stalled, {used} used)."
                 ),
                 "If nothing moves, the routing has a credit loop: give the subnet manager a routing engine that is free of deadlock on this topology.",
             ),
             _ if is_degraded => (
-                "degraded_link",
+                CongestionCause::DegradedLink,
                 format!("Traffic is squeezed by a degraded link: {link} {state}."),
                 "Repair that link. Until then, disable it if there is another way round.",
             ),
@@ -243,10 +249,10 @@ impl Tree<'_> {
                         host.unwrap_or_default()
                     );
                     let advice = "No hardware is at fault. Find what on that host draws the traffic, and spread it over more hosts or adapters, or turn on congestion control.";
-                    return (("incast", problem, advice), Some(exit));
+                    return ((CongestionCause::Incast, problem, advice), Some(exit));
                 }
                 None => (
-                    "crowded_uplink",
+                    CongestionCause::CrowdedUplink,
                     format!("Too many routes share one link: {link} {state}."),
                     "See whether links beside it are down, and have the subnet manager balance the routes, or turn on adaptive routing. Placing a job under fewer switches also helps.",
                 ),

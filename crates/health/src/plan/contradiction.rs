@@ -1,9 +1,11 @@
 //! Ports to which a plan gives more than one cable.
 
 use fabwatch_model::text::counted;
-use fabwatch_model::{Finding, FindingKind, ListedCable, PortId, PortName, Severity};
+use fabwatch_model::{
+    ContestedPort, Finding, FindingKind, ListedCable, Observation, PortId, PortName, Severity,
+    Subject,
+};
 use rustc_hash::FxHashMap;
-use serde_json::{Value, json};
 
 use super::targets::Target;
 
@@ -57,20 +59,22 @@ pub(super) fn find(
     });
     let more = contested.len().checked_sub(PORTS_NAMED).filter(|more| *more > 0);
     let list: Vec<String> = named.chain(more.map(|more| format!("and {more} more"))).collect();
-    let evidence = |uses: &Vec<_>| json!({"device": end(uses).device_label(), "port": end(uses).port, "lines": lines(uses)});
+    let evidence = |uses: &Vec<_>| ContestedPort {
+        device: end(uses).device_label(),
+        port: end(uses).port.clone(),
+        lines: lines(uses),
+    };
     let finding = Finding {
-        kind: FindingKind::PlanContradiction,
-        severity: Severity::Warning,
         weight: contested.len() as f64,
         ports: contested.iter().filter_map(|uses| targets[uses[0].0][uses[0].1].exact()).collect(),
-        victims: Vec::new(),
         summary: format!(
             "The plan contradicts itself: it gives more than one cable to {}: {}.",
             counted(contested.len(), "port"),
             list.join("; ")
         ),
         advice: "Correct those lines; --format json lists them all. Until then their cables are not judged.".to_owned(),
-        evidence: json!({"count": contested.len(), "ports": contested.iter().map(evidence).collect::<Value>()}),
+        evidence: Observation::Contradiction { count: contested.len(), ports: contested.iter().map(evidence).collect() }.into(),
+        ..Finding::new(FindingKind::PlanContradiction, Severity::Warning, Subject::Fabric)
     };
     (Some(finding), is_contested)
 }

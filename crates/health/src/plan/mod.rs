@@ -80,7 +80,6 @@ pub fn check_plan(plan: &Plan, snapshot: &Snapshot, report: &mut Report) {
         cables: devices.cables.len(),
         cables_in_place: comparison.found.iter().flatten().count(),
         links_outside,
-        is_all_that_was_judged: snapshot.readings.is_empty(),
     };
     report.notes.push(comparison.note(&tally));
     report.plan = Some(tally);

@@ -2,11 +2,10 @@
 
 use fabwatch_model::text::counted;
 use fabwatch_model::{
-    Finding, FindingKind, LinkRate, ListedCable, PlannedCable, PlannedDevices, PlannedEnd, PortId,
-    Severity, Topology,
+    CableEvidence, CableMove, Finding, FindingKind, LinkRate, ListedCable, Observation, PlanLine,
+    PlanLineEnd, PlannedCable, PlannedDevices, PlannedEnd, PortId, Severity, Subject, Topology,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
-use serde_json::{Value, json};
 
 use super::targets::Target;
 
@@ -25,13 +24,20 @@ pub(super) struct Move<'a> {
 
 fn finding(
     kind: FindingKind,
+    subject: Subject,
     ports: Vec<PortId>,
     [summary, advice]: [String; 2],
-    evidence: Value,
+    observed: Observation,
 ) -> Finding {
     let is_critical = matches!(kind, FindingKind::Miscabled | FindingKind::LinkMissing);
     let severity = if is_critical { Severity::Critical } else { Severity::Warning };
-    Finding { kind, severity, weight: 1.0, ports, victims: Vec::new(), summary, advice, evidence }
+    Finding {
+        ports,
+        summary,
+        advice,
+        evidence: observed.into(),
+        ..Finding::new(kind, severity, subject)
+    }
 }
 
 /// `the plan (line 7, cable A17)`.
@@ -44,13 +50,13 @@ fn the_plan(cable: &PlannedCable) -> String {
     }
 }
 
-fn as_planned(cable: &PlannedCable) -> Value {
-    let end = |end: &PlannedEnd| json!({"device": end.device_label(), "port": end.port});
-    json!({"line": (cable.line > 0).then_some(cable.line), "label": cable.label, "ends": cable.ends.each_ref().map(end)})
-}
-
-fn address(topology: &Topology, port: PortId) -> Value {
-    json!({"guid": topology.node_of(port).guid, "port": topology.port(port).number})
+fn as_planned(cable: &PlannedCable) -> PlanLine {
+    let end = |end: &PlannedEnd| PlanLineEnd { device: end.device_label(), port: end.port.clone() };
+    PlanLine {
+        line: (cable.line > 0).then_some(cable.line),
+        label: cable.label.clone(),
+        ends: cable.ends.each_ref().map(end),
+    }
 }
 
 /// Two cables that are in each other's port make one finding.
@@ -68,13 +74,13 @@ pub(super) fn moves(topology: &Topology, moves: &[Move<'_>]) -> Vec<Finding> {
     moves.iter().filter_map(of_move).collect()
 }
 
-fn move_evidence(topology: &Topology, step: &Move<'_>) -> Value {
-    json!({
-        "stays": address(topology, step.stays),
-        "from": address(topology, step.from),
-        "to": step.to.map(|to| address(topology, to)),
-        "planned": as_planned(step.planned),
-    })
+fn move_evidence(topology: &Topology, step: &Move<'_>) -> CableMove {
+    CableMove {
+        stays: topology.key_of(step.stays),
+        from: topology.key_of(step.from),
+        to: step.to.map(|to| topology.key_of(to)),
+        planned: as_planned(step.planned),
+    }
 }
 
 fn swap(topology: &Topology, pair: [&Move<'_>; 2]) -> Finding {
@@ -88,8 +94,11 @@ fn swap(topology: &Topology, pair: [&Move<'_>; 2]) -> Finding {
         format!("Swap the cables in {a} and {b}."),
     ];
     let ports = vec![pair[0].from, pair[1].from, pair[0].stays, pair[1].stays];
-    let evidence = json!({"moves": pair.map(|step| move_evidence(topology, step))});
-    finding(FindingKind::Miscabled, ports, texts, evidence)
+    let evidence =
+        Observation::Moves { moves: pair.map(|step| move_evidence(topology, step)).into() };
+    // Whichever was discovered first, the finding has the same id.
+    let [a, b] = pair.map(|step| Subject::at(topology, step.from));
+    finding(FindingKind::Miscabled, a.min(b), ports, texts, evidence)
 }
 
 fn single(topology: &Topology, step: &Move<'_>) -> Finding {
@@ -107,8 +116,14 @@ fn single(topology: &Topology, step: &Move<'_>) -> Finding {
     let summary =
         format!("{stays} leads to {from}, where {} has {to}{absence}.", the_plan(step.planned));
     let ports = [step.from, step.stays].into_iter().chain(step.to).collect();
-    let evidence = json!({"moves": [move_evidence(topology, step)]});
-    finding(FindingKind::Miscabled, ports, [summary, advice], evidence)
+    let evidence = Observation::Moves { moves: vec![move_evidence(topology, step)] };
+    finding(
+        FindingKind::Miscabled,
+        Subject::at(topology, step.from),
+        ports,
+        [summary, advice],
+        evidence,
+    )
 }
 
 pub(super) fn missing_cable(
@@ -128,12 +143,18 @@ pub(super) fn missing_cable(
         ),
         None => "Plug that cable in. If it is there, reseat it and see that neither port is disabled; then replace it.".to_owned(),
     };
-    let ports = ends.iter().filter_map(Target::exact).collect();
+    let ports = Vec::from_iter(ends.iter().filter_map(Target::exact));
+    let keys = ports.iter().map(|port| (topology.node_of(*port).kind, topology.key_of(*port)));
+    let subject = match keys.min() {
+        Some((_, key)) => Subject::Cable(key),
+        None => Subject::Planned { name: format!("{} to {}", cable.ends[0], cable.ends[1]) },
+    };
     finding(
         FindingKind::LinkMissing,
+        subject,
         ports,
         [summary, advice],
-        json!({"planned": [as_planned(cable)]}),
+        Observation::MissingCables { planned: vec![as_planned(cable)] },
     )
 }
 
@@ -155,11 +176,18 @@ pub(super) fn missing_device(
         format!("{} is not in the fabric, though {} has it at {other}{more}.", name.device_label(), the_plan(first.planned)),
         "See that it has power and that its cables are in. If it is there by another name, correct the plan or give --node-name-map.".to_owned(),
     ];
-    let planned: Value = cables.iter().map(|(cable, _)| as_planned(cable.planned)).collect();
+    let subject = Subject::Planned { name: name.device_label() };
+    let planned = cables.iter().map(|(cable, _)| as_planned(cable.planned)).collect();
     let ports = cables.iter().filter_map(|(_, port)| *port).collect();
     Finding {
         weight: cables.len() as f64,
-        ..finding(FindingKind::LinkMissing, ports, texts, json!({"planned": planned}))
+        ..finding(
+            FindingKind::LinkMissing,
+            subject,
+            ports,
+            texts,
+            Observation::MissingCables { planned },
+        )
     }
 }
 
@@ -187,9 +215,15 @@ pub(super) fn missing_part(
         counted(cables.len(), "cable"),
         counted(names.len(), "device")
     );
-    let evidence = json!({"cables": cables.len(), "devices": names});
+    let evidence = Observation::MissingPart { cables: cables.len(), devices: names };
     (!cables.is_empty()).then(|| {
-        finding(FindingKind::LinkMissing, Vec::new(), [summary, advice.to_owned()], evidence)
+        finding(
+            FindingKind::LinkMissing,
+            Subject::Fabric,
+            Vec::new(),
+            [summary, advice.to_owned()],
+            evidence,
+        )
     })
 }
 
@@ -199,7 +233,13 @@ pub(super) fn unexpected(topology: &Topology, link: [PortId; 2]) -> Finding {
         format!("The link between {a} and {b} is not in the plan."),
         "Remove that cable, or add it to the plan.".to_owned(),
     ];
-    finding(FindingKind::LinkUnexpected, link.into(), texts, json!({}))
+    finding(
+        FindingKind::LinkUnexpected,
+        Subject::at(topology, link[0]),
+        link.into(),
+        texts,
+        Observation::Nothing {},
+    )
 }
 
 pub(super) fn slow(
@@ -213,6 +253,13 @@ pub(super) fn slow(
         format!("The link between {a} and {b} runs at {rate} ({} Gb/s), where {} has {}.", rate.gbps(), the_plan(cable), cable.rate),
         "Check that the cable and both ports are made for that rate; then reseat it, and then replace it.".to_owned(),
     ];
-    let evidence = json!({"rate": rate.to_string(), "gbps": rate.gbps(), "expected_rate": cable.rate.to_string(), "planned": [as_planned(cable)]});
-    finding(FindingKind::LinkDegraded, link.into(), texts, evidence)
+    let observed = Observation::SlowerThanPlanned {
+        gbps: rate.gbps(),
+        expected_rate: cable.rate.to_string(),
+        planned: vec![as_planned(cable)],
+    };
+    let subject = Subject::at(topology, link[0]);
+    let mut finding = finding(FindingKind::LinkDegraded, subject, link.into(), texts, observed);
+    finding.evidence.cable = Some(CableEvidence { rate: Some(rate.to_string()), ends: Vec::new() });
+    finding
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fabwatch_model::{
-    Counter, CounterSet, Finding, FindingKind, PortId, PortStatus, Reading, Report, Severity,
-    Snapshot,
+    Basis, Counter, CounterSet, Finding, FindingKind, Observation, PortId, PortStatus, Reading,
+    Report, Severity, Snapshot,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -65,7 +65,14 @@ impl Episodes {
         let mut findings = judge(&self.lengthen(snapshot)).findings;
         findings.retain(|finding| {
             let are_drops = match finding.kind {
-                FindingKind::BadCable if finding.evidence["basis"] == "growth" => false,
+                FindingKind::BadCable
+                    if matches!(
+                        finding.evidence.observed,
+                        Observation::Errors { basis: Basis::Growth, .. }
+                    ) =>
+                {
+                    false
+                }
                 FindingKind::LinkFlapping if finding.severity == Severity::Critical => true,
                 _ => return false,
             };

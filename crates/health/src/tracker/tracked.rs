@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use fabwatch_model::{
-    Event, EventKind, Finding, FindingKind, Guid, NamedPort, PortId, Severity, Snapshot, Topology,
-    rfc3339,
+    Event, EventKind, Evidence, Finding, FindingKind, Guid, InactiveState, NamedPort, Observation,
+    PortId, Severity, Snapshot, Topology, rfc3339,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::Patience;
 
@@ -51,11 +50,11 @@ impl<'a> Sighting<'a> {
                 (topology.node_of(port).guid, topology.port(port).number)
             }),
         };
-        let lesser = finding.evidence["also"].as_object().into_iter().flatten();
-        let lesser = lesser.map(|(kind, evidence)| (kind.as_str(), evidence, true));
-        [(finding.kind.name(), &finding.evidence, false)].into_iter().chain(lesser).map(
-            move |(kind, evidence, is_mention)| {
-                let is_old_total = evidence["basis"] == "lifetime_total";
+        let lesser =
+            finding.evidence.also.iter().map(|(kind, observed)| (kind.name(), observed, true));
+        [(finding.kind.name(), &finding.evidence.observed, false)].into_iter().chain(lesser).map(
+            move |(kind, observed, is_mention)| {
+                let is_old_total = observed.is_lifetime_total();
                 (Key { kind: kind.to_owned(), subject, is_old_total }, Self { finding, is_mention })
             },
         )
@@ -77,17 +76,19 @@ impl<'a> Sighting<'a> {
 
     /// It would be reported for ever: an old total, or a link to a node that was taken away.
     fn is_standing(&self) -> bool {
-        let evidence = &self.finding.evidence;
-        evidence["basis"] == "lifetime_total"
-            || (self.finding.kind == FindingKind::LinkNotActive
-                && (evidence["state"] == "down" || !evidence["links_dropped"].is_null()))
+        match &self.finding.evidence.observed {
+            Observation::Inactive { state } => *state == InactiveState::Down,
+            Observation::SwitchLinks { .. } | Observation::HostLinks { .. } => {
+                self.finding.kind == FindingKind::LinkNotActive
+            }
+            observed => observed.is_lifetime_total(),
+        }
     }
 
     /// The mean time between its errors or drops.
     fn gap(&self) -> Option<f64> {
-        let evidence = &self.finding.evidence;
-        let count = evidence["count"].as_f64().filter(|count| *count >= 2.0)?;
-        Some(evidence["seconds"].as_f64()? / count)
+        let (_, count, seconds) = self.finding.evidence.observed.counted()?;
+        if count < 2 { None } else { Some(seconds? / count as f64) }
     }
 }
 
@@ -120,7 +121,7 @@ pub struct Tracked {
     /// It holds names, and so is untrusted.
     pub summary: String,
     pub advice: String,
-    pub evidence: Value,
+    pub evidence: Evidence,
     #[serde(with = "rfc3339")]
     pub opened: Timestamp,
     #[serde(with = "rfc3339")]
@@ -152,7 +153,7 @@ impl Tracked {
             ports: Vec::new(),
             summary: String::new(),
             advice: String::new(),
-            evidence: Value::Null,
+            evidence: Evidence::default(),
             opened: snapshot.time,
             last_seen: snapshot.time,
             sightings: 0,

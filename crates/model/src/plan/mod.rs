@@ -58,8 +58,6 @@ pub struct PlanTally {
     pub cables_in_place: usize,
     /// The fabric's links that the plan is not about.
     pub links_outside: usize,
-    /// There were no counters, so the verdict is on the cabling alone.
-    pub is_all_that_was_judged: bool,
 }
 
 /// The devices of a plan, and which two each cable joins.

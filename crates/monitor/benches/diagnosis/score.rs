@@ -184,7 +184,7 @@ impl Score {
                 topology.port_label(root.port),
                 root.victims
             );
-            match place.map(|place| &findings[place].evidence["cause"]) {
+            match place.map(|place| serde_json::json!(findings[place].evidence)["cause"].take()) {
                 Some(cause) => {
                     self.causes_right += cause == root.cause;
                     self.misses.extend(

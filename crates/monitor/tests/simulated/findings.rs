@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fabwatch_model::{Report, Snapshot, Verdict};
+use fabwatch_model::{Finding, FindingKind, FindingRecord, Observation, Report, Snapshot, Verdict};
 
 use crate::bench::*;
 use crate::discovery::tangle;
@@ -16,10 +16,17 @@ fn watch(bench: &Bench, seconds: u64) -> (Snapshot, Report) {
     (snapshot, report)
 }
 
+/// Its JSON is read back as the same kind of evidence, and with every field.
+pub fn assert_survives_storage(finding: &Finding, snapshot: &Snapshot) {
+    let record = FindingRecord::of(finding, snapshot);
+    let read: FindingRecord = serde_json::from_value(serde_json::json!(record)).unwrap();
+    assert_eq!(read, record);
+}
+
 /// Each finding as `severity kind: ports`, with hosts' adapters left out of their names.
 fn findings_over(seconds: u64, faults: &[&str]) -> Vec<String> {
     let (snapshot, report) = watch(&Bench::fat_tree(36, faults), seconds);
-    let line = |finding: &fabwatch_model::Finding| {
+    let line = |finding: &Finding| {
         let ports: Vec<String> = finding
             .ports
             .iter()
@@ -27,11 +34,8 @@ fn findings_over(seconds: u64, faults: &[&str]) -> Vec<String> {
                 snapshot.topology.port_label(*port).replace(" mlx5_0", "").replace(" port ", ":")
             })
             .collect();
-        assert!(
-            finding.summary.ends_with('.')
-                && finding.advice.ends_with('.')
-                && finding.evidence.is_object()
-        );
+        assert!(finding.summary.ends_with('.') && finding.advice.ends_with('.'));
+        assert_survives_storage(finding, &snapshot);
         format!("{} {}: {}", finding.severity.name(), finding.kind.name(), ports.join(" "))
     };
     report.findings.iter().map(line).collect()
@@ -126,7 +130,10 @@ fn a_cable_has_one_finding_whatever_is_wrong_with_it_and_the_worst_come_first() 
         ]
     );
     let (_, report) = watch(&Bench::fat_tree(36, &faults), 2);
-    assert_eq!(report.findings[1].evidence["also"]["link_degraded"]["expected_rate"], "4xEDR");
+    let lesser = &report.findings[1].evidence.also[&FindingKind::LinkDegraded];
+    assert!(
+        matches!(lesser, Observation::SlowRate { expected_rate, .. } if expected_rate == "4xEDR")
+    );
     assert!(
         report.findings[2].summary.contains("1,436,771 damaged packets")
             && report.findings[2].summary.contains("age is unknown")

@@ -1,8 +1,7 @@
 //! Data that arrived changed. It happens now and then, so a clean result clears nobody.
 
 use fabwatch_model::text::counted;
-use fabwatch_model::{Finding, FindingKind};
-use serde_json::json;
+use fabwatch_model::{Finding, FindingKind, ProbeEvidence};
 
 use super::{Case, Group};
 use crate::Direction;
@@ -29,7 +28,13 @@ pub(super) fn findings(case: &Case<'_>) -> Vec<Finding> {
             case.list(senders.clone()),
             case.list(receivers.clone())
         );
-        let evidence = json!({"corrupt_messages": count, "senders": case.names(senders), "receivers": case.names(receivers), "partners": case.names(group.partners())});
+        let evidence = ProbeEvidence {
+            corrupt_messages: Some(count),
+            senders: case.names(senders),
+            receivers: case.names(receivers),
+            partners: case.names(group.partners()),
+            ..ProbeEvidence::default()
+        };
         Finding {
             weight: count as f64,
             ..case.finding(FindingKind::CorruptData, &group.accused(), summary, ADVICE, evidence)

@@ -7,8 +7,9 @@ mod speed;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fabwatch_model::{Finding, FindingKind, PortId, Report, Severity, host_list};
-use serde_json::{Value, json};
+use fabwatch_model::{
+    Finding, FindingKind, Observation, PortId, ProbeEvidence, Report, Severity, Subject, host_list,
+};
 
 pub use self::fabric::Swept;
 use crate::blame::{Blame, Symptom};
@@ -58,10 +59,10 @@ impl Case<'_> {
         self.rail.ends[host].label()
     }
 
-    fn names(&self, hosts: impl IntoIterator<Item = usize>) -> Vec<&str> {
+    fn names(&self, hosts: impl IntoIterator<Item = usize>) -> Vec<String> {
         BTreeSet::from_iter(hosts)
             .into_iter()
-            .map(|host| self.rail.ends[host].host.as_str())
+            .map(|host| self.rail.ends[host].host.clone())
             .collect()
     }
 
@@ -69,7 +70,8 @@ impl Case<'_> {
     fn list(&self, hosts: impl IntoIterator<Item = usize>) -> String {
         let names = self.names(hosts);
         let more = (names.len() > NAMED).then(|| format!(" and {} more", names.len() - NAMED));
-        host_list::compress(names.into_iter().take(NAMED)) + &more.unwrap_or_default()
+        host_list::compress(names.iter().take(NAMED).map(String::as_str))
+            + &more.unwrap_or_default()
     }
 
     /// ` over ib1`, if the rail has a name.
@@ -77,51 +79,50 @@ impl Case<'_> {
         self.rail.adapter.as_ref().map(|adapter| format!(" over {adapter}")).unwrap_or_default()
     }
 
-    /// A finding that accuses `hosts`. `evidence` is an object.
+    /// A finding that accuses `hosts`.
     fn finding(
         &self,
         kind: FindingKind,
         hosts: &[usize],
         summary: String,
         advice: &str,
-        mut evidence: Value,
+        evidence: ProbeEvidence,
     ) -> Finding {
         let adapter =
             if let [host] = hosts { &self.rail.ends[*host].adapter } else { &self.rail.adapter };
-        evidence["adapter"] = json!(adapter);
+        let evidence = ProbeEvidence {
+            hosts: self.names(hosts.iter().copied()),
+            adapter: adapter.clone(),
+            ..evidence
+        };
         let cables = hosts
             .iter()
             .filter_map(|host| self.paths.port(*host))
             .flat_map(|port| self.paths.cable(port));
-        finding(
-            kind,
-            &self.names(hosts.iter().copied()),
-            cables.collect(),
-            summary,
-            advice,
-            evidence,
-        )
+        finding(kind, cables.collect(), summary, advice, evidence)
     }
 }
 
 fn finding(
     kind: FindingKind,
-    hosts: &[&str],
     ports: Vec<PortId>,
     summary: String,
     advice: &str,
-    mut evidence: Value,
+    evidence: ProbeEvidence,
 ) -> Finding {
-    evidence["hosts"] = json!(hosts);
+    // Each rail is tested apart, so a host may have a finding for each of its adapters.
+    let hosts = host_list::compress(evidence.hosts.iter().map(String::as_str));
+    let name = match &evidence.adapter {
+        Some(adapter) => format!("{hosts} {adapter}"),
+        None => hosts,
+    };
     Finding {
-        kind,
-        severity: Severity::Critical,
         weight: 0.0,
         ports,
-        victims: Vec::new(),
         summary,
         advice: advice.to_owned(),
-        evidence,
+        evidence: Observation::Probe(evidence.into()).into(),
+        ..Finding::new(kind, Severity::Critical, Subject::Host { name })
     }
 }
 

@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use fabwatch_model::text::counted;
-use fabwatch_model::{Finding, FindingKind, Hosts, Severity, host_list};
-use serde_json::json;
+use fabwatch_model::{Finding, FindingKind, Hosts, ProbeEvidence, Severity, host_list};
 
 use super::{Case, Group, Swept, finding};
 use crate::Outcome;
@@ -19,11 +18,14 @@ pub(super) fn agents(outcome: &Outcome, swept: Option<&Swept<'_>>) -> Vec<Findin
         let advice = "Check that the host is up, that `fabwatch probe agent` runs on it, and that its port is open.";
         finding(
             KIND,
-            &[host],
             ports,
             format!("{host} cannot be probed: {reason}."),
             advice,
-            json!({"reason": reason}),
+            ProbeEvidence {
+                hosts: vec![host.clone()],
+                reason: Some(reason.clone()),
+                ..ProbeEvidence::default()
+            },
         )
     };
     outcome.unreachable.iter().map(of_host).collect()
@@ -33,7 +35,11 @@ pub(super) fn findings(case: &Case<'_>) -> Vec<Finding> {
     let blame = case.blame(Symptom::Failure);
     let evidence = |group: &Group| {
         let reason = case.rail.results.pairs[&group.pairs[0]].failure.clone().unwrap_or_default();
-        (json!({"reason": reason, "partners": case.names(group.partners())}), reason)
+        let partners = case.names(group.partners());
+        (
+            ProbeEvidence { reason: Some(reason.clone()), partners, ..ProbeEvidence::default() },
+            reason,
+        )
     };
     let mut findings = Vec::from_iter(lacking(case));
     for culprit in &blame.culprits {
@@ -75,11 +81,15 @@ fn lacking<'a>(case: &'a Case<'_>) -> impl Iterator<Item = Finding> + 'a {
         let advice = "Check that adapter's link and driver, unless the host is built without it.";
         let found = finding(
             KIND,
-            &[host],
             Vec::new(),
             summary,
             advice,
-            json!({"reason": "no such adapter is up", "adapter": adapter}),
+            ProbeEvidence {
+                hosts: vec![host.clone()],
+                adapter: Some(adapter.to_owned()),
+                reason: Some("no such adapter is up".to_owned()),
+                ..ProbeEvidence::default()
+            },
         );
         Finding { severity: Severity::Warning, ..found }
     })

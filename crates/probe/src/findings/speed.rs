@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fabwatch_model::text::{counted, percent};
-use fabwatch_model::{Finding, FindingKind, PortId, Severity, Verdict};
-use serde_json::json;
+use fabwatch_model::{
+    Finding, FindingKind, Observation, PortId, ProbeEvidence, Severity, Subject, Verdict,
+};
 
 use super::{Case, Group};
 use crate::blame::{Blame, Culprit, Part, Symptom, usual_latency};
@@ -78,11 +79,18 @@ impl Speeds<'_> {
         )
     }
 
-    fn graded(&self, rate: Bandwidth, mut finding: Finding) -> Finding {
+    fn evidence(&self, rate: Bandwidth, partners: Vec<String>) -> ProbeEvidence {
+        ProbeEvidence {
+            measure: Some("bandwidth".to_owned()),
+            gbps: Some(rate.gbps()),
+            reference_gbps: Some(self.reference.gbps()),
+            partners,
+            ..ProbeEvidence::default()
+        }
+    }
+
+    fn graded(&self, rate: Bandwidth, finding: Finding) -> Finding {
         let share = rate.0 / self.reference.0;
-        finding.evidence["measure"] = json!("bandwidth");
-        finding.evidence["gbps"] = json!(rate.gbps());
-        finding.evidence["reference_gbps"] = json!(self.reference.gbps());
         let is_critical = self.case.outcome.plan.limits.verdict(share) == Verdict::Critical;
         let severity = if is_critical { Severity::Critical } else { Severity::Warning };
         Finding { severity, weight: (1.0 - share).max(0.0), ..finding }
@@ -107,7 +115,9 @@ impl Speeds<'_> {
             finding.summary +=
                 &format!(" No test tells it from the link from {}.", names.join(", or from "));
         }
-        finding.evidence["other_links_in_doubt"] = json!(names.len());
+        if let Observation::Probe(evidence) = &mut finding.evidence.observed {
+            evidence.other_links_in_doubt = Some(names.len());
+        }
         finding
     }
 
@@ -127,8 +137,10 @@ impl Speeds<'_> {
             self.case.list(group.partners())
         );
         let direction = if let [side] = sides { verb(side) } else { "both" };
-        let evidence =
-            json!({"direction": direction, "partners": self.case.names(group.partners())});
+        let evidence = ProbeEvidence {
+            direction: Some(direction.to_owned()),
+            ..self.evidence(worst, self.case.names(group.partners()))
+        };
         let finding =
             self.case.finding(FindingKind::SlowHost, &[host], summary, HOST_ADVICE, evidence);
         self.with_alike(sides, self.graded(worst, finding))
@@ -145,10 +157,17 @@ impl Speeds<'_> {
             self.comparison(worst)
         );
         let partners = self.case.names(pairs.iter().flat_map(|pair| pair.hosts()));
-        let evidence = json!({"direction": if sides.len() > 1 { "both" } else { "send" }, "pairs": pairs.len(), "partners": partners});
+        let evidence = ProbeEvidence {
+            direction: Some(if sides.len() > 1 { "both" } else { "send" }.to_owned()),
+            pairs: Some(pairs.len()),
+            ..self.evidence(worst, partners)
+        };
         let mut finding =
             self.case.finding(FindingKind::SlowLink, &[], summary, LINK_ADVICE, evidence);
         finding.ports.extend(self.case.paths.cable(port));
+        if let Some(topology) = self.case.paths.topology() {
+            finding.subject = Subject::at(topology, port);
+        }
         self.with_alike(sides, self.graded(worst, finding))
     }
 
@@ -182,8 +201,12 @@ impl Speeds<'_> {
                     "No one host explains it. Look at the links between them, with `fabwatch path`."
                 }
             };
-            let sender = one_way.map(|direction| case.names([direction.from])[0]);
-            let evidence = json!({"sender": sender, "pairs": group.pairs.len(), "partners": case.names(group.partners())});
+            let sender = one_way.map(|direction| case.names([direction.from]).remove(0));
+            let evidence = ProbeEvidence {
+                sender,
+                pairs: Some(group.pairs.len()),
+                ..self.evidence(rate, case.names(group.partners()))
+            };
             let mut finding =
                 case.finding(FindingKind::SlowPair, &group.accused(), summary, advice, evidence);
             let links =
@@ -241,7 +264,14 @@ fn latency(case: &Case<'_>, bandwidth: &Blame) -> Vec<Finding> {
             Micros(found),
             Micros(usual)
         );
-        let evidence = json!({"measure": "latency", "direction": "both", "latency_us": found, "reference_latency_us": usual, "partners": case.names(group.partners())});
+        let evidence = ProbeEvidence {
+            measure: Some("latency".to_owned()),
+            direction: Some("both".to_owned()),
+            latency_us: Some(found),
+            reference_latency_us: Some(usual),
+            partners: case.names(group.partners()),
+            ..ProbeEvidence::default()
+        };
         Some(Finding {
             severity: Severity::Warning,
             ..case.finding(kind, &group.accused(), summary, LATENCY_ADVICE, evidence)

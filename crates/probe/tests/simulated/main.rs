@@ -5,7 +5,7 @@ mod model;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use fabwatch_model::{Finding, FindingKind, PortId, Report, Verdict};
+use fabwatch_model::{Finding, FindingKind, Observation, PortId, ProbeEvidence, Report, Verdict};
 use fabwatch_probe::{Bandwidth, Pair, Pattern};
 
 use self::model::{Cluster, FULL_RATE};
@@ -17,15 +17,20 @@ fn seeds() -> std::ops::Range<u64> {
     0..std::env::var("FABWATCH_SEEDS").map_or(2, |count| count.parse().unwrap())
 }
 
+fn evidence(finding: &Finding) -> &ProbeEvidence {
+    let Observation::Probe(evidence) = &finding.evidence.observed else { panic!("{finding:?}") };
+    evidence
+}
+
 /// Each finding as its kind, its hosts' numbers and its direction.
 fn accused(report: &Report) -> BTreeSet<String> {
     let line = |finding: &Finding| {
-        let hosts = finding.evidence["hosts"].as_array().unwrap().iter();
-        let hosts = hosts.map(|host| host.as_str().unwrap().trim_start_matches(['c', 'n', '0']));
+        let hosts = evidence(finding).hosts.iter();
+        let hosts = hosts.map(|host| host.trim_start_matches(['c', 'n', '0']));
         let words = [finding.kind.name()]
             .into_iter()
             .chain(hosts)
-            .chain(finding.evidence["direction"].as_str());
+            .chain(evidence(finding).direction.as_deref());
         Vec::from_iter(words).join(" ")
     };
     report.findings.iter().map(line).collect()
@@ -153,7 +158,7 @@ fn of_two_hosts_neither_can_be_blamed() {
     cluster.sends.insert(1, 0.2);
     let report = cluster.probe(QUICK, false).1;
     assert_eq!((accused(&report), report.verdict), (set(["slow_pair 1 2"]), Verdict::Critical));
-    assert_eq!(report.findings[0].evidence["sender"], "cn00002");
+    assert_eq!(evidence(&report.findings[0]).sender.as_deref(), Some("cn00002"));
 }
 
 #[test]

@@ -40,7 +40,7 @@ fn a_bad_cable_comes_with_the_ports_own_words() {
         Severity::Critical,
         "that a packet was shorter than its header said.",
     );
-    assert_eq!(finding.evidence["ends"][0]["error_info"][0]["counter"], "rcv_errors");
+    assert_eq!(finding.evidence.ends()[0].error_info[0].counter.name(), "rcv_errors");
 }
 
 #[test]

@@ -1,0 +1,162 @@
+//! Findings and the verdict in the form that leaves the program: for JSON, views, alerts and the
+//! history. Ports go by GUID and name here, so a record outlives the topology that it was made in.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Evidence, Finding, FindingKind, Guid, NamedPort, PortId, PortKey, Report, Severity, Silenced,
+    Snapshot, Subject, Topology, Verdict, rfc3339,
+};
+
+/// The worst of a finding's victims are listed, and its evidence counts them all.
+const VICTIMS_LISTED: usize = 1000;
+
+/// Its texts hold names from the fabric, and so are untrusted.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct FindingRecord {
+    /// The same in every sweep and every run.
+    pub id: String,
+    pub kind: FindingKind,
+    pub severity: Severity,
+    pub subject: Subject,
+    /// `None` if it comes from one judgement, and was not tracked.
+    #[serde(flatten)]
+    pub life: Option<Life>,
+    pub hosts: Vec<String>,
+    pub ports: Vec<FindingPort>,
+    pub summary: String,
+    pub advice: String,
+    pub evidence: Evidence,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub victims: Vec<Victim>,
+    #[serde(flatten)]
+    pub silence: Option<SilenceNote>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Life {
+    pub state: FindingState,
+    #[serde(with = "rfc3339")]
+    pub opened: Timestamp,
+    #[serde(with = "rfc3339")]
+    pub last_seen: Timestamp,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FindingState {
+    Open,
+    /// The last sweep did not show it, but it has not been well for long enough.
+    Holding,
+}
+
+impl FindingState {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Open => "open",
+            Self::Holding => "holding",
+        }
+    }
+}
+
+/// Why a finding is set aside, and for how long. The reason is untrusted, like all text from a file.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SilenceNote {
+    pub reason: String,
+    #[serde(serialize_with = "as_written", deserialize_with = "rfc3339::deserialize")]
+    pub until: Timestamp,
+}
+
+/// Without a fraction of a second, unless the user wrote one.
+fn as_written<S: serde::Serializer>(time: &Timestamp, to: S) -> Result<S::Ok, S::Error> {
+    to.collect_str(time)
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FindingPort {
+    pub guid: Guid,
+    pub port: u8,
+    pub name: Option<String>,
+    /// What is printed beside the port.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub panel: Option<String>,
+}
+
+impl FindingPort {
+    pub fn of(topology: &Topology, id: PortId) -> Self {
+        let NamedPort { guid, port, name } = NamedPort::of(topology, id);
+        Self { guid, port, name, panel: topology.panel_label(id).map(|label| label.to_string()) }
+    }
+
+    pub fn key(&self) -> PortKey {
+        PortKey { guid: self.guid, port: self.port }
+    }
+
+    pub fn named(&self) -> NamedPort {
+        NamedPort { guid: self.guid, port: self.port, name: self.name.clone() }
+    }
+}
+
+/// A port that waits because of congestion.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Victim {
+    #[serde(flatten)]
+    pub port: FindingPort,
+    pub stalled: Option<f64>,
+}
+
+impl FindingRecord {
+    pub fn of(finding: &Finding, snapshot: &Snapshot) -> Self {
+        let topology = &*snapshot.topology;
+        let victim = |port: &PortId| Victim {
+            port: FindingPort::of(topology, *port),
+            stalled: snapshot.stalled(*port, &snapshot.sample(*port)),
+        };
+        Self {
+            id: finding.id(),
+            kind: finding.kind,
+            severity: finding.severity,
+            subject: finding.subject.clone(),
+            life: None,
+            hosts: finding.hosts(topology),
+            ports: finding.ports.iter().map(|port| FindingPort::of(topology, *port)).collect(),
+            summary: finding.summary.clone(),
+            advice: finding.advice.clone(),
+            evidence: finding.evidence.clone(),
+            victims: finding.victims.iter().take(VICTIMS_LISTED).map(victim).collect(),
+            silence: None,
+        }
+    }
+
+    pub fn of_silenced(silenced: &Silenced, snapshot: &Snapshot) -> Self {
+        let silence = SilenceNote { reason: silenced.reason.clone(), until: silenced.until };
+        Self { silence: Some(silence), ..Self::of(&silenced.finding, snapshot) }
+    }
+}
+
+/// What is said of a fabric at one moment.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct FabricStatus {
+    pub verdict: Verdict,
+    /// Worst first.
+    pub findings: Vec<Arc<FindingRecord>>,
+    pub silenced: Vec<Arc<FindingRecord>>,
+    pub notes: Vec<String>,
+}
+
+impl FabricStatus {
+    /// Of one judgement, with no memory of earlier ones.
+    pub fn of(report: &Report, snapshot: &Snapshot) -> Self {
+        let open = |finding| Arc::new(FindingRecord::of(finding, snapshot));
+        let silenced = |silenced| Arc::new(FindingRecord::of_silenced(silenced, snapshot));
+        Self {
+            verdict: report.verdict,
+            findings: report.findings.iter().map(open).collect(),
+            silenced: report.silenced.iter().map(silenced).collect(),
+            notes: report.notes.clone(),
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! The findings of one judgement, and the one rule that turns them into a verdict.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{Acceptance, Finding, PlanTally, PortId, Severity, acceptance};
+
+/// How much of a fabric a judgement saw.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Coverage {
+    /// Too little to say that nothing is critical.
+    Little,
+    /// Enough to let a warning stand, but not to say that nothing is wrong.
+    Most,
+    Whole,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Ok,
+    Warning,
+    Critical,
+    /// Too little was seen to say that nothing is critical.
+    #[default]
+    Unknown,
+}
+
+impl Verdict {
+    pub fn of(worst: Option<Severity>, coverage: Coverage) -> Self {
+        match (worst, coverage) {
+            (Some(Severity::Critical), _) => Self::Critical,
+            (Some(Severity::Warning), Coverage::Most | Coverage::Whole) => Self::Warning,
+            (None, Coverage::Whole) => Self::Ok,
+            _ => Self::Unknown,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Warning => "warning",
+            Self::Critical => "critical",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+impl From<Severity> for Verdict {
+    fn from(severity: Severity) -> Self {
+        match severity {
+            Severity::Warning => Self::Warning,
+            Severity::Critical => Self::Critical,
+        }
+    }
+}
+
+/// A finding that the user knows of. Its reason is untrusted, like all text from a file.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Silenced {
+    pub finding: Finding,
+    pub reason: String,
+    pub until: Timestamp,
+}
+
+/// The part of a fabric that some hosts use among themselves.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Scope {
+    pub hosts: Vec<String>,
+    /// The ports that send their traffic, in rising order.
+    pub senders: Vec<PortId>,
+    /// False if every shortest path was taken, in place of the forwarding tables.
+    pub is_by_tables: bool,
+    pub findings_elsewhere: usize,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Report {
+    pub verdict: Verdict,
+    /// Worst first.
+    pub findings: Vec<Finding>,
+    /// The median time between a port's two readings; zero if none had two.
+    pub watched: Duration,
+    /// How long the slowest link must run clean to show that it meets its error limit.
+    pub needed_for_proof: Duration,
+    pub linked_ports: usize,
+    /// Those with two readings, or with one if `is_lifetime`.
+    pub judged_ports: usize,
+    /// Linked ports that `--skip` named, and that `linked_ports` leaves out.
+    pub skipped_ports: usize,
+    /// There was one reading, so totals of unknown age were judged in place of rates.
+    pub is_lifetime: bool,
+    /// The source has no counters at all, so only its links were judged.
+    pub is_without_counters: bool,
+    pub silenced: Vec<Silenced>,
+    /// What could not be judged, and the like. They hold names, and so are untrusted.
+    pub notes: Vec<String>,
+    /// If it is about some hosts only. The counts of ports are then of theirs.
+    pub scope: Option<Scope>,
+    pub plan: Option<PlanTally>,
+    /// If a verdict on each link was asked for.
+    pub acceptance: Option<Vec<Acceptance>>,
+}
+
+impl Report {
+    /// Ranks the findings and gives the verdict, after any change to them.
+    pub fn settle(&mut self) {
+        let rank = |finding: &Finding| {
+            (Reverse(finding.severity), finding.kind, Reverse(finding.weight.to_bits()))
+        };
+        self.findings.sort_by(|a, b| rank(a).cmp(&rank(b)).then_with(|| a.summary.cmp(&b.summary)));
+        let worst = self.findings.first().map(|worst| worst.severity);
+        self.verdict = match &self.acceptance {
+            Some(links) => acceptance::verdict(links, worst),
+            None => Verdict::of(worst, self.coverage()),
+        };
+    }
+
+    pub fn coverage(&self) -> Coverage {
+        let (judged, linked) = (self.judged_ports, self.linked_ports);
+        match self.is_without_counters {
+            // With a plan, the cabling is all that was asked about.
+            true if self.plan.is_some() => Coverage::Whole,
+            true => Coverage::Most,
+            false if judged == linked && judged > 0 => Coverage::Whole,
+            false if 2 * judged >= linked => Coverage::Most,
+            false => Coverage::Little,
+        }
+    }
+}
