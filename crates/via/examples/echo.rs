@@ -1,9 +1,9 @@
 //! `cargo run -p fabwatch-via --example echo` serves; with a host name after it, it calls.
 
 use std::error::Error;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use via::{Address, Attributes, Config, Nic, Reliability, Side};
+use via::{Address, Attributes, Config, ErrorKind, Nic, Reliability, Side};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let nic = Nic::open(Config::from_env()?)?;
@@ -14,7 +14,14 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     if let Some(host) = std::env::args().nth(1) {
         let server = Address::new(nic.resolve(&host)?[0], "echo")?;
-        vi.connect(&server, Some(Duration::from_secs(5)))?;
+        // A request is refused at once while nobody waits, so give the server time to start.
+        let (start, limit) = (Instant::now(), Duration::from_secs(10));
+        while let Err(error) = vi.connect(&server, Some(limit)) {
+            if error.kind() != ErrorKind::NoMatch || start.elapsed() > limit {
+                return Err(error.into());
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
         let mut message = tag.buffer(5)?;
         message.copy_from_slice(b"hello");
         vi.post_send(message)?;

@@ -14,6 +14,7 @@ use crate::{Error, Result, Transport};
 /// The port of a host's NIC, unless another is set.
 pub const DEFAULT_PORT: u16 = 7641;
 
+const MAX_SL: u8 = 15;
 const KEY_SIZES: std::ops::RangeInclusive<usize> = 16..=4096;
 
 /// A secret that both ends of a connection must hold.
@@ -71,10 +72,18 @@ pub struct Config {
     /// The one transport to use. By default: shared memory on this host, and TCP to others.
     pub transport: Option<Transport>,
     /// For verbs: the adapter, as `mlx5_0` or `mlx5_0:1`. By default the first active port, and
-    /// InfiniBand or Omni-Path before RoCE.
+    /// InfiniBand or Omni-Path before RoCE. An SMI device or an NVLink bridge must be named.
     pub adapter: Option<String>,
     /// For verbs: the port's GID to send from. By default RoCE takes v2, and IPv4 before IPv6.
     pub gid_index: Option<u8>,
+    /// For verbs: the partition, with or without its membership bit. By default the first of which
+    /// the port is a full member.
+    pub pkey: Option<u16>,
+    /// For verbs: the service level, from 0 to 15. 0 by default.
+    pub sl: u8,
+    /// For verbs: the traffic class, which on RoCE is the IP header's type of service. On
+    /// InfiniBand, setting it adds a global route header.
+    pub traffic_class: Option<u8>,
     /// The key that peers must prove they hold.
     pub key: Option<SharedKey>,
     /// The longest message that is sent without asking first. 256 KiB by default.
@@ -92,6 +101,9 @@ impl Default for Config {
             transport: None,
             adapter: None,
             gid_index: None,
+            pkey: None,
+            sl: 0,
+            traffic_class: None,
             key: None,
             eager_limit: 256 << 10,
             peer_timeout: Duration::from_secs(10),
@@ -101,6 +113,7 @@ impl Default for Config {
 }
 
 const VARIABLES: &str = "VIPL_LISTEN, VIPL_PORT, VIPL_TRANSPORT, VIPL_ADAPTER, VIPL_GID_INDEX, \
+                         VIPL_PKEY, VIPL_SL, VIPL_TRAFFIC_CLASS, \
                          VIPL_KEY_FILE, VIPL_EAGER_LIMIT, VIPL_PEER_TIMEOUT and VIPL_COMPAT";
 
 impl Config {
@@ -117,6 +130,17 @@ impl Config {
             }
         }
         Ok(config)
+    }
+
+    /// Reads a partition key: hexadecimal after `0x`, and otherwise decimal. `None` also for the
+    /// two keys that name no partition, 0 and 0x8000.
+    pub fn parse_pkey(text: &str) -> Option<u16> {
+        let text = text.trim().to_ascii_lowercase();
+        let pkey = match text.strip_prefix("0x") {
+            Some(digits) => u16::from_str_radix(digits, 16),
+            None => text.parse(),
+        };
+        pkey.ok().filter(|pkey| pkey & 0x7FFF != 0)
     }
 
     fn set(&mut self, name: &str, value: &str) -> Result<()> {
@@ -146,6 +170,18 @@ impl Config {
             "VIPL_GID_INDEX" => {
                 self.gid_index = Some(parse(value).ok_or_else(|| bad("a number from 0 to 255"))?);
             }
+            "VIPL_PKEY" => {
+                let pkey = Self::parse_pkey(value);
+                self.pkey = Some(pkey.ok_or_else(|| bad("a partition key, such as 0x8001"))?);
+            }
+            "VIPL_SL" => {
+                let sl = parse(value).filter(|sl| *sl <= MAX_SL);
+                self.sl = sl.ok_or_else(|| bad("a number from 0 to 15"))?;
+            }
+            "VIPL_TRAFFIC_CLASS" => {
+                let class = parse(value).ok_or_else(|| bad("a number from 0 to 255"))?;
+                self.traffic_class = Some(class);
+            }
             "VIPL_EAGER_LIMIT" => {
                 self.eager_limit = parse(value).ok_or_else(|| bad("a number of bytes"))?;
             }
@@ -169,10 +205,20 @@ impl Config {
         if !(2..=3600).contains(&self.peer_timeout.as_secs()) {
             return Err(Error::invalid("the peer timeout must be from 2 seconds to an hour"));
         }
-        if (self.adapter.is_some() || self.gid_index.is_some()) && !self.uses_verbs() {
-            return Err(Error::invalid(
-                "an adapter or a GID is set; set the transport to verbs too",
-            ));
+        if self.sl > MAX_SL {
+            return Err(Error::invalid("the service level must be from 0 to 15"));
+        }
+        let verbs_settings = [
+            ("an adapter or a GID", self.adapter.is_some() || self.gid_index.is_some()),
+            ("a partition key", self.pkey.is_some()),
+            ("a service level", self.sl != 0),
+            ("a traffic class", self.traffic_class.is_some()),
+        ];
+        for (setting, is_set) in verbs_settings {
+            if is_set && !self.uses_verbs() {
+                let message = format!("{setting} is set; set the transport to verbs too");
+                return Err(Error::invalid(message));
+            }
         }
         Ok(())
     }
@@ -199,6 +245,10 @@ mod tests {
             ("VIPL_PORT", "65536", "a port from 0 to 65535"),
             ("VIPL_TRANSPORT", "udp", "auto, shm, tcp or verbs"),
             ("VIPL_GID_INDEX", "-1", "a number from 0 to 255"),
+            ("VIPL_PKEY", "0x8000", "a partition key, such as 0x8001"),
+            ("VIPL_PKEY", "ffff", "a partition key, such as 0x8001"),
+            ("VIPL_SL", "16", "a number from 0 to 15"),
+            ("VIPL_TRAFFIC_CLASS", "256", "a number from 0 to 255"),
             ("VIPL_EAGER_LIMIT", "64k", "a number of bytes"),
             ("VIPL_PEER_TIMEOUT", "0", "seconds, from 2 to 3600"),
             ("VIPL_COMPAT", "yes", "0 or 1"),
@@ -208,6 +258,18 @@ mod tests {
             assert_eq!(error.to_string(), format!("{name} is {value:?}; set it to {cure}"));
         }
         assert!(Config::default().set("VIPL_KEYFILE", "key").is_err());
+    }
+
+    #[test]
+    fn the_path_of_verbs_is_read_and_is_refused_on_another_transport() {
+        let mut config = Config::default();
+        for (name, value) in [("VIPL_PKEY", "0X80a1"), ("VIPL_SL", "3"), ("VIPL_TRAFFIC_CLASS", "106")] {
+            let mut alone = Config::default();
+            alone.set(name, value).unwrap();
+            assert!(alone.check().unwrap_err().to_string().ends_with("verbs too"), "{name}");
+            config.set(name, value).unwrap();
+        }
+        assert_eq!((config.pkey, config.sl, config.traffic_class), (Some(0x80A1), 3, Some(106)));
     }
 
     #[test]

@@ -3,6 +3,7 @@
  *
  *     cc hello.c $(pkg-config --cflags --libs vipl) -o hello
  */
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -51,7 +52,14 @@ int main(int argc, char **argv) {
 
     if (argc > 1) {
         CHECK(VipNSGetHostByName(nic, argv[1], &remote.net, 0));
-        CHECK(VipConnectRequest(vi, &local.net, &remote.net, 5000, &peer));
+        /* A request is refused at once while nobody waits, so give the server 10 s to start. */
+        VIP_RETURN result;
+        int tries = 1000;
+        while ((result = VipConnectRequest(vi, &local.net, &remote.net, 5000, &peer)) ==
+                   VIP_NO_MATCH &&
+               --tries > 0)
+            poll(NULL, 0, 10);
+        check(result, "VipConnectRequest");
         strcpy(message.text, "hello");
         CHECK(VipPostSend(vi, descriptor, memory));
         CHECK(VipSendWait(vi, VIP_INFINITE, &descriptor));

@@ -270,6 +270,10 @@ VIP_RETURN VipConnectPeerRequest(VIP_VI_HANDLE vi, VIP_NET_ADDRESS *local, VIP_N
                                  VIP_ULONG timeout);
 VIP_RETURN VipConnectPeerDone(VIP_VI_HANDLE vi, VIP_VI_ATTRIBUTES *remote_attributes);
 VIP_RETURN VipConnectPeerWait(VIP_VI_HANDLE vi, VIP_VI_ATTRIBUTES *remote_attributes);
+/*
+ * At Reliable Delivery it returns once the peer's host has every send that completed, as does
+ * VipCloseNic. VIP_NOT_REACHABLE from either says that some may be lost; the rest is done.
+ */
 VIP_RETURN VipDisconnect(VIP_VI_HANDLE vi);
 
 /*

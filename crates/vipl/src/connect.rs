@@ -143,5 +143,5 @@ extern "C" fn VipConnectPeerWait(vi: Handle, attributes: Pointer<ViAttributes>) 
 
 #[unsafe(no_mangle)]
 extern "C" fn VipDisconnect(vi: Handle) -> Return {
-    enter(|| vi.open(Kind::Vi).and_then(|(nic, vi)| Ok(nic.disconnect(vi)?)))
+    enter(|| vi.open(Kind::Vi).and_then(|(nic, vi)| nic.disconnect(vi).map_err(explained)))
 }

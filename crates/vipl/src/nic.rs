@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::{CStr, c_char, c_ulong};
-use std::sync::Mutex;
+use std::sync::{Mutex, Once};
 
 use via::raw::{RawNic, fault_details};
 use via::{Config, Fault, FaultKind, limits};
@@ -29,6 +29,18 @@ fn log_faults(nic: RawNic) -> via::Result<()> {
     })
 }
 
+/// Names the other ports, once in a process: they may be on another fabric than the chosen one.
+fn log_port_choice(nic: RawNic) -> via::Result<()> {
+    static LOGGED: Once = Once::new();
+    if let Some((port, others)) = nic.rdma_ports()?
+        && !others.is_empty()
+    {
+        let others = Vec::from_iter(others.iter().map(ToString::to_string)).join(", ");
+        LOGGED.call_once(|| log(format_args!("using {port}; VIPL_ADAPTER can choose {others}")));
+    }
+    Ok(())
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn VipOpenNic(name: Pointer<c_char>, opened: Pointer<Handle>) -> Return {
     enter(|| {
@@ -42,6 +54,7 @@ extern "C" fn VipOpenNic(name: Pointer<c_char>, opened: Pointer<Handle>) -> Retu
         let nic = RawNic::open(Config::from_env().inspect_err(|error| log(error))?);
         let nic = nic.map_err(explained)?;
         log_faults(nic)?;
+        log_port_choice(nic)?;
         opened.write(Handle::of_nic(nic));
         Ok(())
     })
@@ -51,9 +64,9 @@ extern "C" fn VipOpenNic(name: Pointer<c_char>, opened: Pointer<Handle>) -> Retu
 extern "C" fn VipCloseNic(nic: Handle) -> Return {
     enter(|| {
         let nic = nic.nic()?;
-        nic.close()?;
+        let closed = nic.close();
         connect::forget_requests(nic);
-        Ok(())
+        closed.map_err(explained)
     })
 }
 

@@ -8,7 +8,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use super::{Device, LINGER, Slot};
+use super::{Device, Slot};
 use crate::descriptor::Place;
 use crate::link::{Interest, Link};
 use crate::poller::{TICK, Wakeup};
@@ -216,7 +216,7 @@ impl Device {
     }
 
     fn update_tick(&mut self) {
-        let needed = !self.active.is_empty() || !self.closing.is_empty();
+        let needed = !self.active.is_empty() || !self.lingering.is_empty();
         if std::mem::replace(&mut self.ticking, needed) != needed {
             self.poller.set_ticking(needed);
         }
@@ -318,7 +318,7 @@ impl Device {
         let mut active = std::mem::take(&mut self.active);
         active.retain(|key| self.review(*key, now, attended));
         self.active = active;
-        self.closing.retain_mut(|(farewell, deadline)| !farewell.advance() && now < *deadline);
+        self.advance_lingering(now);
         self.update_tick();
     }
 
@@ -355,16 +355,14 @@ impl Device {
     }
 
     /// Takes over the link of a connection that has ended.
-    pub(super) fn bid_farewell(&mut self, key: Key, mut farewell: Farewell) {
+    pub(super) fn bid_farewell(&mut self, key: Key, farewell: Farewell) {
         if let Some(slot) = self.vis.get_mut(key) {
             let watched_for = std::mem::take(&mut slot.attention).watched_for;
             // If this fails the descriptor was not being watched.
             let _ = self.poller.watch(farewell.link.fd(), key, watched_for, Interest::default());
         }
         self.active.retain(|active| *active != key);
-        if !farewell.advance() {
-            self.closing.push((farewell, Instant::now() + LINGER));
-        }
+        self.linger(key, farewell);
         self.update_tick();
     }
 }

@@ -1,6 +1,7 @@
 //! Everything that one NIC handle owns, behind its one lock.
 
 mod attention;
+mod linger;
 mod shortcut;
 mod watchers;
 
@@ -8,9 +9,9 @@ use std::collections::{HashMap, VecDeque};
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use self::attention::Attention;
+use self::linger::Lingering;
 use self::shortcut::Aim;
 pub(crate) use self::shortcut::Shortcut;
 pub use self::watchers::Notice;
@@ -21,7 +22,7 @@ use crate::memory::Memory;
 use crate::poller::{Event, Poller};
 use crate::protocol::packet::Endpoint;
 use crate::protocol::queue::{Cq, Finished, Outbox, Target};
-use crate::protocol::{ALL_MEMORY, Farewell, Host, Rules, Sent, Vi};
+use crate::protocol::{ALL_MEMORY, Host, Rules, Sent, Vi};
 use crate::setup::Services;
 use crate::slab::{Key, Slab};
 use crate::{
@@ -38,6 +39,8 @@ struct Slot {
     attempt: Option<Arc<Event>>,
     pairing: Pairing,
     peer: Option<Attributes>,
+    /// Why the last connection's completed sends may not have arrived.
+    delivery_error: Option<Error>,
 }
 
 /// Where a VI's peer request stands.
@@ -85,7 +88,7 @@ pub(crate) struct Device {
     holding: Vec<Key>,
     /// Armed connections with work left over for the helper thread.
     busy: Vec<Key>,
-    closing: Vec<(Farewell, Instant)>,
+    lingering: Vec<Lingering>,
     ticking: bool,
     watchers: HashMap<Target, VecDeque<Watcher>>,
     fault_handler: Option<FaultHandler>,
@@ -96,9 +99,6 @@ impl fmt::Debug for Device {
         out.debug_struct("Device").field("id", &self.id).finish_non_exhaustive()
     }
 }
-
-/// How long an ended connection may take to deliver its last packets.
-const LINGER: Duration = Duration::from_secs(2);
 
 fn wrong_state(state: State, action: &str) -> Error {
     Error::new(ErrorKind::State, format!("cannot {action} a VI in state {state:?}; disconnect it"))
@@ -128,7 +128,7 @@ impl Device {
             active: Vec::new(),
             holding: Vec::new(),
             busy: Vec::new(),
-            closing: Vec::new(),
+            lingering: Vec::new(),
             ticking: false,
             watchers: HashMap::new(),
             fault_handler: None,
@@ -136,7 +136,7 @@ impl Device {
     }
 
     /// Ends every connection and every wait. Returns the links that have more to deliver.
-    pub fn shut_down(&mut self) -> Vec<(Farewell, Instant)> {
+    pub fn shut_down(&mut self) -> Vec<Lingering> {
         for key in self.vis.keys() {
             self.remove_vi(key);
         }
@@ -144,7 +144,7 @@ impl Device {
             self.dismiss_watchers(Target::Cq(key));
         }
         self.poller.kick.set();
-        std::mem::take(&mut self.closing)
+        std::mem::take(&mut self.lingering)
     }
 
     #[inline]
@@ -200,9 +200,13 @@ impl Device {
             self.cq(cq)?;
         }
         self.host.memory.hold_tag(tag)?;
-        let slot = |key| {
-            let (vi, attention) = (Vi::new(key, tag, with, cqs), Attention::default());
-            Slot { vi, attention, attempt: None, pairing: Pairing::None, peer: None }
+        let slot = |key| Slot {
+            vi: Vi::new(key, tag, with, cqs),
+            attention: Attention::default(),
+            attempt: None,
+            pairing: Pairing::None,
+            peer: None,
+            delivery_error: None,
         };
         let key =
             self.vis.insert("VIs", slot).inspect_err(|_| self.host.memory.release_tag(tag))?;

@@ -3,6 +3,7 @@
 
 mod bulk;
 mod ring;
+pub(crate) mod send_queue;
 pub(crate) mod shm;
 pub(crate) mod tcp;
 pub(crate) mod verbs;
@@ -105,6 +106,12 @@ pub(crate) trait Link: Send + Debug {
     /// whether the link can be dropped without the peer missing anything.
     fn close(&mut self, sent_all: bool) -> bool;
 
+    /// The bytes that were taken and could still be lost if the link were dropped. It is 0 where a
+    /// packet that has left is with the peer, and once the peer has closed its end.
+    fn undelivered(&self) -> usize {
+        0
+    }
+
     /// Ends all use of this memory between calls, but for the payloads that may stay. A link that
     /// only copies makes none.
     fn withdraw(&mut self, _extent: &Range<u64>, _may_stay: MayStay<'_>) -> Option<Recalled> {
@@ -149,6 +156,7 @@ impl Link for AnyLink {
         fn disarm(&mut);
         fn woken(&mut);
         fn close(&mut, sent_all: bool) -> bool;
+        fn undelivered(&) -> usize;
         fn withdraw(&mut, extent: &Range<u64>, may_stay: MayStay<'_>) -> Option<Recalled>;
     }
 }

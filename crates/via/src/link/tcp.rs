@@ -9,6 +9,7 @@ use std::time::Duration;
 use rustix::io::Errno;
 use rustix::net::{self, RecvFlags, SendFlags, sockopt};
 
+use super::send_queue::{Socket, unacknowledged};
 use super::{Interest, Link, Loss, Peek};
 use crate::Transport;
 use crate::memory::Span;
@@ -27,7 +28,7 @@ const PEEK: usize = 512;
 
 #[derive(Debug)]
 pub(crate) struct TcpLink {
-    socket: OwnedFd,
+    socket: Socket,
     /// `outbox[sent..]` is taken and not yet with the kernel.
     outbox: Vec<u8>,
     sent: usize,
@@ -77,7 +78,7 @@ enum Direction {
 
 /// `recvmsg` or `sendmsg` on spans, to which a slice must never be formed.
 fn transfer<const N: usize>(
-    socket: &OwnedFd,
+    socket: &Socket,
     spans: [Span<'_>; N],
     direction: Direction,
 ) -> Result<usize, Loss> {
@@ -107,7 +108,7 @@ fn transfer<const N: usize>(
 impl TcpLink {
     pub fn new(socket: OwnedFd) -> Self {
         Self {
-            socket,
+            socket: Socket::new(socket),
             outbox: Vec::new(),
             sent: 0,
             accepted: 0,
@@ -181,7 +182,10 @@ impl TcpLink {
         let read = moved(result.map(|(read, _)| read)).map_err(|loss| self.cause(loss))?;
         self.end += read;
         self.emptied = read > 0 && self.end < INBOX;
-        self.loss.filter(|_| read == 0).map_or(Ok(()), Err)
+        match self.loss {
+            Some(loss) if read == 0 => Err(loss),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -307,7 +311,8 @@ impl Link for TcpLink {
         // Closing with data unread resets the connection, which drops what is still to be sent.
         for _ in 0..256 {
             self.start = self.end;
-            if self.fill_inbox().is_err() {
+            if let Err(loss) = self.fill_inbox() {
+                self.loss = Some(loss);
                 return true;
             }
             if self.buffered() == 0 {
@@ -315,5 +320,12 @@ impl Link for TcpLink {
             }
         }
         false
+    }
+
+    fn undelivered(&self) -> usize {
+        if self.loss == Some(Loss::Closed) {
+            return 0;
+        }
+        self.backlog() + unacknowledged(self.socket.as_fd()).saturating_sub(self.shut.into())
     }
 }

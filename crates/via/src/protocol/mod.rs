@@ -181,9 +181,16 @@ pub(crate) struct Farewell {
     pub link: AnyLink,
     replies: VecDeque<Header>,
     lost: bool,
+    /// Sends have completed before the peer had them, on the promise that they will arrive.
+    promises_delivery: bool,
 }
 
 impl Farewell {
+    /// The bytes that Reliable Delivery still owes the peer.
+    pub fn undelivered(&self) -> usize {
+        if self.promises_delivery { self.link.undelivered() } else { 0 }
+    }
+
     /// Returns whether the link can now be dropped without the peer missing anything.
     pub fn advance(&mut self) -> bool {
         if self.lost {
@@ -458,7 +465,10 @@ impl Vi {
         self.withdraw_everything();
         if let Some(connection) = self.connection.take() {
             let Connection { link, replies, .. } = connection;
-            outbox.ended.push((self.queues.key, Farewell { link, replies, lost }));
+            let promises_delivery =
+                !lost && self.queues.attributes.reliability == Reliability::Delivery;
+            let ended = Farewell { link, replies, lost, promises_delivery };
+            outbox.ended.push((self.queues.key, ended));
             outbox.has_news = true;
         }
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Key, Listener, RawNic, Request};
+use super::{Key, LINGER_POLL, Listener, RawNic, Request};
 use crate::device::Established;
 use crate::poller::Event;
 use crate::protocol::packet::Endpoint;
@@ -109,8 +109,13 @@ impl RawNic {
         self.with(|device| device.pairing(vi))
     }
 
-    /// Flushes a VI's queues and makes it idle.
+    /// Flushes a VI's queues and makes it idle. Then waits until the peer's host has the sends that
+    /// completed at Reliable Delivery, so that the caller may exit.
     pub fn disconnect(self, vi: Key) -> Result<()> {
-        self.with(|device| device.disconnect(vi))
+        self.with(|device| device.disconnect(vi))?;
+        while !self.with_plainly(|device| device.has_delivered(vi))?? {
+            std::thread::sleep(LINGER_POLL);
+        }
+        Ok(())
     }
 }

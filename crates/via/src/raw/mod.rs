@@ -17,13 +17,17 @@ use std::time::{Duration, Instant};
 use self::seat::Seat;
 use crate::device::Device;
 pub use crate::device::{Notice, ViStatus};
+use crate::link::send_queue;
 use crate::lock;
 use crate::poller::{Poller, Wakeup};
 pub use crate::protocol::queue::Finished;
 use crate::setup::Services;
 pub use crate::setup::{Listener, Request};
 pub use crate::slab::Key;
-use crate::{Access, Attributes, Config, Error, Fault, FaultKind, Result, address, limits};
+use crate::{Access, Attributes, Config, Error, Fault, FaultKind, RdmaPort, Result, address, limits};
+
+/// The kernel has no event for an empty send queue, so a link that is closing is polled.
+const LINGER_POLL: Duration = Duration::from_micros(200);
 
 /// The locks are never freed, so a call can race with closing its NIC and merely be refused.
 static SEATS: [Seat; limits::NICS] = [const { Seat::new() }; limits::NICS];
@@ -65,7 +69,8 @@ impl RawNic {
         Ok(nic)
     }
 
-    /// Frees all that the handle owns, without touching any descriptor.
+    /// Frees all that the handle owns, without touching any descriptor. The handle is closed even
+    /// if the error says that completed sends may be lost.
     pub fn close(self) -> Result<()> {
         // In a forked child the connections and threads are the parent's.
         let is_own = |device: &mut Box<Device>| {
@@ -73,13 +78,20 @@ impl RawNic {
         };
         let mut device = self.seat().lock_plainly().take_if(is_own).ok_or_else(Error::stale)?;
         TAKEN[self.0 as usize % limits::NICS].store(false, Release);
-        let mut closing = device.shut_down();
-        while !closing.is_empty() {
-            std::thread::sleep(Duration::from_micros(200));
-            closing.retain_mut(|(link, deadline)| !link.advance() && Instant::now() < *deadline);
+        let mut lingering = device.shut_down();
+        let mut delivered = Ok(());
+        while !lingering.is_empty() {
+            std::thread::sleep(LINGER_POLL);
+            lingering.retain_mut(|link| {
+                let Some(outcome) = link.advance(Instant::now()) else { return true };
+                if outcome.is_err() {
+                    delivered = outcome;
+                }
+                false
+            });
         }
         device.services.stop();
-        Ok(())
+        delivered
     }
 
     #[inline]
@@ -107,6 +119,7 @@ impl RawNic {
             let mut wakeup = Wakeup::default();
             loop {
                 poller.wait(&mut wakeup).expect("the poller is valid");
+                send_queue::pause_while_draining();
                 let needed = wakeup.kicked || wakeup.neglected || !wakeup.links.is_empty();
                 if needed && self.with_plainly(|device| device.help(&wakeup)).is_err() {
                     return;
@@ -126,6 +139,12 @@ impl RawNic {
     /// The address that peers reach this NIC at.
     pub fn address(self) -> Result<SocketAddr> {
         Ok(self.services()?.address)
+    }
+
+    /// Over verbs: the port in use, and the active ones that were passed over for it.
+    pub fn rdma_ports(self) -> Result<Option<(RdmaPort, Vec<RdmaPort>)>> {
+        let services = self.services()?;
+        Ok(services.adapter.as_ref().map(|it| (it.port.clone(), it.other_ports.clone())))
     }
 
     /// Whether the compatibility mode is on.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::raw::{self, Key, Notice, RawNic};
-use crate::{Access, Address, Attributes, Buffer, Config, Fault, Result, Side, Vi, ViId, Window};
+use crate::{RdmaPort, Access, Address, Attributes, Buffer, Config, Fault, Result, Side, Vi, ViId, Window};
 
 #[derive(Debug)]
 struct OpenNic {
@@ -15,7 +15,7 @@ struct OpenNic {
 
 impl Drop for OpenNic {
     fn drop(&mut self) {
-        // It fails only in a forked child, where there is nothing to close.
+        // A program that must know whether its last sends arrived calls `Vi::disconnect`.
         let _ = self.raw.close();
     }
 }
@@ -40,6 +40,16 @@ impl Nic {
     /// Where peers reach this NIC.
     pub fn address(&self) -> SocketAddr {
         self.0.address
+    }
+
+    /// Over verbs, the port in use.
+    pub fn rdma_port(&self) -> Option<RdmaPort> {
+        Some(self.raw().rdma_ports().ok()??.0)
+    }
+
+    /// Over verbs, the other active ports that [`Config::adapter`] would have allowed.
+    pub fn other_rdma_ports(&self) -> Vec<RdmaPort> {
+        self.raw().rdma_ports().ok().flatten().map_or(Vec::new(), |(_, others)| others)
     }
 
     /// The addresses of `host`, `host:port` or `[address]:port`; never none. The port defaults to

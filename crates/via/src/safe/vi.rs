@@ -191,6 +191,10 @@ impl Vi {
     }
 
     /// Makes the VI idle. What was unfinished completes as [`Flushed`](crate::Failure::Flushed).
+    ///
+    /// At Reliable Delivery it returns once the peer's host has every send that completed. If that
+    /// host takes nothing for the peer timeout, the VI is idle all the same, and the error is
+    /// [`Unreachable`](crate::ErrorKind::Unreachable).
     pub fn disconnect(&self) -> Result<()> {
         self.raw().disconnect(self.key)
     }

@@ -138,3 +138,41 @@ fn a_killed_process_leaves_its_peer_flushed_and_had_no_file_to_leave_behind() {
         assert_eq!(survivor.finish(), "flushed and lost\n");
     }
 }
+
+#[test]
+fn completed_sends_arrive_however_the_sender_leaves_or_else_it_is_told() {
+    let folder = tempfile::tempdir().unwrap();
+    let program = compile(folder.path(), &["tests/c/leave.c"], &[]);
+    std::thread::scope(|scope| {
+        for how in ["disconnect", "close", "exit"] {
+            for (receiver, peer_timeout) in [("wakes", "60"), ("stays", "2")] {
+                let settings = [
+                    ("VIPL_PORT", "0"),
+                    ("VIPL_TRANSPORT", "tcp"),
+                    ("VIPL_PEER_TIMEOUT", peer_timeout),
+                ];
+                let mut command = command(&program, &settings);
+                scope.spawn(move || {
+                    let output = command.args([how, receiver]).output().unwrap();
+                    let said = String::from_utf8_lossy(&output.stderr);
+                    assert!(output.status.success(), "{how} {receiver}: {said}");
+                    assert_eq!(said.contains("peer"), receiver == "stays", "{how}: {said}");
+                });
+            }
+        }
+    });
+}
+
+#[test]
+fn the_example_works_when_its_client_starts_first() {
+    let folder = tempfile::tempdir().unwrap();
+    let hello = compile(folder.path(), &["examples/hello.c"], &[]);
+    for transport in ["auto", "tcp"] {
+        let ip = "127.7.0.1";
+        let port = TcpListener::bind((ip, 0)).unwrap().local_addr().unwrap().port().to_string();
+        let settings = [("VIPL_LISTEN", ip), ("VIPL_PORT", &port), ("VIPL_TRANSPORT", transport)];
+        let client = Running::start(command(&hello, &settings).arg(ip));
+        let server = Running::start(&mut command(&hello, &settings));
+        assert_eq!([client.finish(), server.finish()], ["", "hello\n"]);
+    }
+}

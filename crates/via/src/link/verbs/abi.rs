@@ -1,8 +1,11 @@
 //! The part of libibverbs that is used, declared by hand and loaded at run time. A test compares
 //! every size, offset and constant here with `<infiniband/verbs.h>`.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::error::Error as _;
+use std::ffi::{c_char, c_int, c_void};
 use std::sync::OnceLock;
+
+use libloading::os::unix::{Library as SharedObject, RTLD_NOW};
 
 use crate::{Error, Result};
 
@@ -59,21 +62,18 @@ macro_rules! functions {
         #[derive(Debug)]
         pub struct Library {
             $(pub $name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
+            /// Keeps the functions loaded.
+            _object: SharedObject,
         }
 
         impl Library {
             /// # Safety
-            /// `handle` is an open libibverbs that is never closed.
-            unsafe fn look_up(handle: *mut c_void) -> Option<Self> {
-                Some(Self {
-                    // SAFETY: the name ends in a zero, and the function has this signature.
-                    $($name: unsafe {
-                        let name = concat!("ibv_", stringify!($name), "\0");
-                        std::mem::transmute::<
-                            *mut c_void,
-                            Option<unsafe extern "C" fn($($argument),*) $(-> $result)?>,
-                        >(libc::dlsym(handle, name.as_ptr().cast()))?
-                    },)*
+            /// Whatever `object` exports under these names must be libibverbs' functions.
+            unsafe fn look_up(object: SharedObject) -> Result<Self, libloading::Error> {
+                Ok(Self {
+                    // SAFETY: libibverbs' function has this signature.
+                    $($name: *unsafe { object.get(concat!("ibv_", stringify!($name))) }?,)*
+                    _object: object,
                 })
             }
         }
@@ -192,9 +192,11 @@ structures! {
         _flow_label: u32,
         sgid_index as "grh.sgid_index": u8,
         hop_limit as "grh.hop_limit": u8,
-        _traffic_class: [u8; 2],
+        traffic_class as "grh.traffic_class": u8,
+        _padding: u8,
         dlid: u16,
-        _service: [u8; 3],
+        sl: u8,
+        _path_bits_and_rate: [u8; 2],
         is_global: u8,
         port_num: u8,
     }
@@ -286,26 +288,22 @@ functions! {
     destroy_qp(*mut Qp) -> c_int;
 }
 
-fn load(name: &CStr) -> Result<Library> {
-    // SAFETY: the library stays loaded, and `dlerror` gives a string or null.
-    let cause = unsafe {
-        let handle = libc::dlopen(name.as_ptr(), libc::RTLD_NOW);
-        if !handle.is_null()
-            && let Some(library) = Library::look_up(handle)
-        {
-            return Ok(library);
-        }
-        libc::dlerror().as_ref().map(|text| CStr::from_ptr(text).to_string_lossy().into_owned())
+fn load(name: &str) -> Result<Library> {
+    // SAFETY: libibverbs' initialisers may run on any thread, and the functions are its own.
+    let loaded = unsafe {
+        SharedObject::open(Some(name), RTLD_NOW).and_then(|object| Library::look_up(object))
     };
-    let cause = cause.unwrap_or_default();
-    Err(Error::resource(format!("cannot load libibverbs: {cause}; install rdma-core")))
+    loaded.map_err(|error| {
+        let cause = error.source().unwrap_or(&error);
+        Error::resource(format!("cannot load libibverbs: {cause}; install rdma-core"))
+    })
 }
 
 pub fn library() -> Result<&'static Library> {
     static LIBRARY: OnceLock<Library> = OnceLock::new();
     match LIBRARY.get() {
         Some(library) => Ok(library),
-        None => load(c"libibverbs.so.1").map(|library| LIBRARY.get_or_init(|| library)),
+        None => load("libibverbs.so.1").map(|library| LIBRARY.get_or_init(|| library)),
     }
 }
 
@@ -317,8 +315,9 @@ mod tests {
 
     #[test]
     fn a_library_that_is_missing_or_is_another_is_an_error_with_a_cure() {
-        for name in [c"libabsent.so.1", c"libc.so.6"] {
-            assert!(load(name).unwrap_err().to_string().ends_with("install rdma-core"));
+        for name in ["libabsent.so.1", "libc.so.6"] {
+            let message = load(name).unwrap_err().to_string();
+            assert!(message.contains(name) && message.ends_with("install rdma-core"), "{message}");
         }
     }
 

@@ -29,9 +29,15 @@ pub(crate) struct Adapter {
     /// A copy of the context's table of functions.
     pub(super) calls: abi::Context,
     pub port: RdmaPort,
+    /// The active ports that were passed over for it.
+    pub other_ports: Vec<RdmaPort>,
     pub(super) gid_index: u8,
-    /// The program chose the GID, so even InfiniBand is to use it.
+    /// The program chose the GID or the traffic class, so even InfiniBand needs a global header.
     pub(super) needs_gid: bool,
+    /// The partition that the program chose. Its index can change, so each connection looks it up.
+    pub(super) pkey: Option<u16>,
+    pub(super) sl: u8,
+    pub(super) traffic_class: u8,
     /// Tests turn it off, to be like the adapters that have none.
     pub uses_windows: bool,
 }
@@ -43,8 +49,9 @@ unsafe impl Sync for Adapter {}
 
 impl Adapter {
     pub fn open(config: &Config) -> Result<Self> {
-        let port = RdmaPort::choose(&RdmaPort::all(), config.adapter.as_deref())?;
-        let (gid_index, needs_gid) = (port.source(config.gid_index)?.0, config.gid_index.is_some());
+        let (port, other_ports) = RdmaPort::choose(&RdmaPort::all(), config.adapter.as_deref())?;
+        let (gid_index, _) = port.source(config.gid_index)?;
+        port.pkey_index(config.pkey)?;
         let library = abi::library()?;
         // SAFETY: the list has `count` devices, which are used only until it is freed.
         let context = unsafe {
@@ -70,7 +77,19 @@ impl Adapter {
         })?;
         // SAFETY: the context is open, and its table does not change.
         let calls = unsafe { context.read() };
-        Ok(Self { library, context, calls, port, gid_index, needs_gid, uses_windows: true })
+        Ok(Self {
+            library,
+            context,
+            calls,
+            port,
+            other_ports,
+            gid_index,
+            needs_gid: config.gid_index.is_some() || config.traffic_class.is_some(),
+            pkey: config.pkey,
+            sl: config.sl,
+            traffic_class: config.traffic_class.unwrap_or(0),
+            uses_windows: true,
+        })
     }
 
     /// The port as it is now: a subnet manager may give it another LID at any time.
@@ -226,7 +245,10 @@ impl Window {
     /// `None` if the adapter has none to give.
     pub fn new(domain: &Arc<Domain>) -> Option<Self> {
         let adapter = &domain.adapter;
-        let allocate = adapter.calls.alloc_mw.filter(|_| adapter.uses_windows)?;
+        if !adapter.uses_windows {
+            return None;
+        }
+        let allocate = adapter.calls.alloc_mw?;
         // SAFETY: the domain is live, and a result that is not null is valid.
         let (raw, key) = unsafe {
             let raw = NonNull::new(allocate(domain.raw.as_ptr(), abi::MW_TYPE_2))?;

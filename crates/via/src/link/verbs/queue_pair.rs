@@ -119,6 +119,7 @@ impl QueuePair {
         let adapter = &domain.adapter;
         let (port, (gid_index, gid)) =
             (adapter.query()?, adapter.port.source(Some(adapter.gid_index))?);
+        let pkey_index = adapter.port.pkey_index(adapter.pkey)?;
         let is_ethernet = port.link_layer == abi::LINK_LAYER_ETHERNET;
         let card = Card {
             number: 0,
@@ -132,10 +133,10 @@ impl QueuePair {
         let (channel, cq, raw) = (ptr::null_mut(), ptr::null_mut(), ptr::null_mut());
         let mut pair =
             Self { domain: domain.clone(), channel, cq, raw, inline: 0, gid_index, card };
-        Ok(pair.create().map(|()| pair))
+        Ok(pair.create(pkey_index).map(|()| pair))
     }
 
-    fn create(&mut self) -> io::Result<()> {
+    fn create(&mut self, pkey_index: u16) -> io::Result<()> {
         let adapter = &self.domain.adapter;
         let (library, context) = (adapter.library, adapter.context.as_ptr());
         // SAFETY: each object is made from live ones, and is checked before it is used.
@@ -164,7 +165,7 @@ impl QueuePair {
         }
         let start = abi::QpAttr {
             qp_state: abi::QPS_INIT,
-            pkey_index: 0,
+            pkey_index,
             port_num: adapter.port.number,
             // The peer can never write, and can read only with the key of a loan.
             qp_access_flags: abi::ACCESS_REMOTE_READ,
@@ -185,7 +186,9 @@ impl QueuePair {
             dgid: peer.gid,
             sgid_index: self.gid_index,
             hop_limit: 64,
+            traffic_class: self.domain.adapter.traffic_class,
             dlid: peer.lid,
+            sl: self.domain.adapter.sl,
             is_global: (self.card.needs_gid || peer.needs_gid).into(),
             port_num: self.domain.adapter.port.number,
             ..Default::default()
@@ -290,9 +293,15 @@ impl Drop for QueuePair {
         let library = self.domain.adapter.library;
         // SAFETY: each is live if it is not null, and goes before what it was made from.
         unsafe {
-            (!self.raw.is_null()).then(|| (library.destroy_qp)(self.raw));
-            (!self.cq.is_null()).then(|| (library.destroy_cq)(self.cq));
-            (!self.channel.is_null()).then(|| (library.destroy_comp_channel)(self.channel));
+            if !self.raw.is_null() {
+                (library.destroy_qp)(self.raw);
+            }
+            if !self.cq.is_null() {
+                (library.destroy_cq)(self.cq);
+            }
+            if !self.channel.is_null() {
+                (library.destroy_comp_channel)(self.channel);
+            }
         }
     }
 }
