@@ -263,7 +263,9 @@ mod tests {
     #[test]
     fn the_path_of_verbs_is_read_and_is_refused_on_another_transport() {
         let mut config = Config::default();
-        for (name, value) in [("VIPL_PKEY", "0X80a1"), ("VIPL_SL", "3"), ("VIPL_TRAFFIC_CLASS", "106")] {
+        for (name, value) in
+            [("VIPL_PKEY", "0X80a1"), ("VIPL_SL", "3"), ("VIPL_TRAFFIC_CLASS", "106")]
+        {
             let mut alone = Config::default();
             alone.set(name, value).unwrap();
             assert!(alone.check().unwrap_err().to_string().ends_with("verbs too"), "{name}");

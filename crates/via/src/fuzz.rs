@@ -15,7 +15,7 @@ use crate::{Access, Reliability, Side, State};
 const MOST: usize = 32 << 10;
 
 /// A VI with one of everything posted, beside memory that the peer has no right to.
-struct Victim {
+struct FuzzedVi {
     end: End,
     posted: Vec<Place>,
     window: Segment,
@@ -23,7 +23,7 @@ struct Victim {
     closed: Vec<Segment>,
 }
 
-impl Victim {
+impl FuzzedVi {
     fn new(link: AnyLink, settings: u8) -> Self {
         let levels = [Reliability::Unreliable, Reliability::Delivery, Reliability::Reception];
         let mut end = End::new(levels[usize::from(settings) % 3], 16 << 10);
@@ -53,7 +53,9 @@ impl Victim {
     }
 
     fn advance(&mut self) {
-        self.end.vi.connection.iter_mut().for_each(|connection| connection.link.woken());
+        if let Some(connection) = &mut self.end.vi.connection {
+            connection.link.woken();
+        }
         self.end.vi.receive_directly(&self.end.host.memory);
         self.end.vi.advance(&mut self.end.host);
     }
@@ -100,13 +102,13 @@ pub fn packets(input: &[u8]) {
     let Some((&settings, input)) = input.split_first() else { return };
     drop(Offer::from_bytes(input));
     let (ours, mut theirs) = UnixStream::pair().expect("a socket pair");
-    let mut victim = Victim::new(AnyLink::Other(Box::new(TcpLink::new(ours.into()))), settings);
+    let mut fuzzed = FuzzedVi::new(AnyLink::Other(Box::new(TcpLink::new(ours.into()))), settings);
     let mut stream = match settings {
         ..128 => input
             .as_chunks()
             .0
             .iter()
-            .map(|recipe| victim.plausible(*recipe))
+            .map(|recipe| fuzzed.plausible(*recipe))
             .flat_map(|(header, payload)| header.to_bytes().into_iter().chain(payload))
             .collect(),
         _ => input.to_vec(),
@@ -114,12 +116,12 @@ pub fn packets(input: &[u8]) {
     stream.truncate(MOST);
     let (first, second) = stream.split_at(stream.len() * usize::from(settings % 7) / 7);
     for part in [first, second] {
-        // The victim may have hung up already.
+        // The fuzzed VI may have hung up already.
         let _ = theirs.write_all(part);
-        victim.advance();
+        fuzzed.advance();
     }
     drop(theirs);
-    victim.check();
+    fuzzed.check();
 }
 
 #[cfg(test)]
@@ -149,10 +151,10 @@ mod tests {
                 let (file, (ours, theirs)) =
                     (shm::create_file().unwrap(), UnixStream::pair().unwrap());
                 let link = ShmLink::new(file.as_fd(), ours.into(), true).unwrap();
-                let mut victim = Victim::new(AnyLink::Shm(link), settings);
+                let mut fuzzed = FuzzedVi::new(AnyLink::Shm(link), settings);
                 let (incoming, slots) = (shm::FILE_SIZE as u64 / 2, 384);
                 for (slot, recipe) in (0_u64..).zip(recipes) {
-                    let (header, payload) = victim.plausible(recipe);
+                    let (header, payload) = fuzzed.plausible(recipe);
                     let words = [&[slot + 1][..], &header.0].concat();
                     let bytes =
                         Vec::from_iter(words.into_iter().flat_map(u64::to_ne_bytes).chain(payload));
@@ -161,11 +163,11 @@ mod tests {
                 for (turn, (in_incoming, word, value)) in scribbles.into_iter().enumerate() {
                     let at = u64::from(in_incoming) * incoming + 8 * word;
                     rustix::io::pwrite(&file, &value.to_ne_bytes(), at).unwrap();
-                    (turn % 8 == 7).then(|| victim.advance());
+                    (turn % 8 == 7).then(|| fuzzed.advance());
                 }
                 assert!(rustix::fs::ftruncate(&file, 0).is_err());
                 drop(theirs);
-                victim.check();
+                fuzzed.check();
             },
         );
     }

@@ -19,7 +19,7 @@ use rustix::thread::{MembarrierCommand, membarrier};
 
 /// Turns in a row that earn the bias: enough to repay the barrier that withdraws it.
 const STREAK: u32 = 256;
-const SEATS: usize = 16;
+const THREAD_SLOTS: usize = 16;
 
 /// Locks a mutex whose data stays consistent whatever panics.
 pub(crate) fn hold<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -32,15 +32,15 @@ struct Turns {
     streak: u32,
     /// The thread that each flag of `inside` belongs to, for good: a thread that lost the bias
     /// may still be about to touch its flag.
-    seats: [usize; SEATS],
+    thread_slots: [usize; THREAD_SLOTS],
 }
 
 #[derive(Debug)]
 #[repr(align(128))]
 pub(crate) struct BiasedLock<T> {
-    /// The favoured thread, with its seat in the low bits, or 0.
+    /// The favoured thread, with its slot in the low bits, or 0.
     bias: AtomicUsize,
-    inside: [AtomicBool; SEATS],
+    inside: [AtomicBool; THREAD_SLOTS],
     value: UnsafeCell<T>,
     turns: Mutex<Turns>,
     /// Kept here so that a `Guard` fits in registers.
@@ -60,7 +60,7 @@ pub(crate) struct Guard<'a, T> {
     value: PhantomData<*mut T>,
 }
 
-/// Differs among live threads, and is a multiple of `SEATS`.
+/// Differs among live threads, and is a multiple of `THREAD_SLOTS`.
 #[inline]
 fn this_thread() -> usize {
     let thread: usize;
@@ -74,16 +74,16 @@ fn this_thread() -> usize {
         // SAFETY: the call has no preconditions.
         thread = unsafe { libc::pthread_self() } as usize;
     }
-    thread * SEATS
+    thread * THREAD_SLOTS
 }
 
 impl<T> BiasedLock<T> {
     pub const fn new(value: T) -> Self {
         Self {
             bias: AtomicUsize::new(0),
-            inside: [const { AtomicBool::new(false) }; SEATS],
+            inside: [const { AtomicBool::new(false) }; THREAD_SLOTS],
             value: UnsafeCell::new(value),
-            turns: Mutex::new(Turns { last: 0, streak: 0, seats: [0; SEATS] }),
+            turns: Mutex::new(Turns { last: 0, streak: 0, thread_slots: [0; THREAD_SLOTS] }),
             held: UnsafeCell::new(None),
         }
     }
@@ -140,11 +140,11 @@ impl<T> BiasedLock<T> {
         turns.streak = if turns.last == me { turns.streak.saturating_add(1) } else { 0 };
         turns.last = me;
         if turns.streak == STREAK
-            && let Some(seat) = turns.seats.iter().position(|seat| *seat == me || *seat == 0)
+            && let Some(slot) = turns.thread_slots.iter().position(|slot| *slot == me || *slot == 0)
             && barrier_is_ready()
         {
-            turns.seats[seat] = me;
-            self.bias.store(me | seat, Relaxed);
+            turns.thread_slots[slot] = me;
+            self.bias.store(me | slot, Relaxed);
         }
         turns
     }
@@ -163,7 +163,7 @@ impl<T> BiasedLock<T> {
             return;
         }
         self.bias.store(0, SeqCst);
-        if bias ^ this_thread() >= SEATS {
+        if bias ^ this_thread() >= THREAD_SLOTS {
             // Going on without the barrier could let two threads in. The kernel refuses it only
             // for want of memory, which passes.
             while membarrier(MembarrierCommand::PrivateExpedited).is_err() {
@@ -171,7 +171,7 @@ impl<T> BiasedLock<T> {
             }
         }
         let mut spins = 0;
-        while self.inside[bias % SEATS].load(Acquire) {
+        while self.inside[bias % THREAD_SLOTS].load(Acquire) {
             if spins < 200 {
                 spins += 1;
                 std::hint::spin_loop();
@@ -234,7 +234,9 @@ mod tests {
         let lock = BiasedLock::new(());
         let earn = || {
             assert!(lock.lock_if_favoured().is_none());
-            (0..=STREAK).for_each(|_| drop(lock.lock()));
+            for _ in 0..=STREAK {
+                drop(lock.lock());
+            }
             assert_eq!(lock.lock_if_favoured().is_some(), barrier_is_ready());
         };
         earn();
@@ -262,7 +264,9 @@ mod tests {
                 while barrier_is_ready() && lock.bias.load(Relaxed) == 0 {
                     std::thread::sleep(Duration::from_micros(10));
                 }
-                (0..2 * STREAK).for_each(|_| step(lock.lock()));
+                for _ in 0..2 * STREAK {
+                    step(lock.lock());
+                }
                 step(lock.lock_plainly());
             }
             stop.store(true, Relaxed);

@@ -104,7 +104,9 @@ impl<T: Copy> Pointer<T> {
 
     /// For an output that the caller need not want.
     pub fn write_if_given(&self, value: T) {
-        self.required().into_iter().for_each(|valid| valid.write(value));
+        if let Ok(valid) = self.required() {
+            valid.write(value);
+        }
     }
 }
 

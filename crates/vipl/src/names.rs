@@ -136,7 +136,7 @@ fn name_of(host: SocketAddr) -> Outcome<String> {
         libc::freeaddrinfo(list);
         status == 0
     };
-    let name = CStr::from_bytes_until_nul(&name).ok().filter(|_| named);
+    let name = if named { CStr::from_bytes_until_nul(&name).ok() } else { None };
     Ok(name.map_or_else(|| host.ip().to_string(), |name| name.to_string_lossy().into_owned()))
 }
 

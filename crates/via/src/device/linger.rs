@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::Device;
-use crate::protocol::Farewell;
+use crate::protocol::EndedLink;
 use crate::slab::Key;
 use crate::{Error, ErrorKind, Result};
 
@@ -13,7 +13,7 @@ const LINGER: Duration = Duration::from_secs(2);
 #[derive(Debug)]
 pub(crate) struct Lingering {
     vi: Key,
-    link: Farewell,
+    link: EndedLink,
     peer_timeout: Duration,
     undelivered: usize,
     /// When `undelivered` last changed.
@@ -21,7 +21,7 @@ pub(crate) struct Lingering {
 }
 
 impl Lingering {
-    fn new(vi: Key, link: Farewell, peer_timeout: Duration) -> Self {
+    fn new(vi: Key, link: EndedLink, peer_timeout: Duration) -> Self {
         Self { vi, link, peer_timeout, undelivered: 0, progress_at: Instant::now() }
     }
 
@@ -72,7 +72,7 @@ impl Device {
         }
     }
 
-    pub(super) fn linger(&mut self, vi: Key, link: Farewell) {
+    pub(super) fn linger(&mut self, vi: Key, link: EndedLink) {
         let mut link = Lingering::new(vi, link, self.services.config.peer_timeout);
         match (link.advance(Instant::now()), self.vis.get_mut(vi)) {
             (None, _) => self.lingering.push(link),

@@ -1,7 +1,7 @@
 //! Everything that one NIC handle owns, behind its one lock.
 
-mod attention;
 mod linger;
+mod progress;
 mod shortcut;
 mod watchers;
 
@@ -10,10 +10,10 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use self::attention::Attention;
 use self::linger::Lingering;
-use self::shortcut::Aim;
+use self::progress::PollState;
 pub(crate) use self::shortcut::Shortcut;
+use self::shortcut::ShortcutTarget;
 pub use self::watchers::Notice;
 pub(crate) use self::watchers::{Callback, Job, Signal, Watcher};
 use crate::descriptor::Place;
@@ -34,7 +34,7 @@ pub(crate) type FaultHandler = Arc<dyn Fn(Fault) + Send + Sync>;
 #[derive(Debug)]
 struct Slot {
     vi: Vi,
-    attention: Attention,
+    poll_state: PollState,
     /// Stands for the attempt to connect that is in progress. Setting it cancels the attempt.
     attempt: Option<Arc<Event>>,
     pairing: Pairing,
@@ -81,7 +81,7 @@ pub(crate) struct Device {
     pub services: Arc<Services>,
     poller: Arc<Poller>,
     vis: Slab<Slot>,
-    aim: Aim,
+    shortcut_target: ShortcutTarget,
     /// Connections that the sweep looks at. Any other is armed and idle, and costs nothing.
     active: Vec<Key>,
     /// Connections whose links hold small sends back.
@@ -124,7 +124,7 @@ impl Device {
             services,
             poller,
             vis: Slab::default(),
-            aim: Aim::default(),
+            shortcut_target: ShortcutTarget::default(),
             active: Vec::new(),
             holding: Vec::new(),
             busy: Vec::new(),
@@ -202,7 +202,7 @@ impl Device {
         self.host.memory.hold_tag(tag)?;
         let slot = |key| Slot {
             vi: Vi::new(key, tag, with, cqs),
-            attention: Attention::default(),
+            poll_state: PollState::default(),
             attempt: None,
             pairing: Pairing::None,
             peer: None,
@@ -369,7 +369,7 @@ impl Device {
     pub fn post_send_quickly(&mut self, key: Key, place: Place) -> Option<()> {
         let slot = self.vis.get_mut(key)?;
         let sent = slot.vi.send_express::<true>(&mut self.host, place)?;
-        if sent != Sent::Completed || !slot.attention.is_active() {
+        if sent != Sent::Completed || !slot.poll_state.is_active() {
             // Only posting can fail.
             let _ = self.finish_send(key, None);
         }

@@ -17,20 +17,20 @@ use crate::{Side, unlikely_if};
 
 /// Quick calls between two tries at opening the shortcut, so that those whom it cannot serve
 /// hardly pay for it.
-const PATIENCE: u32 = 16;
+const CALLS_BETWEEN_TRIES: u32 = 16;
 
-/// Where the shortcut leads. Only the seat knows whether it is open.
+/// Where the shortcut leads. Only the handle slot knows whether it is open.
 #[derive(Debug)]
-pub(super) struct Aim {
+pub(super) struct ShortcutTarget {
     slot: NonNull<Slot>,
     longest_send: u32,
     calls: u32,
 }
 
 // SAFETY: the pointer is into the device that holds it, and is followed only under its lock.
-unsafe impl Send for Aim {}
+unsafe impl Send for ShortcutTarget {}
 
-impl Default for Aim {
+impl Default for ShortcutTarget {
     fn default() -> Self {
         Self { slot: NonNull::dangling(), longest_send: 0, calls: 0 }
     }
@@ -47,40 +47,40 @@ impl Device {
     /// Counts a quick call, and says whether it is time to try the shortcut.
     #[inline(always)]
     pub fn is_due_a_shortcut(&mut self) -> bool {
-        self.aim.calls = self.aim.calls.wrapping_add(1);
-        self.aim.calls.is_multiple_of(PATIENCE)
+        self.shortcut_target.calls = self.shortcut_target.calls.wrapping_add(1);
+        self.shortcut_target.calls.is_multiple_of(CALLS_BETWEEN_TRIES)
     }
 
     /// Says for sends and for receives whether the shortcut may serve them.
-    pub fn aim_shortcut(&mut self, key: Key) -> [bool; 2] {
+    pub fn prepare_shortcut(&mut self, key: Key) -> [bool; 2] {
         let Some(slot) = self.vis.get_mut(key) else { return [false; 2] };
         let is_calm = self.holding.is_empty() && !self.host.outbox.has_news;
         let clear = slot.is_clear().map(|is_clear| is_clear && is_calm && !self.host.rules.lax);
-        self.aim.longest_send = slot.vi.longest_direct_send(self.host.rules);
-        self.aim.slot = NonNull::from(slot);
+        self.shortcut_target.longest_send = slot.vi.longest_direct_send(self.host.rules);
+        self.shortcut_target.slot = NonNull::from(slot);
         clear
     }
 
     /// # Safety
-    /// `aim_shortcut` said yes for a side, and the device has since been used only through this.
+    /// `prepare_shortcut` said yes for a side, and only this has used the device since.
     #[inline(always)]
     pub unsafe fn shortcut(&mut self) -> Shortcut<'_> {
-        // SAFETY: nothing has moved, removed or borrowed the slot since it was aimed at.
-        let slot = unsafe { self.aim.slot.as_mut() };
+        // SAFETY: nothing has moved, removed or borrowed the slot since it was chosen.
+        let slot = unsafe { self.shortcut_target.slot.as_mut() };
         let shares_memory =
             matches!(slot.vi.connection, Some(Connection { link: AnyLink::Shm(_), .. }));
         // SAFETY: a clear VI has such a link, and no call through a shortcut ends a connection.
         unsafe { std::hint::assert_unchecked(shares_memory) };
         let (memory, poller) = (&self.host.memory, &*self.poller);
-        Shortcut { slot, longest_send: self.aim.longest_send, memory, poller }
+        Shortcut { slot, longest_send: self.shortcut_target.longest_send, memory, poller }
     }
 }
 
 impl Slot {
     fn is_clear(&self) -> [bool; 2] {
         [
-            self.attention.is_active() && self.vi.may_send_directly(),
-            !self.attention.is_armed() && self.vi.may_receive_directly(),
+            self.poll_state.is_active() && self.vi.may_send_directly(),
+            !self.poll_state.is_armed() && self.vi.may_receive_directly(),
         ]
     }
 }
@@ -107,7 +107,7 @@ impl Shortcut<'_> {
             Side::Send => self.slot.vi.dequeue(side).map(Some),
             Side::Receive => {
                 unlikely_if(self.poller.sweep_due.load(Relaxed))?;
-                self.slot.attention.note_poll();
+                self.slot.poll_state.note_poll();
                 self.slot.vi.take_directly(self.memory)
             }
         }

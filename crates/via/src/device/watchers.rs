@@ -69,8 +69,8 @@ impl Device {
     #[cold]
     fn spread_news(&mut self) {
         self.host.outbox.has_news = false;
-        for (key, farewell) in std::mem::take(&mut self.host.outbox.ended) {
-            self.bid_farewell(key, farewell);
+        for (key, ended) in std::mem::take(&mut self.host.outbox.ended) {
+            self.take_ended_link(key, ended);
         }
         for fault in std::mem::take(&mut self.host.outbox.faults) {
             self.report(fault);

@@ -7,7 +7,7 @@ use crate::{Attributes, FaultKind, Reliability, limits};
 
 /// A request that waits behind the transfer in progress.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Ask {
+pub(super) struct QueuedRequest {
     header: Header,
     /// Whether the go-ahead has been sent already. The checks are made again when its turn comes.
     granted: bool,
@@ -132,7 +132,9 @@ impl Session<'_> {
         match self.judge(header, 0) {
             Ok(()) => {
                 std::mem::swap(&mut self.connection.target, &mut self.outbox.scratch);
-                if let Some(immediate) = header.immediate().filter(|_| is_write(header)) {
+                if let Some(immediate) = header.immediate()
+                    && is_write(header)
+                {
                     self.head_receive()?.set_immediate(immediate);
                 }
                 Ok(Some(true))
@@ -145,7 +147,7 @@ impl Session<'_> {
     fn waits_for_receives(&self) -> bool {
         self.rules.lax
             && self.level() != Reliability::Unreliable
-            && !self.connection.out_of_patience
+            && !self.connection.stall_has_timed_out
     }
 
     #[cold]
@@ -190,7 +192,7 @@ impl Session<'_> {
         if self.connection.asks.len() >= LOOKAHEAD as usize {
             return Err(VIOLATION);
         }
-        self.connection.asks.push_back(Ask { header: *header, granted: false });
+        self.connection.asks.push_back(QueuedRequest { header: *header, granted: false });
         self.answer_requests()
     }
 
@@ -198,7 +200,7 @@ impl Session<'_> {
     /// pass. One that would not must wait its turn, so that its failure cannot cut off the others.
     pub(super) fn answer_requests(&mut self) -> Step {
         while self.connection.incoming.is_none()
-            && let Some(&Ask { header, granted }) = self.connection.asks.front()
+            && let Some(&QueuedRequest { header, granted }) = self.connection.asks.front()
         {
             let Some(admitted) = self.admit(&header)? else { return Ok(()) };
             self.connection.asks.pop_front();
@@ -211,7 +213,7 @@ impl Session<'_> {
         }
         let mut ahead = u32::from(self.connection.incoming.is_some_and(|i| i.takes_receive()));
         for at in 0..self.connection.asks.len() {
-            let Ask { header, granted } = self.connection.asks[at];
+            let QueuedRequest { header, granted } = self.connection.asks[at];
             if !granted {
                 if self.judge(&header, ahead).is_err() {
                     break;

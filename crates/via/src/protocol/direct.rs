@@ -2,7 +2,7 @@
 //! tell. Whether a VI may take them is asked apart, so that the answer can be remembered.
 
 use super::packet::Header;
-use super::plain::{Message, SHORT, Vacancy};
+use super::plain::{Message, PlainReceive, SHORT};
 use super::queue::Finished;
 use super::{Connection, Rules, Vi, size};
 use crate::descriptor::{Place, status};
@@ -42,21 +42,21 @@ impl Vi {
     pub fn take_directly(&mut self, memory: &Memory) -> Option<Option<Finished>> {
         let (connection, vi) = (self.connection.as_mut()?, &mut self.queues);
         let AnyLink::Shm(link) = &mut connection.link else { return None };
-        let vacancy = Vacancy::at_head(vi, memory)?;
+        let receive = PlainReceive::at_head(vi, memory)?;
         let accept = |header: &Header| {
             unlikely_if(header.payload() > SHORT)?;
-            vacancy.room_for(header, connection.local, connection.peer)
+            receive.room_for(header, connection.local, connection.peer)
         };
         let header = match link.take_short(accept) {
             Peek::Whole(header) => header,
             Peek::Nothing => return Some(None),
             Peek::Other => return None,
         };
-        let status = vacancy.complete(&header);
+        let status = receive.complete(&header);
         connection.traffic = connection.traffic.wrapping_add(1);
         vi.receives.bypass();
         link.repay();
-        Some(Some(Finished { descriptor: vacancy.descriptor.address(), status }))
+        Some(Some(Finished { descriptor: receive.descriptor.address(), status }))
     }
 
     pub fn may_send_directly(&self) -> bool {

@@ -4,7 +4,7 @@
 //! They are compiled once for each kind of link, so that a header stays in registers.
 
 use super::packet::{Endpoint, Header, Kind, Report};
-use super::plain::{Message, SHORT, Vacancy};
+use super::plain::{Message, PlainReceive, SHORT};
 use super::queue::Outbox;
 use super::send::{Send, Stage};
 use super::{Connection, Host, Queues, TURN, Vi, WINDOW};
@@ -109,21 +109,22 @@ pub(super) fn receive(
     outbox: &mut Outbox,
 ) -> Taken {
     let Connection { link, local, peer, traffic, replies, .. } = connection;
-    let lane = Lane { local: *local, peer: *peer, may_reply: replies.is_empty(), traffic };
+    let receiver =
+        ExpressReceiver { local: *local, peer: *peer, may_reply: replies.is_empty(), traffic };
     match link {
-        AnyLink::Shm(link) => lane.receive(link, vi, memory, outbox),
-        AnyLink::Other(link) => lane.receive_on_other(&mut **link, vi, memory, outbox),
+        AnyLink::Shm(link) => receiver.receive(link, vi, memory, outbox),
+        AnyLink::Other(link) => receiver.receive_on_other(&mut **link, vi, memory, outbox),
     }
 }
 
-struct Lane<'a> {
+struct ExpressReceiver<'a> {
     local: Endpoint,
     peer: Endpoint,
     may_reply: bool,
     traffic: &'a mut u32,
 }
 
-impl Lane<'_> {
+impl ExpressReceiver<'_> {
     #[inline(never)]
     fn receive_on_other(
         self,
@@ -149,12 +150,12 @@ impl Lane<'_> {
                 Peek::Nothing => break,
                 Peek::Other => return Taken::Unusual,
             };
-            let Some(vacancy) = Vacancy::at_head(vi, memory) else { return Taken::Unusual };
-            let Some(room) = vacancy.room_for(&header, self.local, self.peer) else {
+            let Some(receive) = PlainReceive::at_head(vi, memory) else { return Taken::Unusual };
+            let Some(room) = receive.room_for(&header, self.local, self.peer) else {
                 return Taken::Unusual;
             };
             link.take(room);
-            let status = vacancy.complete(&header);
+            let status = receive.complete(&header);
             *self.traffic = self.traffic.wrapping_add(1);
             vi.receives.complete(status, outbox);
             if vi.attributes.reliability == Reliability::Reception {

@@ -25,7 +25,7 @@ mod withdraw;
 
 use std::collections::VecDeque;
 
-use self::admit::{Ask, Incoming};
+use self::admit::{Incoming, QueuedRequest};
 pub(crate) use self::express::Sent;
 use self::express::Taken;
 use self::packet::{Endpoint, Header, Kind};
@@ -123,7 +123,7 @@ pub(crate) struct Connection {
     source: Cursor,
     sent: u32,
 
-    asks: VecDeque<Ask>,
+    asks: VecDeque<QueuedRequest>,
     incoming: Option<Incoming>,
     target: Cursor,
     /// What is left of the current packet's payload, and where it goes.
@@ -132,7 +132,7 @@ pub(crate) struct Connection {
     /// An eager message that waits for a receive, in the compatibility mode.
     parked: Option<Header>,
     /// Set once such a wait has gone on too long.
-    pub out_of_patience: bool,
+    pub stall_has_timed_out: bool,
     reads: Reads,
 
     /// Counts, wrapping, for the driver: everything moved, and the peer's RDMA among it.
@@ -177,7 +177,7 @@ impl Connection {
 
 /// A link whose connection has ended, with the reports that it still owes.
 #[derive(Debug)]
-pub(crate) struct Farewell {
+pub(crate) struct EndedLink {
     pub link: AnyLink,
     replies: VecDeque<Header>,
     lost: bool,
@@ -185,7 +185,7 @@ pub(crate) struct Farewell {
     promises_delivery: bool,
 }
 
-impl Farewell {
+impl EndedLink {
     /// The bytes that Reliable Delivery still owes the peer.
     pub fn undelivered(&self) -> usize {
         if self.promises_delivery { self.link.undelivered() } else { 0 }
@@ -306,7 +306,7 @@ impl Vi {
             unread: 0,
             sink: Sink::Nowhere,
             parked: None,
-            out_of_patience: false,
+            stall_has_timed_out: false,
             reads: Reads::default(),
             traffic: 0,
             remote_operations: 0,
@@ -467,7 +467,7 @@ impl Vi {
             let Connection { link, replies, .. } = connection;
             let promises_delivery =
                 !lost && self.queues.attributes.reliability == Reliability::Delivery;
-            let ended = Farewell { link, replies, lost, promises_delivery };
+            let ended = EndedLink { link, replies, lost, promises_delivery };
             outbox.ended.push((self.queues.key, ended));
             outbox.has_news = true;
         }
@@ -480,7 +480,8 @@ impl Vi {
         let key = self.queues.key;
         let failed = why == Break::Lost(Loss::Failed);
         let mut head_receive = status::OP_RECEIVE | status::FLUSHED;
-        match connection.incoming.as_ref().filter(|_| why != Break::Error) {
+        match &connection.incoming {
+            _ if why == Break::Error => {}
             Some(incoming) if incoming.takes_receive() && failed => {
                 head_receive = incoming.marks() | status::TRANSPORT;
             }

@@ -42,13 +42,13 @@ impl<'m> Message<'m> {
 }
 
 /// A sound receive of one segment.
-pub(super) struct Vacancy<'m> {
+pub(super) struct PlainReceive<'m> {
     pub descriptor: Descriptor<'m>,
     /// No longer than the VI's messages may be.
     buffer: Span<'m>,
 }
 
-impl<'m> Vacancy<'m> {
+impl<'m> PlainReceive<'m> {
     #[inline(always)]
     pub fn at_head(vi: &Queues, memory: &'m Memory) -> Option<Self> {
         let place = vi.receives.oldest_unfinished()?;

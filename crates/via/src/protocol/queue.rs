@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
 
-use super::Farewell;
+use super::EndedLink;
 use crate::descriptor::{Cursor, Place};
 use crate::slab::{Key, Slab};
 use crate::{Fault, FaultKind, Side, limits, unlikely_if};
@@ -34,7 +34,7 @@ pub(crate) struct Outbox {
     pub has_news: bool,
     pub faults: Vec<Fault>,
     pub ready: Vec<Target>,
-    pub ended: Vec<(Key, Farewell)>,
+    pub ended: Vec<(Key, EndedLink)>,
 }
 
 impl Outbox {

@@ -111,7 +111,9 @@ impl<'a> Session<'a> {
             0 => Some(Span::EMPTY),
             _ => self.memory.readable(self.vi.tag, source.handle, source.address, length),
         };
-        if let Some(span) = span.filter(|_| self.vi.attributes.access.read) {
+        if let Some(span) = span
+            && self.vi.attributes.access.read
+        {
             return Ok(span);
         }
         self.report(Report::Protection, number)?;

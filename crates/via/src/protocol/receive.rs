@@ -222,7 +222,7 @@ impl<'a> Session<'a> {
         self.count_remote_operation();
         let (target, length) = (write.header.remote(), write.header.length());
         let region = self.memory.writable(self.vi.tag, target.handle, target.address, length);
-        let Some(region) = region.filter(|_| self.vi.attributes.access.write) else {
+        let (Some(region), true) = (region, self.vi.attributes.access.write) else {
             return Ok(None);
         };
         let (at, unread) = (write.landed as usize, self.connection.unread as usize);
@@ -247,7 +247,7 @@ impl<'a> Session<'a> {
             if Descriptor::at(self.memory, self.vi.tag, place).is_none() {
                 return self.refuse(&header, Refusal::Unreachable);
             }
-            let immediate = immediate.filter(|_| !is_write(&header));
+            let immediate = if is_write(&header) { None } else { immediate };
             self.complete_receive(incoming.marks(), header.length(), immediate)?;
         }
         if !incoming.refused {

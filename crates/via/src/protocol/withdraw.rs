@@ -40,7 +40,9 @@ impl Session<'_> {
                     let send = sends[*number].work;
                     send.stage == Stage::Moving || send.mark > packet
                 });
-                owner.into_iter().for_each(|number| sends[number].status = status::PROTECTION);
+                if let Some(number) = owner {
+                    sends[number].status = status::PROTECTION;
+                }
             }
         }
         Err(Break::Error)

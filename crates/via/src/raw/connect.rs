@@ -7,7 +7,7 @@ use super::{Key, LINGER_POLL, Listener, RawNic, Request};
 use crate::device::Established;
 use crate::poller::Event;
 use crate::protocol::packet::Endpoint;
-use crate::setup::{Offer, Patience, Services, deadline_after, new_event};
+use crate::setup::{Offer, Services, WaitLimit, deadline_after, new_event};
 use crate::{Address, Attributes, Error, Result, State};
 
 /// One try at connecting a VI, which is pending meanwhile.
@@ -18,7 +18,7 @@ struct Attempt {
     cancel: Arc<Event>,
     services: Arc<Services>,
     offer: Offer,
-    patience: Patience,
+    wait_limit: WaitLimit,
 }
 
 enum Role<'a> {
@@ -54,8 +54,8 @@ impl RawNic {
             let services = device.services.clone();
             let endpoint = Endpoint::new(services.number, vi);
             let offer = Offer { endpoint, attributes: status.attributes, address };
-            let patience = services.patience(deadline_after(timeout), &cancel);
-            Ok(Attempt { nic: self, vi, cancel, services, offer, patience })
+            let wait_limit = services.wait_limit(deadline_after(timeout), &cancel);
+            Ok(Attempt { nic: self, vi, cancel, services, offer, wait_limit })
         })
     }
 
@@ -71,8 +71,9 @@ impl RawNic {
         let request = request.take().ok_or_else(Error::stale);
         attempt
             .end(
-                request
-                    .and_then(|it| it.accept(&attempt.services, &attempt.offer, &attempt.patience)),
+                request.and_then(|it| {
+                    it.accept(&attempt.services, &attempt.offer, &attempt.wait_limit)
+                }),
             )
             .map(drop)
     }
@@ -86,7 +87,7 @@ impl RawNic {
         timeout: Option<Duration>,
     ) -> Result<Attributes> {
         let attempt = self.begin(vi, Role::Client, own, timeout)?;
-        attempt.end(attempt.services.request(&attempt.offer, server, &attempt.patience))
+        attempt.end(attempt.services.request(&attempt.offer, server, &attempt.wait_limit))
     }
 
     /// Starts a peer request, which goes on in the background.
@@ -100,7 +101,7 @@ impl RawNic {
         let attempt = self.begin(vi, Role::Peer, own, timeout)?;
         let own = attempt.clone();
         // The outcome is kept in the VI.
-        let pair = move || drop(own.end(own.services.pair(&own.offer, &peer, &own.patience)));
+        let pair = move || drop(own.end(own.services.pair(&own.offer, &peer, &own.wait_limit)));
         attempt.services.spawn("via-pair", pair).or_else(|error| attempt.end(Err(error)).map(drop))
     }
 

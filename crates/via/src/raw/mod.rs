@@ -3,8 +3,8 @@
 #![allow(unsafe_code)]
 
 mod connect;
+mod handle_slot;
 mod queues;
-mod seat;
 mod wait;
 
 use std::net::SocketAddr;
@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::{Duration, Instant};
 
-use self::seat::Seat;
+use self::handle_slot::HandleSlot;
 use crate::device::Device;
 pub use crate::device::{Notice, ViStatus};
 use crate::link::send_queue;
@@ -24,13 +24,15 @@ pub use crate::protocol::queue::Finished;
 use crate::setup::Services;
 pub use crate::setup::{Listener, Request};
 pub use crate::slab::Key;
-use crate::{Access, Attributes, Config, Error, Fault, FaultKind, RdmaPort, Result, address, limits};
+use crate::{
+    Access, Attributes, Config, Error, Fault, FaultKind, RdmaPort, Result, address, limits,
+};
 
 /// The kernel has no event for an empty send queue, so a link that is closing is polled.
 const LINGER_POLL: Duration = Duration::from_micros(200);
 
 /// The locks are never freed, so a call can race with closing its NIC and merely be refused.
-static SEATS: [Seat; limits::NICS] = [const { Seat::new() }; limits::NICS];
+static HANDLE_SLOTS: [HandleSlot; limits::NICS] = [const { HandleSlot::new() }; limits::NICS];
 static TAKEN: [AtomicBool; limits::NICS] = [const { AtomicBool::new(false) }; limits::NICS];
 static OPENINGS: AtomicU32 = AtomicU32::new(0);
 
@@ -62,7 +64,7 @@ impl RawNic {
         let opening = OPENINGS.fetch_add(1, Relaxed) % (1 << (Self::BITS - place_bits));
         let nic = Self(opening << place_bits | place);
         let device = Device::new(nic.0, services.clone(), poller.clone());
-        *nic.seat().lock_plainly() = Some(Box::new(device));
+        *nic.handle_slot().lock_plainly() = Some(Box::new(device));
         services
             .spawn("via-helper", move || nic.help(&poller))
             .inspect_err(|_| drop(nic.close()))?;
@@ -76,7 +78,8 @@ impl RawNic {
         let is_own = |device: &mut Box<Device>| {
             device.id == self.0 && device.services.process == std::process::id()
         };
-        let mut device = self.seat().lock_plainly().take_if(is_own).ok_or_else(Error::stale)?;
+        let mut device =
+            self.handle_slot().lock_plainly().take_if(is_own).ok_or_else(Error::stale)?;
         TAKEN[self.0 as usize % limits::NICS].store(false, Release);
         let mut lingering = device.shut_down();
         let mut delivered = Ok(());
@@ -95,8 +98,8 @@ impl RawNic {
     }
 
     #[inline]
-    fn seat(self) -> &'static Seat {
-        &SEATS[self.0 as usize % limits::NICS]
+    fn handle_slot(self) -> &'static HandleSlot {
+        &HANDLE_SLOTS[self.0 as usize % limits::NICS]
     }
 
     #[inline(always)]
@@ -106,12 +109,12 @@ impl RawNic {
 
     #[inline(always)]
     pub(crate) fn with<T>(self, action: impl FnOnce(&mut Device) -> Result<T>) -> Result<T> {
-        action(self.device(&mut self.seat().lock())?)
+        action(self.device(&mut self.handle_slot().lock())?)
     }
 
     /// For a thread that is about to sleep, and should not keep the lock's bias meanwhile.
     fn with_plainly<T>(self, action: impl FnOnce(&mut Device) -> T) -> Result<T> {
-        self.device(&mut self.seat().lock_plainly()).map(action)
+        self.device(&mut self.handle_slot().lock_plainly()).map(action)
     }
 
     fn help(self, poller: &Poller) {

@@ -31,11 +31,11 @@ impl RawNic {
         carries: bool,
         action: impl FnOnce(&mut Device) -> Option<T>,
     ) -> Option<T> {
-        let mut tenant = self.seat().lock_if_favoured()?;
-        let device = tenant.as_deref_mut().filter(|device| device.id == self.0)?;
+        let mut guard = self.handle_slot().lock_if_favoured()?;
+        let device = guard.as_deref_mut().filter(|device| device.id == self.0)?;
         let outcome = action(device)?;
         if carries && device.is_due_a_shortcut() {
-            self.seat().open_shortcut(tenant, vi);
+            self.handle_slot().open_shortcut(guard, vi);
         }
         Some(outcome)
     }
@@ -46,7 +46,7 @@ impl RawNic {
     /// As for `post`.
     #[inline(always)]
     pub unsafe fn post_by_shortcut(self, vi: Key, side: Side, address: u64, handle: Key) -> bool {
-        let posted = self.seat().by_shortcut(
+        let posted = self.handle_slot().by_shortcut(
             (self, vi, side),
             #[inline(always)]
             move |shortcut| shortcut.post(side, Place { address, handle }),
@@ -57,7 +57,7 @@ impl RawNic {
     /// What `done` would give, if the shortcut serves.
     #[inline(always)]
     pub fn done_by_shortcut(self, vi: Key, side: Side) -> Option<Option<Finished>> {
-        self.seat().by_shortcut(
+        self.handle_slot().by_shortcut(
             (self, vi, side),
             #[inline(always)]
             move |shortcut| shortcut.done(side),

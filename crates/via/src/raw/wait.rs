@@ -134,7 +134,9 @@ impl RawNic {
         let mut handler = Some(Watcher::Handler(handler));
         self.with_plainly(|device| {
             device.check_notifiable(target)?;
-            handler.take().into_iter().for_each(|handler| device.add_watcher(target, handler));
+            if let Some(handler) = handler.take() {
+                device.add_watcher(target, handler);
+            }
             Ok(())
         })?
     }

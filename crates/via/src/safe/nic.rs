@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::raw::{self, Key, Notice, RawNic};
-use crate::{RdmaPort, Access, Address, Attributes, Buffer, Config, Fault, Result, Side, Vi, ViId, Window};
+use crate::{
+    Access, Address, Attributes, Buffer, Config, Fault, RdmaPort, Result, Side, Vi, ViId, Window,
+};
 
 #[derive(Debug)]
 struct OpenNic {

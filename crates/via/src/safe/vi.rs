@@ -14,13 +14,13 @@ use crate::{
 
 /// The memory of one work queue's descriptors.
 #[derive(Debug, Default)]
-struct Ledger {
+struct DescriptorStore {
     /// Each posted descriptor, with the buffers that it names.
     posted: VecDeque<(Buffer, Vec<Buffer>)>,
     spare: Vec<Buffer>,
 }
 
-impl Ledger {
+impl DescriptorStore {
     fn redeem(&mut self, finished: Finished) -> Completion {
         // It is the first, unless threads are dequeuing side by side.
         let is_it =
@@ -73,14 +73,14 @@ impl From<AcceptError> for Error {
 #[derive(Debug)]
 pub struct Vi {
     key: Key,
-    ledgers: [Arc<Mutex<Ledger>>; 2],
+    stores: [Arc<Mutex<DescriptorStore>>; 2],
     tag: Tag,
     _queues: [Option<CompletionQueue>; 2],
 }
 
 impl Drop for Vi {
     fn drop(&mut self) {
-        // First, so that the provider has let go of the buffers before the ledgers free them.
+        // First, so that the provider has let go of the buffers before the stores free them.
         let _ = self.raw().with(|device| {
             device.remove_vi(self.key);
             Ok(())
@@ -99,7 +99,7 @@ impl Vi {
             queue.as_ref().map(|queue| queue.key_on(tag.nic()).ok_or_else(foreign)).transpose()
         });
         let key = tag.nic().raw().create_vi(tag.key(), with, [sends?, receives?])?;
-        Ok(Self { key, ledgers: Default::default(), tag: tag.clone(), _queues: queues })
+        Ok(Self { key, stores: Default::default(), tag: tag.clone(), _queues: queues })
     }
 
     fn raw(&self) -> RawNic {
@@ -210,32 +210,32 @@ impl Vi {
     }
 
     fn post(&self, side: Side, work: Work) -> Result<(), PostError> {
-        let mut ledger = hold(&self.ledgers[side as usize]);
+        let mut store = hold(&self.stores[side as usize]);
         let mut post = || {
             let (count, most) = (work.segment_count(), limits::SEGMENTS);
             if count > most {
                 return Err(Error::invalid(format!("{count} segments; the most is {most}")));
             }
             let size = descriptor::size_with(count.max(2));
-            let spare = ledger.spare.pop().filter(|spare| spare.len() >= size);
+            let spare = store.spare.pop().filter(|spare| spare.len() >= size);
             let mut descriptor = spare.map_or_else(|| self.tag.buffer(size), Ok)?;
             let (fields, segments) = work.describe(side);
             descriptor::write(&mut descriptor, fields, segments);
             let place = descriptor.segment(0);
-            // SAFETY: the descriptor and its buffers go into the ledger, where nothing touches
+            // SAFETY: the descriptor and its buffers go into the store, where nothing touches
             // them until they are dequeued or the VI is destroyed.
             unsafe { self.raw().post_somehow(self.key, side, place.address, place.handle) }?;
             Ok(descriptor)
         };
         match post() {
-            Ok(descriptor) => ledger.posted.push_back((descriptor, work.buffers)),
+            Ok(descriptor) => store.posted.push_back((descriptor, work.buffers)),
             Err(error) => return Err(PostError { error, buffers: work.buffers }),
         }
         Ok(())
     }
 
     fn redeem(&self, side: Side, finished: Finished) -> Completion {
-        hold(&self.ledgers[side as usize]).redeem(finished)
+        hold(&self.stores[side as usize]).redeem(finished)
     }
 
     /// Takes the oldest descriptor of a queue if it has finished. With nothing posted it fails.
@@ -256,10 +256,10 @@ impl Vi {
         side: Side,
         handler: impl FnOnce(Completion) + Send + 'static,
     ) -> Result<()> {
-        let ledger = self.ledgers[side as usize].clone();
+        let store = self.stores[side as usize].clone();
         self.raw().notify(self.key, side, move |notice| {
             if let Notice::Descriptor(finished) = notice {
-                let completion = hold(&ledger).redeem(finished);
+                let completion = hold(&store).redeem(finished);
                 handler(completion);
             }
         })

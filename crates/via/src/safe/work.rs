@@ -153,7 +153,7 @@ impl Completion {
             _ => Err(Failure::Transport),
         };
         if matches!(operation, Operation::Receive | Operation::RemoteWrite) {
-            let mut filled = result.ok().filter(|_| operation == Operation::Receive).unwrap_or(0);
+            let mut filled = if operation == Operation::Receive { result.unwrap_or(0) } else { 0 };
             for buffer in &mut buffers {
                 buffer.set_len(filled.min(buffer.capacity()));
                 filled -= buffer.len();

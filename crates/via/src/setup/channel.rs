@@ -17,7 +17,7 @@ use crate::poller::Event;
 
 /// When to give up: at the deadline with `TimedOut`, or on any event with `ConnectionAborted`.
 #[derive(Clone, Debug)]
-pub(crate) struct Patience {
+pub(crate) struct WaitLimit {
     pub deadline: Option<Instant>,
     pub cancels: Vec<Arc<Event>>,
 }
@@ -27,7 +27,7 @@ pub(crate) fn deadline_after(timeout: Option<Duration>) -> Option<Instant> {
     Instant::now().checked_add(timeout?)
 }
 
-impl Patience {
+impl WaitLimit {
     /// The same, but for no longer than `most` from now.
     pub fn at_most(&self, most: Duration) -> Self {
         let limit = Instant::now() + most;
@@ -72,19 +72,19 @@ impl Patience {
 #[derive(Debug)]
 pub(crate) struct Channel {
     pub socket: OwnedFd,
-    pub patience: Patience,
+    pub wait_limit: WaitLimit,
     /// The last descriptor that came with the bytes.
     pub passed: Option<OwnedFd>,
 }
 
 impl Channel {
-    pub fn new(socket: OwnedFd, patience: Patience) -> Self {
-        Self { socket, patience, passed: None }
+    pub fn new(socket: OwnedFd, wait_limit: WaitLimit) -> Self {
+        Self { socket, wait_limit, passed: None }
     }
 
     fn retry(&self, errno: Errno, flags: PollFlags) -> io::Result<()> {
         match errno {
-            Errno::AGAIN | Errno::INTR => self.patience.wait(Some((self.socket.as_fd(), flags))),
+            Errno::AGAIN | Errno::INTR => self.wait_limit.wait(Some((self.socket.as_fd(), flags))),
             _ => Err(errno.into()),
         }
     }

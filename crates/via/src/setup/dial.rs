@@ -12,9 +12,9 @@ use rustix::io::Errno;
 use rustix::net::{self, sockopt};
 
 use super::Services;
-use super::channel::{Channel, Patience};
+use super::channel::{Channel, WaitLimit};
 use super::handshake::{self, Offer, Route, Verdict};
-use super::listen::{client_route, family_of, knock, stream_socket};
+use super::listen::{client_route, connect_locally, family_of, stream_socket};
 use crate::address::{is_this_host, source_for};
 use crate::device::Established;
 use crate::link::AnyLink;
@@ -47,7 +47,7 @@ fn explain(cause: &io::Error, host: SocketAddr) -> Error {
 }
 
 impl Services {
-    fn connect_tcp(&self, host: SocketAddr, patience: &Patience) -> io::Result<OwnedFd> {
+    fn connect_tcp(&self, host: SocketAddr, wait_limit: &WaitLimit) -> io::Result<OwnedFd> {
         let socket = stream_socket(family_of(host.ip()))?;
         let own = self.config.listen;
         if !own.is_loopback() && !own.is_unspecified() && own.is_ipv4() == host.is_ipv4() {
@@ -58,7 +58,7 @@ impl Services {
             if errno != Errno::INPROGRESS {
                 return Err(errno.into());
             }
-            patience.wait(Some((socket.as_fd(), PollFlags::OUT)))?;
+            wait_limit.wait(Some((socket.as_fd(), PollFlags::OUT)))?;
             sockopt::socket_error(&socket)??;
         }
         // Calling a closed port of this host again and again can meet the caller's own socket.
@@ -73,7 +73,7 @@ impl Services {
         own: &Offer,
         to: SocketAddr,
         route: &Route,
-        with: &Patience,
+        with: &WaitLimit,
     ) -> Result<Established> {
         let shares_memory = self.config.allows(Transport::SharedMemory) && is_this_host(to);
         if !shares_memory && !self.config.allows(Transport::Tcp) {
@@ -81,7 +81,8 @@ impl Services {
             return Err(Error::new(ErrorKind::Unreachable, message));
         }
         let converse = || -> io::Result<Result<Established>> {
-            let socket = if shares_memory { knock(route) } else { self.connect_tcp(to, with) };
+            let socket =
+                if shares_memory { connect_locally(route) } else { self.connect_tcp(to, with) };
             let mut channel = Channel::new(socket?, with.clone());
             handshake::introduce(&mut channel, &self.config, route)?;
             channel.send(&own.to_bytes(), None)?;
@@ -116,10 +117,10 @@ impl Services {
         &self,
         own: &Offer,
         server: &Address,
-        patience: &Patience,
+        wait_limit: &WaitLimit,
     ) -> Result<Established> {
         let route = client_route(&self.config, server.host().port(), server.discriminator());
-        self.call(own, server.host(), &route, patience)
+        self.call(own, server.host(), &route, wait_limit)
     }
 
     /// Meets the peer that makes the opposite request: the lower address waits, the higher calls.
@@ -127,7 +128,7 @@ impl Services {
         self: &Arc<Self>,
         own: &Offer,
         peer: &Address,
-        with: &Patience,
+        with: &WaitLimit,
     ) -> Result<Established> {
         // A host has many addresses, and the two sides must sort theirs alike.
         let far = Some(peer.host()).filter(|host| !is_this_host(*host));

@@ -11,7 +11,7 @@ use rustix::event::PollFlags;
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType, sockopt};
 
-use super::channel::{Channel, Patience};
+use super::channel::{Channel, WaitLimit};
 use super::handshake::{self, Hello, Offer, Route, Verdict};
 use super::{Services, new_event};
 use crate::device::Established;
@@ -56,7 +56,7 @@ fn check_same_user(socket: &OwnedFd) -> io::Result<()> {
 }
 
 /// Connects to this user's listener on this host. With none it is `ConnectionRefused`.
-pub(super) fn knock(route: &Route) -> io::Result<OwnedFd> {
+pub(super) fn connect_locally(route: &Route) -> io::Result<OwnedFd> {
     let socket = stream_socket(AddressFamily::UNIX)?;
     match net::connect(&socket, &route_name(route)?) {
         Err(Errno::AGAIN) => Err(io::ErrorKind::ConnectionRefused.into()),
@@ -66,7 +66,7 @@ pub(super) fn knock(route: &Route) -> io::Result<OwnedFd> {
 }
 
 /// Listens on the TCP port, and returns its number.
-pub(super) fn bind_door(config: &Config) -> Result<(OwnedFd, u16)> {
+pub(super) fn bind_tcp_port(config: &Config) -> Result<(OwnedFd, u16)> {
     let address = SocketAddr::new(config.listen, config.port);
     let bind = || -> io::Result<_> {
         let socket = stream_socket(family_of(address.ip()))?;
@@ -98,10 +98,10 @@ impl Services {
         cancel: &Arc<Event>,
         greet: impl Fn(Channel) -> io::Result<()> + Clone + Send + 'static,
     ) -> Result<()> {
-        let (services, patience) = (self.clone(), self.patience(None, cancel));
+        let (services, wait_limit) = (self.clone(), self.wait_limit(None, cancel));
         self.spawn("via-accept", move || {
             let mut greetings = VecDeque::new();
-            while patience.wait(Some((socket.as_fd(), PollFlags::IN))).is_ok() {
+            while wait_limit.wait(Some((socket.as_fd(), PollFlags::IN))).is_ok() {
                 greetings.retain(|(evict, _)| Arc::strong_count(evict) > 1);
                 if greetings.len() >= GREETINGS {
                     let overdue =
@@ -109,14 +109,14 @@ impl Services {
                     greetings.pop_front_if(overdue).inspect(|(evict, _)| evict.set());
                 }
                 let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
-                let evict = new_event().ok().filter(|_| greetings.len() < GREETINGS);
+                let evict = if greetings.len() < GREETINGS { new_event().ok() } else { None };
                 let caller = evict.and_then(|e| Some((net::accept_with(&socket, flags).ok()?, e)));
                 let Some((caller, evict)) = caller else {
-                    let _ = patience.pause(Duration::from_millis(1));
+                    let _ = wait_limit.pause(Duration::from_millis(1));
                     continue;
                 };
                 let deadline = Some(Instant::now() + GREETING_TIME);
-                let channel = Channel::new(caller, services.patience(deadline, &evict));
+                let channel = Channel::new(caller, services.wait_limit(deadline, &evict));
                 let greet = greet.clone();
                 // Either failure closes the socket, which is all the answer that is due.
                 let _ = services.spawn("via-greet", move || drop(greet(channel)));
@@ -128,12 +128,12 @@ impl Services {
     }
 
     /// Passes each TCP caller to the listener that it names, in whichever process that is.
-    pub(super) fn keep_door(self: &Arc<Self>, door: OwnedFd) -> Result<()> {
+    pub(super) fn serve_tcp_port(self: &Arc<Self>, tcp_port: OwnedFd) -> Result<()> {
         let config = self.config.clone();
-        self.accept_on(door, &self.stop, move |mut caller| {
+        self.accept_on(tcp_port, &self.stop, move |mut caller| {
             let hello = Hello::receive(&mut caller)?;
-            if let Ok(listener) = knock(&hello.route()) {
-                let listener = Channel::new(listener, caller.patience.clone());
+            if let Ok(listener) = connect_locally(&hello.route()) {
+                let listener = Channel::new(listener, caller.wait_limit.clone());
                 return listener.send(&hello.0, Some(caller.socket.as_fd()));
             }
             hello.challenge(&mut caller, &config)?;
@@ -142,13 +142,13 @@ impl Services {
         })
     }
 
-    fn open_door(self: &Arc<Self>) -> Result<()> {
-        let mut is_open = hold(&self.door_is_open);
+    fn open_tcp_port(self: &Arc<Self>) -> Result<()> {
+        let mut is_open = hold(&self.tcp_port_is_open);
         if *is_open || !self.config.allows(Transport::Tcp) {
             return Ok(());
         }
-        match bind_door(&self.config) {
-            Ok((door, _)) => self.keep_door(door)?,
+        match bind_tcp_port(&self.config) {
+            Ok((tcp_port, _)) => self.serve_tcp_port(tcp_port)?,
             // Another user has the port. Callers on this host come by shared memory anyway.
             Err(_) if self.config.transport.is_none() && self.config.listen.is_loopback() => {
                 return Ok(());
@@ -164,7 +164,7 @@ impl Services {
         address::check_discriminator(discriminator)?;
         let route = client_route(&self.config, self.address.port(), discriminator);
         // The last holder may have it for its grace period still.
-        let patience = self.patience(Some(Instant::now() + 20 * GRACE), &self.stop);
+        let wait_limit = self.wait_limit(Some(Instant::now() + 20 * GRACE), &self.stop);
         loop {
             let mut listeners = hold(&self.listeners);
             listeners.retain(|_, listener| listener.strong_count() > 0);
@@ -176,7 +176,7 @@ impl Services {
                 return Ok(listener);
             }
             drop(listeners);
-            patience.pause(Duration::from_millis(1)).map_err(|_| {
+            wait_limit.pause(Duration::from_millis(1)).map_err(|_| {
                 Error::resource("another NIC handle waits on this discriminator; choose another")
             })?;
         }
@@ -184,7 +184,7 @@ impl Services {
 
     /// `None` if the route is taken.
     pub(super) fn try_listen(self: &Arc<Self>, route: &Route) -> Result<Option<Listener>> {
-        self.open_door()?;
+        self.open_tcp_port()?;
         let bind = || -> io::Result<_> {
             let socket = stream_socket(AddressFamily::UNIX)?;
             net::bind(&socket, &route_name(route)?)?;
@@ -251,16 +251,16 @@ impl Drop for Listener {
 impl Listener {
     /// The next request. `None` waits for ever.
     pub fn wait(&self, timeout: Option<Duration>) -> Result<Request> {
-        self.next(&self.services.patience(super::deadline_after(timeout), &self.closed))
+        self.next(&self.services.wait_limit(super::deadline_after(timeout), &self.closed))
     }
 
-    pub(super) fn next(&self, patience: &Patience) -> Result<Request> {
+    pub(super) fn next(&self, wait_limit: &WaitLimit) -> Result<Request> {
         loop {
             if let Some(request) = self.inbox.pop() {
                 return Ok(request);
             }
             let nonempty = (self.inbox.nonempty.as_fd(), PollFlags::IN);
-            patience.wait(Some(nonempty)).map_err(|cause| match cause.kind() {
+            wait_limit.wait(Some(nonempty)).map_err(|cause| match cause.kind() {
                 io::ErrorKind::TimedOut => {
                     Error::new(ErrorKind::Timeout, "no request came in time")
                 }
@@ -281,9 +281,10 @@ impl Listener {
                 if kept_until.take_if(|until| *until <= Instant::now()).is_some() {
                     return;
                 }
-                let patience = self.services.patience(*kept_until, &self.closed);
+                let wait_limit = self.services.wait_limit(*kept_until, &self.closed);
                 drop(kept_until);
-                if patience.wait(None).is_err_and(|cause| cause.kind() != io::ErrorKind::TimedOut) {
+                if wait_limit.wait(None).is_err_and(|cause| cause.kind() != io::ErrorKind::TimedOut)
+                {
                     return;
                 }
             }
@@ -328,7 +329,7 @@ impl Request {
             offer.address =
                 Address::new(host, offer.address.discriminator()).map_err(io::Error::other)?;
         }
-        channel.patience.cancels.clear();
+        channel.wait_limit.cancels.clear();
         Ok(Self { channel, transport, uses_verbs: config.uses_verbs(), offer })
     }
 
@@ -362,13 +363,13 @@ impl Request {
         self,
         services: &Services,
         own: &Offer,
-        patience: &Patience,
+        wait_limit: &WaitLimit,
     ) -> Result<Established> {
         let Self { mut channel, transport, uses_verbs, offer } = self;
         if uses_verbs != services.config.uses_verbs() {
             return Err(Error::invalid("the request came to a NIC handle of another transport"));
         }
-        channel.patience = patience.at_most(GREETING_TIME);
+        channel.wait_limit = wait_limit.at_most(GREETING_TIME);
         let file = (transport == Transport::SharedMemory).then(shm::create_file).transpose();
         let file = file.map_err(|cause| Error::system("make shared memory", cause))?;
         let answer = [&[Verdict::Accept as u8], &own.to_bytes()[..]].concat();

@@ -19,7 +19,7 @@ use std::sync::{Arc, Mutex, Weak, mpsc};
 use std::thread::{self, JoinHandle};
 
 use self::channel::Channel;
-pub(crate) use self::channel::{Patience, deadline_after};
+pub(crate) use self::channel::{WaitLimit, deadline_after};
 pub(crate) use self::handshake::Offer;
 use self::handshake::Route;
 pub use self::listen::{Listener, Request};
@@ -47,7 +47,7 @@ pub(crate) struct Services {
     threads: Mutex<Vec<JoinHandle<()>>>,
     /// `None` ends the callback thread.
     jobs: mpsc::Sender<Option<Job>>,
-    door_is_open: Mutex<bool>,
+    tcp_port_is_open: Mutex<bool>,
     listeners: Mutex<HashMap<Route, Weak<Listener>>>,
 }
 
@@ -57,8 +57,8 @@ impl Services {
         let adapter =
             config.uses_verbs().then(|| Adapter::open(&config).map(Arc::new)).transpose()?;
         // A free port can only be found by taking it.
-        let door = (config.port == 0).then(|| listen::bind_door(&config)).transpose()?;
-        let port = door.as_ref().map_or(config.port, |door| door.1);
+        let tcp_port = (config.port == 0).then(|| listen::bind_tcp_port(&config)).transpose()?;
+        let port = tcp_port.as_ref().map_or(config.port, |tcp_port| tcp_port.1);
         let listen = config.listen.to_canonical();
         let ip = if listen.is_unspecified() { address::advertised(listen) } else { listen };
         let (jobs, queue) = mpsc::channel();
@@ -72,7 +72,7 @@ impl Services {
             stopped: AtomicBool::new(false),
             threads: Mutex::default(),
             jobs,
-            door_is_open: Mutex::new(door.is_some()),
+            tcp_port_is_open: Mutex::new(tcp_port.is_some()),
             listeners: Mutex::default(),
         });
         let own = services.clone();
@@ -83,8 +83,8 @@ impl Services {
                 let _ = catch_unwind(AssertUnwindSafe(run));
             }
         })?;
-        if let Some((door, _)) = door {
-            services.keep_door(door).inspect_err(|_| services.stop())?;
+        if let Some((tcp_port, _)) = tcp_port {
+            services.serve_tcp_port(tcp_port).inspect_err(|_| services.stop())?;
         }
         Ok(services)
     }
@@ -131,8 +131,12 @@ impl Services {
         }
     }
 
-    pub fn patience(&self, deadline: Option<std::time::Instant>, cancel: &Arc<Event>) -> Patience {
-        Patience { deadline, cancels: vec![self.stop.clone(), cancel.clone()] }
+    pub fn wait_limit(
+        &self,
+        deadline: Option<std::time::Instant>,
+        cancel: &Arc<Event>,
+    ) -> WaitLimit {
+        WaitLimit { deadline, cancels: vec![self.stop.clone(), cancel.clone()] }
     }
 }
 

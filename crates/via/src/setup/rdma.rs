@@ -1,7 +1,7 @@
 //! How a handshake goes on when it is to end in a verbs link. Both sides do the same.
 //!
 //! ```text
-//! ◀▶ card    the queue pair's address, or zeros if it could not be made
+//! ◀▶ address the queue pair's address, or zeros if it could not be made
 //! ◀▶ ready   one byte, once it can receive
 //! ◀▶         an empty message between the adapters
 //! ◀▶ ready   one byte, once that has been acknowledged
@@ -15,7 +15,7 @@ use rustix::event::PollFlags;
 
 use super::channel::Channel;
 use crate::link::AnyLink;
-use crate::link::verbs::{Adapter, Card, VerbsLink};
+use crate::link::verbs::{Adapter, QueuePairAddress, VerbsLink};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) fn join(
@@ -26,12 +26,13 @@ pub(super) fn join(
     let socket = channel.socket.try_clone().map_err(|cause| Error::system("copy a socket", cause));
     let mut link = socket
         .and_then(|socket| VerbsLink::new(adapter, socket))
-        .inspect_err(|_| drop(channel.send(&[0; Card::SIZE], None)))?;
+        .inspect_err(|_| drop(channel.send(&[0; QueuePairAddress::SIZE], None)))?;
     let mut reason = "it cannot use its own adapter, and its own error says why";
     let mut converse = || -> io::Result<()> {
-        channel.send(&link.card().to_bytes(), None)?;
-        let peer = Card::from_bytes(channel.receive()?).ok_or(io::ErrorKind::InvalidData)?;
-        if peer.is_ethernet != link.card().is_ethernet {
+        channel.send(&link.address().to_bytes(), None)?;
+        let peer =
+            QueuePairAddress::from_bytes(channel.receive()?).ok_or(io::ErrorKind::InvalidData)?;
+        if peer.is_ethernet != link.address().is_ethernet {
             reason = "one port is RoCE and the other is not; choose like adapters";
             return Err(io::ErrorKind::InvalidData.into());
         }
@@ -41,7 +42,7 @@ pub(super) fn join(
         meet(&mut channel)?;
         link.greet();
         while !link.has_greeted().map_err(|_| io::ErrorKind::HostUnreachable)? {
-            channel.patience.wait(Some((link.signal(), PollFlags::IN)))?;
+            channel.wait_limit.wait(Some((link.signal(), PollFlags::IN)))?;
         }
         meet(&mut channel)
     };

@@ -189,7 +189,7 @@ fn the_peers_leaving_wakes_a_sleeper_flushes_the_queue_and_raises_a_fault() {
             sleeper.join().unwrap()
         });
         assert_eq!((flushed.result, flushed.buffers[0].capacity()), (Err(Failure::Flushed), 4));
-        let fault = b.faults.recv_timeout(PATIENCE).unwrap();
+        let fault = b.faults.recv_timeout(TIME_LIMIT).unwrap();
         assert_eq!((fault.kind(), fault.vi()), (FaultKind::ConnectionLost, Some(stayer.id())));
         assert_eq!(stayer.state(), State::Error);
     });

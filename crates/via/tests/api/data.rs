@@ -38,8 +38,9 @@ fn rdma_is_served_while_the_target_makes_no_call_even_just_after_polling() {
         let window = b.tag.window(3 << 20, Access::READ_WRITE).unwrap();
         passive.post_receive(Vec::new()).unwrap();
         for round in 1..6 {
-            (0..1000 * (round % 2))
-                .for_each(|_| assert!(passive.poll(Side::Receive).unwrap().is_none()));
+            for _ in 0..1000 * (round % 2) {
+                assert!(passive.poll(Side::Receive).unwrap().is_none());
+            }
             let bytes = vec![u8::try_from(round).unwrap(); 2 << 20];
             let target = window.remote().offset(5);
             active.post_send(Work::write(a.buffer(&bytes), target)).unwrap();
@@ -84,10 +85,12 @@ fn posted_sends_go_out_with_no_further_call() {
     each(|a, sender, b, receiver| {
         let sizes = [[8; 50], [100_000; 50], [300_000; 50], [8; 50]];
         for batch in sizes {
-            batch
-                .iter()
-                .for_each(|size| receiver.post_receive(b.tag.buffer(*size).unwrap()).unwrap());
-            batch.iter().for_each(|size| sender.post_send(a.tag.buffer(*size).unwrap()).unwrap());
+            for size in batch.iter() {
+                receiver.post_receive(b.tag.buffer(*size).unwrap()).unwrap();
+            }
+            for size in batch.iter() {
+                sender.post_send(a.tag.buffer(*size).unwrap()).unwrap();
+            }
             for size in batch {
                 assert_eq!(receiver.wait(Side::Receive, LONG).unwrap().result, Ok(size));
             }
@@ -102,7 +105,9 @@ fn one_completion_queue_serves_many_vis_by_polling_sleeping_and_notice() {
         let queue = b.nic.completion_queue().unwrap();
         let pairs = [(); 6]
             .map(|()| (a.vi(), b.tag.vi_with_queues(reliable(), None, Some(&queue)).unwrap()));
-        pairs.iter().for_each(|(client, server)| connect(client, &b, server));
+        for (client, server) in pairs.iter() {
+            connect(client, &b, server);
+        }
         assert_eq!(kind(queue.wait(BRIEF)), ErrorKind::Timeout);
         for (turn, (client, server)) in pairs.iter().enumerate() {
             server.post_receive(Vec::new()).unwrap();
@@ -115,7 +120,7 @@ fn one_completion_queue_serves_many_vis_by_polling_sleeping_and_notice() {
                 _ => {
                     let (sender, entries) = channel();
                     queue.notify(move |vi, side| sender.send((vi, side)).unwrap()).unwrap();
-                    entry = entries.recv_timeout(PATIENCE).ok();
+                    entry = entries.recv_timeout(TIME_LIMIT).ok();
                 }
             }
             assert_eq!(entry, Some((server.id(), Side::Receive)));
@@ -136,11 +141,13 @@ fn notices_are_served_once_each_in_order_and_cancelled_with_their_vi() {
                 move |done: Completion| tell.send((owned[0], done.buffers[0][0])).unwrap();
             receiver.notify(Side::Receive, handler).unwrap();
         }
-        [10, 11].iter().for_each(|byte| sender.post_send(a.buffer(&[*byte])).unwrap());
-        assert_eq!([(); 2].map(|()| told.recv_timeout(PATIENCE).unwrap()), [(0, 10), (1, 11)]);
+        for byte in [10, 11].iter() {
+            sender.post_send(a.buffer(&[*byte])).unwrap();
+        }
+        assert_eq!([(); 2].map(|()| told.recv_timeout(TIME_LIMIT).unwrap()), [(0, 10), (1, 11)]);
         drop((tell, receiver));
         assert_eq!(
-            told.recv_timeout(PATIENCE),
+            told.recv_timeout(TIME_LIMIT),
             Err(std::sync::mpsc::RecvTimeoutError::Disconnected)
         );
     });
@@ -151,7 +158,9 @@ fn a_handler_may_panic_or_drop_the_last_of_its_nic() {
     let Host { nic, tag, .. } = Host::new(config(Transport::SharedMemory));
     let vi = std::sync::Arc::new(tag.vi(reliable()).unwrap());
     let ((go, wait), (tell, told)) = (channel(), channel());
-    (0..2).for_each(|_| vi.post_send(Work::send([])).unwrap());
+    for _ in 0..2 {
+        vi.post_send(Work::send([])).unwrap();
+    }
     vi.notify(Side::Send, |_| panic!("as the test intends")).unwrap();
     let last = (vi.clone(), nic, tag);
     let handler = move |done: Completion| {
@@ -162,7 +171,7 @@ fn a_handler_may_panic_or_drop_the_last_of_its_nic() {
     vi.notify(Side::Send, handler).unwrap();
     drop(vi);
     go.send(()).unwrap();
-    assert_eq!(told.recv_timeout(PATIENCE), Ok(Err(Failure::Flushed)));
+    assert_eq!(told.recv_timeout(TIME_LIMIT), Ok(Err(Failure::Flushed)));
 }
 
 /// Pauses of every length around the spin time and the tick, so that each way of being woken, and

@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use via::*;
 
 /// Reached only when something is wrong.
-const PATIENCE: Duration = Duration::from_secs(60);
-const LONG: Option<Duration> = Some(PATIENCE);
+const TIME_LIMIT: Duration = Duration::from_secs(60);
+const LONG: Option<Duration> = Some(TIME_LIMIT);
 const BRIEF: Option<Duration> = Some(Duration::from_millis(20));
 
 /// `VIPL_TRANSPORT=verbs` runs the tests on this host's adapter instead.
@@ -60,7 +60,7 @@ impl Host {
     }
 
     fn fault(&self) -> FaultKind {
-        self.faults.recv_timeout(PATIENCE).unwrap().kind()
+        self.faults.recv_timeout(TIME_LIMIT).unwrap().kind()
     }
 }
 
@@ -90,7 +90,7 @@ fn each(test: impl Fn(&Host, Vi, &Host, Vi)) {
 fn eventually(mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
     while !holds() {
-        assert!(start.elapsed() < PATIENCE, "it never happened");
+        assert!(start.elapsed() < TIME_LIMIT, "it never happened");
         std::thread::sleep(Duration::from_micros(200));
     }
 }

@@ -78,7 +78,9 @@ fn a_recorded_handshake_cannot_be_played_again() {
 fn silent_and_babbling_callers_do_not_keep_a_true_one_out() {
     let (a, b) = (host_with(Some(1)), host_with(Some(1)));
     let mut strangers = [(); 100].map(|()| TcpStream::connect(b.nic.address()).unwrap());
-    strangers[..10].iter_mut().for_each(|socket| socket.write_all(&[0xFF; 500]).unwrap());
+    for socket in &mut strangers[..10] {
+        socket.write_all(&[0xFF; 500]).unwrap();
+    }
     let (client, server) = (a.vi(), b.vi());
     connect(&client, &b, &server);
     assert_carries(&a, &client, &b, &server);

@@ -29,7 +29,9 @@ impl Hosts {
         let names = [0, 1].map(|side| format!("via-{}-{test}-{side}", std::process::id()));
         let hosts = Self { names, program, key, _folder: folder };
         let [first, second] = &hosts.names;
-        hosts.names.iter().for_each(|name| ip(&format!("netns add {name}")));
+        for name in &hosts.names {
+            ip(&format!("netns add {name}"));
+        }
         ip(&format!("-n {first} link add wire type veth peer name wire netns {second}"));
         for (side, name) in hosts.names.iter().enumerate() {
             ip(&format!("-n {name} address add {}/24 dev wire", IPV4[side]));
@@ -101,7 +103,7 @@ fn a_host_that_falls_silent_is_given_up() {
     survivor.await_transfer();
     ip(&format!("-n {} address flush dev wire", hosts.names[1]));
     let start = Instant::now();
-    // The program fails if it is not told within its own patience, which is far longer.
+    // The program fails if it is not told within its own wait_limit, which is far longer.
     assert_eq!(survivor.finish(), "flushed and lost\n");
     eprintln!("with a timeout of 4 s, the silence was noticed after {:.1?}", start.elapsed());
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::adapter::{Arena, Region, extent, overlap};
-use super::loans::Ticket;
+use super::loans::RemoteBuffer;
 use super::pins::Pins;
 use super::queue_pair::{Purpose, QueuePair};
 use super::{Loss, abi};
@@ -25,7 +25,7 @@ enum Landing {
 pub(super) struct Fetcher {
     stage: Arena,
     /// The part of the current payload that has not been handed over.
-    source: Ticket,
+    source: RemoteBuffer,
     pub left: usize,
     landing: Option<Landing>,
     pub is_under_way: bool,
@@ -33,11 +33,12 @@ pub(super) struct Fetcher {
 
 impl Fetcher {
     pub fn new(pair: &QueuePair) -> std::io::Result<Self> {
-        let (stage, source) = (Arena::new(&pair.domain, STAGE)?, Ticket { address: 0, key: 0 });
+        let (stage, source) =
+            (Arena::new(&pair.domain, STAGE)?, RemoteBuffer { address: 0, key: 0 });
         Ok(Self { stage, source, left: 0, landing: None, is_under_way: false })
     }
 
-    pub fn begin(&mut self, source: Ticket, length: u32) {
+    pub fn begin(&mut self, source: RemoteBuffer, length: u32) {
         (self.source, self.left) = (source, length as usize);
     }
 
@@ -81,7 +82,7 @@ impl Fetcher {
                 (self.stage.region.piece(part), Landing::Staged(0..part.len()))
             }
         };
-        let Ticket { address: remote_addr, key: rkey } = self.source;
+        let RemoteBuffer { address: remote_addr, key: rkey } = self.source;
         let read =
             abi::SendWr { opcode: abi::WR_RDMA_READ, remote_addr, rkey, ..Default::default() };
         pair.post(Purpose::Fetch, read, Some(piece))?;

@@ -26,12 +26,12 @@ fn slot(arena: &Arena, index: u8) -> Span<'_> {
 
 /// What a side hands back to its peer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Returns {
+pub(super) struct Credits {
     pub slots: u8,
     pub loans: u8,
 }
 
-impl Returns {
+impl Credits {
     pub fn are_worth_a_note(self) -> bool {
         self.slots >= BATCH || self.loans > 0
     }
@@ -61,7 +61,7 @@ pub(super) struct Outgoing {
     /// The number of the first packet in each frame that the peer's adapter has not acknowledged.
     firsts: VecDeque<u64>,
     notes: u8,
-    pub owed: Returns,
+    pub owed: Credits,
 }
 
 impl Outgoing {
@@ -73,7 +73,7 @@ impl Outgoing {
             credits: CREDITS,
             firsts: VecDeque::new(),
             notes: 0,
-            owed: Returns::default(),
+            owed: Credits::default(),
         })
     }
 

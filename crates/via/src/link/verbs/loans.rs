@@ -18,12 +18,12 @@ const MOST_BYTES: u64 = 2 * CHUNK as u64;
 
 /// Where the peer finds a payload. It follows the packet's header.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Ticket {
+pub(super) struct RemoteBuffer {
     pub address: u64,
     pub key: u32,
 }
 
-impl Ticket {
+impl RemoteBuffer {
     pub const SIZE: usize = 12;
 
     pub fn to_bytes(self) -> [u8; Self::SIZE] {
@@ -86,7 +86,7 @@ impl Loans {
         packet: u64,
         payload: Span<'_>,
         answers_read: bool,
-    ) -> Result<Option<Ticket>, Loss> {
+    ) -> Result<Option<RemoteBuffer>, Loss> {
         let (extent, domain) = (extent(payload), &pair.domain);
         let window = self.spare.pop().or_else(|| self.has_windows.then(|| Window::new(domain))?);
         // Soft-RoCE checks a read against the window's region, and not against the window.
@@ -110,7 +110,7 @@ impl Loans {
         let loan =
             Loan { packet, extent, answers_read, grant, is_binding, is_unbinding, is_repaid };
         self.open.push_back(loan);
-        Ok(Some(Ticket { address, key }))
+        Ok(Some(RemoteBuffer { address, key }))
     }
 
     /// The peer has fetched the oldest payloads that it had not.
@@ -135,11 +135,9 @@ impl Loans {
     }
 
     pub fn on_bound(&mut self) {
-        self.open
-            .iter_mut()
-            .filter(|it| it.is_binding)
-            .take(1)
-            .for_each(|it| it.is_binding = false);
+        for it in self.open.iter_mut().filter(|it| it.is_binding).take(1) {
+            it.is_binding = false;
+        }
     }
 
     pub fn on_unbound(&mut self) {

@@ -30,11 +30,11 @@ use rustix::net::{self, RecvFlags};
 pub(crate) use self::adapter::Adapter;
 use self::adapter::Domain;
 use self::fetch::Fetcher;
-use self::frames::{Incoming, Outgoing, Returns};
-use self::loans::{Loans, Ticket};
+use self::frames::{Credits, Incoming, Outgoing};
+use self::loans::{Loans, RemoteBuffer};
 use self::pins::Pins;
 pub use self::ports::RdmaPort;
-pub(crate) use self::queue_pair::Card;
+pub(crate) use self::queue_pair::QueuePairAddress;
 use self::queue_pair::{Purpose, QueuePair};
 use super::{Interest, Link, Loss, MayStay, Peek, Recalled};
 use crate::memory::Span;
@@ -60,7 +60,7 @@ pub(crate) struct VerbsLink {
     pins: Pins,
     socket: OwnedFd,
     /// Readable when the socket or the completion queue is.
-    doorbell: OwnedFd,
+    epoll_set: OwnedFd,
     max_payload: u32,
     /// Counted in packets.
     accepted: u64,
@@ -88,9 +88,9 @@ impl VerbsLink {
     }
 
     fn on(pair: QueuePair, socket: OwnedFd) -> io::Result<Self> {
-        let doorbell = epoll::create(epoll::CreateFlags::CLOEXEC)?;
+        let epoll_set = epoll::create(epoll::CreateFlags::CLOEXEC)?;
         for source in [socket.as_fd(), pair.signal()] {
-            epoll::add(&doorbell, source, epoll::EventData::new_u64(0), epoll::EventFlags::IN)?;
+            epoll::add(&epoll_set, source, epoll::EventData::new_u64(0), epoll::EventFlags::IN)?;
         }
         let loans = Loans::new(&pair.domain);
         Ok(Self {
@@ -101,7 +101,7 @@ impl VerbsLink {
             loans,
             pair,
             socket,
-            doorbell,
+            epoll_set,
             max_payload: CHUNK,
             accepted: 0,
             departed_at_last_flush: 0,
@@ -111,11 +111,11 @@ impl VerbsLink {
         })
     }
 
-    pub fn card(&self) -> Card {
-        self.pair.card
+    pub fn address(&self) -> QueuePairAddress {
+        self.pair.address
     }
 
-    pub fn connect(&self, peer: &Card, timeout: Duration) -> io::Result<()> {
+    pub fn connect(&self, peer: &QueuePairAddress, timeout: Duration) -> io::Result<()> {
         self.pair.connect(peer, timeout)
     }
 
@@ -171,9 +171,9 @@ impl VerbsLink {
         }
         match purpose {
             Purpose::Receive(slot) => {
-                let returns = Returns::of(completion)?;
-                self.outgoing.on_slots_freed(returns.slots)?;
-                self.loans.on_repaid(&self.pair, returns.loans)?;
+                let credits = Credits::of(completion)?;
+                self.outgoing.on_slots_freed(credits.slots)?;
+                self.loans.on_repaid(&self.pair, credits.loans)?;
                 self.incoming.on_arrival(&self.pair, slot, completion.byte_len)?;
             }
             Purpose::Frame => self.outgoing.on_frame_sent(),
@@ -217,7 +217,7 @@ impl VerbsLink {
         !self.is_full
     }
 
-    fn lend(&mut self, header: &Header, payload: Span<'_>) -> Option<Ticket> {
+    fn lend(&mut self, header: &Header, payload: Span<'_>) -> Option<RemoteBuffer> {
         let (tools, answers_read) =
             ((&self.pair, &mut self.pins), header.kind() == Some(Kind::ReadData));
         // SAFETY: a payload is registered memory, which is withdrawn before it is deregistered.
@@ -258,7 +258,8 @@ impl VerbsLink {
 }
 
 fn size_in_frame(header: &Header) -> usize {
-    HEADER_SIZE + if header.payload() <= COPIED { header.payload() as usize } else { Ticket::SIZE }
+    HEADER_SIZE
+        + if header.payload() <= COPIED { header.payload() as usize } else { RemoteBuffer::SIZE }
 }
 
 impl Drop for VerbsLink {
@@ -283,11 +284,11 @@ impl Link for VerbsLink {
             return false;
         }
         if is_lent {
-            let Some(ticket) = self.lend(header, payload) else { return false };
+            let Some(remote_buffer) = self.lend(header, payload) else { return false };
             self.outgoing.append(
                 self.accepted,
                 &header.to_bytes(),
-                Span::of(&mut ticket.to_bytes()),
+                Span::of(&mut remote_buffer.to_bytes()),
             );
             self.post_frame();
         } else {
@@ -320,9 +321,9 @@ impl Link for VerbsLink {
         if header.payload() <= COPIED {
             self.consume(HEADER_SIZE, Span::EMPTY);
         } else {
-            let mut ticket = [0; Ticket::SIZE];
-            self.consume(HEADER_SIZE, Span::of(&mut ticket));
-            self.fetcher.begin(Ticket::from_bytes(ticket), header.payload());
+            let mut remote_buffer = [0; RemoteBuffer::SIZE];
+            self.consume(HEADER_SIZE, Span::of(&mut remote_buffer));
+            self.fetcher.begin(RemoteBuffer::from_bytes(remote_buffer), header.payload());
         }
         Ok(Some(header))
     }
@@ -361,7 +362,7 @@ impl Link for VerbsLink {
     }
 
     fn fd(&self) -> BorrowedFd<'_> {
-        self.doorbell.as_fd()
+        self.epoll_set.as_fd()
     }
 
     fn watch(&self, _: Option<Interest>) -> Interest {

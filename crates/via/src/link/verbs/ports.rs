@@ -125,9 +125,10 @@ impl RdmaPort {
             _ if ports.is_empty() => Err(Error::resource(
                 "this host has no RDMA adapter; load its driver, or choose another transport",
             )),
-            (_, Some(name)) => {
-                Err(Error::invalid(format!("there is no RDMA port {name:?}; choose from {}", known())))
-            }
+            (_, Some(name)) => Err(Error::invalid(format!(
+                "there is no RDMA port {name:?}; choose from {}",
+                known()
+            ))),
             (_, None) => Err(Error::resource(format!(
                 "this host's only RDMA ports are of SMI devices or an NVLink bridge: {}; load the \
                  adapter's driver, or choose another transport",

@@ -53,7 +53,7 @@ impl Purpose {
 
 /// What a peer needs in order to connect to a queue pair.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Card {
+pub(crate) struct QueuePairAddress {
     pub(super) number: u32,
     first_packet: u32,
     lid: u16,
@@ -63,7 +63,7 @@ pub(crate) struct Card {
     gid: Gid,
 }
 
-impl Card {
+impl QueuePairAddress {
     pub const SIZE: usize = 28;
 
     pub fn to_bytes(self) -> Vec<u8> {
@@ -76,7 +76,7 @@ impl Card {
         let [0, n1, n2, n3, 0, p1, p2, p3, l0, l1, mtu, flags @ 0..4, gid @ ..] = bytes else {
             return None;
         };
-        let card = Self {
+        let address = Self {
             number: u32::from_be_bytes([0, n1, n2, n3]),
             first_packet: u32::from_be_bytes([0, p1, p2, p3]),
             lid: u16::from_be_bytes([l0, l1]),
@@ -86,8 +86,8 @@ impl Card {
             gid: Gid(gid),
         };
         // Queue pairs 0 and 1 are the fabric's own, and a group is not a peer.
-        let is_one_peer = card.number > 1 && card.lid < 0xC000 && gid[0] != 0xFF;
-        (is_one_peer && (abi::MTU_256..=abi::MTU_4096).contains(&mtu)).then_some(card)
+        let is_one_peer = address.number > 1 && address.lid < 0xC000 && gid[0] != 0xFF;
+        (is_one_peer && (abi::MTU_256..=abi::MTU_4096).contains(&mtu)).then_some(address)
     }
 }
 
@@ -107,7 +107,7 @@ pub(super) struct QueuePair {
     raw: *mut abi::Qp,
     inline: u32,
     gid_index: u8,
-    pub card: Card,
+    pub address: QueuePairAddress,
 }
 
 // SAFETY: libibverbs is thread-safe, and these are freed only by `drop`.
@@ -121,7 +121,7 @@ impl QueuePair {
             (adapter.query()?, adapter.port.source(Some(adapter.gid_index))?);
         let pkey_index = adapter.port.pkey_index(adapter.pkey)?;
         let is_ethernet = port.link_layer == abi::LINK_LAYER_ETHERNET;
-        let card = Card {
+        let address = QueuePairAddress {
             number: 0,
             first_packet: getrandom::u32().unwrap_or(0) >> 8,
             lid: port.lid,
@@ -132,7 +132,7 @@ impl QueuePair {
         };
         let (channel, cq, raw) = (ptr::null_mut(), ptr::null_mut(), ptr::null_mut());
         let mut pair =
-            Self { domain: domain.clone(), channel, cq, raw, inline: 0, gid_index, card };
+            Self { domain: domain.clone(), channel, cq, raw, inline: 0, gid_index, address };
         Ok(pair.create(pkey_index).map(|()| pair))
     }
 
@@ -161,7 +161,7 @@ impl QueuePair {
                 raw.map(|raw| (raw.as_ptr(), wanted.max_inline_data.min(max_inline_data)))
             };
             (self.raw, self.inline) = create(INLINE).or_else(|_| create(0))?;
-            self.card.number = (*self.raw).qp_num;
+            self.address.number = (*self.raw).qp_num;
         }
         let start = abi::QpAttr {
             qp_state: abi::QPS_INIT,
@@ -181,7 +181,7 @@ impl QueuePair {
     }
 
     /// Sends will fail once the peer's adapter has been silent for about `timeout`.
-    pub fn connect(&self, peer: &Card, timeout: Duration) -> io::Result<()> {
+    pub fn connect(&self, peer: &QueuePairAddress, timeout: Duration) -> io::Result<()> {
         let path = abi::AhAttr {
             dgid: peer.gid,
             sgid_index: self.gid_index,
@@ -189,16 +189,16 @@ impl QueuePair {
             traffic_class: self.domain.adapter.traffic_class,
             dlid: peer.lid,
             sl: self.domain.adapter.sl,
-            is_global: (self.card.needs_gid || peer.needs_gid).into(),
+            is_global: (self.address.needs_gid || peer.needs_gid).into(),
             port_num: self.domain.adapter.port.number,
             ..Default::default()
         };
         let settings = abi::QpAttr {
             ah_attr: path,
-            path_mtu: self.card.mtu.min(peer.mtu).into(),
+            path_mtu: self.address.mtu.min(peer.mtu).into(),
             dest_qp_num: peer.number,
             rq_psn: peer.first_packet,
-            sq_psn: self.card.first_packet,
+            sq_psn: self.address.first_packet,
             max_rd_atomic: 1,
             max_dest_rd_atomic: 1,
             timeout: acknowledgement_wait(timeout),
@@ -311,21 +311,30 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_card_survives_the_wire_and_one_that_names_no_single_peer_is_refused() {
+    fn an_address_survives_the_wire_and_one_that_names_no_single_peer_is_refused() {
         let gid = Gid([0xFE; 16]);
         let (is_ethernet, needs_gid) = (false, true);
-        let card =
-            Card { number: 17, first_packet: 5, lid: 9, mtu: 5, is_ethernet, needs_gid, gid };
-        let carry = |card: Card| Card::from_bytes(card.to_bytes().try_into().unwrap());
-        assert_eq!(carry(card), Some(card));
+        let address = QueuePairAddress {
+            number: 17,
+            first_packet: 5,
+            lid: 9,
+            mtu: 5,
+            is_ethernet,
+            needs_gid,
+            gid,
+        };
+        let carry = |address: QueuePairAddress| {
+            QueuePairAddress::from_bytes(address.to_bytes().try_into().unwrap())
+        };
+        assert_eq!(carry(address), Some(address));
         for bad in [
-            Card { number: 1, ..card },
-            Card { number: 1 << 24, ..card },
-            Card { first_packet: 1 << 24, ..card },
-            Card { lid: 0xC001, ..card },
-            Card { mtu: 0, ..card },
-            Card { mtu: 6, ..card },
-            Card { gid: Gid([0xFF; 16]), ..card },
+            QueuePairAddress { number: 1, ..address },
+            QueuePairAddress { number: 1 << 24, ..address },
+            QueuePairAddress { first_packet: 1 << 24, ..address },
+            QueuePairAddress { lid: 0xC001, ..address },
+            QueuePairAddress { mtu: 0, ..address },
+            QueuePairAddress { mtu: 6, ..address },
+            QueuePairAddress { gid: Gid([0xFF; 16]), ..address },
         ] {
             assert_eq!(carry(bad), None, "{bad:?}");
         }

@@ -24,7 +24,7 @@ pub(crate) fn links(windows: bool) -> [VerbsLink; 2] {
     let links = [(a, windows), (b, true)]
         .map(|(socket, windows)| VerbsLink::new(adapter(windows), socket.into()).unwrap());
     for (own, peer) in [(0, 1), (1, 0)] {
-        links[own].connect(&links[peer].card(), Duration::from_secs(10)).unwrap();
+        links[own].connect(&links[peer].address(), Duration::from_secs(10)).unwrap();
     }
     links
 }
@@ -58,14 +58,15 @@ fn read_all(link: &mut VerbsLink, into: &mut [u8]) -> Result<(), Loss> {
     outcome
 }
 
-/// Sends `payload`, and returns its ticket once `b` has taken the header.
-fn offer(a: &mut VerbsLink, b: &mut VerbsLink, payload: &mut [u8]) -> Ticket {
+/// Sends `payload`, and returns its remote buffer once `b` has taken the header.
+fn offer(a: &mut VerbsLink, b: &mut VerbsLink, payload: &mut [u8]) -> RemoteBuffer {
     assert!(a.send(&header(payload.len().try_into().unwrap()), Span::of(payload)));
     until(|| b.front().unwrap());
-    let mut ticket = [0; Ticket::SIZE];
-    Span::of(&mut ticket).copy_from(b.incoming.unread().part(HEADER_SIZE, Ticket::SIZE));
+    let mut remote_buffer = [0; RemoteBuffer::SIZE];
+    Span::of(&mut remote_buffer)
+        .copy_from(b.incoming.unread().part(HEADER_SIZE, RemoteBuffer::SIZE));
     b.next().unwrap().unwrap();
-    Ticket::from_bytes(ticket)
+    RemoteBuffer::from_bytes(remote_buffer)
 }
 
 fn finish(a: &mut VerbsLink, b: &mut VerbsLink, into: &mut [u8]) {
@@ -92,11 +93,12 @@ fn a_key_reads_only_its_payload_and_only_until_that_has_left_or_is_recalled() {
             assert_eq!(got, memory);
 
             let got = &mut got[..LONG as usize];
-            let mut ticket = offer(&mut a, &mut b, &mut memory[LONG as usize..][..LONG as usize]);
+            let mut remote_buffer =
+                offer(&mut a, &mut b, &mut memory[LONG as usize..][..LONG as usize]);
             let mut other = links(windows);
             match case {
-                "before" => ticket.address -= 1,
-                "beyond" => ticket.address += 1,
+                "before" => remote_buffer.address -= 1,
+                "beyond" => remote_buffer.address += 1,
                 "left" => finish(&mut a, &mut b, got),
                 "recalled" => {
                     let recalled = a.withdraw(&(0..u64::MAX), &|_, _| false);
@@ -105,7 +107,7 @@ fn a_key_reads_only_its_payload_and_only_until_that_has_left_or_is_recalled() {
                 _ => {}
             }
             let reader = if case == "stranger" { &mut other[1] } else { &mut b };
-            reader.fetcher.begin(ticket, LONG);
+            reader.fetcher.begin(remote_buffer, LONG);
             got.fill(0);
             let outcome = (read_all(reader, got).is_ok(), got.contains(&7));
             assert_eq!(outcome, (case == "sound", case == "sound"), "{case}, windows: {windows}");
@@ -116,14 +118,14 @@ fn a_key_reads_only_its_payload_and_only_until_that_has_left_or_is_recalled() {
 #[test]
 #[ignore = "needs an RDMA adapter"]
 fn a_frame_that_makes_no_sense_fails_the_link() {
-    let returns = |slots, loans| Returns { slots, loans };
+    let credits = |slots, loans| Credits { slots, loans };
     for (bytes, owed) in [
-        (vec![0; HEADER_SIZE - 1], returns(0, 0)),
-        (header(1).to_bytes().to_vec(), returns(0, 0)),
-        (header(LONG).to_bytes().to_vec(), returns(0, 0)),
-        ([&header(CHUNK + 1).to_bytes()[..], &[0; Ticket::SIZE]].concat(), returns(0, 0)),
-        (header(0).to_bytes().to_vec(), returns(1, 0)),
-        (header(0).to_bytes().to_vec(), returns(0, 1)),
+        (vec![0; HEADER_SIZE - 1], credits(0, 0)),
+        (header(1).to_bytes().to_vec(), credits(0, 0)),
+        (header(LONG).to_bytes().to_vec(), credits(0, 0)),
+        ([&header(CHUNK + 1).to_bytes()[..], &[0; RemoteBuffer::SIZE]].concat(), credits(0, 0)),
+        (header(0).to_bytes().to_vec(), credits(1, 0)),
+        (header(0).to_bytes().to_vec(), credits(0, 1)),
     ] {
         let [mut a, mut b] = links(true);
         a.outgoing.append(0, &bytes, Span::EMPTY);
@@ -154,7 +156,7 @@ fn memory_that_cannot_be_pinned_is_offered_again_in_pieces_to_copy() {
 fn an_adapter_that_stops_answering_fails_the_link_though_the_socket_stays() {
     let (a, b) = UnixStream::pair().unwrap();
     let [mut a, b] = [a, b].map(|socket| VerbsLink::new(adapter(true), socket.into()).unwrap());
-    a.connect(&b.card(), Duration::from_millis(300)).unwrap();
+    a.connect(&b.address(), Duration::from_millis(300)).unwrap();
     a.greet();
     assert_eq!(until(|| a.has_greeted().inspect(|arrived| assert!(!arrived)).err()), Loss::Failed);
 }

@@ -236,7 +236,9 @@ fn case_49_a_senseless_packet_breaks_only_its_connection() {
 fn a_peer_that_asks_without_reading_the_answers_is_cut_off() {
     each(&ALL, |pair| {
         pair.until(|pair| {
-            (0..16).for_each(|_| pair.a.inject(Header::new(Kind::Done, B, Endpoint(7), 0, 0), b""));
+            for _ in 0..16 {
+                pair.a.inject(Header::new(Kind::Done, B, Endpoint(7), 0, 0), b"");
+            }
             pair.deliver();
             pair.b.vi.state == State::Error
         });

@@ -37,7 +37,9 @@ fn a_send_that_would_fail_or_is_not_plain_is_left() {
         |it| it.segments = 2,
         |it| it.length = 7,
     ];
-    edits.into_iter().for_each(|edit| assert_left(edit, |_, _, _| {}));
+    for edit in edits {
+        assert_left(edit, |_, _, _| {});
+    }
     let changes: [fn(&mut End, Place, Place); 5] = [
         |a, send, _| a.retag(send),
         |a, _, data| a.retag(data),
@@ -45,7 +47,9 @@ fn a_send_that_would_fail_or_is_not_plain_is_left() {
         |a, _, _| a.vi.queues.attributes.max_transfer = 7,
         |a, _, _| a.host.rules.eager_limit = 7,
     ];
-    changes.into_iter().for_each(|change| assert_left(|_| {}, change));
+    for change in changes {
+        assert_left(|_| {}, change);
+    }
 }
 
 #[test]

@@ -111,7 +111,9 @@ fn a_plain_write_that_is_cut_short_raises_a_fault() {
 fn what_had_left_before_a_disconnect_is_still_delivered() {
     each(&ALL, |pair| {
         let receives = [(); 30].map(|()| pair.b.expect(4).0);
-        receives.iter().for_each(|_| _ = pair.post(Way::Eager, b"last", 0));
+        for _ in receives.iter() {
+            pair.post(Way::Eager, b"last", 0);
+        }
         pair.a.vi.disconnect(&mut pair.a.host);
         pair.settle();
         assert_eq!(receives.map(|it| pair.b.status(it)), [DONE | OP_RECEIVE; 30]);
@@ -170,7 +172,9 @@ fn the_error_state_flushes_every_post_until_a_disconnect_and_the_vi_then_works_a
 fn a_full_queue_refuses_the_post_and_raises_an_overrun() {
     let mut end = End::new(Delivery, 4096);
     let receive = end.describe(&[], |_| {});
-    (0..crate::limits::QUEUE_DEPTH).for_each(|_| _ = end.post(Side::Receive, receive));
+    for _ in 0..crate::limits::QUEUE_DEPTH {
+        end.post(Side::Receive, receive);
+    }
     assert!(end.vi.post_receive(&mut end.host, receive).is_err());
     assert_eq!((end.faults(), end.vi.depth(Side::Receive)), (vec![FaultKind::Overrun], 1 << 16));
 }

@@ -136,7 +136,9 @@ fn case_31_any_two_segmentations_carry_the_same_bytes() {
     let length = prop_oneof![0..300_usize, 0..900_000_usize];
     seeded(24, (length, cuts(), cuts()), |(length, from, into)| {
         each(&ALL, |pair| {
-            SENDS.into_iter().for_each(|way| assert_carried(pair, way, length, &from, &into));
+            for way in SENDS {
+                assert_carried(pair, way, length, &from, &into);
+            }
             let (message, window) = (pattern(length), pair.b.blank(length, Access::READ_WRITE));
             let sources = scatter(&mut pair.a, &message, &from);
             pair.a.rdma(control::OP_WRITE, window, &sources);

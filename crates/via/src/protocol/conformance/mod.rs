@@ -102,7 +102,9 @@ macro_rules! pass_on {
 impl Link for Tap {
     fn send(&mut self, header: &Header, payload: Span<'_>) -> bool {
         let taken = self.link.send(header, payload);
-        self.outgoing.lock().unwrap().sent.extend(taken.then_some(*header));
+        if taken {
+            self.outgoing.lock().unwrap().sent.push(*header);
+        }
         taken
     }
 
@@ -253,9 +255,11 @@ impl End {
     }
 
     fn turn(&mut self) {
-        self.vi.connection.iter_mut().for_each(|connection| connection.link.woken());
+        if let Some(connection) = &mut self.vi.connection {
+            connection.link.woken();
+        }
         self.vi.advance(&mut self.host);
-        self.host.outbox.ended.retain_mut(|(_, farewell)| !farewell.advance());
+        self.host.outbox.ended.retain_mut(|(_, ended)| !ended.advance());
     }
 
     /// Over verbs a packet has left only when the other adapter, or the peer, has said so.

@@ -209,7 +209,7 @@ fn the_compatibility_mode_checks_only_the_bytes_to_be_written() {
 }
 
 #[test]
-fn the_compatibility_mode_holds_a_message_until_a_receive_comes_or_patience_ends() {
+fn the_compatibility_mode_holds_a_message_until_a_receive_comes_or_time_runs_out() {
     each_way(&RELIABLE, &WAYS, |pair, way| {
         pair.b.host.rules.lax = true;
         let send = pair.send(way, b"early");
@@ -218,7 +218,7 @@ fn the_compatibility_mode_holds_a_message_until_a_receive_comes_or_patience_ends
         pair.settle();
         assert_eq!((pair.a.status(send) & !OP_MASK, pair.b.fields(receive).length), (DONE, 5));
         pair.send(way, b"never");
-        pair.b.vi.connection.as_mut().unwrap().out_of_patience = true;
+        pair.b.vi.connection.as_mut().unwrap().stall_has_timed_out = true;
         pair.settle();
         pair.assert_broken(&[FaultKind::ReceiveQueueEmpty]);
     });

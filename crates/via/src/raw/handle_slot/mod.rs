@@ -13,9 +13,9 @@ use crate::lock::{BiasedLock, Guard};
 use crate::slab::Key;
 use crate::{Side, unlikely_if};
 
-type Tenant<'a> = Guard<'a, Option<Box<Device>>>;
+type DeviceGuard<'a> = Guard<'a, Option<Box<Device>>>;
 
-pub(super) struct Seat {
+pub(super) struct HandleSlot {
     /// The VI that the shortcut leads to, for each side, or zero. Written only under the lock.
     leads_to: [AtomicU64; 2],
     lock: BiasedLock<Option<Box<Device>>>,
@@ -27,38 +27,40 @@ fn name(nic: RawNic, vi: Key) -> u64 {
     1 << 62 | u64::from(nic.0) << 32 | u64::from(vi)
 }
 
-impl Seat {
+impl HandleSlot {
     pub const fn new() -> Self {
         Self { leads_to: [const { AtomicU64::new(0) }; 2], lock: BiasedLock::new(None) }
     }
 
     #[inline(always)]
-    fn close_shortcut<'a>(&self, tenant: Tenant<'a>) -> Tenant<'a> {
-        self.leads_to.iter().for_each(|name| name.store(0, Relaxed));
-        tenant
+    fn close_shortcut<'a>(&self, guard: DeviceGuard<'a>) -> DeviceGuard<'a> {
+        for name in &self.leads_to {
+            name.store(0, Relaxed);
+        }
+        guard
     }
 
     #[inline(always)]
-    pub fn lock(&self) -> Tenant<'_> {
+    pub fn lock(&self) -> DeviceGuard<'_> {
         self.close_shortcut(self.lock.lock())
     }
 
-    pub fn lock_plainly(&self) -> Tenant<'_> {
+    pub fn lock_plainly(&self) -> DeviceGuard<'_> {
         self.close_shortcut(self.lock.lock_plainly())
     }
 
     #[inline(always)]
-    pub fn lock_if_favoured(&self) -> Option<Tenant<'_>> {
-        self.lock.lock_if_favoured().map(|tenant| self.close_shortcut(tenant))
+    pub fn lock_if_favoured(&self) -> Option<DeviceGuard<'_>> {
+        self.lock.lock_if_favoured().map(|guard| self.close_shortcut(guard))
     }
 
     /// Opens the shortcut for each side of the VI that has nothing in its way.
     #[cold]
     #[inline(never)]
-    pub fn open_shortcut(&self, mut tenant: Tenant<'_>, vi: Key) {
-        let Some(device) = tenant.as_deref_mut() else { return };
+    pub fn open_shortcut(&self, mut guard: DeviceGuard<'_>, vi: Key) {
+        let Some(device) = guard.as_deref_mut() else { return };
         let name = name(RawNic(device.id), vi);
-        for (leads_to, is_clear) in self.leads_to.iter().zip(device.aim_shortcut(vi)) {
+        for (leads_to, is_clear) in self.leads_to.iter().zip(device.prepare_shortcut(vi)) {
             leads_to.store(if is_clear { name } else { 0 }, Relaxed);
         }
     }
@@ -73,11 +75,11 @@ impl Seat {
         let is_closed = || self.leads_to[side as usize].load(Relaxed) != name(nic, vi);
         // The first look spares other calls the lock. The second is the one that counts.
         unlikely_if(is_closed())?;
-        let mut tenant = self.lock.lock_if_favoured()?;
+        let mut guard = self.lock.lock_if_favoured()?;
         unlikely_if(is_closed())?;
-        // SAFETY: it was aimed when it was opened, and any other use of the device would have
+        // SAFETY: opening it set its target, and any other use of the device would have
         // closed it.
-        action(unsafe { tenant.as_deref_mut()?.shortcut() })
+        action(unsafe { guard.as_deref_mut()?.shortcut() })
     }
 }
 

@@ -9,7 +9,7 @@ use crate::{Access, Address, Attributes, Config, ErrorKind, Reliability};
 
 /// More than a ring has slots.
 const CELLS: usize = 700;
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 /// A descriptor, and then its buffer.
 #[derive(Clone, Copy)]
@@ -64,10 +64,10 @@ impl End {
     }
 
     fn has_shortcut(&self) -> bool {
-        let seat = self.nic.seat();
+        let slot = self.nic.handle_slot();
         // The helper thread may be about to close it.
-        let _held = seat.lock.lock();
-        seat.leads_to.iter().any(|leads_to| leads_to.load(Relaxed) == name(self.nic, self.vi))
+        let _held = slot.lock.lock();
+        slot.leads_to.iter().any(|leads_to| leads_to.load(Relaxed) == name(self.nic, self.vi))
     }
 
     fn post_by_shortcut(&self, side: Side, address: u64) -> bool {
@@ -89,7 +89,7 @@ impl End {
     fn dequeue(&self, side: Side) -> (Finished, bool) {
         match self.nic.done_by_shortcut(self.vi, side) {
             Some(Some(finished)) => (finished, true),
-            _ => (self.nic.wait(self.vi, side, Some(PATIENCE)).unwrap(), false),
+            _ => (self.nic.wait(self.vi, side, Some(TIME_LIMIT)).unwrap(), false),
         }
     }
 
@@ -115,7 +115,7 @@ fn connected() -> (End, End) {
 fn connect(a: End, b: End) -> (End, End) {
     let address = |end: &End| Address::new(end.nic.address().unwrap(), "shortcut").unwrap();
     for (own, peer) in [(&a, &b), (&b, &a)] {
-        own.nic.pair(own.vi, address(own), address(peer), Some(PATIENCE)).unwrap();
+        own.nic.pair(own.vi, address(own), address(peer), Some(TIME_LIMIT)).unwrap();
     }
     for end in [&a, &b] {
         end.nic.wait_pairing(end.vi).unwrap();
@@ -193,8 +193,12 @@ fn order_holds_when_a_stream_outgrows_the_queues_and_the_ring() {
     let (a, b) = connected();
     for _ in 0..3 {
         open_shortcuts(&a, &b);
-        (0..CELLS).for_each(|number| _ = b.post(Side::Receive, number, &[0; 64]));
-        (0..CELLS).for_each(|number| _ = a.post(Side::Send, number, &message(number)));
+        for number in 0..CELLS {
+            b.post(Side::Receive, number, &[0; 64]);
+        }
+        for number in 0..CELLS {
+            a.post(Side::Send, number, &message(number));
+        }
         for number in 0..CELLS {
             let descriptor = a.cell(number).start().addr() as u64;
             assert_eq!(a.dequeue(Side::Send).0, Finished { descriptor, status: status::DONE });
@@ -213,7 +217,7 @@ fn a_handler_set_while_the_shortcut_is_open_gets_its_descriptor() {
     b.nic.notify(b.vi, Side::Receive, handler).unwrap();
     assert!(!b.has_shortcut());
     a.post(Side::Send, 0, b"8 bytes.");
-    assert_eq!(told.recv_timeout(PATIENCE), Ok(true));
+    assert_eq!(told.recv_timeout(TIME_LIMIT), Ok(true));
 }
 
 #[test]
@@ -223,7 +227,7 @@ fn the_shortcut_is_refused_in_the_compatibility_mode() {
         a.post(Side::Receive, 0, &[0; 64]);
         let clear = a.nic.with(|device| {
             device.done(a.vi, Side::Receive)?;
-            Ok(device.aim_shortcut(a.vi))
+            Ok(device.prepare_shortcut(a.vi))
         });
         assert_eq!(clear.unwrap(), [!compatible; 2]);
     }
@@ -236,7 +240,7 @@ fn the_shortcut_is_refused_for_receives_that_are_left_to_the_helper_thread() {
     let clear = a.nic.with(|device| {
         device.done(a.vi, Side::Receive)?;
         device.rest();
-        Ok(device.aim_shortcut(a.vi))
+        Ok(device.prepare_shortcut(a.vi))
     });
     assert_eq!(clear.unwrap(), [true, false]);
 }
@@ -248,6 +252,6 @@ fn a_favoured_thread_may_not_wait_on_a_queue_that_has_a_completion_queue() {
     a.vi = a.nic.create_vi(a.tag, attributes(), [Some(cq), None]).unwrap();
     // With no connection, it finishes at once.
     a.post(Side::Send, 0, b"");
-    let refusal = || a.nic.wait(a.vi, Side::Send, Some(PATIENCE)).map_err(|error| error.kind());
+    let refusal = || a.nic.wait(a.vi, Side::Send, Some(TIME_LIMIT)).map_err(|error| error.kind());
     assert!((0..1000).all(|_| refusal() == Err(ErrorKind::Resource)));
 }

@@ -13,7 +13,7 @@ use crate::descriptor::Place;
 use crate::link::{Interest, Link};
 use crate::poller::{TICK, Wakeup};
 use crate::protocol::queue::Finished;
-use crate::protocol::{Connection, Farewell};
+use crate::protocol::{Connection, EndedLink};
 use crate::slab::Key;
 use crate::{Result, Side};
 
@@ -24,10 +24,10 @@ const PROMPT_SENDS: u32 = 2;
 /// So many sends in a row are a stream, which a poll for room or for credit does not end.
 const STREAM: u32 = 32;
 /// Polls that must find traffic before a link that has needed the helper for RDMA is disarmed.
-const DISTRUST: u32 = 64;
+const POLLS_BEFORE_DISARMING: u32 = 64;
 
 #[derive(Debug, Default)]
-pub(super) struct Attention {
+pub(super) struct PollState {
     /// Whether it is on each of the device's lists.
     active: bool,
     holding: bool,
@@ -46,10 +46,10 @@ pub(super) struct Attention {
     /// Sends since the last poll or, in a stream, since the last sweep.
     burst: u32,
     /// While above zero the link stays armed: the program seems to watch memory, not queues.
-    distrust: u32,
+    polls_before_disarming: u32,
 }
 
-impl Attention {
+impl PollState {
     #[inline(always)]
     pub fn is_active(&self) -> bool {
         self.active
@@ -94,22 +94,23 @@ impl Device {
     /// Posts a send that the express path left, and sees to it that what is unsent will go.
     #[inline(never)]
     pub(super) fn finish_send(&mut self, key: Key, unposted: Option<Place>) -> Result<()> {
-        let Some(Slot { vi, attention, .. }) = self.vis.get_mut(key) else { return Ok(()) };
-        attention.burst = attention.burst.saturating_add(1);
+        let Some(Slot { vi, poll_state, .. }) = self.vis.get_mut(key) else { return Ok(()) };
+        poll_state.burst = poll_state.burst.saturating_add(1);
         let mut posted = Ok(());
         let express = |place: &Place| vi.send_express::<false>(&mut self.host, *place).is_none();
         if let Some(place) = unposted.filter(express) {
             posted = vi.post_send(&mut self.host, place);
-        } else if (vi.is_holding() && attention.burst <= PROMPT_SENDS) || vi.has_sends_to_retire() {
+        } else if (vi.is_holding() && poll_state.burst <= PROMPT_SENDS) || vi.has_sends_to_retire()
+        {
             vi.transmit(&mut self.host);
         }
         let holds = vi.is_holding();
-        if holds && !std::mem::replace(&mut attention.holding, true) {
+        if holds && !std::mem::replace(&mut poll_state.holding, true) {
             self.holding.push(key);
         }
         let waits = |it: &Connection| holds || it.wants_room() || it.has_more_to_send();
-        let rearm = attention.armed && vi.connection.as_ref().is_some_and(waits);
-        if !attention.active {
+        let rearm = poll_state.armed && vi.connection.as_ref().is_some_and(waits);
+        if !poll_state.active {
             self.enlist(key);
         }
         if rearm {
@@ -123,10 +124,10 @@ impl Device {
     fn release_held(&mut self) {
         while let Some(key) = self.holding.pop() {
             let Some(slot) = self.vis.get_mut(key) else { continue };
-            slot.attention.holding = false;
-            slot.attention.end_burst();
+            slot.poll_state.holding = false;
+            slot.poll_state.end_burst();
             slot.vi.transmit(&mut self.host);
-            if slot.attention.armed {
+            if slot.poll_state.armed {
                 self.arm(key);
             }
         }
@@ -138,9 +139,9 @@ impl Device {
             self.release_held();
         }
         let slot = self.vis.get_mut(key)?;
-        slot.attention.polled = true;
-        slot.attention.end_burst();
-        let finished = if slot.attention.armed {
+        slot.poll_state.polled = true;
+        slot.poll_state.end_burst();
+        let finished = if slot.poll_state.armed {
             self.poll_armed(key);
             self.vis.get_mut(key)?.vi.dequeue(side)
         } else {
@@ -154,14 +155,14 @@ impl Device {
     /// `done` for the receive queue, if it is the common case.
     #[inline(always)]
     pub fn receive_quickly(&mut self, key: Key) -> Option<Option<Finished>> {
-        let Slot { vi, attention, .. } = self.vis.get_mut(key)?;
+        let Slot { vi, poll_state, .. } = self.vis.get_mut(key)?;
         if let Some(finished) = vi.dequeue(Side::Receive) {
             return Some(Some(finished));
         }
-        if attention.armed || !self.holding.is_empty() || self.poller.sweep_due.load(Relaxed) {
+        if poll_state.armed || !self.holding.is_empty() || self.poller.sweep_due.load(Relaxed) {
             return None;
         }
-        attention.polled = true;
+        poll_state.polled = true;
         vi.receive_directly(&self.host.memory)
     }
 
@@ -175,11 +176,11 @@ impl Device {
             if !slot.vi.is_tied_to(cq) {
                 continue;
             }
-            slot.attention.polled_by_cq = true;
-            slot.attention.end_burst();
-            if !slot.attention.armed {
+            slot.poll_state.polled_by_cq = true;
+            slot.poll_state.end_burst();
+            if !slot.poll_state.armed {
                 slot.vi.advance(&mut self.host);
-            } else if !slot.attention.quiet {
+            } else if !slot.poll_state.quiet {
                 self.poll_armed(key);
             }
         }
@@ -196,20 +197,23 @@ impl Device {
         let watched = slot.is_watched() || cqs.into_iter().flatten().any(|cq| cq.watched);
         let before = slot.counts();
         slot.vi.advance(&mut self.host);
-        if !watched && slot.attention.distrust == 0 {
-            slot.attention.armed = false;
-            slot.vi.connection.iter_mut().for_each(|connection| connection.link.disarm());
+        if !watched && slot.poll_state.polls_before_disarming == 0 {
+            slot.poll_state.armed = false;
+            if let Some(connection) = &mut slot.vi.connection {
+                connection.link.disarm();
+            }
             self.watch(key, None);
         } else if slot.counts() != before {
-            slot.attention.distrust = slot.attention.distrust.saturating_sub(1);
+            slot.poll_state.polls_before_disarming =
+                slot.poll_state.polls_before_disarming.saturating_sub(1);
             self.arm(key);
         }
     }
 
     pub(super) fn enlist(&mut self, key: Key) {
         let Some(slot) = self.vis.get_mut(key) else { return };
-        if slot.vi.connection.is_some() && !std::mem::replace(&mut slot.attention.active, true) {
-            (slot.attention.still_since, slot.attention.quiet) = (None, false);
+        if slot.vi.connection.is_some() && !std::mem::replace(&mut slot.poll_state.active, true) {
+            (slot.poll_state.still_since, slot.poll_state.quiet) = (None, false);
             self.active.push(key);
             self.update_tick();
         }
@@ -228,8 +232,8 @@ impl Device {
         let Some(connection) = slot.vi.connection.as_mut() else { return };
         let wanted = Interest { data: connection.wants_data(), room: connection.wants_room() };
         let idle = connection.link.arm(wanted) && !connection.has_more_to_send();
-        (slot.attention.armed, slot.attention.armed_since) = (true, None);
-        if !idle && !std::mem::replace(&mut slot.attention.busy, true) {
+        (slot.poll_state.armed, slot.poll_state.armed_since) = (true, None);
+        if !idle && !std::mem::replace(&mut slot.poll_state.busy, true) {
             if self.busy.is_empty() {
                 self.poller.kick.set();
             }
@@ -242,8 +246,8 @@ impl Device {
         let Some(slot) = self.vis.get_mut(key) else { return };
         let Some(Connection { link, .. }) = slot.vi.connection.as_ref() else { return };
         let new = link.watch(wanted);
-        match self.poller.watch(link.fd(), key, slot.attention.watched_for, new) {
-            Ok(()) => slot.attention.watched_for = new,
+        match self.poller.watch(link.fd(), key, slot.poll_state.watched_for, new) {
+            Ok(()) => slot.poll_state.watched_for = new,
             // A connection that cannot wake anyone would hang its program.
             Err(_) => slot.vi.lose(&mut self.host),
         }
@@ -254,7 +258,7 @@ impl Device {
         self.release_held();
         for at in 0..self.active.len() {
             let key = self.active[at];
-            if self.vis.get(key).is_some_and(|slot| !slot.attention.armed) {
+            if self.vis.get(key).is_some_and(|slot| !slot.poll_state.armed) {
                 self.arm(key);
             }
         }
@@ -268,12 +272,14 @@ impl Device {
         let before = slot.counts();
         slot.vi.advance(&mut self.host);
         let (traffic, remote_operations) = slot.counts();
-        slot.attention.quiet &= traffic == before.0;
-        if remote_operations != before.1 && (unattended || slot.attention.distrust > 0) {
-            slot.attention.distrust = DISTRUST;
+        slot.poll_state.quiet &= traffic == before.0;
+        if remote_operations != before.1
+            && (unattended || slot.poll_state.polls_before_disarming > 0)
+        {
+            slot.poll_state.polls_before_disarming = POLLS_BEFORE_DISARMING;
         }
         let moved = traffic != before.0;
-        if moved && slot.attention.armed {
+        if moved && slot.poll_state.armed {
             self.arm(key);
         }
         moved
@@ -282,7 +288,9 @@ impl Device {
     /// The helper thread's whole job.
     pub fn help(&mut self, wakeup: &Wakeup) {
         for key in std::mem::take(&mut self.busy) {
-            self.vis.get_mut(key).into_iter().for_each(|slot| slot.attention.busy = false);
+            if let Some(slot) = self.vis.get_mut(key) {
+                slot.poll_state.busy = false;
+            }
             self.help_one(key, false);
         }
         for &key in &wakeup.links {
@@ -301,7 +309,7 @@ impl Device {
         if signalled {
             connection.link.woken();
         }
-        let armed = slot.attention.armed;
+        let armed = slot.poll_state.armed;
         let moved = self.serve(key, false);
         if !armed {
             self.watch(key, None);
@@ -325,9 +333,10 @@ impl Device {
     /// Returns whether the connection stays active.
     fn review(&mut self, key: Key, now: Instant, attended: bool) -> bool {
         let Some(slot) = self.vis.get_mut(key) else { return false };
-        let attention = &mut slot.attention;
-        let polled = attended && (attention.polled || (attention.polled_by_cq && !attention.quiet));
-        let armed = attention.armed;
+        let poll_state = &mut slot.poll_state;
+        let polled =
+            attended && (poll_state.polled || (poll_state.polled_by_cq && !poll_state.quiet));
+        let armed = poll_state.armed;
         // A connection that is being polled is left alone: between two of its calls the program
         // may have no receive posted.
         if !polled || armed {
@@ -336,33 +345,33 @@ impl Device {
         if !polled && !armed {
             self.arm(key);
         }
-        let Some(Slot { vi, attention, .. }) = self.vis.get_mut(key) else {
+        let Some(Slot { vi, poll_state, .. }) = self.vis.get_mut(key) else {
             return false;
         };
         let Some(connection) = vi.connection.as_mut() else { return false };
-        (attention.polled, attention.polled_by_cq, attention.burst) = (false, false, 0);
-        if std::mem::replace(&mut attention.traffic, connection.traffic) != connection.traffic {
-            attention.still_since = None;
+        (poll_state.polled, poll_state.polled_by_cq, poll_state.burst) = (false, false, 0);
+        if std::mem::replace(&mut poll_state.traffic, connection.traffic) != connection.traffic {
+            poll_state.still_since = None;
         }
-        let still_for = now.saturating_duration_since(*attention.still_since.get_or_insert(now));
+        let still_for = now.saturating_duration_since(*poll_state.still_since.get_or_insert(now));
         let stalled = connection.is_stalled();
-        connection.out_of_patience = stalled && still_for >= self.services.config.peer_timeout;
-        attention.quiet = still_for >= QUIET;
+        connection.stall_has_timed_out = stalled && still_for >= self.services.config.peer_timeout;
+        poll_state.quiet = still_for >= QUIET;
         // An armed link needs one more look, well after any packet that raced with its arming.
-        let armed_for = now.saturating_duration_since(*attention.armed_since.get_or_insert(now));
-        attention.active = polled || stalled || !attention.quiet || armed_for < TICK / 2;
-        attention.active
+        let armed_for = now.saturating_duration_since(*poll_state.armed_since.get_or_insert(now));
+        poll_state.active = polled || stalled || !poll_state.quiet || armed_for < TICK / 2;
+        poll_state.active
     }
 
     /// Takes over the link of a connection that has ended.
-    pub(super) fn bid_farewell(&mut self, key: Key, farewell: Farewell) {
+    pub(super) fn take_ended_link(&mut self, key: Key, ended: EndedLink) {
         if let Some(slot) = self.vis.get_mut(key) {
-            let watched_for = std::mem::take(&mut slot.attention).watched_for;
+            let watched_for = std::mem::take(&mut slot.poll_state).watched_for;
             // If this fails the descriptor was not being watched.
-            let _ = self.poller.watch(farewell.link.fd(), key, watched_for, Interest::default());
+            let _ = self.poller.watch(ended.link.fd(), key, watched_for, Interest::default());
         }
         self.active.retain(|active| *active != key);
-        self.linger(key, farewell);
+        self.linger(key, ended);
         self.update_tick();
     }
 }
