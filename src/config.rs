@@ -17,6 +17,7 @@ use crate::commands::serve::ServeOptions;
 use crate::exit::Usage;
 use crate::rules::Silences;
 use crate::scope::{Class, ScopeArgs};
+use crate::secrets;
 
 const VERSION: u32 = 1;
 pub const LIMIT_MIB: u64 = 1;
@@ -158,12 +159,14 @@ fn read(path: &Path) -> Result<File> {
         version: Option<u32>,
     }
     let text = text_file::read(path, LIMIT_MIB)?;
-    // toml's own message would quote the line, which may hold the key.
+    // toml's own message would quote the line, which may hold a key or a password.
     let explain = |error: toml::de::Error| {
         let start = error.span().map_or(0, |span| span.start);
         let line = text.bytes().take(start).filter(|byte| *byte == b'\n').count();
         let holds_key = text.lines().nth(line).is_some_and(|line| line.contains("m_key"));
-        let (problem, cure) = match error.message().trim() {
+        let written = error.span().and_then(|span| text.get(span)).unwrap_or_default();
+        let message = secrets::redact_setting(error.message().trim(), written);
+        let (problem, cure) = match message.as_str() {
             _ if holds_key => ("write the key once, in quotes: m_key = \"0x…\"", ""),
             problem if problem.ends_with("expected a sequence") => {
                 (problem, "; put the value in brackets, as in [\"…\"]")

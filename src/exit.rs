@@ -4,9 +4,12 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use fabwatch_client::redact;
 use fabwatch_model::Verdict;
 use fabwatch_model::text::printable;
 use fabwatch_sweep::SweepError;
+
+use crate::secrets;
 
 /// The settings are wrong, rather than the fabric or a file.
 #[derive(Debug, thiserror::Error)]
@@ -51,8 +54,14 @@ impl Convention {
     }
 
     pub fn report_usage(self, error: &clap::Error) -> ExitCode {
-        // Nothing is left to do if even this cannot be written.
-        let _ = error.print();
+        let message = error.render().to_string();
+        let shown = secrets::redact_arguments(&message, std::env::args_os());
+        // Nothing is left to do if even this cannot be written. Only clap's own printing has colour.
+        let _ = if error.use_stderr() && shown != message {
+            io::stderr().write_all(shown.as_bytes())
+        } else {
+            error.print()
+        };
         if error.use_stderr() { self.status(2) } else { ExitCode::SUCCESS }
     }
 
@@ -80,7 +89,7 @@ pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
 
 /// Writes to standard error, which may be closed, a message that may quote untrusted text.
 pub fn note(message: impl std::fmt::Display) {
-    let message = message.to_string();
+    let message = redact::urls(&message.to_string());
     let lines: Vec<_> = message.lines().map(printable).collect();
     let _ = writeln!(io::stderr(), "fabwatch: {}", lines.join("\n"));
 }

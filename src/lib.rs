@@ -13,6 +13,7 @@ mod interrupt;
 mod past;
 mod rules;
 mod scope;
+mod secrets;
 mod views;
 
 use std::process::ExitCode;

@@ -129,7 +129,7 @@ fn scrapers() {
     let (server, _desk) = start("real", "--interval 5s");
     server.await_sweeps(1);
     let mut deaf = TcpStream::connect(&server.address).unwrap();
-    deaf.write_all(b"GET /metrics HTTP/1.1\r\nHost: a\r\n\r\n").unwrap();
+    deaf.write_all(b"GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();
     let (url, is_over) = (format!("http://{}/metrics", server.address), AtomicBool::new(false));
     let times: Vec<f64> = thread::scope(|scope| {
         let scraper = || {

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
-use fabwatch_export::push::{Client, Url};
+use fabwatch_client::{Client, Url};
 use fabwatch_formats::text_file;
 use fabwatch_health::scores::SortKey;
 use fabwatch_history::When;

@@ -6,6 +6,7 @@ mod operation;
 mod push;
 mod receiver;
 mod rig;
+mod secrets;
 mod survival;
 mod views;
 mod web;

@@ -33,10 +33,13 @@ impl Receiver {
                 let (statuses, posts) = &mut *state.lock().unwrap();
                 let status =
                     if statuses.len() > 1 { statuses.pop_front().unwrap() } else { statuses[0] };
-                posts.push(Post { head, body, status });
+                // Some servers repeat a request that they refuse.
+                let echo = if status == 200 { "" } else { &head };
                 let answer = format!(
-                    "HTTP/1.1 {status} X\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
+                    "HTTP/1.1 {status} X\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{echo}",
+                    echo.len()
                 );
+                posts.push(Post { head, body, status });
                 let _ = stream.write_all(answer.as_bytes());
             }
         });

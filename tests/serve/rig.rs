@@ -58,7 +58,9 @@ pub fn request(address: &str, start: &str, headers: &[&str]) -> Option<Response>
     let mut stream = TcpStream::connect(address).ok()?;
     stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
     let headers: String = headers.iter().map(|header| format!("{header}\r\n")).collect();
-    let text = format!("{start} HTTP/1.0\r\nHost: {address}\r\n{headers}\r\n");
+    let host =
+        if headers.contains("Host: ") { String::new() } else { format!("Host: {address}\r\n") };
+    let text = format!("{start} HTTP/1.0\r\n{host}{headers}\r\n");
     let mut bytes = Vec::new();
     // A server that refuses a request may hang up before it has taken all of it.
     let _ = stream.write_all(text.as_bytes());

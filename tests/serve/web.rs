@@ -75,7 +75,7 @@ fn bad_requests_are_refused_with_the_reason() {
 }
 
 #[test]
-fn connections_that_never_finish_a_request_are_limited_and_closed() {
+fn connections_that_never_finish_a_request_make_way() {
     let desk = desk(&[]);
     let server = Server::start(desk.path(), "--sim ib:4 --interval 1h");
     server.metrics();
@@ -85,13 +85,60 @@ fn connections_that_never_finish_a_request_are_limited_and_closed() {
         stream
     };
     let mut idle: Vec<TcpStream> = (0..256).map(connect).collect();
-    // It is answered only once a place is free, so the first of them must have been closed by then.
+    // It is answered only once a place is free, so one of them must have been closed by then.
     assert_eq!(server.get("/healthz").status, 200);
     let is_closed = |stream: &mut TcpStream| {
         stream.set_nonblocking(true).unwrap();
         stream.read_to_end(&mut Vec::new()).is_ok()
     };
     assert!(idle.iter_mut().any(is_closed));
+}
+
+#[test]
+fn clients_that_keep_their_connections_busy_make_way_for_a_scrape() {
+    let desk = desk(&[]);
+    let server = Server::start(desk.path(), "--sim ib:4 --interval 1h");
+    server.metrics();
+    let poll = |stream: &mut TcpStream| {
+        let _ = stream.write_all(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n");
+        let _ = stream.read(&mut [0; 1000]);
+    };
+    let connect = |_| {
+        let stream = TcpStream::connect(&server.address).unwrap();
+        stream.set_nonblocking(true).unwrap();
+        stream
+    };
+    let mut clients: Vec<TcpStream> = (0..260).map(connect).collect();
+    std::thread::scope(|scope| {
+        let scrape = scope.spawn(|| server.get("/metrics").status);
+        eventually("the scrape", || {
+            for client in &mut clients {
+                poll(client);
+            }
+            scrape.is_finished().then_some(())
+        });
+        assert_eq!(scrape.join().unwrap(), 200);
+    });
+}
+
+#[test]
+fn on_loopback_only_loopbacks_names_and_those_allowed_are_answered() {
+    let desk = desk(&[]);
+    let status = |server: &Server, start: &str, host: &str| {
+        request(&server.address, start, &[&format!("Host: {host}")]).unwrap().status
+    };
+    let server = Server::start(desk.path(), "--sim ib:4 --allow-host Fabric.Example:443");
+    for host in ["localhost", "LocalHost.:80", "127.0.0.2:1", "[::1]:9315", "fabric.example:8443"] {
+        assert_eq!(status(&server, "GET /", host), 200, "{host}");
+    }
+    for host in
+        ["other.example", "localhost.example", "127.0.0.1.example", "a@localhost", "0.0.0.0"]
+    {
+        assert_eq!(status(&server, "GET /api/v1/topology", host), 403, "{host}");
+    }
+    assert_eq!(status(&server, "GET http://other.example/", "localhost"), 403);
+    let open = Server::start(desk.path(), "--sim ib:4 --allow-host *");
+    assert_eq!(status(&open, "GET /", "other.example"), 200);
 }
 
 #[test]
@@ -146,6 +193,28 @@ fn a_password_guards_every_route_and_a_reload_changes_it() {
 }
 
 #[test]
+fn a_changed_password_file_is_used_at_once_but_only_a_signal_removes_the_passwords() {
+    let desk = desk(&[("web.yml", USERS)]);
+    let server = Server::start(desk.path(), "--sim ib:4 --web.config.file web.yml");
+    let statuses_after = |text: &str| {
+        fs::write(desk.path().join("web.yml"), text).unwrap();
+        ["YWRhOlUqVQ==", "Ym9iOlUqVQ=="].map(|ada_or_bob| {
+            let header = format!("Authorization: Basic {ada_or_bob}");
+            request(&server.address, "GET /", &[&header]).unwrap().status
+        })
+    };
+    assert_eq!(statuses_after(USERS), [200, 401]);
+    assert_eq!(statuses_after(&USERS.replace("ada", "bob")), [401, 200]);
+    for half_written in ["", "basic_auth", "basic_auth_users:\n"] {
+        assert_eq!(statuses_after(half_written), [401, 200]);
+    }
+    server.await_log("takes a SIGHUP", 2);
+    signal(&server.child, libc::SIGHUP);
+    server.await_log("msg=reloaded", 1);
+    assert_eq!(server.get("/").status, 200);
+}
+
+#[test]
 fn a_web_configuration_that_cannot_be_honoured_stops_the_start() {
     for (text, words) in [
         ("tls_server_config:\n  cert_file: a.crt\n  key_file: a.key\n", "a.crt: cannot read it"),
@@ -155,6 +224,11 @@ fn a_web_configuration_that_cannot_be_honoured_stops_the_start() {
         ("tls_config:\n  cert_file: a.crt\n", "unknown field `tls_config`"),
         ("basic_auth_users:\n  ada: hunter2\n", "\"ada\" needs a bcrypt hash"),
         ("basic_auth_users: hunter2\n", "NAME: HASH"),
+        ("basic_auth_users: {ada:hunter2}\n", "NAME: HASH"),
+        ("ada:hunter2\n", "invalid type: string, expected"),
+        ("{ada:hunter2}\n", "unknown field"),
+        ("tls_server_config: hunter2\n", "invalid type: string, expected"),
+        ("tls_server_config:\n  cert: x\n  key_file: -----BEGIN hunter2\n", "takes a path"),
         ("http_server_config:\n  headers:\n    Server: x\n", "\"Server\" cannot be set"),
     ] {
         let desk = desk(&[("web.yml", text)]);

@@ -53,6 +53,8 @@ pub struct Config {
     pub webhooks: Delivery,
     pub storage: Storage,
     pub listen: Vec<Listen>,
+    /// Besides loopback's own names, those that a request to a loopback address may ask for, or `*`.
+    pub allowed_hosts: Vec<String>,
     pub route_prefix: RoutePrefix,
     pub security: Arc<Security>,
     pub log: logging::Settings,

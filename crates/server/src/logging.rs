@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
+use fabwatch_client::redact;
 use fabwatch_formats::json;
 use fabwatch_model::text::printable;
 use jiff::Timestamp;
@@ -58,7 +59,7 @@ impl log::Log for Logger {
         let mut fields = Collect(vec![
             ("time".to_owned(), format!("{:.3}", Timestamp::now()).into()),
             ("level".to_owned(), record.level().as_str().to_lowercase().into()),
-            ("msg".to_owned(), record.args().to_string().into()),
+            ("msg".to_owned(), redact::urls(&record.args().to_string()).into()),
         ]);
         let _ = record.key_values().visit(&mut fields);
         let mut fields = fields.0;
@@ -88,7 +89,10 @@ impl VisitSource<'_> for Collect {
             .map(Into::into)
             .or(value.to_u64().map(Into::into))
             .or(value.to_f64().map(Into::into));
-        self.0.push((key.to_string(), typed.unwrap_or_else(|| value.to_string().into())));
+        self.0.push((
+            key.to_string(),
+            typed.unwrap_or_else(|| redact::urls(&value.to_string()).into()),
+        ));
         Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use fabwatch_export::push::{Client, Url};
+use fabwatch_client::{Client, Url};
 use fabwatch_model::text::excerpt;
 use fabwatch_view::{Documents, LinkPage, LinkQuery, LinkTable, Overview, Refusal};
 use flate2::read::GzDecoder;
@@ -59,15 +59,16 @@ impl Remote {
         };
         if status == 200 {
             return serde_json::from_slice(&body)
-                .map_err(|error| strange(excerpt(&error.to_string())));
+                .map_err(|error| strange(excerpt(&url.redact(&[], &error.to_string()))));
         }
-        Err(match (status, serde_json::from_slice(&body)) {
+        let said = serde_json::from_slice(&body).map(|Failure { error }| url.redact(&[], &error));
+        Err(match (status, said) {
             (401, _) => Refusal::Unavailable(format!(
                 "{url} wants a user and password; write them in the URL, as USER:PASSWORD@{url}"
             )),
-            (400, Ok(Failure { error })) => Refusal::Invalid(error),
-            (404, Ok(Failure { error })) if route != "status" => Refusal::Missing(error),
-            (503, Ok(Failure { error })) => Refusal::Unavailable(error),
+            (400, Ok(error)) => Refusal::Invalid(error),
+            (404, Ok(error)) if route != "status" => Refusal::Missing(error),
+            (403 | 503, Ok(error)) => Refusal::Unavailable(error),
             _ => strange(format!("status {status}")),
         })
     }

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use clap::{Args, ValueEnum};
+use fabwatch_client::{Header, Url};
 use fabwatch_export::Label;
 use fabwatch_export::metrics::Counters;
-use fabwatch_export::push::{Header, Url};
 use fabwatch_history::{Age, Size};
 use fabwatch_model::Span;
 use fabwatch_server::{Listen, RoutePrefix};
@@ -81,6 +81,9 @@ pub struct ServeOptions {
         help_heading = "Web"
     )]
     pub listen: Vec<Listen>,
+    /// On loopback, also answer requests for this host name, or with '*' for any; may be repeated
+    #[arg(long, value_name = "NAME", help_heading = "Web")]
+    pub allow_host: Vec<String>,
     /// TLS and passwords, in the format of Prometheus's exporters
     #[arg(
         long = "web.config.file",
@@ -156,6 +159,7 @@ impl ServeOptions {
             log_level: self.log_level.or(file.log_level),
             log_format: self.log_format.or(file.log_format),
             listen: list(self.listen, file.listen),
+            allow_host: list(self.allow_host, file.allow_host),
             web_config_file: path(self.web_config_file, file.web_config_file),
             route_prefix: self.route_prefix.or(file.route_prefix),
             label: list(self.label, file.label),

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+use fabwatch_client::{Client, Url};
 use fabwatch_export::metrics::{Collector, Shape};
-use fabwatch_export::push::{Client, Delivery, Url};
+use fabwatch_export::push::Delivery;
 use fabwatch_formats::{Source, text_file};
 use fabwatch_health::Patience;
 use fabwatch_history::{History, Retention};
@@ -74,6 +75,7 @@ pub fn load(args: &ServeArgs, persona: Persona, pin: &Pin) -> Result<(Config, Ve
     let web_config = options.web_config_file.as_deref();
     let security =
         web_config.map(Security::read).transpose().map_err(|it| Usage(it.to_string()))?;
+    let allowed_hosts = allowed_hosts(&options)?;
     let (client, usual) = (client(&options)?, Patience::default());
     let queue = within("remote-write-queue-mib", options.remote_write_queue_mib, 1..=65_536)?;
     let delivery = |urls, headers, mib: usize| Delivery {
@@ -114,10 +116,21 @@ pub fn load(args: &ServeArgs, persona: Persona, pin: &Pin) -> Result<(Config, Ve
             Persona::Serve => vec![Listen((Ipv4Addr::LOCALHOST, PORT).into())],
             Persona::Exporter => vec![Listen((Ipv6Addr::UNSPECIFIED, PORT).into())],
         },
+        allowed_hosts,
         route_prefix: options.route_prefix.unwrap_or_default(),
         security: security.unwrap_or_default().into(),
     };
     Ok((config, warnings))
+}
+
+/// A port is dropped, since a tunnel or a proxy may change it.
+fn allowed_hosts(options: &ServeOptions) -> Result<Vec<String>, Usage> {
+    let problem = "--allow-host (`allow_host` in a configuration) takes one host's name, such as fabwatch.example, or '*' for any";
+    let host = |text: &String| match fabwatch_client::host_of(text) {
+        Some(host) if host == "*" || !host.contains(['*', ',']) => Ok(host),
+        _ => Err(Usage(problem.to_owned())),
+    };
+    options.allow_host.iter().map(host).collect()
 }
 
 fn refuse_twins(options: &ServeOptions) -> Result<(), Usage> {

@@ -11,7 +11,7 @@ const CERTIFICATES: &str = "
 
 #[test]
 #[ignore = "needs curl and openssl"]
-fn curl_gets_in_only_by_tls_and_a_reload_renews_the_certificate_and_the_rules() {
+fn curl_gets_in_only_by_tls_and_the_certificate_and_the_rules_can_be_renewed() {
     let desk = desk_with(&[]);
     shell(desk.path(), CERTIFICATES).unwrap();
     let configure = |name: &str, more: &str| {
@@ -30,6 +30,12 @@ fn curl_gets_in_only_by_tls_and_a_reload_renews_the_certificate_and_the_rules() 
         assert!(said.contains(words), "{words}");
     }
     assert!(curl("http", "").is_err());
+
+    // A renewal replaces the two files one after the other, and sends no signal.
+    for (file, subject) in [("crt", "CN=server"), ("key", "CN=renewed")] {
+        shell(desk.path(), &format!("cp renewed.{file} server.{file}")).unwrap();
+        assert!(curl("https", "").unwrap().contains(subject), "{file}");
+    }
 
     configure(
         "renewed",

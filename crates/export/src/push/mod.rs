@@ -1,12 +1,10 @@
 //! What is sent rather than scraped.
 
-mod client;
 mod outbox;
 mod protobuf;
 mod remote_write;
 mod webhook;
 
-pub use self::client::{Client, Header, Url, cryptography};
 pub use self::outbox::{Counts, Delivery};
 pub use self::remote_write::RemoteWrite;
 pub use self::webhook::Webhooks;

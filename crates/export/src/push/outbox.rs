@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::client::{Answer, Client, Header, Url};
+use fabwatch_client::{Answer, Client, Header, Url};
 
 const FIRST_WAIT: Duration = Duration::from_millis(50);
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
@@ -69,7 +69,7 @@ impl Outbox {
     /// One for each of `delivery`'s URLs. Those that are in `old` keep their queues.
     pub(super) fn all(protocol: Protocol, delivery: &Delivery, mut old: Vec<Self>) -> Vec<Self> {
         let outbox = |url: &Url| {
-            let known = old.iter().position(|outbox| outbox.url().uri == url.uri);
+            let known = old.iter().position(|outbox| outbox.url().is_same_place(url));
             let Some(outbox) = known.map(|index| old.swap_remove(index)) else {
                 return Self::start(protocol, url, delivery);
             };

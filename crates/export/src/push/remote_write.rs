@@ -22,6 +22,8 @@ const PROTOCOL: Protocol = (
     ],
 );
 const SAMPLES_A_REQUEST: u64 = 5000;
+/// A clock that goes back by more was wrong before, and waiting for it could take years.
+const LONGEST_CATCH_UP_MS: i64 = 10 * 60 * 1000;
 /// The NaN that says that a series has ended.
 const STALE: f64 = f64::from_bits(0x7ff0_0000_0000_0002);
 
@@ -57,6 +59,11 @@ impl RemoteWrite {
         }
         let mut hashes = Vec::with_capacity(self.last.as_ref().map_or(0, |last| last.1.len()));
         let time = exposition.time.as_millisecond();
+        if self.began - time > LONGEST_CATCH_UP_MS {
+            log::warn!("the clock was set far back, so remote write goes on from the new time");
+            self.began = time;
+            self.newest = time - 1;
+        }
         // A series' samples must come in order, and a false time would give false rates.
         let is_in_order = time >= self.began;
         self.encode(exposition, time, |hash, value| {
@@ -176,23 +183,27 @@ impl<F: FnMut(u64, f64) -> Option<f64>> Sink for Encoder<'_, F> {
 
 #[cfg(test)]
 mod tests {
+    use fabwatch_client::Client;
+
     use super::*;
-    use crate::push::Client;
 
     #[test]
-    fn samples_are_dropped_until_a_clock_that_was_set_back_has_caught_up() {
+    fn samples_are_dropped_while_the_clock_catches_up_unless_it_was_far_ahead() {
         let deaf = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let urls = vec![format!("http://{}/", deaf.local_addr().unwrap()).parse().unwrap()];
         let (client, mut sender) = (Client::new(None, false).unwrap(), RemoteWrite::default());
         sender
             .configure(&Delivery { urls, headers: Vec::new(), client, queue_bytes: 1 << 20 }, &[]);
-        let dropped = [100, 110, 95, 105, 115].map(|second| {
+        let dropped = [100, 110, 95, 105, 115, 60_000_000, 120].map(|second| {
             let (shape, table, alerts, families) = Default::default();
             let time = Timestamp::from_second(second).unwrap();
             sender.send(&Arc::new(Exposition { time, shape, table, alerts, families }));
             sender.counts()[0].1.dropped
         });
         let each = sender.last.unwrap().1.len() as u64;
-        assert_eq!((dropped, sender.newest), ([0, 0, each, 2 * each, 2 * each], 115_000));
+        assert_eq!(
+            (dropped, sender.newest),
+            ([0, 0, 1, 2, 2, 2, 2].map(|sweeps| sweeps * each), 120_000)
+        );
     }
 }

@@ -119,7 +119,7 @@ impl Webhooks {
 }
 
 fn is_alertmanager(outbox: &Outbox) -> bool {
-    outbox.url().uri.path().trim_end_matches('/').ends_with("/api/v2/alerts")
+    outbox.url().path_ends_with("/api/v2/alerts")
 }
 
 fn entry(labels: &Labels, alert: &Alert, status: &str, ends: Option<Timestamp>) -> Value {

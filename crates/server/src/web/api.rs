@@ -3,24 +3,24 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
+use axum::extract::State;
+use axum::http::StatusCode;
 use fabwatch_formats::json::{self, Document};
 use fabwatch_health::Tracked;
 use fabwatch_model::Verdict;
-use hyper::StatusCode;
 use serde_json::{Value, json};
 
-use super::Site;
-use super::reply::{JSON, Reply};
-use super::routes::{Answer, Query, blocking, problem, refusal};
+use super::response::{Answer, JSON, gzipped, refusal, small_json};
+use super::routes::{Latest, Query, Sources, blocking, problem};
 use crate::packed::Gzipped;
 use crate::view::{EventLog, Sweep, View};
 
 const USUAL_EVENTS: usize = 1000;
 
 /// Small, and so the one to poll.
-pub(super) fn status(site: &Site, query: Query) -> Answer {
+pub(super) async fn status(State(sources): State<Sources>, query: Query) -> Answer {
     query.finish()?;
-    let view = site.shared.view();
+    let view = sources.shared.view();
     let view = view.as_deref();
     let sweep = view.and_then(|view| view.sweep.as_deref());
     let fields = [
@@ -28,17 +28,17 @@ pub(super) fn status(site: &Site, query: Query) -> Answer {
         ("problem", json!(problem(view))),
         ("status", json!(view.map_or(Verdict::Unknown, verdict).name())),
         ("time", json!(sweep.map(|sweep| format!("{:.6}", sweep.snapshot.time)))),
-        ("oldest", json!(site.shared.reel.oldest().map(|time| format!("{time:.6}")))),
+        ("oldest", json!(sources.shared.reel.oldest().map(|time| format!("{time:.6}")))),
         ("interval_seconds", json!(view.map(|view| view.interval.as_secs_f64()))),
         ("sweeps", json!(view.map_or(0, |view| view.sweeps))),
         ("events", json!(view.map(|view| view.events.count))),
-        ("history", json!(site.archive.exists())),
+        ("history", json!(sources.history.exists())),
     ];
     let Some(sweep) = sweep else {
         let start = [("schema", json!(1)), ("source", Value::Null)];
-        return Ok(Reply::json(&start.into_iter().chain(fields).collect()));
+        return Ok(small_json(&start.into_iter().chain(fields).collect()));
     };
-    Ok(Reply::gzipped(
+    Ok(gzipped(
         JSON,
         Gzipped::new(|out| {
             let document = Document::begin(out, &sweep.source)?;
@@ -50,7 +50,7 @@ pub(super) fn status(site: &Site, query: Query) -> Answer {
     ))
 }
 
-pub(super) async fn topology(view: Arc<View>, query: Query) -> Answer {
+pub(super) async fn topology(Latest(view): Latest, query: Query) -> Answer {
     query.finish()?;
     of_sweep(view, |_, Sweep { source, snapshot, documents, .. }| {
         let write =
@@ -60,7 +60,7 @@ pub(super) async fn topology(view: Arc<View>, query: Query) -> Answer {
     .await
 }
 
-pub(super) async fn sweep(view: Arc<View>, query: Query) -> Answer {
+pub(super) async fn sweep(Latest(view): Latest, query: Query) -> Answer {
     query.finish()?;
     of_sweep(view, |_, Sweep { source, snapshot, documents, .. }| {
         documents
@@ -71,12 +71,12 @@ pub(super) async fn sweep(view: Arc<View>, query: Query) -> Answer {
     .await
 }
 
-pub(super) async fn findings(view: Arc<View>, query: Query) -> Answer {
+pub(super) async fn findings(Latest(view): Latest, query: Query) -> Answer {
     query.finish()?;
     of_sweep(view, |view, sweep| Gzipped::new(|out| write_findings(out, view, sweep))).await
 }
 
-pub(super) async fn events(view: Arc<View>, mut query: Query) -> Answer {
+pub(super) async fn events(Latest(view): Latest, mut query: Query) -> Answer {
     let (after, limit) =
         (query.take::<u64>("after")?, query.take("limit")?.unwrap_or(USUAL_EVENTS));
     query.finish()?;
@@ -109,7 +109,7 @@ async fn of_sweep(
     let Some(sweep) = view.sweep.clone() else {
         return Err(refusal(StatusCode::SERVICE_UNAVAILABLE, view.problem().unwrap_or_default()));
     };
-    Ok(Reply::gzipped(JSON, blocking(move || write(&view, &sweep)).await?))
+    Ok(gzipped(JSON, blocking(move || write(&view, &sweep)).await?))
 }
 
 /// The worst that is open; but with nothing open, `ok` needs every port to have been judged.

@@ -1,10 +1,12 @@
-//! Basic authentication against bcrypt hashes.
+//! Who gets an answer: the host that a request names, and basic authentication against bcrypt hashes.
 
+use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 
+use axum::http::header::{self, HeaderMap};
+use axum::http::request::Parts;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use hyper::header::{self, HeaderMap};
 use ring::digest::{SHA256, digest};
 use rustc_hash::FxHashSet;
 use tokio::sync::Semaphore;
@@ -13,6 +15,25 @@ use super::Security;
 use crate::lock;
 
 const MAX_REMEMBERED: usize = 1000;
+/// What the usual `/etc/hosts` files call loopback.
+const LOOPBACK_NAMES: [&str; 5] =
+    ["localhost", "localhost.localdomain", "localhost4", "localhost6", "ip6-localhost"];
+
+/// Any web site can point its own name at loopback, and so read a local server through its visitor's
+/// browser. The request then names that site. One that names no host comes from no browser.
+pub(super) fn admits_host(request: &Parts, allowed: &[String]) -> bool {
+    let is_admitted = |host: String| {
+        LOOPBACK_NAMES.contains(&host.as_str())
+            || host.ends_with(".localhost")
+            || host.parse::<IpAddr>().is_ok_and(|address| address.to_canonical().is_loopback())
+            || allowed.contains(&host)
+    };
+    let headers = request.headers.get_all(header::HOST).into_iter();
+    let in_target = request.uri.authority().map(|authority| authority.as_str());
+    let mut named = headers.map(|value| value.to_str().unwrap_or_default()).chain(in_target);
+    allowed.iter().any(|host| host == "*")
+        || named.all(|authority| fabwatch_client::host_of(authority).is_some_and(is_admitted))
+}
 
 /// bcrypt is slow on purpose. It gets one core at most, and a right password costs it once.
 pub(super) struct Verifier {
@@ -54,8 +75,11 @@ impl Verifier {
 
 fn credentials(headers: &HeaderMap) -> Option<(String, Vec<u8>)> {
     let (scheme, encoded) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    if !scheme.eq_ignore_ascii_case("basic") {
+        return None;
+    }
     let mut user = BASE64_STANDARD.decode(encoded.trim()).ok()?;
     let password = user.split_off(user.iter().position(|byte| *byte == b':')? + 1);
     user.pop();
-    Some((String::from_utf8(user).ok()?, password)).filter(|_| scheme.eq_ignore_ascii_case("basic"))
+    Some((String::from_utf8(user).ok()?, password))
 }

@@ -1,110 +1,143 @@
-//! Which request gets which answer. To add a route, add a line to [`route`].
+//! Which request gets which answer. To add a route, add a line to [`router`].
 //!
 //! No answer names an absolute path, so a proxy may put the site under any prefix.
 
 use std::sync::Arc;
 
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{self, FromRequestParts, Request, State};
+use axum::http::header::{self, HeaderValue};
+use axum::http::request::Parts;
+use axum::http::{Method, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
 use fabwatch_model::text::{excerpt, printable};
-use hyper::header::{self, HeaderValue};
-use hyper::http::request::Parts;
-use hyper::{Method, Response, StatusCode};
+use tower_service::Service;
 
-use super::reply::{Body, Reply};
-use super::{Security, Site, api, views};
-use crate::lock;
-use crate::view::View;
+use super::connection::Connection;
+use super::history::{self, HistoryReader};
+use super::response::{self, Answer, ApiError, gzipped, refusal};
+use super::{Settings, WebState, api, auth, views};
+use crate::view::{SharedState, View};
 
-const TEXT: &str = "text/plain; charset=utf-8";
 const METRICS: &str = "text/plain; version=0.0.4; charset=utf-8";
 const NOT_YET: &str = "the first sweep has not finished";
 
-/// A request is refused with a reply too.
-pub(super) type Answer = Result<Reply, Box<Reply>>;
-
-async fn route(site: &Site, path: &str, query: Query) -> Answer {
-    match path {
-        "/metrics" => metrics(site).await,
-        "/healthz" => Ok(health(site)),
-        "/api/v1/status" => api::status(site, query),
-        "/api/v1/topology" => api::topology(view(site)?, query).await,
-        "/api/v1/sweep" => api::sweep(view(site)?, query).await,
-        "/api/v1/findings" => api::findings(view(site)?, query).await,
-        "/api/v1/events" => api::events(view(site)?, query).await,
-        "/api/v1/overview" => views::overview(site, query).await,
-        "/api/v1/links" => views::links(site, query).await,
-        "/api/v1/link" => views::link(site, query).await,
-        "/api/v1/map" => views::map(site, query).await,
-        "/api/v1/node" => views::node(site, query).await,
-        "/api/v1/nodes" => views::nodes(site, query).await,
-        "/api/v1/jobs" => views::jobs(site, query).await,
-        "/api/v1/history" => site.archive.extent(query).await,
-        "/api/v1/history/sweeps" => site.archive.sweeps(query).await,
-        "/api/v1/history/links" => site.archive.links(query).await,
-        "/api/v1/history/events" => site.archive.events(query).await,
-        "/api/v1/history/topology" => site.archive.topology(query).await,
-        _ => page(path).ok_or_else(|| refusal(StatusCode::NOT_FOUND, "there is no such page")),
-    }
+/// What the routes answer from.
+#[derive(Clone)]
+pub(super) struct Sources {
+    pub(super) shared: Arc<SharedState>,
+    pub(super) history: Arc<HistoryReader>,
 }
 
-pub(super) async fn answer(
-    site: &Site,
-    admitted: &Arc<Security>,
-    request: Parts,
-) -> Response<Body> {
-    let (security, prefix) = lock(&site.settings).clone();
-    let reply = if !security.admits_connection_of(admitted) {
-        Reply::error(
-            StatusCode::MISDIRECTED_REQUEST,
-            "the TLS settings have changed; connect again",
-        )
-        .header(header::CONNECTION, HeaderValue::from_static("close"))
-    } else if !site.verifier.admits(&security, &request.headers).await {
-        Reply::error(StatusCode::UNAUTHORIZED, "give a user and password")
-            .header(header::WWW_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"fabwatch\""))
-    } else if !matches!(request.method, Method::GET | Method::HEAD) {
-        Reply::error(StatusCode::METHOD_NOT_ALLOWED, "this API only reads; use GET")
-            .header(header::ALLOW, HeaderValue::from_static("GET, HEAD"))
-    } else {
-        let query = Query::parse(request.uri.query().unwrap_or_default());
-        match request.uri.path().strip_prefix(&prefix.0) {
-            Some("") => add_slash(&prefix.0),
-            path => route(site, path.unwrap_or_default(), query).await.unwrap_or_else(|it| *it),
-        }
+pub(super) fn router(sources: Sources) -> Router {
+    Router::new()
+        .route("/metrics", get(metrics))
+        .route("/healthz", get(health))
+        .route("/api/v1/status", get(api::status))
+        .route("/api/v1/topology", get(api::topology))
+        .route("/api/v1/sweep", get(api::sweep))
+        .route("/api/v1/findings", get(api::findings))
+        .route("/api/v1/events", get(api::events))
+        .route("/api/v1/overview", get(views::overview))
+        .route("/api/v1/links", get(views::links))
+        .route("/api/v1/link", get(views::link))
+        .route("/api/v1/map", get(views::map))
+        .route("/api/v1/node", get(views::node))
+        .route("/api/v1/nodes", get(views::nodes))
+        .route("/api/v1/jobs", get(views::jobs))
+        .route("/api/v1/history", get(history::extent))
+        .route("/api/v1/history/sweeps", get(history::sweeps))
+        .route("/api/v1/history/links", get(history::links))
+        .route("/api/v1/history/events", get(history::events))
+        .route("/api/v1/history/topology", get(history::topology))
+        .fallback(page)
+        .with_state(sources)
+}
+
+pub(super) async fn answer(state: &WebState, connection: &Connection, request: Parts) -> Response {
+    let settings = state.settings();
+    let takes_gzip = response::takes_gzip(&request.headers);
+    let mut response = match refuse(state, &settings, connection, &request).await {
+        Some(refusal) => refusal,
+        None => route(state.router.clone(), &settings.route_prefix.0, request).await,
     };
-    let mut response = reply.into_response(&request.headers);
-    response.headers_mut().extend(security.headers.clone());
+    response::attach_body(&mut response, takes_gzip, connection.activity.clone());
+    let headers = response.headers_mut();
+    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    headers.insert(header::VARY, HeaderValue::from_static("accept-encoding"));
+    headers.extend(settings.security.headers.clone());
     response
 }
 
-fn page(path: &str) -> Option<Reply> {
-    let asset = fabwatch_page::asset(path)?;
-    let policy = HeaderValue::from_static(fabwatch_page::POLICY);
-    let reply = Reply::plain(asset.content_type, asset.text);
-    Some(reply.header(header::CONTENT_SECURITY_POLICY, policy))
+/// The answer to a request that may reach no route at all.
+async fn refuse(
+    state: &WebState,
+    settings: &Settings,
+    connection: &Connection,
+    request: &Parts,
+) -> Option<Response> {
+    let (status, message, header) = if !settings.security.admits_connection_of(&connection.security)
+    {
+        let message = "the TLS settings have changed; connect again";
+        (StatusCode::MISDIRECTED_REQUEST, message, (header::CONNECTION, "close"))
+    } else if connection.is_on_loopback && !auth::admits_host(request, &settings.allowed_hosts) {
+        let message = "on loopback, fabwatch answers only requests for localhost; start it with --allow-host NAME for another name";
+        (StatusCode::FORBIDDEN, message, (header::CONNECTION, "close"))
+    } else if !state.verifier.admits(&settings.security, &request.headers).await {
+        let challenge = (header::WWW_AUTHENTICATE, "Basic realm=\"fabwatch\"");
+        (StatusCode::UNAUTHORIZED, "give a user and password", challenge)
+    } else if !matches!(request.method, Method::GET | Method::HEAD) {
+        (
+            StatusCode::METHOD_NOT_ALLOWED,
+            "this API only reads; use GET",
+            (header::ALLOW, "GET, HEAD"),
+        )
+    } else {
+        return None;
+    };
+    Some(([header], refusal(status, message)).into_response())
 }
 
-/// Relative links work only from `PREFIX/`.
-fn add_slash(prefix: &str) -> Reply {
-    let location = format!("{}/", prefix.rsplit('/').next().unwrap_or_default());
-    let location = location.parse().unwrap_or(HeaderValue::from_static("./"));
-    Reply::plain(TEXT, "").status(StatusCode::FOUND).header(header::LOCATION, location)
+/// The prefix is taken off here, not by nesting the router, since a reload may change it.
+async fn route(mut router: Router, prefix: &str, mut request: Parts) -> Response {
+    // Relative links work only from `PREFIX/`.
+    if request.uri.path() == prefix {
+        let location = format!("{}/", prefix.rsplit('/').next().unwrap_or_default());
+        return (StatusCode::FOUND, [(header::LOCATION, location)]).into_response();
+    }
+    let whole = request.uri.path_and_query().map_or("", |whole| whole.as_str());
+    let rest = whole.strip_prefix(prefix).filter(|rest| rest.starts_with('/'));
+    let Some(Ok(uri)) = rest.map(str::parse) else { return no_such_page().into_response() };
+    request.uri = uri;
+    router.call(Request::from_parts(request, Body::empty())).await.into_response()
 }
 
-async fn metrics(site: &Site) -> Answer {
-    let view = view(site)?;
-    site.shared.note_scrape(&view);
-    let gzipped = match view.metrics.get() {
-        Some(gzipped) => gzipped.clone(),
+async fn page(uri: Uri) -> Answer {
+    let asset = fabwatch_page::asset(uri.path()).ok_or_else(no_such_page)?;
+    let policy = (header::CONTENT_SECURITY_POLICY, fabwatch_page::POLICY);
+    Ok(([(header::CONTENT_TYPE, asset.content_type), policy], asset.text).into_response())
+}
+
+fn no_such_page() -> ApiError {
+    refusal(StatusCode::NOT_FOUND, "there is no such page")
+}
+
+async fn metrics(State(sources): State<Sources>, Latest(view): Latest) -> Answer {
+    sources.shared.note_scrape(&view);
+    let body = match view.metrics.get() {
+        Some(body) => body.clone(),
         None => blocking(move || view.gzipped_metrics().clone()).await?,
     };
-    Ok(Reply::gzipped(METRICS, gzipped))
+    Ok(gzipped(METRICS, body))
 }
 
-fn health(site: &Site) -> Reply {
-    match problem(site.shared.view().as_deref()) {
-        Some(why) => Reply::plain(TEXT, format!("{}\n", printable(why)))
-            .status(StatusCode::SERVICE_UNAVAILABLE),
-        None => Reply::plain(TEXT, "ok\n"),
+async fn health(State(sources): State<Sources>) -> (StatusCode, String) {
+    match problem(sources.shared.view().as_deref()) {
+        Some(why) => (StatusCode::SERVICE_UNAVAILABLE, format!("{}\n", printable(why))),
+        None => (StatusCode::OK, "ok\n".to_owned()),
     }
 }
 
@@ -112,35 +145,46 @@ pub(super) fn problem(view: Option<&View>) -> Option<&str> {
     view.map_or(Some(NOT_YET), View::problem)
 }
 
-fn view(site: &Site) -> Result<Arc<View>, Box<Reply>> {
-    site.shared.view().ok_or_else(|| refusal(StatusCode::SERVICE_UNAVAILABLE, NOT_YET))
-}
-
-pub(super) fn refusal(status: StatusCode, message: &str) -> Box<Reply> {
-    Reply::error(status, message).into()
-}
-
 /// For work that would hold up other connections.
 pub(super) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
-) -> Result<T, Box<Reply>> {
+) -> Result<T, ApiError> {
     let failure = |_| refusal(StatusCode::INTERNAL_SERVER_ERROR, "fabwatch failed; see its log");
     tokio::task::spawn_blocking(work).await.map_err(failure)
 }
 
+/// The latest view, for a route that has no answer before the first sweep.
+pub(super) struct Latest(pub(super) Arc<View>);
+
+impl FromRequestParts<Sources> for Latest {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(_: &mut Parts, sources: &Sources) -> Result<Self, ApiError> {
+        let view = sources.shared.view();
+        view.map(Self).ok_or_else(|| refusal(StatusCode::SERVICE_UNAVAILABLE, NOT_YET))
+    }
+}
+
 /// A request's parameters. A route takes those that it knows, and the rest are an error.
+///
+/// They stay pairs, since axum's typed form has no place for a parameter that is repeated.
 pub(super) struct Query(Vec<(String, String)>);
 
-impl Query {
-    fn parse(text: &str) -> Self {
-        Self(form_urlencoded::parse(text.as_bytes()).into_owned().collect())
-    }
+impl FromRequestParts<Sources> for Query {
+    type Rejection = ApiError;
 
+    async fn from_request_parts(request: &mut Parts, _: &Sources) -> Result<Self, ApiError> {
+        let pairs = extract::Query::try_from_uri(&request.uri);
+        pairs.map(|it| Self(it.0)).map_err(|why| refusal(StatusCode::BAD_REQUEST, &why.body_text()))
+    }
+}
+
+impl Query {
     pub(super) fn all(&mut self, name: &str) -> Vec<String> {
         self.0.extract_if(.., |(known, _)| known == name).map(|(_, value)| value).collect()
     }
 
-    pub(super) fn take<T>(&mut self, name: &str) -> Result<Option<T>, Box<Reply>>
+    pub(super) fn take<T>(&mut self, name: &str) -> Result<Option<T>, ApiError>
     where
         T: std::str::FromStr<Err: std::fmt::Display>,
     {
@@ -149,7 +193,7 @@ impl Query {
         self.all(name).pop().map(|value| value.parse().map_err(refuse)).transpose()
     }
 
-    pub(super) fn finish(self) -> Result<(), Box<Reply>> {
+    pub(super) fn finish(self) -> Result<(), ApiError> {
         self.0.first().map_or(Ok(()), |(name, _)| {
             let message = format!("this route has no parameter {:?}", excerpt(name));
             Err(refusal(StatusCode::BAD_REQUEST, &message))

@@ -11,7 +11,9 @@ use rustls::version::{TLS12, TLS13};
 use rustls::{NamedGroup, RootCertStore, ServerConfig};
 use serde::Deserialize;
 
-use super::security::read_text;
+use super::security::FilesRead;
+
+pub(super) const REQUIRE_CERTIFICATE: &str = "RequireAndVerifyClientCert";
 
 #[derive(Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -41,11 +43,19 @@ enum Version {
 
 impl TlsSettings {
     /// Also a text that differs whenever other clients would be let in.
-    pub(super) fn build(&self, directory: &Path) -> Result<(ServerConfig, String), String> {
-        let pem = |text: &Option<String>, file: &Option<PathBuf>| match file {
+    pub(super) fn build(
+        &self,
+        directory: &Path,
+        files: &mut FilesRead,
+    ) -> Result<(ServerConfig, String), String> {
+        let mut pem = |text: &Option<String>, file: &Option<PathBuf>| match file {
+            Some(file) if file.to_string_lossy().contains("-----") => Err(
+                "a key that ends in _file takes a path; give PEM text as cert, key or client_ca"
+                    .to_owned(),
+            ),
             Some(file) => {
                 let path = directory.join(file);
-                read_text(&path).map(Some).map_err(|why| format!("{}: {why}", path.display()))
+                files.read(&path).map(Some).map_err(|why| format!("{}: {why}", path.display()))
             }
             None => Ok(text.clone()),
         };
@@ -67,7 +77,7 @@ impl TlsSettings {
         let auth_type = self.client_auth_type.as_deref().unwrap_or_default();
         let verifier = match (auth_type, &client_ca) {
             ("" | "NoClientCert", None) => WebPkiClientVerifier::no_client_auth(),
-            ("RequireAndVerifyClientCert" | "VerifyClientCertIfGiven", Some(authorities)) => {
+            (REQUIRE_CERTIFICATE | "VerifyClientCertIfGiven", Some(authorities)) => {
                 let mut roots = RootCertStore::empty();
                 roots.add_parsable_certificates(certificates(authorities, "client_ca_file")?);
                 let mut builder = WebPkiClientVerifier::builder_with_provider(roots.into(), provider);
@@ -88,7 +98,7 @@ impl TlsSettings {
 
     /// The lists only narrow the choice. As in Go, `cipher_suites` is about TLS 1.2 alone.
     fn provider(&self) -> Result<CryptoProvider, &'static str> {
-        let mut provider = fabwatch_export::push::cryptography();
+        let mut provider = fabwatch_client::cryptography();
         let is_listed = |list: &[String], name: Option<&str>| {
             list.is_empty() || list.iter().any(|listed| Some(listed.as_str()) == name)
         };

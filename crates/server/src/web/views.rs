@@ -2,29 +2,29 @@
 
 use std::sync::Arc;
 
+use axum::extract::State;
+use axum::http::StatusCode;
 use fabwatch_formats::json;
 use fabwatch_history::When;
 use fabwatch_view::{Documents, LinkQuery, MapQuery, Overview, Reel, Refusal};
-use hyper::StatusCode;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::Site;
-use super::reply::{JSON, Reply};
-use super::routes::{Answer, Query, blocking, problem, refusal};
+use super::response::{Answer, ApiError, JSON, gzipped, refusal};
+use super::routes::{Query, Sources, blocking, problem};
 use crate::packed::Gzipped;
 
 const USUAL_LINKS: usize = 100;
 const MAX_LINKS: usize = 5000;
 
-pub(super) async fn overview(site: &Site, mut query: Query) -> Answer {
+pub(super) async fn overview(State(sources): State<Sources>, mut query: Query) -> Answer {
     let at = time(&mut query, "at")?;
     query.finish()?;
-    let problem = problem(site.shared.view().as_deref()).map(str::to_owned);
-    document(site, move |reel| Ok(Overview { problem, ..reel.overview(at)? })).await
+    let problem = problem(sources.shared.view().as_deref()).map(str::to_owned);
+    document(&sources, move |reel| Ok(Overview { problem, ..reel.overview(at)? })).await
 }
 
-pub(super) async fn links(site: &Site, mut query: Query) -> Answer {
+pub(super) async fn links(State(sources): State<Sources>, mut query: Query) -> Answer {
     let chosen = LinkQuery {
         sort: query.take("sort")?.unwrap_or_default(),
         group: query.take("group")?,
@@ -42,56 +42,56 @@ pub(super) async fn links(site: &Site, mut query: Query) -> Answer {
         let message = format!("parameter limit: at most {MAX_LINKS}; ask for the rest with offset");
         return Err(refusal(StatusCode::BAD_REQUEST, &message));
     }
-    document(site, move |reel| reel.links(at, &chosen, offset, limit)).await
+    document(&sources, move |reel| reel.links(at, &chosen, offset, limit)).await
 }
 
-pub(super) async fn link(site: &Site, mut query: Query) -> Answer {
+pub(super) async fn link(State(sources): State<Sources>, mut query: Query) -> Answer {
     let (at, since) = (time(&mut query, "at")?, time(&mut query, "since")?);
     let port: Option<String> = query.take("port")?;
     query.finish()?;
     let message = "name one end of the link, as port=GUID:PORT or port=NAME:PORT";
     let port = port.ok_or_else(|| refusal(StatusCode::BAD_REQUEST, message))?;
-    document(site, move |reel| reel.link(at, &port, since)).await
+    document(&sources, move |reel| reel.link(at, &port, since)).await
 }
 
-pub(super) async fn map(site: &Site, mut query: Query) -> Answer {
+pub(super) async fn map(State(sources): State<Sources>, mut query: Query) -> Answer {
     let (open, filter, job) = (query.take("open")?, query.take("filter")?, query.take("job")?);
     let at = time(&mut query, "at")?;
     query.finish()?;
-    document(site, move |reel| reel.scene(at)?.map(&MapQuery { open, filter, job })).await
+    document(&sources, move |reel| reel.scene(at)?.map(&MapQuery { open, filter, job })).await
 }
 
-pub(super) async fn node(site: &Site, mut query: Query) -> Answer {
+pub(super) async fn node(State(sources): State<Sources>, mut query: Query) -> Answer {
     let (at, node) = (time(&mut query, "at")?, query.take::<String>("node")?);
     query.finish()?;
     let message = "name the node, as node=GUID or node=NAME";
     let node = node.ok_or_else(|| refusal(StatusCode::BAD_REQUEST, message))?;
-    document(site, move |reel| reel.scene(at)?.node(&node)).await
+    document(&sources, move |reel| reel.scene(at)?.node(&node)).await
 }
 
-pub(super) async fn nodes(site: &Site, mut query: Query) -> Answer {
+pub(super) async fn nodes(State(sources): State<Sources>, mut query: Query) -> Answer {
     let (at, filter) = (time(&mut query, "at")?, query.take::<String>("filter")?);
     query.finish()?;
-    document(site, move |reel| reel.scene(at)?.nodes(&filter.unwrap_or_default())).await
+    document(&sources, move |reel| reel.scene(at)?.nodes(&filter.unwrap_or_default())).await
 }
 
-pub(super) async fn jobs(site: &Site, mut query: Query) -> Answer {
+pub(super) async fn jobs(State(sources): State<Sources>, mut query: Query) -> Answer {
     let at = time(&mut query, "at")?;
     query.finish()?;
-    document(site, move |reel| Ok(reel.scene(at)?.jobs())).await
+    document(&sources, move |reel| Ok(reel.scene(at)?.jobs())).await
 }
 
-pub(super) fn time(query: &mut Query, name: &str) -> Result<Option<Timestamp>, Box<Reply>> {
+pub(super) fn time(query: &mut Query, name: &str) -> Result<Option<Timestamp>, ApiError> {
     Ok(query.take::<When>(name)?.map(|when| when.0))
 }
 
 pub(super) async fn document<T: Serialize>(
-    site: &Site,
+    sources: &Sources,
     make: impl FnOnce(&Reel) -> Result<T, Refusal> + Send + 'static,
 ) -> Answer {
-    let reel = Arc::clone(&site.shared.reel);
+    let reel = Arc::clone(&sources.shared.reel);
     let pack = |document: T| Gzipped::new(|out| json::write_value(out, &document));
-    let gzipped = blocking(move || make(&reel).map(pack)).await?.map_err(|why| {
+    let body = blocking(move || make(&reel).map(pack)).await?.map_err(|why| {
         let status = match why {
             Refusal::Invalid(_) => StatusCode::BAD_REQUEST,
             Refusal::Missing(_) => StatusCode::NOT_FOUND,
@@ -99,5 +99,5 @@ pub(super) async fn document<T: Serialize>(
         };
         refusal(status, &why.to_string())
     })?;
-    Ok(Reply::gzipped(JSON, gzipped))
+    Ok(gzipped(JSON, body))
 }

@@ -1,15 +1,15 @@
-//! One HTTP request, and what its answer means. URLs and headers hold secrets, and are never shown.
+//! Internal to fabwatch: the HTTP client of remote write, webhooks and `--connect`.
 
-use std::fmt;
+mod destination;
+pub mod redact;
+
 use std::io::Read;
-use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use ureq::http::{HeaderName, HeaderValue, Uri};
 use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig, parse_pem};
+
+pub use self::destination::{Header, Url, host_of};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(300);
@@ -17,105 +17,15 @@ const ANSWER_BYTES: u64 = 4096;
 /// A store names the series and the limit that it objects to only after a long preamble.
 const LOGGED_CHARS: usize = 1000;
 
-#[derive(Clone, PartialEq, Eq, serde::Deserialize)]
-#[serde(try_from = "String")]
-pub struct Url {
-    /// Without the user and password.
-    pub(super) uri: Uri,
-    authorization: Option<String>,
-}
-
-impl Url {
-    pub fn is_secure(&self) -> bool {
-        self.uri.scheme_str() == Some("https")
-    }
-}
-
-impl FromStr for Url {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, &'static str> {
-        const PROBLEM: &str =
-            "write a URL as http://HOST:PORT/PATH or https://USER:PASSWORD@HOST/PATH";
-        let (scheme, rest) = text.trim().split_once("://").ok_or(PROBLEM)?;
-        let (user, rest) = match rest[..rest.find('/').unwrap_or(rest.len())].rfind('@') {
-            Some(at) => (Some(&rest[..at]), &rest[at + 1..]),
-            None => (None, rest),
-        };
-        let uri: Uri = format!("{scheme}://{rest}").parse().map_err(|_| PROBLEM)?;
-        let (host, authority) = uri.host().zip(uri.authority()).ok_or(PROBLEM)?;
-        let has_bad_port = authority.as_str() != host && uri.port().is_none();
-        if !matches!(uri.scheme_str(), Some("http" | "https")) || host.is_empty() || has_bad_port {
-            return Err(PROBLEM);
-        }
-        let authorization = user.map(|user| {
-            let mut user: Vec<u8> = percent_encoding::percent_decode_str(user).collect();
-            user.extend((!user.contains(&b':')).then_some(b':'));
-            format!("Basic {}", BASE64_STANDARD.encode(user))
-        });
-        Ok(Self { uri, authorization })
-    }
-}
-
-impl TryFrom<String> for Url {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, &'static str> {
-        text.parse()
-    }
-}
-
-/// The host and port alone: a webhook's path is often its password.
-impl fmt::Display for Url {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.uri.authority().map_or("", |authority| authority.as_str()))
-    }
-}
-
-impl fmt::Debug for Url {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
-
-#[derive(Debug, Clone, serde::Deserialize)]
-#[serde(try_from = "String")]
-pub struct Header(HeaderName, HeaderValue);
-
-impl FromStr for Header {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, &'static str> {
-        const PROBLEM: &str = "write a header as \"NAME: VALUE\", as in \"X-Scope-OrgID: hpc\"";
-        let (name, value) = text.split_once([':', '=']).ok_or(PROBLEM)?;
-        let name: HeaderName = name.trim().parse().map_err(|_| PROBLEM)?;
-        if ["content-", "transfer-", "user-agent", "x-prometheus-remote-write-"]
-            .iter()
-            .any(|it| name.as_str().starts_with(it))
-        {
-            return Err("the protocol sets that header; leave it out");
-        }
-        let mut value: HeaderValue = value.trim().parse().map_err(|_| PROBLEM)?;
-        value.set_sensitive(true);
-        Ok(Self(name, value))
-    }
-}
-
-impl TryFrom<String> for Header {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, &'static str> {
-        text.parse()
-    }
-}
-
 /// What TLS is done with, for clients and servers alike.
 #[allow(deprecated)] // It lacks post-quantum key exchange, but builds with a C compiler alone.
 pub fn cryptography() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
-pub(super) enum Answer {
+/// What became of a POST. The reasons hold no secret.
+#[derive(Debug)]
+pub enum Answer {
     Accepted,
     /// Sending it again would not help.
     Rejected(String),
@@ -175,20 +85,14 @@ impl Client {
         }
         let mut response = request.call().map_err(|error| match error {
             ureq::Error::Io(error) => error.to_string(),
-            error => error.to_string(),
+            error => redact::urls(&error.to_string()),
         })?;
         let mut body = Vec::new();
         let read = response.body_mut().as_reader().take(limit).read_to_end(&mut body);
         read.map(|_| (response.status().as_u16(), body)).map_err(|error| error.to_string())
     }
 
-    pub(super) fn post(
-        &self,
-        url: &Url,
-        ours: &[(&str, &str)],
-        added: &[Header],
-        body: &[u8],
-    ) -> Answer {
+    pub fn post(&self, url: &Url, ours: &[(&str, &str)], added: &[Header], body: &[u8]) -> Answer {
         let mut request = self.0.post(url.uri.clone());
         for (name, value) in
             ours.iter().copied().chain(url.authorization.as_deref().map(|it| ("authorization", it)))
@@ -204,14 +108,16 @@ impl Client {
         }
         let mut response = match request.send(body) {
             Ok(response) => response,
-            Err(error) => return Answer::Failed { why: error.to_string(), retry_after: None },
+            Err(error) => {
+                return Answer::Failed { why: redact::urls(&error.to_string()), retry_after: None };
+            }
         };
         // A short answer that is read to its end leaves the connection fit for the next.
         let mut text = Vec::new();
         let _ = response.body_mut().as_reader().take(ANSWER_BYTES).read_to_end(&mut text);
         let status = response.status();
-        let text: String =
-            String::from_utf8_lossy(&text).trim().chars().take(LOGGED_CHARS).collect();
+        let text = url.redact(added, String::from_utf8_lossy(&text).trim());
+        let text: String = text.chars().take(LOGGED_CHARS).collect();
         let why = format!("{status} {text}").trim().to_owned();
         match status.as_u16() {
             200..300 => Answer::Accepted,
@@ -229,27 +135,6 @@ impl Client {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_url_shows_neither_its_password_nor_its_path() {
-        let url: Url = "https://me:p%40ss@store.example:8480/secret?x=a@b".parse().unwrap();
-        assert_eq!(format!("{url} {url:?}"), "store.example:8480 store.example:8480");
-        assert_eq!(url.uri, "https://store.example:8480/secret?x=a@b");
-        assert_eq!(url.authorization.unwrap(), "Basic bWU6cEBzcw==");
-        for text in
-            ["", "store:9090/write", "ftp://store/", "http://", "http://a b/", "http://a:99999/"]
-        {
-            assert!(text.parse::<Url>().is_err(), "{text}");
-        }
-    }
-
-    #[test]
-    fn none_of_the_protocols_headers_can_be_replaced() {
-        let names =
-            ["Content-Encoding", "Content-Type", "User-Agent", "X-Prometheus-Remote-Write-Version"];
-        assert!(names.iter().all(|name| format!("{name}: x").parse::<Header>().is_err()));
-        assert!("X-Scope-OrgID: x".parse::<Header>().is_ok());
-    }
 
     #[test]
     fn one_authorization_is_sent_and_a_long_refusal_is_told_whole() {
