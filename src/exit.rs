@@ -10,6 +10,7 @@ use fabwatch_model::text::printable;
 use fabwatch_sweep::SweepError;
 
 use crate::secrets;
+use crate::views::Progress;
 
 /// The settings are wrong, rather than the fabric or a file.
 #[derive(Debug, thiserror::Error)]
@@ -91,5 +92,5 @@ pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
 pub fn note(message: impl std::fmt::Display) {
     let message = redact::urls(&message.to_string());
     let lines: Vec<_> = message.lines().map(printable).collect();
-    let _ = writeln!(io::stderr(), "fabwatch: {}", lines.join("\n"));
+    let _ = Progress::suspend(|| writeln!(io::stderr(), "fabwatch: {}", lines.join("\n")));
 }

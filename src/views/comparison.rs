@@ -6,6 +6,8 @@ use fabwatch_formats::Source;
 use fabwatch_model::text::{counted, printable};
 use fabwatch_model::{Difference, Plan};
 
+use super::style::{pad, widest};
+
 pub fn write_diff(
     out: &mut impl Write,
     [old, new]: [&Source; 2],
@@ -36,8 +38,10 @@ pub fn write_plan(out: &mut impl Write, source: &Source, plan: &Plan) -> io::Res
             [cable.planned.line.to_string(), a, super::or_dash(rate), b]
         })
         .collect();
-    let width = rows.iter().map(|row| row[1].chars().count()).fold("PORT".len(), usize::max);
+    let width = widest("PORT", rows.iter().map(|row| &row[1]));
     [["LINE", "PORT", "RATE", "PEER"].map(str::to_owned)].iter().chain(&rows).try_for_each(
-        |[line, near, rate, far]| writeln!(out, "{line:>6}  {near:<width$}  {rate:<8}  {far}"),
+        |[line, near, rate, far]| {
+            writeln!(out, "{line:>6}  {}  {rate:<8}  {far}", pad(near, width))
+        },
     )
 }

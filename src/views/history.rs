@@ -7,6 +7,7 @@ use fabwatch_history::{Order, RankedEnd, RankedLink, Ranking, Summary, Sweep};
 use fabwatch_model::text::{counted, grouped, printable};
 use fabwatch_model::{Counter, CounterSet, Event};
 
+use super::style::{pad, widest};
 use super::sweep::{write_bytes, write_remarks};
 use super::{census, or_dash};
 
@@ -43,8 +44,7 @@ impl Series {
         let (snapshot, topology) = (sweep.snapshot, &*sweep.snapshot.topology);
         let label = |port| printable(&topology.port_label(port)).into_owned();
         let labels: Vec<String> = sweep.excerpt.ports.iter().copied().map(label).collect();
-        let width =
-            labels.iter().map(|label| label.chars().count()).fold(self.width.max(4), usize::max);
+        let width = widest("PORT", &labels).max(self.width);
         if self.source.as_ref() != Some(sweep.source) {
             writeln!(
                 out,
@@ -66,7 +66,7 @@ impl Series {
             writeln!(out, "{time}  {}", printable(&change.summary(topology)))?;
         }
         for (&port, label) in sweep.excerpt.ports.iter().zip(labels) {
-            write!(out, "{time}  {label:<width$}")?;
+            write!(out, "{time}  {}", pad(&label, width))?;
             let sample = snapshot.sample(port);
             if let Some(reason) = sample.status.reason() {
                 writeln!(out, "  {} ({reason})", sample.status.name())?;
@@ -118,7 +118,7 @@ pub fn write_ranking(out: &mut impl Write, ranking: &Ranking) -> io::Result<()> 
     let label =
         |end: Option<&RankedEnd>| end.map_or("-".into(), |end| printable(&end.label).into_owned());
     let ends = ranking.links.iter().flat_map(|link| &link.ends);
-    let width = ends.map(|end| label(Some(end)).chars().count()).fold(4, usize::max);
+    let width = widest("FROM", ends.map(|end| label(Some(end))));
     match ranking.order {
         Order::Busiest => writeln!(
             out,
@@ -130,14 +130,14 @@ pub fn write_ranking(out: &mut impl Write, ranking: &Ranking) -> io::Result<()> 
     for (rank, link) in (1..).zip(&ranking.links) {
         let rate = or_dash(link.rate);
         if ranking.order == Order::Busiest {
-            let [from, to] = [0, 1].map(|end| label(link.ends.get(end)));
-            write!(out, "{from:<width$}  {to:<width$}  {rate:<8}")?;
+            let [from, to] = [0, 1].map(|end| pad(&label(link.ends.get(end)), width));
+            write!(out, "{from}  {to}  {rate:<8}")?;
             write_traffic(out, link)?;
             continue;
         }
         for (index, end) in link.ends.iter().enumerate() {
             let start = if index == 0 { format!("{rank:>4}  {rate}") } else { String::new() };
-            writeln!(out, "{start:<14}  {:<width$}  {}", label(Some(end)), rises(end))?;
+            writeln!(out, "{start:<14}  {}  {}", pad(&label(Some(end)), width), rises(end))?;
         }
     }
     Ok(())

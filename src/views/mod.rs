@@ -10,6 +10,7 @@ pub mod history;
 pub mod html;
 pub mod path;
 pub mod probe;
+mod progress;
 pub mod ranking;
 pub mod report;
 pub mod results;
@@ -18,42 +19,12 @@ pub mod sweep;
 pub mod topology;
 
 use std::fmt::Display;
-use std::io::{self, IsTerminal, Write};
 
 use fabwatch_model::text::{counted, printable};
 use fabwatch_model::{NodeKind, Topology};
 
-/// A line on standard error that says what is taking the time, shown only on a terminal.
-#[derive(Debug)]
-pub struct Progress;
-
-impl Progress {
-    pub fn show(text: impl Display) -> Self {
-        let progress = Self;
-        progress.update(text);
-        progress
-    }
-
-    pub fn update(&self, text: impl Display) {
-        Self::replace_line(format_args!("{text}…"));
-    }
-
-    fn replace_line(text: impl Display) {
-        if io::stderr().is_terminal() && !is_dumb_terminal() {
-            let _ = write!(io::stderr(), "\r\x1b[K{text}");
-        }
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        Self::replace_line("");
-    }
-}
-
-fn is_dumb_terminal() -> bool {
-    std::env::var_os("TERM").is_some_and(|term| term == "dumb")
-}
+pub use self::progress::Progress;
+use self::style::{pad, widest};
 
 /// `54 switches, 648 hosts, 1,296 links`.
 fn census(topology: &Topology) -> String {
@@ -70,14 +41,14 @@ fn census_of(count: impl Fn(NodeKind) -> usize, links: usize) -> String {
     nodes.chain([counted(links, "link")]).collect::<Vec<_>>().join(", ")
 }
 
-/// Each node's label, by its id, and the width of the widest.
+/// Each node's label by its id, all padded to one width, and that width.
 fn labels(topology: &Topology) -> (Vec<String>, usize) {
     let mut labels = vec![String::new(); topology.node_slots()];
-    topology
-        .nodes()
-        .for_each(|(id, node)| labels[id.index()] = printable(&node.label()).into_owned());
-    let width = labels.iter().map(|label| label.chars().count()).fold("NODE".len(), usize::max);
-    (labels, width)
+    for (id, node) in topology.nodes() {
+        labels[id.index()] = printable(&node.label()).into_owned();
+    }
+    let width = widest("NODE", &labels);
+    (labels.iter().map(|label| pad(label, width)).collect(), width)
 }
 
 fn or_dash(value: Option<impl Display>) -> String {

@@ -4,8 +4,7 @@ use std::io::{self, IsTerminal, Write};
 
 use fabwatch_model::Verdict;
 use fabwatch_model::text::printable;
-
-use super::is_dumb_terminal;
+use unicode_width::UnicodeWidthStr;
 
 const MAX_WIDTH: usize = 100;
 
@@ -22,7 +21,7 @@ impl Style {
             .map(|(width, _)| usize::from(width.0).min(MAX_WIDTH));
         Self {
             has_colour: is_terminal
-                && !is_dumb_terminal()
+                && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
                 && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
             width,
         }
@@ -51,9 +50,9 @@ impl Style {
         let mut line = String::new();
         for word in printable(text).split(' ') {
             if !line.is_empty()
-                && self.width.is_some_and(|width| {
-                    indent.len() + line.chars().count() + word.chars().count() > width
-                })
+                && self
+                    .width
+                    .is_some_and(|width| indent.len() + line.width() + word.width() > width)
             {
                 writeln!(out, "{indent}{}", std::mem::take(&mut line).trim_end())?;
             }
@@ -61,6 +60,16 @@ impl Style {
         }
         writeln!(out, "{indent}{}", line.trim_end())
     }
+}
+
+/// The terminal columns that `heading` and all of `cells` fit in.
+pub(super) fn widest(heading: &str, cells: impl IntoIterator<Item: AsRef<str>>) -> usize {
+    cells.into_iter().map(|cell| cell.as_ref().width()).fold(heading.width(), usize::max)
+}
+
+/// `text`, filled to `width` terminal columns. `format!` counts characters, which may take two or none.
+pub(super) fn pad(text: &str, width: usize) -> String {
+    format!("{text}{:1$}", "", width.saturating_sub(text.width()))
 }
 
 /// Writes `rows` in columns. Those for which `is_number` holds are set to the right.
@@ -71,19 +80,29 @@ pub(super) fn columns(
     is_number: impl Fn(usize) -> bool,
 ) -> io::Result<()> {
     let width = |column: usize| {
-        rows.iter()
-            .filter_map(|row| Some(printable(row.get(column)?).chars().count()))
-            .max()
-            .unwrap_or(0)
+        rows.iter().filter_map(|row| Some(printable(row.get(column)?).width())).max().unwrap_or(0)
     };
     let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
     for row in rows {
         let cell = |(column, (text, width)): (usize, (&String, &usize))| {
             let text = printable(text);
-            if is_number(column) { format!("{text:>width$}") } else { format!("{text:width$}") }
+            if is_number(column) { format!("{text:>width$}") } else { pad(&text, *width) }
         };
         let cells: Vec<String> = row.iter().zip(&widths).enumerate().map(cell).collect();
         writeln!(out, "{indent}{}", cells.join("  ").trim_end())?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wide_and_combining_characters_keep_the_columns_straight() {
+        let rows = ["計算01", "e\u{301}", "leaf"].map(|name| vec![name.to_owned(), "x".to_owned()]);
+        let mut out = Vec::new();
+        columns(&mut out, "", &rows, |_| false).unwrap();
+        assert_eq!(str::from_utf8(&out).unwrap(), "計算01  x\ne\u{301}       x\nleaf    x\n");
+    }
 }

@@ -32,7 +32,7 @@ pub fn write(
         let (port, sample) = (topology.port(id), snapshot.sample(id));
         write!(
             out,
-            "{:<width$}  {:>4}  {:>5}  {:<8}",
+            "{}  {:>4}  {:>5}  {:<8}",
             labels[port.node.index()],
             port.number,
             or_dash(topology.lid_of(id)),

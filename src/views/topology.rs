@@ -16,7 +16,7 @@ pub fn write(out: &mut impl Write, source: &Source, topology: &Topology) -> io::
         let port = topology.port(end);
         write!(
             out,
-            "{:<width$}  {}  {:>4}  {:>5}",
+            "{}  {}  {:>4}  {:>5}",
             labels[port.node.index()],
             topology.node(port.node).guid,
             port.number,

@@ -6,7 +6,7 @@ use fabwatch_model::Verdict;
 use fabwatch_model::text::printable;
 use fabwatch_probe::{HeatMap, Outcome, Rail};
 
-use crate::views::style::Style;
+use crate::views::style::{Style, pad, widest};
 
 /// With their labels, so many columns fit in 100.
 const MOST_ROWS: usize = 24;
@@ -19,8 +19,7 @@ pub(super) fn write(
 ) -> io::Result<()> {
     let Some(map) = HeatMap::new(outcome, rail, MOST_ROWS) else { return Ok(()) };
     let labels = Vec::from_iter(map.labels.iter().map(|label| printable(label)));
-    let width =
-        labels.iter().map(|label| label.chars().count()).fold("FROM \\ TO".len(), usize::max);
+    let width = widest("FROM \\ TO", &labels);
     let numbers = String::from_iter((1..=labels.len()).map(|number| format!("{number:>3}")));
     writeln!(out, "\n   {:width$}{numbers}", "FROM \\ TO")?;
     for (number, (label, row)) in (1..).zip(labels.iter().zip(&map.cells)) {
@@ -37,7 +36,7 @@ pub(super) fn write(
         writeln!(
             out,
             "{}",
-            format!("{number:>2} {label:width$}{}", String::from_iter(row.iter().map(cell)))
+            format!("{number:>2} {}{}", pad(label, width), String::from_iter(row.iter().map(cell)))
                 .trim_end()
         )?;
     }
