@@ -36,7 +36,8 @@ const OWN_PERIOD: Duration = Duration::from_millis(100);
 pub struct TopArgs {
     /// Follow a `fabwatch serve`, and send nothing to the fabric; with no URL, that in FABWATCH_URL
     #[arg(long, value_name = "URL", conflicts_with_all = ["limit", "node_name_map"])]
-    connect: Option<Option<String>>,
+    #[arg(value_parser = server_url)]
+    connect: Option<Option<Url>>,
     /// Trust only these certificate authorities for --connect
     #[arg(long, value_name = "FILE", requires = "connect")]
     ca_file: Option<PathBuf>,
@@ -122,14 +123,18 @@ pub fn run(args: &TopArgs) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+fn server_url(text: &str) -> Result<Url, &'static str> {
+    if text.contains("://") { text.parse() } else { format!("http://{text}").parse() }
+}
+
 /// The URL may hold a password, so no message repeats it.
-fn connect(url: Option<String>, args: &TopArgs) -> Result<Remote> {
-    let url = url.or(std::env::var("FABWATCH_URL").ok()).filter(|url| !url.is_empty());
-    let url = url.ok_or(Usage(
-        "give --connect a URL such as http://HOST:9315, or set FABWATCH_URL".to_owned(),
-    ))?;
-    let url = if url.contains("://") { url } else { format!("http://{url}") };
-    let url: Url = url.parse().map_err(|why| Usage(format!("--connect: {why}")))?;
+fn connect(url: Option<Url>, args: &TopArgs) -> Result<Remote> {
+    let url = match (url, std::env::var("FABWATCH_URL").unwrap_or_default().as_str()) {
+        (Some(url), _) => Ok(url),
+        (None, "") => Err("give a URL such as http://HOST:9315, or set FABWATCH_URL"),
+        (None, text) => server_url(text),
+    };
+    let url = url.map_err(|why| Usage(format!("--connect: {why}")))?;
     let read = |path: &PathBuf| {
         text_file::read(path, config::LIMIT_MIB).with_context(|| path.display().to_string())
     };

@@ -6,7 +6,7 @@ use super::*;
 #[test]
 fn a_refused_command_line_repeats_no_secret() {
     let long = format!("http://u:hunter2{}@127.0.0.1:1/", "x".repeat(100));
-    let cases: [(&[&str], &str); 14] = [
+    let cases: [(&[&str], &str); 15] = [
         (&["serve", "--remote-write", "ftp://u:hunter2@127.0.0.1/"], "write a URL as http://HOST"),
         (&["serve", "--webhook=127.0.0.1/hunter2"], "--webhook <URL>"),
         (&["serve", "--webhook", "http://hunter:22/x@127.0.0.1/"], "%2F"),
@@ -17,6 +17,7 @@ fn a_refused_command_line_repeats_no_secret() {
         (&["serve", "--listen", &long], "is no address"),
         (&["serve", "--label", "X-Token: hunter2"], "is no label"),
         (&["serve", "--config", "http://u:hunter2@127.0.0.1:1/"], "cannot read it"),
+        (&["top", "--connect", "u:hunter2@127.0.0.1:port"], "write a URL as"),
         (&["top", "u:hunter2@127.0.0.1:1"], "unexpected argument"),
         (&["top", "--connect", "127.0.0.1:1", "hunter2"], "unexpected argument"),
         (&["sweep", "--m-key", "0x12", "hunter2"], "unexpected argument"),
@@ -31,7 +32,7 @@ fn a_refused_command_line_repeats_no_secret() {
 #[test]
 fn a_refused_configuration_repeats_no_secret() {
     for (setting, words) in [
-        ("remote_write = 'http://u:hunter2@127.0.0.1:1/w'", "put the value in brackets"),
+        ("remote_write = 'http://u:hunter2@127.0.0.1:1/w'", "type: string, expected a sequence"),
         ("webhook_header = 'X-Token hunter2'", "put the value in brackets"),
         ("webhook = ['127.0.0.1/hunter2']", "write a URL as"),
         ("webhook = [http://u:hunter2@127.0.0.1/]", "line 2"),

@@ -1,6 +1,7 @@
 //! URLs and headers as a user gives them. Both hold secrets, so neither is ever shown whole.
 
 use std::fmt;
+use std::net::IpAddr;
 use std::str::FromStr;
 
 use base64::Engine;
@@ -70,7 +71,10 @@ impl FromStr for Url {
             return Err(PROBLEM);
         }
         // A slash in a password ends the authority early, and what precedes it would be shown as the host.
-        if uri.path().contains('@') && !host.contains(['.', ':']) && host != "localhost" {
+        let is_surely_host = host == "localhost"
+            || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+            || (host.contains('.') && uri.port().is_none());
+        if uri.path().contains('@') && !is_surely_host {
             return Err("write a / in a password as %2F, and an @ in a path as %40");
         }
         let authorization = user.map(|user| {
@@ -165,7 +169,7 @@ mod tests {
             "http://",
             "http://a b/",
             "http://a:99999/",
-            "http://me:12/ab@store.example/",
+            "http://a.user:12/ab@store.example/",
         ] {
             assert!(text.parse::<Url>().is_err(), "{text}");
         }

@@ -38,7 +38,7 @@ pub fn parser_message(message: &str) -> String {
     let end = end.unwrap_or(message.len());
     let mut shown = message.to_owned();
     if let Some(start) = after("invalid type: ").or(after("invalid value: "))
-        && let Some(quote) = message.get(start..end).and_then(|found| found.find(['"', '`']))
+        && let Some(quote) = message.get(start..end).and_then(|found| found.find(['"', '\'', '`']))
     {
         shown = format!("{}{}", message[..start + quote].trim_end(), &message[end..]);
     } else if let Some(start) = after("unknown field ").or(after("unknown variant "))
