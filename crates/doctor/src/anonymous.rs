@@ -40,7 +40,7 @@ impl<T> Anonymous<T> {
             .to_owned()
     }
 
-    fn disguise(&self, mad: &mut [u8]) {
+    fn anonymise(&self, mad: &mut [u8]) {
         let Some(header) =
             MadHeader::parse(mad).ok().filter(|header| header.class().is_smp()).cloned()
         else {
@@ -50,18 +50,24 @@ impl<T> Anonymous<T> {
         let start = if is_opa { opa::smp::data_offset(header.class()) } else { ib::DATA_OFFSET };
         let Some(data) = mad.get_mut(start..) else { return };
         let blank = |block: &mut [u8], at: usize| {
-            block.iter_mut().skip(at).take(20).for_each(|byte| *byte = 0)
+            for byte in block.iter_mut().skip(at).take(20) {
+                *byte = 0;
+            }
         };
         match header.attribute_id() {
             <NodeDescription as SmpAttribute>::ID => {
                 let alias =
                     NodeDescription::new(self.alias(NodeDescription::new(data).text()).as_bytes());
-                data.iter_mut().zip(alias.as_bytes()).for_each(|(to, from)| *to = *from);
+                for (to, from) in data.iter_mut().zip(alias.as_bytes()) {
+                    *to = *from;
+                }
             }
             // These two hold an IPv6 and an IPv4 address.
             SwitchInfo::ID if is_opa => blank(data, 32),
             PortInfo::ID if is_opa => {
-                data.chunks_mut(PortInfo::STRIDE).for_each(|block| blank(block, 176))
+                for block in data.chunks_mut(PortInfo::STRIDE) {
+                    blank(block, 176);
+                }
             }
             _ => {}
         }
@@ -80,7 +86,7 @@ impl<T: Transport> Transport for Anonymous<T> {
     fn receive(&self, mad: &mut Vec<u8>) -> io::Result<Option<Received>> {
         let received = self.inner.receive(mad)?;
         if matches!(received, Some(Received::From(_))) {
-            self.disguise(mad);
+            self.anonymise(mad);
         }
         Ok(received)
     }

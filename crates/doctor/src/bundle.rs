@@ -34,6 +34,10 @@ pub enum ReadError {
         "it holds no MADs; give a file that --capture or `doctor --bundle` wrote on a working port"
     )]
     NoCapture,
+    #[error(
+        "the capture holds no discovery, so it does not show the fabric; give a file that --capture or `doctor --bundle` wrote"
+    )]
+    NoDiscovery,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

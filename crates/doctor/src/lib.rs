@@ -49,9 +49,11 @@ impl Check {
     /// Our errors give their cure after a semicolon.
     pub fn failed(name: &str, error: impl ToString) -> Self {
         let message = error.to_string();
-        match message.split_once("; ").filter(|_| !message.contains('\n')) {
-            Some((cause, cure)) => Self::new(name, Outcome::Failed, cause).advise(cure),
-            None => Self::new(name, Outcome::Failed, message),
+        match message.split_once("; ") {
+            Some((cause, cure)) if !message.contains('\n') => {
+                Self::new(name, Outcome::Failed, cause).advise(cure)
+            }
+            _ => Self::new(name, Outcome::Failed, message),
         }
     }
 }

@@ -52,9 +52,10 @@ fn packet(time: Duration, start: usize, record: &[u8]) -> Option<Packet> {
     };
     let (headers, rest) = record.get(ERF_HEADER_LEN..)?.split_first_chunk::<HEADERS_LEN>()?;
     let padding = usize::from(headers[9] >> 4 & 3);
-    let mad = rest
-        .get(..rest.len().checked_sub(checksums + padding)?)
-        .filter(|_| headers[8] == UD_SEND_ONLY)?;
+    if headers[8] != UD_SEND_ONLY {
+        return None;
+    }
+    let mad = rest.get(..rest.len().checked_sub(checksums + padding)?)?;
     let (lid, qp) =
         if MadHeader::parse(mad).ok()?.method().is_response() { (6, 25) } else { (2, 13) };
     let first = start + ERF_HEADER_LEN + HEADERS_LEN;

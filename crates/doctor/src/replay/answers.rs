@@ -7,7 +7,7 @@ use std::time::Duration;
 use fabwatch_mad::wire::{Layout, MadHeader, Status};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::map::Map;
+use super::cabling::{Cabling, NODE_INFO};
 use super::question::{self, Question, Target};
 use crate::pcap::Packet;
 
@@ -21,7 +21,7 @@ pub(super) struct Exchange {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Series {
+pub(super) struct AnswerSeries {
     /// Each with the index of its exchange, and its place in the file.
     pub(super) answers: Vec<(usize, Range<usize>)>,
     /// The last time that it was asked, no answer came.
@@ -30,9 +30,11 @@ pub(super) struct Series {
 
 #[derive(Debug, Default)]
 pub(super) struct Answers {
-    pub(super) map: Map,
+    pub(super) cabling: Cabling,
     pub(super) exchanges: Vec<Exchange>,
-    pub(super) series: FxHashMap<Question, Series>,
+    pub(super) series: FxHashMap<Question, AnswerSeries>,
+    /// Whether the local port was asked who it is, as every discovery begins.
+    pub(super) has_discovery: bool,
     /// The answers in all of the series.
     filed: usize,
 }
@@ -48,10 +50,13 @@ impl Answers {
             let id = (header.class(), header.low_transaction_id());
             if !header.method().is_response() {
                 waiting.insert(id, packet);
+                answers.has_discovery |= header.attribute_id() == NODE_INFO
+                    && question::path(header, mad).is_some_and(|path| path.exits().is_empty());
                 for (question, _) in answers.questions(packet, header, mad) {
                     answers.series.entry(question).or_default().ends_silent = true;
                 }
-            } else if let Some(request) = waiting.remove(&id).filter(|_| !header.status().is_busy())
+            } else if let Some(request) = waiting.remove(&id)
+                && !header.status().is_busy()
             {
                 let [sent, answered] =
                     [request, packet].map(|packet| packet.time.saturating_sub(start));
@@ -80,11 +85,11 @@ impl Answers {
         match question::path(header, request) {
             Some(path) => [
                 Some(Target::Route(FxBuildHasher.hash_one(path.exits()))),
-                self.map.follow(path.exits()).map(|entry| Target::Agent(entry.agent())),
+                self.cabling.follow(path.exits()).map(|entry| Target::Agent(entry.agent())),
             ],
             None => [
                 Some(Target::Lid { lid, qp }),
-                self.map.owner(lid).filter(|_| qp == 0).map(Target::Agent),
+                if qp == 0 { self.cabling.owner(lid).map(Target::Agent) } else { None },
             ],
         }
     }
@@ -123,9 +128,10 @@ impl Answers {
         {
             return None;
         }
-        if let Some(path) = question::path(header, asked).filter(|_| exchange.status == Status::OK)
+        if exchange.status == Status::OK
+            && let Some(path) = question::path(header, asked)
         {
-            self.map.learn(path.exits(), header, given);
+            self.cabling.learn(path.exits(), header, given);
         }
         for (question, place) in self.questions(request, header, asked) {
             let [from, to] =

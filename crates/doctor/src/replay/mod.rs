@@ -4,7 +4,7 @@
 //! last it gets that one again, or silence if that is how the recording ended.
 
 mod answers;
-mod map;
+mod cabling;
 mod question;
 
 use std::collections::VecDeque;
@@ -54,7 +54,11 @@ impl Replay {
         let start = packets.first().ok_or(ReadError::NoCapture)?.time;
         let answers =
             Answers::new(&file, &packets, MAX_FILED).ok_or(ReadError::TooMany(MAX_FILED))?;
-        let of_counters = answers.series.iter().filter(|(question, _)| !question.subject.is_smp);
+        if !answers.has_discovery {
+            return Err(ReadError::NoDiscovery);
+        }
+        let of_counters =
+            answers.series.iter().filter(|(question, _)| question.subject.is_of_counters());
         let sweeps = of_counters.map(|(_, series)| series.answers.len()).max().unwrap_or(0);
         let state = State {
             now: Instant::now(),
@@ -87,16 +91,17 @@ impl Replay {
             let (question, series) =
                 questions.find_map(|question| self.answers.series.get_key_value(&question))?;
             let turn = state.times_asked.get(question).copied().unwrap_or(0);
-            state.has_ended |= !subject.is_smp && turn >= self.sweeps + SPARE_SWEEPS;
-            let answer = series
-                .answers
-                .get(turn)
-                .or(series.answers.last().filter(|_| !series.ends_silent))?;
+            state.has_ended |= subject.is_of_counters() && turn >= self.sweeps + SPARE_SWEEPS;
+            let answer = match series.answers.get(turn) {
+                Some(answer) => answer,
+                None if series.ends_silent => return None,
+                None => series.answers.last()?,
+            };
             parts.push((*question, place.start, answer));
         }
-        parts
-            .iter()
-            .for_each(|(question, ..)| *state.times_asked.entry(*question).or_default() += 1);
+        for (question, ..) in &parts {
+            *state.times_asked.entry(*question).or_default() += 1;
+        }
 
         let status_of = |exchange: usize| self.answers.exchanges[exchange].status;
         let (.., (exchange, _)) =
@@ -118,16 +123,23 @@ impl Replay {
 
     /// The recorded request may have come into the switch by another port.
     fn set_entry_port(&self, header: &MadHeader, reply: &mut [u8]) -> Option<()> {
-        let path =
-            question::path(header, reply).filter(|_| header.attribute_id() == map::NODE_INFO)?;
-        let entry = self.answers.map.follow(path.exits())?;
+        if header.attribute_id() != cabling::NODE_INFO {
+            return None;
+        }
+        let path = question::path(header, reply)?;
+        let entry = self.answers.cabling.follow(path.exits())?;
         if question::is_opa(header) {
             let info = opa::smp::attribute_mut::<opa::smp::NodeInfo>(reply, 0).ok()?;
-            (info.node_guid() == entry.agent().guid).then(|| _ = info.set_local_port(entry.port))
+            if info.node_guid() == entry.agent().guid {
+                info.set_local_port(entry.port);
+            }
         } else {
             let info = ib::smp::Smp::parse_mut(reply).ok()?.attribute_mut::<ib::smp::NodeInfo>();
-            (info.node_guid() == entry.agent().guid).then(|| _ = info.set_local_port(entry.port))
+            if info.node_guid() == entry.agent().guid {
+                info.set_local_port(entry.port);
+            }
         }
+        Some(())
     }
 }
 

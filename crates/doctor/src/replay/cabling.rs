@@ -12,27 +12,27 @@ const PORT_INFO: AttributeId = <PortInfo as smp::SmpAttribute>::ID;
 
 /// Where an SMP comes into a node.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Entry {
+pub(super) struct EntryPort {
     guid: u64,
     pub(super) port: u8,
     is_switch: bool,
 }
 
-impl Entry {
+impl EntryPort {
     pub(super) fn agent(self) -> Agent {
         Agent { guid: self.guid, port: if self.is_switch { 0 } else { self.port } }
     }
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Map {
-    origin: Option<Entry>,
-    cables: FxHashMap<(u64, u8), Entry>,
+pub(super) struct Cabling {
+    origin: Option<EntryPort>,
+    cables: FxHashMap<(u64, u8), EntryPort>,
     owners: FxHashMap<u16, Agent>,
 }
 
-impl Map {
-    pub(super) fn follow(&self, exits: &[u8]) -> Option<Entry> {
+impl Cabling {
+    pub(super) fn follow(&self, exits: &[u8]) -> Option<EntryPort> {
         exits.iter().try_fold(self.origin?, |at, exit| self.cables.get(&(at.guid, *exit)).copied())
     }
 
@@ -64,8 +64,8 @@ impl Map {
                     if at.is_switch && info.neighbor_guid() != 0 {
                         let is_switch = info.neighbor_type() == PortInfo::NEIGHBOR_SWITCH;
                         self.join(
-                            Entry { port, ..at },
-                            Entry {
+                            EntryPort { port, ..at },
+                            EntryPort {
                                 guid: info.neighbor_guid(),
                                 port: info.neighbor_port(),
                                 is_switch,
@@ -80,20 +80,22 @@ impl Map {
     }
 
     fn arrive(&mut self, exits: &[u8], guid: u64, port: u8, node_type: u8) -> Option<()> {
-        let far = Entry { guid, port, is_switch: node_type == NodeInfo::SWITCH };
+        let far = EntryPort { guid, port, is_switch: node_type == NodeInfo::SWITCH };
         match exits.split_last() {
-            Some((exit, before)) => self.join(Entry { port: *exit, ..self.follow(before)? }, far),
+            Some((exit, before)) => {
+                self.join(EntryPort { port: *exit, ..self.follow(before)? }, far)
+            }
             None => self.origin = Some(far),
         }
         Some(())
     }
 
-    fn join(&mut self, a: Entry, b: Entry) {
+    fn join(&mut self, a: EntryPort, b: EntryPort) {
         self.cables.extend([((a.guid, a.port), b), ((b.guid, b.port), a)]);
     }
 
     /// A capture has 16 bits of each LID.
-    fn note_lid(&mut self, at: Entry, port: u8, lid: u32) {
+    fn note_lid(&mut self, at: EntryPort, port: u8, lid: u32) {
         if port == 0 || !at.is_switch {
             let [.., high, low] = lid.to_be_bytes();
             self.owners.insert(u16::from_be_bytes([high, low]), at.agent());
