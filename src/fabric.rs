@@ -177,13 +177,14 @@ fn original(spec: &str, relative_to: &Path) -> Result<Snapshot> {
 
 /// A plan becomes the fabric that it asks for.
 fn read_original(path: &Path) -> Result<Snapshot> {
-    let recording = match input::read(path)? {
+    let mut recording = match input::read(path)? {
         Contents::Fabric(recording) => recording,
         Contents::Plan(plan, _) => Recording::new(
             plan.to_topology()
                 .map_err(|(line, why)| anyhow!("{}: line {line}: {why}", path.display()))?,
         ),
     };
+    fabwatch_health::enable_lost_lanes(&mut recording.topology);
     Ok(recording.into_snapshot())
 }
 

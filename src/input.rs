@@ -1,5 +1,6 @@
 //! Where a command's fabric comes from: the live one, or what was stored of it.
 
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -117,9 +118,29 @@ impl Stored {
 /// The node name map goes over the names that were stored.
 fn apply_names(topology: &mut Arc<Topology>, settings: &Settings) -> Result<()> {
     let (names, topology) = (fabric::read_names(settings)?, Arc::make_mut(topology));
+    let mut is_used = false;
     for id in (0..).map(NodeId).take(topology.node_slots()) {
-        let node = topology.node_mut(id);
-        node.mapped_name = names.get(&node.guid).cloned().or(node.mapped_name.take());
+        let name = topology.guids(topology.node(id)).find_map(|guid| names.get(&guid));
+        if let Some(name) = name {
+            topology.node_mut(id).mapped_name = Some(name.clone());
+            is_used = true;
+        }
+    }
+    if let Some(path) = &settings.node_name_map
+        && !names.is_empty()
+        && !is_used
+    {
+        note(format_args!("{}: none of its GUIDs is in this fabric", path.display()));
+    }
+    Ok(())
+}
+
+/// For a comparison, which would take all that a partial file lacks for gone.
+pub fn expect_whole(source: impl Display, topology: &Topology) -> Result<()> {
+    if topology.is_partial {
+        bail!(
+            "{source} lists only part of the fabric, so it cannot be compared; check it alone, or give the whole output of ibnetdiscover, iblinkinfo or `sweep --save`"
+        );
     }
     Ok(())
 }
@@ -184,6 +205,8 @@ fn read_fabric(path: &Path) -> Result<Recording> {
 fn read_pair(earlier: &Path, later: &Path, gap: Option<Span>) -> Result<Stored> {
     expect_one_stdin([earlier, later])?;
     let (old, new) = (read_fabric(earlier)?, read_fabric(later)?);
+    expect_whole(earlier.display(), &old.topology)?;
+    expect_whole(later.display(), &new.topology)?;
     let both = format!("{} and {}", earlier.display(), later.display());
     if old.topology.technology != new.topology.technology
         || old.topology.counterparts(&new.topology).iter().all(Option::is_none)

@@ -57,6 +57,9 @@ impl Brief {
     fn prepare(&self, topology: &Topology) -> Result<Vec<PortId>> {
         self.focus(topology)?;
         self.plan.iter().try_for_each(|plan| fabwatch_health::expect_technology(plan, topology))?;
+        if self.plan.is_some() {
+            input::expect_whole("the file of --from", topology)?;
+        }
         match self.accept.as_deref() {
             None | Some([]) => Ok(Vec::new()),
             Some(targets) => Some(select(topology, targets)?)

@@ -1,9 +1,9 @@
 use std::io::{self, BufRead, Read, Write};
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use fabwatch_model::text::{counted, printable};
-use fabwatch_model::{PortId, Topology};
+use fabwatch_model::{PortId, Selector, Topology};
 use fabwatch_sweep::{ClearScope, Explorer, PortDetail};
 
 use super::{print, select};
@@ -24,6 +24,10 @@ pub fn run(args: &ClearArgs) -> Result<ExitCode> {
         let explorer = Explorer::discover(&fabric.driver, PortDetail::OneEnd, fabric.names)?;
         let topology = explorer.topology();
         let ports = select(topology, &args.targets)?;
+        let selector = Selector::new(topology);
+        for target in &args.targets {
+            selector.expect_unique_names(target).context("nothing was cleared")?;
+        }
         refuse_port_as_lid(topology, &args.targets, &ports)?;
         let place = match ports[..] {
             [] => bail!("the targets have no linked port, so there is nothing to clear"),

@@ -65,6 +65,8 @@ pub fn run(args: &DiffArgs) -> Result<ExitCode> {
     input::expect_one_stdin(args.old.as_deref().into_iter().chain(later))?;
     let [old, new] = args.inputs()?;
     let (old, new) = (old.topology(&settings)?, new.topology(&settings)?);
+    input::expect_whole(&old.source, &old.topology)?;
+    input::expect_whole(&new.source, &new.topology)?;
     let technologies = [&old, &new].map(|seen| seen.topology.technology.title());
     if technologies[0] != technologies[1] {
         bail!(

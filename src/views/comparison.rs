@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use fabwatch_formats::Source;
 use fabwatch_model::text::{counted, printable};
-use fabwatch_model::{Difference, Plan};
+use fabwatch_model::{Census, Difference, NodeKind, Plan};
 
 use super::style::{pad, widest};
 
@@ -26,7 +26,14 @@ pub fn write_diff(
 /// A row for each cable.
 pub fn write_plan(out: &mut impl Write, source: &Source, plan: &Plan) -> io::Result<()> {
     let plan = plan.devices();
-    let census = super::census_of(|kind| plan.count(kind), plan.cables.len());
+    let hosts = plan.count(NodeKind::Host);
+    let census = Census {
+        switches: plan.count(NodeKind::Switch),
+        hosts,
+        adapters: hosts,
+        routers: plan.count(NodeKind::Router),
+        links: plan.cables.len(),
+    };
     writeln!(out, "Plan in {source}: {census}\n")?;
     let rows: Vec<[String; 4]> = plan
         .cables

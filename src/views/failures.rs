@@ -21,7 +21,7 @@ pub fn of(snapshot: &Snapshot, limit: usize) -> Vec<String> {
             None if !cleared.is_empty() => format!("someone else cleared {}", names(cleared)),
             _ => return None,
         };
-        let (node, number) = (topology.node_of(port).label(), topology.port(port).number);
+        let (node, number) = (topology.label(topology.node_of(port)), topology.port(port).number);
         Some(format!("{node} port {number}: {trouble}"))
     };
     let mut troubles = topology.ports().filter_map(|(port, _)| trouble(port));

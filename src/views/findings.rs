@@ -7,7 +7,6 @@ use fabwatch_model::text::{counted, grouped, percent, printable};
 use fabwatch_model::{
     Counter, EndEvidence, Finding, FindingKind, PortId, Report, Silenced, Snapshot, Span, Topology,
 };
-use rustc_hash::FxHashMap;
 
 use super::or_dash;
 use super::style::{Style, columns};
@@ -124,7 +123,6 @@ fn write_rows(
     counters
         .retain(|(counter, _)| findings.iter().any(|finding| count(finding, counter) > Some(0)));
     let has_serials = findings.iter().any(|finding| serial(finding).is_some());
-    let names = ShortNames::new(topology);
     let row = |finding: &Finding| -> Vec<String> {
         let cell = |(counter, _): &(Counter, &str)| {
             let is_stuck =
@@ -134,7 +132,8 @@ fn write_rows(
                     .map(|count| format!("{}{}", if is_stuck { "≥" } else { "" }, grouped(count))),
             )
         };
-        let ends = [0, 1].map(|end| or_dash(finding.ports.get(end).map(|port| names.of(*port))));
+        let ends = [0, 1]
+            .map(|end| or_dash(finding.ports.get(end).map(|port| short_name(topology, *port))));
         ends.into_iter()
             .chain(counters.iter().map(cell))
             .chain(has_serials.then(|| or_dash(serial(finding))))
@@ -149,30 +148,18 @@ fn write_rows(
     style.paragraph(out, "  ", &format!("Next: {}", first.advice))
 }
 
-/// Ports as targets are written, with a GUID where a name is not one node's alone.
-pub(super) struct ShortNames<'a> {
-    topology: &'a Topology,
-    bearers: FxHashMap<String, usize>,
-}
-
-impl<'a> ShortNames<'a> {
-    pub(super) fn new(topology: &'a Topology) -> Self {
-        let mut bearers = FxHashMap::default();
-        topology.nodes().for_each(|(_, node)| *bearers.entry(node.label()).or_default() += 1);
-        Self { topology, bearers }
+/// A port as a target is written, with a GUID where a name is not one node's alone.
+/// `leaf3:7 1/4/1` ends in the label on the panel.
+pub(super) fn short_name(topology: &Topology, port: PortId) -> String {
+    let (node, number) = (topology.node_of(port), topology.port(port).number);
+    let mut name = if topology.has_namesake(node) { node.guid.to_string() } else { node.label() };
+    if number > 0 && node.port_count > 1 {
+        name += &format!(":{number}");
     }
-
-    /// `leaf3:7 1/4/1`, the last being the label on the panel.
-    pub(super) fn of(&self, port: PortId) -> String {
-        let (node, number) = (self.topology.node_of(port), self.topology.port(port).number);
-        let mut name = node.label();
-        if self.bearers.get(&name) > Some(&1) {
-            name = node.guid.to_string();
-        }
-        name.extend((number > 0 && node.port_count > 1).then(|| format!(":{number}")));
-        name.extend(self.topology.panel_label(port).map(|panel| format!(" {panel}")));
-        name
+    if let Some(panel) = topology.panel_label(port) {
+        name += &format!(" {panel}");
     }
+    name
 }
 
 fn write_ports(

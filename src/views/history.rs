@@ -7,12 +7,12 @@ use fabwatch_history::{Order, RankedEnd, RankedLink, Ranking, Summary, Sweep};
 use fabwatch_model::text::{counted, grouped, printable};
 use fabwatch_model::{Counter, CounterSet, Event};
 
+use super::or_dash;
 use super::style::{pad, widest};
 use super::sweep::{write_bytes, write_remarks};
-use super::{census, or_dash};
 
 pub fn write_summary(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
-    writeln!(out, "History of {}: {}.\n", summary.source, census(&summary.topology))?;
+    writeln!(out, "History of {}: {}.\n", summary.source, summary.topology.census())?;
     for (noun, part) in [("roll-up", &summary.rolled_up), ("sweep", &summary.sweeps)] {
         if let Some((from, to)) = part.period {
             writeln!(out, "{} from {from:.0} to {to:.0}", counted(part.count, noun))?;

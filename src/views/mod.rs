@@ -20,32 +20,17 @@ pub mod topology;
 
 use std::fmt::Display;
 
-use fabwatch_model::text::{counted, printable};
-use fabwatch_model::{NodeKind, Topology};
+use fabwatch_model::text::printable;
+use fabwatch_model::{Node, Topology};
 
 pub use self::progress::Progress;
 use self::style::{pad, widest};
 
-/// `54 switches, 648 hosts, 1,296 links`.
-fn census(topology: &Topology) -> String {
-    census_of(|kind| topology.count(kind), topology.link_count())
-}
-
-fn census_of(count: impl Fn(NodeKind) -> usize, links: usize) -> String {
-    let kinds =
-        [NodeKind::Switch, NodeKind::Host, NodeKind::Router].map(|kind| (kind, count(kind)));
-    let nodes = kinds
-        .into_iter()
-        .filter(|(kind, count)| *count > 0 || *kind != NodeKind::Router)
-        .map(|(kind, count)| counted(count, kind.name()));
-    nodes.chain([counted(links, "link")]).collect::<Vec<_>>().join(", ")
-}
-
 /// Each node's label by its id, all padded to one width, and that width.
-fn labels(topology: &Topology) -> (Vec<String>, usize) {
+fn labels(topology: &Topology, label: impl Fn(&Node) -> String) -> (Vec<String>, usize) {
     let mut labels = vec![String::new(); topology.node_slots()];
     for (id, node) in topology.nodes() {
-        labels[id.index()] = printable(&node.label()).into_owned();
+        labels[id.index()] = printable(&label(node)).into_owned();
     }
     let width = widest("NODE", &labels);
     (labels.iter().map(|label| pad(label, width)).collect(), width)

@@ -6,7 +6,7 @@ use fabwatch_formats::Source;
 use fabwatch_model::text::{counted, percent};
 use fabwatch_model::{Hop, Report, Snapshot, Span, Trace};
 
-use super::findings::{self, ShortNames};
+use super::findings::{self, short_name};
 use super::or_dash;
 use super::style::{Style, columns};
 
@@ -19,12 +19,11 @@ pub fn write(
 ) -> io::Result<()> {
     let (style, topology) = (Style::of_stdout(), &*snapshot.topology);
     writeln!(out, "Routes in {source}, watched for {}", Span(report.watched))?;
-    let names = ShortNames::new(topology);
     let row = |hop: &Hop| {
-        let far = topology.port(hop.port).peer.map(|far| names.of(far));
+        let far = topology.port(hop.port).peer.map(|far| short_name(topology, far));
         let [used, stalled] = [hop.used, hop.stalled].map(|share| or_dash(share.map(percent)));
         vec![
-            names.of(hop.port),
+            short_name(topology, hop.port),
             or_dash(far),
             or_dash(topology.xmit_rate(hop.port)),
             used,
@@ -33,8 +32,11 @@ pub fn write(
         ]
     };
     for trace in traces {
-        let (from, to, lid) =
-            (names.of(trace.from), names.of(trace.to), or_dash(topology.lid_of(trace.to)));
+        let (from, to, lid) = (
+            short_name(topology, trace.from),
+            short_name(topology, trace.to),
+            or_dash(topology.lid_of(trace.to)),
+        );
         writeln!(out)?;
         style.paragraph(
             out,

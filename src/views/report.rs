@@ -9,7 +9,7 @@ use fabwatch_model::{
 };
 
 use super::style::Style;
-use super::{acceptance, census, findings};
+use super::{acceptance, findings};
 
 pub fn write(
     out: &mut impl Write,
@@ -36,7 +36,7 @@ pub(super) fn headline(source: &Source, snapshot: &Snapshot, report: &Report) ->
 /// The paragraphs before the findings.
 pub(super) fn opening(snapshot: &Snapshot, report: &Report, shows_all: bool) -> Vec<String> {
     let mut paragraphs =
-        vec![format!("{}. {}", census(&snapshot.topology), coverage(snapshot, report))];
+        vec![format!("{}. {}", snapshot.topology.census(), coverage(snapshot, report))];
     paragraphs.extend(report.scope.as_ref().map(|scope| answer(snapshot, report, scope)));
     let error = snapshot.stats.send_error.as_ref();
     paragraphs.extend(error.map(|error| format!("Some requests were not sent: {error}.")));
@@ -64,6 +64,9 @@ fn found(snapshot: &Snapshot, report: &Report) -> String {
     let count =
         |severity| report.findings.iter().filter(|finding| finding.severity == severity).count();
     match (count(Severity::Critical), count(Severity::Warning)) {
+        _ if report.verdict == Verdict::Unknown && report.is_partial => {
+            "only part of the fabric is".to_owned()
+        }
         _ if report.verdict == Verdict::Unknown && snapshot.readings.is_empty() => {
             "no counters".to_owned()
         }
@@ -90,6 +93,9 @@ fn coverage(snapshot: &Snapshot, report: &Report) -> String {
     let theirs = if report.scope.is_some() { " on these hosts' links" } else { "" };
     let all = report.linked_ports + report.skipped_ports;
     let ports = match counted(all, "port") {
+        _ if report.is_partial => {
+            format!("the {} with errors", counted(report.judged_ports, "port"))
+        }
         linked if report.judged_ports == all => format!("all {linked}{theirs}"),
         linked => format!("{} of {linked}{theirs}", grouped(report.judged_ports as u64)),
     };

@@ -15,7 +15,7 @@ pub fn write(
     is_first: bool,
 ) -> io::Result<()> {
     let (topology, stats) = (&*snapshot.topology, &snapshot.stats);
-    let (labels, width) = labels(topology);
+    let (labels, width) = labels(topology, |node| topology.label(node));
     writeln!(
         out,
         "{}Sweep of {source} at {:.3}\n",
@@ -175,7 +175,7 @@ pub fn gaps(snapshot: &Snapshot) -> Vec<String> {
         format!(
             "{} {outcome} ({reason}) on {}",
             counted(ports.len(), "port"),
-            some_of(nodes.iter().map(|node| topology.node(*node).label()))
+            some_of(nodes.iter().map(|node| topology.label(topology.node(*node))))
         )
     };
     let partly_read = snapshot

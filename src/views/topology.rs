@@ -2,14 +2,15 @@ use std::io::{self, Write};
 
 use fabwatch_formats::Source;
 use fabwatch_model::text::counted;
-use fabwatch_model::{PortId, Topology};
+use fabwatch_model::{Node, PortId, Topology};
 
-use super::{census, labels, or_dash, some_of};
+use super::{labels, or_dash, some_of};
 
 /// A row for each cable.
 pub fn write(out: &mut impl Write, source: &Source, topology: &Topology) -> io::Result<()> {
-    let (labels, width) = labels(topology);
-    writeln!(out, "Topology of {source}: {}\n", census(topology))?;
+    // The column of GUIDs tells namesakes apart.
+    let (labels, width) = labels(topology, Node::label);
+    writeln!(out, "Topology of {source}: {}\n", topology.census())?;
     let heading = |node| format!("{node:<width$}  {:<18}  PORT    LID", "GUID");
     writeln!(out, "{}  {:<8}  {}", heading("NODE"), "RATE", heading("PEER"))?;
     let write_end = |out: &mut dyn Write, end: PortId| {
@@ -41,8 +42,11 @@ pub fn write(out: &mut impl Write, source: &Source, topology: &Topology) -> io::
 /// What discovery could not see.
 pub fn gaps(topology: &Topology) -> Vec<String> {
     let links = topology.silent_links();
-    let nodes: Vec<String> =
-        topology.nodes().filter(|(_, node)| node.silent).map(|(_, node)| node.label()).collect();
+    let nodes: Vec<String> = topology
+        .nodes()
+        .filter(|(_, node)| node.silent)
+        .map(|(_, node)| topology.label(node))
+        .collect();
     let mut gaps = Vec::new();
     if !links.is_empty() {
         gaps.push(format!(

@@ -2,6 +2,7 @@
 
 mod diagnosis;
 mod doctor;
+mod dumps;
 mod files;
 mod generate;
 mod history;

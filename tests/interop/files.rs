@@ -3,10 +3,10 @@
 use std::fs;
 use std::process::Command;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::ibsim::{FABWATCH, Ibsim};
-use crate::real_file;
+use crate::{LEAF1, host, real_file};
 
 /// The exit status and the document.
 fn run(arguments: &[&str]) -> (i32, Value) {
@@ -117,7 +117,7 @@ fn real_opareport_writes_a_snapshot_and_a_plan_that_we_read() {
 
 #[test]
 #[ignore = "needs ibsim, OpenSM and infiniband-diags"]
-fn every_form_of_ibnetdiscover_is_the_fabric_that_we_discover() {
+fn every_form_of_ibnetdiscover_and_iblinkinfo_is_the_fabric_that_we_discover() {
     let (fabric, directory) = (Ibsim::fat_tree(&[], 36), tempfile::tempdir().unwrap());
     let path = directory.path().join("saved").display().to_string();
     for flags in
@@ -128,10 +128,51 @@ fn every_form_of_ibnetdiscover_is_the_fabric_that_we_discover() {
         assert_eq!(counts(&run(&["topology", &path]).1), ["4", "36", "0", "72"], "{flags:?}");
         assert_eq!(fabric.fabwatch(&["diff", &path]).0, 0, "{flags:?}");
     }
+    for flags in [&[][..], &["--line"], &["--additional"], &["--line", "--additional"]] {
+        fs::write(&path, fabric.run(&[&["iblinkinfo"], flags].concat())).unwrap();
+        assert_eq!(counts(&run(&["topology", &path]).1), ["4", "36", "0", "72"], "{flags:?}");
+        assert_eq!(fabric.fabwatch(&["diff", &path]).0, 0, "{flags:?}");
+        assert_eq!(run(&["check", "--from", &path]).1["findings"], json!([]), "{flags:?}");
+    }
     fabric.console("Unlink \"S-248a070301000002\"[25]");
     let (status, diff) = fabric.fabwatch(&["diff", &path]);
     assert_eq!(
         (status, &diff["changes"][0]["kind"], &diff["changes"][1]),
         (1, &"link_removed".into(), &Value::Null)
     );
+}
+
+#[test]
+#[ignore = "needs ibsim, OpenSM and infiniband-diags"]
+fn every_form_of_ibqueryerrors_blames_the_ports_that_we_blame() {
+    let (fabric, directory) = (Ibsim::fat_tree(&[], 36), tempfile::tempdir().unwrap());
+    let path = directory.path().join("saved").display().to_string();
+    fabric.plant('S', LEAF1, 3, "PortCounters.PortRcvErrors", 7000);
+    fabric.plant('H', &host(9), 1, "PortCounters.SymbolErrorCounter", 5000);
+    let blamed = |report: Value| {
+        let findings = report["findings"].as_array().unwrap().iter();
+        Vec::from_iter(findings.map(|it| {
+            let port = &it["ports"][0];
+            json!([it["kind"], port["name"], port["port"], it["evidence"]["count"]])
+        }))
+    };
+    let mut live = blamed(fabric.fabwatch(&["check", "--interval", "100ms"]).1);
+    live.retain(|finding| finding[0] == "bad_cable");
+    assert_eq!(live.len(), 2);
+    for flags in [&[][..], &["--report-port"], &["--report-port", "--data", "--details"]] {
+        // Its status is 1 when it finds errors.
+        let output = fabric.command(&[&["ibqueryerrors", "--skip-sl"], flags].concat()).output();
+        fs::write(&path, output.unwrap().stdout).unwrap();
+        assert_eq!(blamed(run(&["check", "--from", &path]).1), live, "{flags:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs the real fabrics' files"]
+fn real_net_dump_is_the_fabric_of_its_db_csv() {
+    let [net_dump, db_csv] =
+        ["net_dump", "db_csv"].map(|name| real(&format!("ibdiagnet2-ndr.{name}.gz")));
+    assert_eq!(run(&["topology", &net_dump]).1["links"], run(&["topology", &db_csv]).1["links"]);
+    let fabric = &run(&["check", "--from", &net_dump]).1["fabric"];
+    assert_eq!([&fabric["switches"], &fabric["hosts"], &fabric["adapters"]], [9, 32, 256]);
 }

@@ -90,7 +90,7 @@ fn manager(topology: &Topology) -> Check {
     match (master, topology.manager_lid) {
         (Some(master), Some(lid)) => {
             let standby = counted(managers.len() - 1, "standby");
-            Check::new("manager", Outcome::Ok, format!("on {} at LID {lid}, with {standby}", topology.node_of(*master).label()))
+            Check::new("manager", Outcome::Ok, format!("on {} at LID {lid}, with {standby}", topology.label(topology.node_of(*master))))
         }
         (_, Some(lid)) => Check::new("manager", Outcome::Warning, format!("this port was configured from LID {lid}, where none was found"))
             .advise("see whether the subnet manager has stopped; the fabric works until something in it changes"),
@@ -155,9 +155,7 @@ fn m_key(driver: &Driver, explorer: &Explorer, origin: PortId) -> Result<Check, 
 }
 
 fn discovery(topology: &Topology) -> Check {
-    let [switches, hosts] =
-        [NodeKind::Switch, NodeKind::Host].map(|kind| counted(topology.count(kind), kind.name()));
-    let found = format!("{switches}, {hosts}, {}", counted(topology.link_count(), "link"));
+    let found = topology.census().to_string();
     match topology.silent_links().len() {
         0 => Check::new("discovery", Outcome::Ok, found),
         silent => Check::new(
@@ -208,7 +206,8 @@ fn try_attribute(
         };
     let (name, place) =
         (format!("{} {}", node.kind.name(), attribute.name()), topology.port_label(port));
-    Ok(Some(match (answer, loss_without(attribute).filter(|_| route.is_some())) {
+    let loss = if route.is_some() { loss_without(attribute) } else { None };
+    Ok(Some(match (answer, loss) {
         (Ok(_), _) => Check::new(name, Outcome::Ok, place),
         (Err(why), Some(loss)) => Check::new(name, Outcome::Absent, format!("{place}: {why}, so {loss}")),
         (Err(why), None) if route.is_none() => Check::failed(&name, format!("{place}: {why}")),

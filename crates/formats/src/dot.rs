@@ -17,7 +17,7 @@ pub fn write(out: &mut impl Write, source: &Source, topology: &Topology) -> io::
         writeln!(
             out,
             "  n{position} [label={}, tooltip=\"{}\", shape={shape}];",
-            quoted(&node.label()),
+            quoted(&topology.label(node)),
             node.guid
         )?;
         positions[id.index()] = position;

@@ -3,6 +3,7 @@
 mod assembly;
 pub mod comparison;
 pub mod csv;
+mod diags;
 pub mod dot;
 mod excerpt;
 mod ibdiagnet;
@@ -19,6 +20,7 @@ pub mod snapshot;
 mod source;
 pub mod squeue;
 pub mod text_file;
+mod totals;
 
 pub use excerpt::Excerpt;
 pub use saved::Recording;

@@ -1,4 +1,4 @@
-//! infiniband-diags' node name map: on each line a node GUID and a name, quoted or not.
+//! infiniband-diags' node name map: on each line a node's or a port's GUID and a name, quoted or not.
 
 use fabwatch_model::Guid;
 use fabwatch_model::text::excerpt;
@@ -29,10 +29,8 @@ pub fn parse(text: &str) -> Result<NameMap, LineError> {
                 .unwrap_or(content.len()),
         );
         // Without its prefix, a short number could as well be decimal.
-        let parsed = guid
-            .parse::<Guid>()
-            .ok()
-            .filter(|_| guid.len() >= 16 || guid.to_ascii_lowercase().starts_with("0x"));
+        let is_hex = guid.len() >= 16 || guid.to_ascii_lowercase().starts_with("0x");
+        let parsed = if is_hex { guid.parse::<Guid>().ok() } else { None };
         let guid = parsed.ok_or_else(|| {
             at_line(format!(
                 "{:?} is not a GUID; write each line as 0x0002c9030004e938 \"name\"",

@@ -1,11 +1,17 @@
 //! Files with a row for each port or cable, and no record of a node of its own.
 
 use fabwatch_model::text::counted;
-use fabwatch_model::{Guid, Lid, LinkRate, LinkState, NodeKind, PortId, Topology};
+use fabwatch_model::{Ability, Guid, Lid, LinkRate, LinkState, NodeKind, PortId, Topology};
 use rustc_hash::FxHashMap;
 
 use crate::LineError;
 use crate::assembly::{self, Assembly};
+
+/// An adapter with four planes has a port for each.
+const MOST_ADAPTER_PORTS: u8 = 4;
+const ADAPTER_WORDS: [&str; 7] =
+    ["mlx4_", "mlx5_", "HCA-", "qib0", "ConnectX", "BlueField", "Aggregation Node"];
+const SWITCH_WORDS: [&str; 5] = ["MF0;", "Quantum", "SwitchIB", "SwitchX", "Infiniscale"];
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct End<'a> {
@@ -15,6 +21,8 @@ pub(crate) struct End<'a> {
     pub(crate) number: u8,
     pub(crate) lid: Option<Lid>,
     pub(crate) description: Option<&'a str>,
+    /// What is printed beside a switch's port.
+    pub(crate) panel: Option<&'a str>,
     /// The rest are 0 or false where the format lacks them.
     pub(crate) port_count: u8,
     pub(crate) system_guid: Guid,
@@ -32,6 +40,7 @@ impl End<'_> {
             number,
             lid: assembly::infiniband_lid(lid),
             description: None,
+            panel: None,
             port_count: 0,
             system_guid: Guid(0),
             vendor_id: 0,
@@ -45,10 +54,78 @@ impl End<'_> {
 pub(crate) struct Row<'a> {
     pub(crate) line: usize,
     pub(crate) near: End<'a>,
-    /// `None` for an empty port.
+    /// `None` for an empty port, and for one whose link is up with nothing known behind it.
     pub(crate) far: Option<End<'a>>,
     pub(crate) rate: Option<LinkRate>,
     pub(crate) state: Option<LinkState>,
+    /// The best rate that both ends are capable of.
+    pub(crate) best: Option<LinkRate>,
+}
+
+impl<'a> Row<'a> {
+    pub(crate) fn new(
+        line: usize,
+        near: End<'a>,
+        far: Option<End<'a>>,
+        rate: Option<LinkRate>,
+    ) -> Self {
+        Self { line, near, far, rate, state: None, best: None }
+    }
+}
+
+pub(crate) fn ends_mut<'r, 'a>(rows: &'r mut [Row<'a>]) -> impl Iterator<Item = &'r mut End<'a>> {
+    rows.iter_mut().flat_map(|row| [Some(&mut row.near), row.far.as_mut()]).flatten()
+}
+
+/// `how` says what shows that lines are missing.
+pub(crate) fn excerpt_warning(line: usize, how: &str) -> LineError {
+    let message =
+        format!("{how}; the file is truncated or an excerpt, so the fabric may have more");
+    LineError::new(line, message)
+}
+
+/// For a file that gives an adapter's port GUID for its own. The ports of one adapter have one
+/// description, and GUIDs that count up with their numbers.
+pub(crate) fn merge_adapters(rows: &mut [Row<'_>]) {
+    fn key<'a>(end: &End<'a>) -> (u64, Option<&'a str>) {
+        (end.port_guid.0.wrapping_sub(end.number.into()), end.description)
+    }
+    let mut lowest: FxHashMap<_, Guid> = FxHashMap::default();
+    for end in ends_mut(rows).filter(|end| end.kind != NodeKind::Switch) {
+        let guid = lowest.entry(key(end)).or_insert(end.port_guid);
+        *guid = end.port_guid.min(*guid);
+    }
+    for end in ends_mut(rows).filter(|end| end.kind != NodeKind::Switch) {
+        end.node_guid = lowest[&key(end)];
+    }
+}
+
+pub(crate) fn is_name_of_adapter(name: &str) -> bool {
+    ADAPTER_WORDS.iter().any(|word| name.contains(word))
+}
+
+/// For a file that does not state every node's kind. The others go by their ports and names.
+pub(crate) fn settle_kinds(rows: &mut [Row<'_>], stated: &FxHashMap<Guid, NodeKind>) {
+    // The lowest and the highest port that goes by each GUID.
+    let mut numbers: FxHashMap<Guid, [u8; 2]> = FxHashMap::default();
+    for end in ends_mut(rows) {
+        let [lowest, highest] = numbers.entry(end.port_guid).or_insert([end.number; 2]);
+        *lowest = end.number.min(*lowest);
+        *highest = end.number.max(*highest);
+    }
+    for end in ends_mut(rows) {
+        let [lowest, highest] = numbers[&end.port_guid];
+        let name = end.description.unwrap_or_default();
+        let is_name_of_switch = SWITCH_WORDS.iter().any(|word| name.contains(word));
+        end.kind = match stated.get(&end.port_guid) {
+            Some(kind) => *kind,
+            None if name.ends_with("/RT") => NodeKind::Router,
+            None if highest > MOST_ADAPTER_PORTS => NodeKind::Switch,
+            None if is_name_of_adapter(name) => NodeKind::Host,
+            None if lowest < highest || is_name_of_switch => NodeKind::Switch,
+            None => NodeKind::Host,
+        };
+    }
 }
 
 pub(crate) struct Listed {
@@ -77,7 +154,15 @@ pub(crate) fn assemble(rows: &[Row<'_>]) -> Result<Listed, LineError> {
     for row in rows {
         let at_line = |message| LineError::new(row.line, message);
         let near = describe_port(&mut assembly, &row.near).map_err(at_line)?;
-        let Some(far) = &row.far else { continue };
+        let Some(far) = &row.far else {
+            let port = assembly.topology.port_mut(near);
+            if port.peer.is_none() {
+                port.state = row.state;
+                port.far_end_silent = row.state.is_some_and(|state| state != LinkState::Down);
+                port.rate = if port.far_end_silent { row.rate } else { None };
+            }
+            continue;
+        };
         let far = describe_port(&mut assembly, far).map_err(at_line)?;
         let topology = &mut assembly.topology;
         if let Err(conflict) = assembly::join(topology, near, far) {
@@ -90,6 +175,9 @@ pub(crate) fn assemble(rows: &[Row<'_>]) -> Result<Listed, LineError> {
             let rates = [port.rate, row.rate].into_iter().flatten();
             port.rate = rates.min_by(|a, b| a.gbps().total_cmp(&b.gbps()));
             port.state = row.state;
+            if let Some(best) = row.best {
+                port.enabled = Ability::new([best.width], [best.speed]);
+            }
         }
     }
     let topology = assembly.topology;
@@ -110,7 +198,10 @@ fn keep_second_claim(topology: &mut Topology, ends: [PortId; 2], row: &Row) -> O
     if !is_switch(switch) || is_switch(host) || port.number == 0 {
         return None;
     }
-    let first = topology.port(host).peer.filter(|_| port.peer.is_none_or(|peer| peer == host))?;
+    if port.peer.is_some_and(|peer| peer != host) {
+        return None;
+    }
+    let first = topology.port(host).peer?;
     topology.port_mut(switch).peer = Some(host);
     let message = format!(
         "{} has two cables, to {} and to {}; two adapters may share its GUID",
@@ -130,11 +221,7 @@ fn nodes(rows: &[Row<'_>]) -> Result<Assembly, LineError> {
                 nodes.push((row.line, end));
             }
             let node = &mut nodes[at].1;
-            // Old OpenSM calls every node CA, but only a switch has one address for several ports.
-            let shares_address = node.number != end.number
-                && (node.port_guid, node.lid) == (end.port_guid, end.lid)
-                && end.lid.is_some();
-            if shares_address || end.kind == NodeKind::Switch {
+            if end.kind == NodeKind::Switch {
                 node.kind = NodeKind::Switch;
             }
             node.port_count = node.port_count.max(end.port_count).max(end.number);
@@ -149,8 +236,9 @@ fn nodes(rows: &[Row<'_>]) -> Result<Assembly, LineError> {
             .map_err(|message| LineError::new(line, message))?;
         let node = assembly.topology.node_mut(id);
         node.description = end.description.map(str::to_owned);
-        (node.system_guid, node.vendor_id, node.device_id) =
-            (end.system_guid, end.vendor_id, end.device_id);
+        node.system_guid = end.system_guid;
+        node.vendor_id = end.vendor_id;
+        node.device_id = end.device_id;
     }
     Ok(assembly)
 }
@@ -159,10 +247,14 @@ fn describe_port(assembly: &mut Assembly, end: &End<'_>) -> Result<PortId, Strin
     let id = assembly.port(end.node_guid, end.number)?;
     let topology = &mut assembly.topology;
     let agent = topology.port_mut(topology.agent_of(id));
-    (agent.guid, agent.lid) = (end.port_guid, agent.lid.or(end.lid));
+    agent.guid = end.port_guid;
+    agent.lid = agent.lid.or(end.lid);
     if end.is_master {
         agent.runs_manager = true;
         topology.manager_lid = end.lid;
+    }
+    if let (Some(label), NodeKind::Switch) = (end.panel, end.kind) {
+        topology.set_panel_label(id, label);
     }
     Ok(id)
 }

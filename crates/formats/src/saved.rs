@@ -10,11 +10,11 @@ use fabwatch_model::{
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
-use crate::ibdiagnet::{db_csv, lst};
+use crate::ibdiagnet::{self, db_csv, lst, net_dump};
 use crate::ibnetdiscover::{self, ports};
 use crate::plan::{ibdm, spreadsheet};
 use crate::text_file::{self, ReadError};
-use crate::{LineError, json, lines, opareport, snapshot};
+use crate::{LineError, diags, json, lines, opareport, snapshot};
 
 /// Unpacked. The dump of the largest subnet takes about half of it.
 pub const LIMIT_MIB: u64 = 1024;
@@ -25,7 +25,10 @@ pub enum Format {
     TopologyJson,
     Ibnetdiscover,
     IbnetdiscoverPorts,
+    /// The output of iblinkinfo or ibqueryerrors.
+    Diags,
     IbdiagnetDump,
+    NetDump,
     LinkList,
     OpaSnapshot,
     OpaTopology,
@@ -102,11 +105,11 @@ pub(crate) fn unanswered(topology: &Topology) -> Vec<Reading> {
 
 /// Reads `path`, or standard input for `-`. ibdiagnet's directory stands for its dump.
 pub fn open(path: &Path) -> Result<Contents, OpenError> {
-    let dump = path.join("ibdiagnet2.db_csv");
-    if path.is_dir() && !dump.is_file() {
-        return Err(OpenError::Directory);
+    if path.is_dir() {
+        let mut files = ibdiagnet::FILES.iter().map(|name| path.join(name));
+        return open(&files.find(|file| file.is_file()).ok_or(OpenError::Directory)?);
     }
-    Ok(parse(&text_file::read(if dump.is_file() { &dump } else { path }, LIMIT_MIB)?)?)
+    Ok(parse(&text_file::read(path, LIMIT_MIB)?)?)
 }
 
 pub fn parse(text: &str) -> Result<Contents, LineError> {
@@ -119,6 +122,8 @@ pub fn parse(text: &str) -> Result<Contents, LineError> {
         Format::Ibnetdiscover => ibnetdiscover::read(text).map(fabric),
         Format::IbnetdiscoverPorts => ports::parse(text).map(fabric),
         Format::IbdiagnetDump => db_csv::parse(text).map(fabric),
+        Format::Diags => diags::parse(text).map(fabric),
+        Format::NetDump => net_dump::parse(text).map(fabric),
         Format::LinkList => lst::parse(text).map(fabric),
         Format::OpaSnapshot => opareport::snapshot::parse(text, start).map(fabric),
         Format::OpaTopology => opareport::topology::parse(text, start).map(plan),
@@ -137,6 +142,9 @@ pub fn recognise(text: &str) -> Result<(Format, usize), LineError> {
         if let Some(format) = format_of(line, text) {
             return Ok((format, line.as_ptr().addr() - text.as_ptr().addr()));
         }
+    }
+    if let Some(error) = ibdiagnet::other_file(text) {
+        return Err(error);
     }
     if spreadsheet::has_header(text) {
         return Ok((Format::Spreadsheet, 0));
@@ -158,8 +166,8 @@ pub fn recognise(text: &str) -> Result<(Format, usize), LineError> {
     };
     let message = format!(
         "neither {:?} nor any later line is of a known format. Give a snapshot from `sweep --save`, \
-         the output of ibnetdiscover or `opareport -o snapshot`, or ibdiagnet2.db_csv or .lst. A \
-         plan is one of those, an ibdm .topo, a topology.xml, or a CSV with headings such as \
+         the output of ibnetdiscover, iblinkinfo, ibqueryerrors or `opareport -o snapshot`, or \
+         ibdiagnet2.db_csv, .net_dump or .lst. A plan is one of those, an ibdm .topo, a topology.xml, or a CSV with headings such as \
          Device,Port,Peer,Peer port",
         fabwatch_model::text::excerpt(line)
     );
@@ -182,6 +190,8 @@ fn format_of(line: &str, text: &str) -> Option<Format> {
             _ => return None,
         },
         _ if db_csv::is_start(line) => Format::IbdiagnetDump,
+        _ if net_dump::is_start(line) => Format::NetDump,
+        _ if diags::is_start(line) => Format::Diags,
         _ if ibnetdiscover::is_start(line) => Format::Ibnetdiscover,
         _ if ports::is_row(line) && line.contains(" 0x") => Format::IbnetdiscoverPorts,
         _ if ibdm::is_cable(line) => Format::IbdmTopology,

@@ -1,9 +1,11 @@
 //! The one place where users' files become text, however they were saved.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use encoding_rs::{Encoding, UTF_8};
 use flate2::bufread::MultiGzDecoder;
 
 const MIB: u64 = 1 << 20;
@@ -76,7 +78,10 @@ fn expect_text(start: &[u8]) -> Result<(), ReadError> {
         start.iter().filter(|byte| **byte < 32 && !b"\t\n\r\x1b".contains(*byte)).count();
     match PACKINGS.iter().find(|(at, mark, _)| has(*at, mark)) {
         Some((.., packing)) => Err(ReadError::Packed(packing)),
-        None if utf16(start).is_none() && start.contains(&0) && 20 * controls > start.len() => {
+        None if Encoding::for_bom(start).is_none()
+            && start.contains(&0)
+            && 20 * controls > start.len() =>
+        {
             Err(ReadError::Binary)
         }
         None => Ok(()),
@@ -104,26 +109,15 @@ fn unpack(packed: &[u8], limit_mib: u64) -> Result<Vec<u8>, ReadError> {
     Ok(bytes)
 }
 
-fn utf16(bytes: &[u8]) -> Option<fn([u8; 2]) -> u16> {
-    match bytes {
-        [0xFF, 0xFE, ..] => Some(u16::from_le_bytes),
-        [0xFE, 0xFF, ..] => Some(u16::from_be_bytes),
-        _ => None,
-    }
-}
-
 fn decode(bytes: Vec<u8>) -> String {
-    let mut text = match utf16(&bytes) {
-        Some(unit) => String::from_utf16_lossy(
-            &bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>(),
-        ),
-        // A node's name may be any bytes, and must not cost the rest of the file.
-        None => String::from_utf8(bytes)
-            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()),
+    // A node's name may be any bytes, and must not cost the rest of the file.
+    let mut text = match UTF_8.decode(&bytes).0 {
+        // A dump can have hundreds of megabytes, so text that needs no change is not copied.
+        Cow::Borrowed(text) if text.len() == bytes.len() => {
+            String::from_utf8(bytes).unwrap_or_default()
+        }
+        text => text.into_owned(),
     };
-    if text.starts_with('\u{FEFF}') {
-        text.remove(0);
-    }
     if text.contains('\0') {
         text.retain(|c| c != '\0');
     }

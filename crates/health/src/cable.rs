@@ -355,11 +355,13 @@ impl<'a> Cable<'a> {
             Ground::Siblings(count) => {
                 format!("{} like it run at {expected}", counted(count, "link"))
             }
+            Ground::OneLane => format!("a cable's four lanes would give {expected}"),
         };
         let summary =
             format!("{} runs at {rate} ({} Gb/s), though {though}.", self.label(), rate.gbps());
         let cause = match ground {
             Ground::Ability if rate.width < best.width => "It has lost lanes.",
+            Ground::OneLane => "It has lost lanes.",
             Ground::Ability => "Check that the cable is rated for that speed.",
             _ => {
                 "Check that both ports have the faster rate enabled, and that the cable is rated for it."

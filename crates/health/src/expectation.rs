@@ -1,11 +1,15 @@
 //! What a link should run at: by its ends' ability, by its past, and by the links that are like it.
 
-use fabwatch_model::{LinkRate, PortId, Speed, Technology, Topology};
+use fabwatch_model::{Ability, LinkRate, PortId, Speed, Technology, Topology};
 use rustc_hash::FxHashMap;
 
 /// A link is judged by its like only if there are this many, and this share of them agree.
 const MIN_SIBLINGS: usize = 8;
 const SIBLINGS_AGREEING: f64 = 0.9;
+/// Between the same two models, so few links are enough to judge one that has at most this share
+/// of their rate. No cable is sold for so much less than its ports can do.
+const FEW_SIBLINGS: usize = 2;
+const FAR_BELOW: f64 = 0.2;
 /// Only in split mode does an HDR or NDR switch have more ports.
 const MOST_UNSPLIT_PORTS: u8 = 65;
 
@@ -18,6 +22,8 @@ pub(crate) enum Ground {
     Parallel(usize),
     /// This many links between the same two models have it.
     Siblings(usize),
+    /// It runs on one lane, and every cable has more.
+    OneLane,
 }
 
 impl Ground {
@@ -27,6 +33,7 @@ impl Ground {
             Self::Past => "past",
             Self::Parallel(_) => "parallel_links",
             Self::Siblings(_) => "siblings",
+            Self::OneLane => "one_lane",
         }
     }
 }
@@ -66,7 +73,6 @@ impl<'a> Expectations<'a> {
         let [a, b] = ends.map(|end| topology.port(end));
         let is_faster = |other: &LinkRate| other.gbps() > rate.gbps();
         let census = self.census.get(&models(topology, ends))?;
-        let total: usize = census.iter().map(|(_, count)| count).sum();
         let (usual, agreeing) = *census.iter().max_by_key(|(_, count)| *count)?;
 
         let best = a.enabled.best_with(b.enabled);
@@ -88,14 +94,50 @@ impl<'a> Expectations<'a> {
         {
             return Some(found);
         }
-        if is_split || !census.iter().any(|(other, _)| is_faster(other)) {
+        if is_split {
             return None;
         }
-        let is_outlier = is_faster(&usual)
-            && agreeing >= MIN_SIBLINGS
-            && agreeing as f64 >= SIBLINGS_AGREEING * (total - 1) as f64;
-        let by_siblings = is_outlier.then_some((usual, Ground::Siblings(agreeing)));
-        self.parallel(ends).filter(|(other, _)| is_faster(other)).or(by_siblings)
+        if census.iter().any(|(other, _)| is_faster(other)) {
+            let by_parallel = self.parallel(ends).filter(|(other, _)| is_faster(other));
+            if let Some(found) = by_parallel.or_else(|| self.siblings(ends, rate, census)) {
+                return Some(found);
+            }
+        }
+        has_one_lane_of_four(rate).then_some((LinkRate { width: 4, ..rate }, Ground::OneLane))
+    }
+
+    /// The usual rate of the links between the same two models, if `rate` stands out below it.
+    fn siblings(
+        &self,
+        ends: [PortId; 2],
+        rate: LinkRate,
+        census: &[(LinkRate, usize)],
+    ) -> Option<(LinkRate, Ground)> {
+        let ceiling = ends.into_iter().filter_map(|end| self.speed_ceiling(end)).min();
+        let within_reach =
+            || census.iter().filter(|(other, _)| ceiling.is_none_or(|speed| other.speed <= speed));
+        let others = within_reach().map(|(_, count)| count).sum::<usize>().checked_sub(1)?;
+        let (usual, agreeing) = *within_reach().max_by_key(|(_, count)| *count)?;
+        let is_outlier =
+            agreeing >= MIN_SIBLINGS && agreeing as f64 >= SIBLINGS_AGREEING * others as f64;
+        let are_models_known = ends.iter().all(|end| self.topology.node_of(*end).device_id != 0);
+        let is_far_below = agreeing >= FEW_SIBLINGS
+            && (has_one_lane_of_four(rate)
+                || (are_models_known && rate.gbps() <= FAR_BELOW * usual.gbps()));
+        (usual.gbps() > rate.gbps() && (is_outlier || is_far_below))
+            .then_some((usual, Ground::Siblings(agreeing)))
+    }
+
+    /// A switch of unknown model may be older than the rest. If it has several links, the fastest
+    /// of them shows what it can do.
+    fn speed_ceiling(&self, port: PortId) -> Option<Speed> {
+        let node = self.topology.node_of(port);
+        if !node.is_switch() || node.device_id != 0 {
+            return None;
+        }
+        let rates = node.external_ports().filter_map(|port| self.topology.link_rate(port));
+        let speeds: Vec<Speed> = rates.map(|rate| rate.speed).collect();
+        if speeds.len() > 1 { speeds.into_iter().max() } else { None }
     }
 
     /// The rate of the other links between the same two switches, if there are several and they agree.
@@ -113,6 +155,30 @@ impl<'a> Expectations<'a> {
     }
 }
 
+/// An InfiniBand cable has two lanes or more, but each plane of an XDR port is a link of one.
+fn has_one_lane_of_four(rate: LinkRate) -> bool {
+    rate.width == 1 && rate.speed < Speed::Xdr
+}
+
+/// Gives the ends of each link that has lost lanes the rate that is expected of them, where a file
+/// does not say what they have enabled. Its twin then has a narrow link, and not a split port.
+pub fn enable_lost_lanes(topology: &mut Topology) {
+    let expectations = Expectations::new(topology);
+    let mut expected = Vec::new();
+    for (id, port) in topology.ports() {
+        if port.enabled == Ability::default()
+            && let Some((best, _)) = expectations.shortfall(id)
+            && let Some(rate) = topology.link_rate(id)
+            && rate.width < best.width
+        {
+            expected.push((id, Ability::new([rate.width, best.width], [rate.speed, best.speed])));
+        }
+    }
+    for (id, ability) in expected {
+        topology.port_mut(id).enabled = ability;
+    }
+}
+
 fn can_split(speed: Speed) -> bool {
     speed >= Speed::Hdr && speed.technology() == Technology::InfiniBand
 }
@@ -125,7 +191,7 @@ fn models(topology: &Topology, ends: [PortId; 2]) -> Models {
 
 #[cfg(test)]
 mod tests {
-    use fabwatch_model::{Ability, Guid, NodeKind};
+    use fabwatch_model::{Guid, NodeKind};
 
     use super::*;
 
@@ -166,6 +232,13 @@ mod tests {
             judged(81, "2xEDR", Some("4xHDR"), (0, "")).map(|found| found.1),
             Some("ability")
         );
+    }
+
+    #[test]
+    fn one_lane_is_too_few_even_without_siblings_unless_it_is_a_plane() {
+        assert_eq!(judged(40, "1xSDR", None, (3, "4xHDR")), Some(("4xHDR".to_owned(), "siblings")));
+        assert_eq!(judged(40, "1xEDR", None, (0, "")), Some(("4xEDR".to_owned(), "one_lane")));
+        assert_eq!(judged(149, "1xXDR", None, (3, "1xXDR")), None);
     }
 
     #[test]

@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 pub(crate) fn is_unconfigured(topology: &Topology) -> bool {
     let mut linked = topology.ports().filter(|(_, port)| port.is_linked());
     topology.link_count() > 0
+        && !topology.is_partial
         && !has_manager(topology)
         && linked.all(|(_, port)| port.state.is_some_and(|state| state != LinkState::Active))
 }
@@ -28,6 +29,7 @@ pub(crate) fn no_manager(snapshot: &Snapshot) -> Option<Finding> {
     // It may run on a node that we could not ask.
     let has_blind_spots = || {
         topology.link_count() == 0
+            || topology.is_partial
             || snapshot.readings.is_empty()
             || topology.ports().any(|(_, port)| port.far_end_silent)
             || topology.nodes().any(|(_, node)| node.silent)

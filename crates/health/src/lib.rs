@@ -12,6 +12,7 @@ mod host_events;
 mod identity;
 mod jobs;
 mod limits;
+mod missing_lids;
 mod plan;
 mod reach;
 mod saturation;
@@ -35,6 +36,7 @@ pub use self::accept::accept;
 use self::congestion::Loads;
 pub use self::diff::diff;
 use self::expectation::Expectations;
+pub use self::expectation::enable_lost_lanes;
 pub use self::focus::{Focus, NoSuchHosts};
 pub use self::jobs::name_jobs;
 pub use self::limits::Limits;
@@ -72,6 +74,7 @@ pub fn judge(snapshot: &Snapshot, limits: &Limits, inspection: &Inspection) -> R
     findings.extend(identity::no_manager(snapshot));
     findings.extend(identity::duplicate_guids(topology));
     findings.extend(identity::duplicate_lids(topology));
+    findings.extend(missing_lids::findings(snapshot));
     findings.extend(silent_nodes::findings(snapshot));
 
     // Where no manager has ever run, every link is inactive for that one reason.
@@ -108,6 +111,7 @@ pub fn judge(snapshot: &Snapshot, limits: &Limits, inspection: &Inspection) -> R
         .then(|| format!("--skip left {} unread.", text::counted(tally.skipped, "port")));
     let mut report = Report {
         is_without_counters: snapshot.readings.is_empty(),
+        is_partial: topology.is_partial,
         notes: Vec::from_iter(skipped.into_iter().chain(loads.note(snapshot))),
         ..tally.report(findings, snapshot.earlier.is_empty())
     };

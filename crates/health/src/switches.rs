@@ -48,7 +48,7 @@ pub(crate) fn merge_events(snapshot: &Snapshot, findings: &mut Vec<Finding>) {
 
 fn event(snapshot: &Snapshot, switch: &Node, dropped: &[PortId]) -> Finding {
     let topology = &*snapshot.topology;
-    let (label, links) = (switch.label(), counted(dropped.len(), "link"));
+    let (label, links) = (topology.label(switch), counted(dropped.len(), "link"));
     let neighbours = switch.external_ports().filter_map(|port| topology.port(port).last_peer);
     let cut_off = neighbours.filter(|port| !topology.node_of(*port).present).count();
     let (kind, summary) = if switch.present {

@@ -37,6 +37,7 @@ finding_kinds! {
     NoSubnetManager "no_subnet_manager",
     DuplicateGuid "duplicate_guid",
     DuplicateLid "duplicate_lid",
+    LidMissing "lid_missing",
     RouteBroken "route_broken",
     PlanContradiction "plan_contradiction",
     Miscabled "miscabled",

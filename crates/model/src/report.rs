@@ -95,6 +95,8 @@ pub struct Report {
     pub is_lifetime: bool,
     /// The source has no counters at all, so only its links were judged.
     pub is_without_counters: bool,
+    /// The source lists only some of the fabric's ports.
+    pub is_partial: bool,
     pub silenced: Vec<Silenced>,
     /// What could not be judged, and the like. They hold names, and so are untrusted.
     pub notes: Vec<String>,
@@ -122,6 +124,7 @@ impl Report {
     pub fn coverage(&self) -> Coverage {
         let (judged, linked) = (self.judged_ports, self.linked_ports);
         match self.is_without_counters {
+            _ if self.is_partial => Coverage::Most,
             // With a plan, the cabling is all that was asked about.
             true if self.plan.is_some() => Coverage::Whole,
             true => Coverage::Most,

@@ -63,7 +63,7 @@ impl RouteEnd {
 
     /// Why the route does not arrive, if it does not. It holds names, and so is untrusted.
     pub fn problem(self, topology: &Topology) -> Option<String> {
-        let name = |switch| topology.node(switch).label();
+        let name = |switch| topology.label(topology.node(switch));
         Some(match self {
             Self::Arrived => return None,
             Self::Unread(switch, _) | Self::Unanswered(switch) => {

@@ -1,10 +1,10 @@
 //! Finds the ports that a user names.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::host_list::{self, HostListError};
 use crate::text::excerpt;
-use crate::{Guid, Lid, NodeId, NodeKind, PortId, Topology};
+use crate::{Guid, Hosts, Lid, Node, NodeId, PortId, Switches, Topology};
 
 #[derive(Debug, thiserror::Error)]
 pub enum SelectError {
@@ -14,6 +14,10 @@ pub enum SelectError {
     NoSuchNode(String),
     #[error("{0:?} has no port {1}; its ports are 1 to {2}")]
     NoSuchPort(String, u8, u8),
+    #[error(
+        "{count} nodes are called {name:?}; name the one that you mean by its GUID, such as {example}. `fabwatch topology` lists them"
+    )]
+    SharedName { name: String, count: usize, example: Guid },
     #[error(transparent)]
     HostList(#[from] HostListError),
 }
@@ -40,14 +44,15 @@ impl<'a> Selector<'a> {
             by_lid: FxHashMap::default(),
         };
         for (id, node) in topology.nodes() {
-            let label = node.label();
+            let (label, distinct_label) = (node.label(), topology.label(node));
             let first_word =
                 node.description.as_deref().and_then(|text| text.split_whitespace().next());
             let names = [
                 node.name(),
                 node.description.as_deref(),
                 Some(&label),
-                first_word.filter(|_| !node.is_switch()),
+                Some(&distinct_label),
+                if node.is_switch() { None } else { first_word },
                 node.host_name(),
             ];
             for name in names.into_iter().flatten() {
@@ -83,6 +88,49 @@ impl<'a> Selector<'a> {
         }
     }
 
+    /// Refuses a name in `target` that stands for more than one machine or switch, or for nodes
+    /// that only their GUIDs tell apart. A command that changes the fabric must not guess.
+    pub fn expect_unique_names(&self, target: &str) -> Result<(), SelectError> {
+        let targets = match self.select_one(target) {
+            Ok(_) => vec![target.to_owned()],
+            Err(_) => host_list::expand(target)?,
+        };
+        let switches = Switches::new(self.topology);
+        for target in &targets {
+            let name = match target.rsplit_once([':', '/']) {
+                Some((name, _)) if self.ports_of(target).is_empty() => name,
+                _ => target,
+            };
+            let is_address = Self::parse_lid(name).is_some() || Self::parse_guid(name).is_some();
+            if !is_address
+                && !matches!(name, "all" | "switches" | "hosts")
+                && let Some(nodes) = self.by_name.get(name)
+                && !self.are_one_device(nodes, &switches)
+            {
+                let example = self.topology.node(nodes[0]).guid;
+                let name = excerpt(name);
+                return Err(SelectError::SharedName { name, count: nodes.len(), example });
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether they are the adapters of one host or the chips of one switch, each with its own name.
+    fn are_one_device(&self, nodes: &[NodeId], switches: &Switches) -> bool {
+        let node = |id: &NodeId| self.topology.node(*id);
+        let host = |id: &NodeId| node(id).host_name().map(Hosts::key);
+        let first_chip = |id: &NodeId| switches.of(*id).map(|switch| switch.chips[0]);
+        let [first, others @ ..] = nodes else { return true };
+        let is_with_first = |id: &NodeId| {
+            (host(id).is_some() && host(id) == host(first))
+                || (first_chip(id).is_some() && first_chip(id) == first_chip(first))
+        };
+        // Two machines in different domains have one short name, and each its own mlx5_0.
+        let part = |id| node(id).rail().or(node(id).name());
+        let parts: FxHashSet<Option<&str>> = nodes.iter().map(part).collect();
+        others.iter().all(is_with_first) && parts.len() == nodes.len()
+    }
+
     fn select_one(&self, target: &str) -> Result<Vec<PortId>, SelectError> {
         // Names can hold colons, so the whole is tried first.
         let mut ports = self.ports_of(target);
@@ -111,28 +159,31 @@ impl<'a> Selector<'a> {
         hex.map_or(text.parse().ok(), |digits| u32::from_str_radix(digits, 16).ok()).map(Lid)
     }
 
+    fn parse_guid(text: &str) -> Option<Guid> {
+        if text.starts_with("0x") || text.len() >= 16 { text.parse().ok() } else { None }
+    }
+
     fn ports_of(&self, name: &str) -> Vec<PortId> {
-        let of_kind = |wanted: fn(NodeKind) -> bool| {
+        let of_kind = |wanted: fn(&Node) -> bool| {
             self.topology
                 .sorted_nodes()
                 .into_iter()
                 .map(|id| self.topology.node(id))
-                .filter(|node| wanted(node.kind))
+                .filter(|node| wanted(node))
                 .flat_map(|node| node.ports())
                 .collect()
         };
         match name {
             "all" => return of_kind(|_| true),
-            "switches" => return of_kind(|kind| kind == NodeKind::Switch),
-            "hosts" => return of_kind(|kind| kind == NodeKind::Host),
+            "switches" => return of_kind(|node| node.is_switch() || node.is_aggregation_node()),
+            "hosts" => return of_kind(Node::is_adapter),
             _ => {}
         }
         // A number is never read as a name: nodes choose their names, and could pose as another.
         if let Some(lid) = Self::parse_lid(name) {
             return self.by_lid.get(&lid).cloned().unwrap_or_default();
         }
-        if let (true, Ok(guid)) = (name.starts_with("0x") || name.len() >= 16, name.parse::<Guid>())
-        {
+        if let Some(guid) = Self::parse_guid(name) {
             return self.by_guid.get(&guid).cloned().unwrap_or_default();
         }
         self.by_name

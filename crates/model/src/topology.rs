@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::labels::SharedNames;
 use crate::{Ability, ActiveLanes, DownReason, Guid, Lid, LinkRate, Technology};
 
 /// A node's index in its topology.
@@ -81,6 +82,7 @@ impl Node {
     }
 
     /// What people call it: `leaf3` for `MF0;leaf3:MQM8700/U1`, and the GUID if it has no name.
+    /// Several nodes may have it, so outputs use [`Topology::label`].
     pub fn label(&self) -> String {
         match short_name(self.name().unwrap_or_default()) {
             "" => self.guid.to_string(),
@@ -89,8 +91,10 @@ impl Node {
     }
 
     pub fn port(&self, number: u8) -> Option<PortId> {
-        let offset =
-            number.checked_sub(self.lowest_port()).filter(|_| number <= self.port_count)?;
+        if number > self.port_count {
+            return None;
+        }
+        let offset = number.checked_sub(self.lowest_port())?;
         Some(PortId(self.first_port.0 + u32::from(offset)))
     }
 
@@ -179,6 +183,9 @@ pub struct Topology {
     pub manager_lid: Option<Lid>,
     /// What files say is printed beside a port.
     pub panel_labels: BTreeMap<PortId, String>,
+    /// It is from a file that lists only some ports, so what it lacks may well be there.
+    pub is_partial: bool,
+    pub(crate) shared_names: SharedNames,
 }
 
 impl Topology {
@@ -229,6 +236,7 @@ impl Topology {
             far_end_silent: false,
         }));
         self.nodes.push(node);
+        self.shared_names.forget();
         Some(id)
     }
 
@@ -237,6 +245,7 @@ impl Topology {
     }
 
     pub fn node_mut(&mut self, id: NodeId) -> &mut Node {
+        self.shared_names.forget();
         &mut self.nodes[id.index()]
     }
 
@@ -299,6 +308,10 @@ impl Topology {
 
     /// The ports whose link is up with nothing answering behind it.
     pub fn silent_links(&self) -> Vec<PortId> {
+        // A partial file leaves out far ends that did answer.
+        if self.is_partial {
+            return Vec::new();
+        }
         let mut ports: Vec<PortId> =
             self.ports().filter(|(_, port)| port.far_end_silent).map(|(id, _)| id).collect();
         ports.sort_by_key(|id| (self.node_of(*id).name(), *id));
@@ -321,6 +334,7 @@ impl Topology {
         self.agents().find(|agent| self.port(*agent).lid == Some(lid))
     }
 
+    /// Nodes as the fabric has them: chips and adapters. [`Self::census`] counts boxes and machines.
     pub fn count(&self, kind: NodeKind) -> usize {
         self.nodes().filter(|(_, node)| node.kind == kind).count()
     }
@@ -381,22 +395,14 @@ impl Topology {
         Some(LinkRate { width: lanes.fold(rate.width, u8::min), ..rate })
     }
 
-    /// `leaf3 port 7`, or `leaf3 port 7 (panel 1/4/1)`. Untrusted, like every name.
-    pub fn port_label(&self, port: PortId) -> String {
-        let node = self.node_of(port).label();
-        match (self.port(port).number, self.panel_label(port)) {
-            (0, _) => node,
-            (number, None) => format!("{node} port {number}"),
-            (number, Some(panel)) => format!("{node} port {number} (panel {panel})"),
-        }
-    }
-
     pub fn connect(&mut self, a: PortId, b: PortId) {
         self.disconnect(a);
         self.disconnect(b);
         for (near, far) in [(a, b), (b, a)] {
             let port = self.port_mut(near);
-            (port.peer, port.last_peer, port.far_end_silent) = (Some(far), None, false);
+            port.peer = Some(far);
+            port.last_peer = None;
+            port.far_end_silent = false;
         }
     }
 
@@ -404,7 +410,8 @@ impl Topology {
         if let Some(far) = self.port(near).peer {
             for (near, far) in [(near, far), (far, near)] {
                 let port = self.port_mut(near);
-                (port.peer, port.last_peer) = (None, Some(far));
+                port.peer = None;
+                port.last_peer = Some(far);
             }
         }
     }

@@ -34,7 +34,7 @@ pub use link::{CounterRow, EndPage, LaneRow, LinkPage, RecordRow};
 pub use links::{LinkQuery, LinkTable, Only};
 pub use map::{Block, Bundle, Cell, Map, MapFold, MapQuery, Mark};
 pub use node::{NodeList, NodePage, NodeRow, PanelPort};
-pub use overview::{Census, Overview, SweepHealth, Throughput};
+pub use overview::{Overview, SweepHealth, Throughput};
 pub use reel::{Documents, Reel};
 pub use row::{Figures, LinkEnd, LinkRow, PortLabel};
 pub use scene::{Head, Scene};

@@ -112,7 +112,7 @@ impl Scene {
         NodeRow {
             guid: node.guid,
             name: node.name().map(str::to_owned),
-            label: node.label(),
+            label: topology.label(node),
             kind: node.kind.name().to_owned(),
             lid: node.ports().find_map(|port| topology.port(port).lid).map(|lid| lid.0),
         }

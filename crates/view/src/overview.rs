@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fabwatch_health::scores::{Category, Group, GroupStats, Scores, SortKey, Spread, TrafficStats};
-use fabwatch_model::{NodeKind, PortStatus, Technology, rfc3339};
+use fabwatch_model::{Census, PortStatus, Technology, rfc3339};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -33,14 +33,6 @@ pub struct Overview {
     pub virtual_fabrics: Vec<GroupStats>,
     pub busiest: Vec<LinkRow>,
     pub sweep: SweepHealth,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Census {
-    pub switches: usize,
-    pub hosts: usize,
-    pub routers: usize,
-    pub links: usize,
 }
 
 /// What the hosts sent, so that a packet counts once however many links it crosses.
@@ -90,12 +82,7 @@ impl Scene {
             Overview {
                 status: self.diagnosis.verdict.name().to_owned(),
                 problem: None,
-                fabric: Census {
-                    switches: topology.count(NodeKind::Switch),
-                    hosts: topology.count(NodeKind::Host),
-                    routers: topology.count(NodeKind::Router),
-                    links: topology.link_count(),
-                },
+                fabric: topology.census(),
                 finding_counts: self.diagnosis.counts,
                 findings: self.diagnosis.entries.iter().map(|entry| entry.row.clone()).collect(),
                 notes: self.diagnosis.notes.clone(),

@@ -65,7 +65,7 @@ impl PortLabel {
             guid: node.guid,
             port: topology.port(port).number,
             name: node.name().map(str::to_owned),
-            label: node.label(),
+            label: topology.label(node),
             kind: node.kind.name().to_owned(),
             panel: topology.panel_label(port).map(|panel| panel.to_string()),
         }

@@ -2,6 +2,7 @@
 
 use fabwatch_model::text::excerpt;
 use fabwatch_model::{Guid, LinkRate, LinkState, NodeKind, Speed};
+use rustc_hash::FxHashMap;
 
 use crate::port_list::{self, End, Row};
 use crate::{LineError, Recording, lines};
@@ -31,9 +32,10 @@ pub(crate) fn parse(text: &str) -> Result<Recording, LineError> {
     {
         return Err(lines::truncated(last.line, "it ends in the middle of this line"));
     }
+    find_switches(&mut rows);
     let listed = port_list::assemble(&rows)?;
     let has_both_ends = listed.one_sided.len() < listed.topology.link_count();
-    if let Some((line, how)) = listed.one_sidedness().filter(|_| has_both_ends) {
+    if has_both_ends && let Some((line, how)) = listed.one_sidedness() {
         return Err(lines::truncated(line, how));
     }
     Ok(Recording {
@@ -41,6 +43,20 @@ pub(crate) fn parse(text: &str) -> Result<Recording, LineError> {
         warnings: listed.warnings,
         ..Recording::new(listed.topology)
     })
+}
+
+/// Old OpenSM calls every node CA, but only a switch has one address for several ports.
+fn find_switches(rows: &mut [Row<'_>]) {
+    let mut first_ends = FxHashMap::default();
+    for end in port_list::ends_mut(rows) {
+        let first = *first_ends.entry(end.node_guid).or_insert(*end);
+        let shares_address = (first.port_guid, first.lid) == (end.port_guid, end.lid);
+        // So do the planes of an adapter.
+        let is_adapter = end.description.is_some_and(port_list::is_name_of_adapter);
+        if first.number != end.number && shares_address && end.lid.is_some() && !is_adapter {
+            end.kind = NodeKind::Switch;
+        }
+    }
 }
 
 fn kind(word: &str) -> Option<NodeKind> {
@@ -53,8 +69,10 @@ fn kind(word: &str) -> Option<NodeKind> {
 }
 
 fn row(line: usize, text: &str) -> Option<Row<'_>> {
-    let (ends, tail) =
-        text.strip_prefix('{').filter(|_| text.len() <= MAX_ROW_BYTES)?.rsplit_once('}')?;
+    if text.len() > MAX_ROW_BYTES {
+        return None;
+    }
+    let (ends, tail) = text.strip_prefix('{')?.rsplit_once('}')?;
     // A description may hold braces, but the far end's is followed by its type.
     let (at, _) = ends.match_indices('}').find(|(at, _)| {
         let next = ends[at + 1..].trim_start();
@@ -73,7 +91,7 @@ fn row(line: usize, text: &str) -> Option<Row<'_>> {
         .filter(|width| LinkRate::WIDTHS.contains(width))
         .zip(value("SPD=").and_then(super::lane_speed))
         .map(|(width, speed): (u8, Speed)| LinkRate { width, speed });
-    Some(Row { line, near, far: Some(far), rate, state })
+    Some(Row { state, ..Row::new(line, near, Some(far), rate) })
 }
 
 fn end(text: &str) -> Option<End<'_>> {

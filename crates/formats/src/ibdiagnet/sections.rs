@@ -56,8 +56,10 @@ impl<'a> Sections<'a> {
             if marker(line, "END_") == Some(section.name) {
                 let (name, start) = (section.name, section.line);
                 awaits_index &= name != "INDEX_TABLE";
-                let section = open.take().filter(|_| WANTED.contains(&name));
-                if section.and_then(|section| sections.insert(name, section)).is_some() {
+                if let Some(section) = open.take()
+                    && WANTED.contains(&name)
+                    && sections.insert(name, section).is_some()
+                {
                     let cure = "if the file holds two runs of ibdiagnet, keep one";
                     return Err(LineError::new(start, format!("{name} is here twice; {cure}")));
                 }

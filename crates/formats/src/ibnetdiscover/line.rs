@@ -13,7 +13,8 @@ pub(super) enum Line<'a> {
     Port(PortLine<'a>),
     /// The node and port GUIDs of the host that made the file.
     Origin(Guid, Guid),
-
+    /// The heading that only `--grouping` prints.
+    NonChassisNodes,
     /// Comments, headings, and warnings that were captured with the output.
     Other,
 }
@@ -42,6 +43,8 @@ pub(super) struct PortLine<'a> {
     pub(super) last_note: Option<&'a str>,
     pub(super) far_id: &'a str,
     pub(super) far_number: u8,
+    /// Of an adapter's or a router's port.
+    pub(super) far_guid: Option<Guid>,
     pub(super) comment: Comment<'a>,
 }
 
@@ -104,6 +107,9 @@ pub(super) fn parse(line: &str) -> Result<Line<'_>, String> {
     let line = line.trim();
     if let Some(comment) = line.strip_prefix('#') {
         return Ok(origin(comment).unwrap_or(Line::Other));
+    }
+    if line == "Non-Chassis Nodes" {
+        return Ok(Line::NonChassisNodes);
     }
     // A shell's `[1]+ Done` and a prompt's `[root@host ~]#` are no ports.
     if line.strip_prefix('[').is_some_and(|rest| {
@@ -184,12 +190,14 @@ fn port(line: &str) -> Option<PortLine<'_>> {
         .filter_map(|note| Some(note.split_once([']', ')'])?.0.trim_start_matches("ext ").trim()));
     let first_note = notes.next();
     let far_number = if rest.trim_start().starts_with('[') { number(rest)? } else { 1 };
+    let far_note = rest.split('#').next().and_then(|far| far.rsplit_once('(')?.1.split_once(')'));
     Some(PortLine {
         number: number(near)?,
         first_note,
         last_note: notes.last().or(first_note),
         far_id,
         far_number,
+        far_guid: far_note.and_then(|(guid, _)| guid.parse().ok()),
         comment: Comment::parse(rest),
     })
 }

@@ -1,8 +1,7 @@
 //! `ibnetdiscover --ports`: a row for each port, which gives an adapter's port GUID for its own.
 
+use fabwatch_model::NodeKind;
 use fabwatch_model::text::excerpt;
-use fabwatch_model::{Guid, NodeKind};
-use rustc_hash::FxHashMap;
 
 use crate::port_list::{self, End, Row};
 use crate::{LineError, Recording, lines};
@@ -41,37 +40,18 @@ pub(crate) fn parse(text: &str) -> Result<Recording, LineError> {
     if rows.is_empty() {
         return Err(lines::truncated(lines::last(text), "it ends before the first port"));
     }
-    merge_adapters(&mut rows);
+    port_list::merge_adapters(&mut rows);
     let mut listed = port_list::assemble(&rows)?;
     match listed.one_sidedness() {
         Some((line, how)) if is_whole_run => return Err(lines::truncated(line, how)),
         // People keep the rows that they want, as with `grep ^CA`.
-        Some((line, how)) => listed.warnings.push(LineError::new(
-            line,
-            format!("{how}; the file is truncated or an excerpt, so the fabric may have more"),
-        )),
+        Some((line, how)) => {
+            listed.topology.is_partial = true;
+            listed.warnings.push(port_list::excerpt_warning(line, &how));
+        }
         None => {}
     }
     Ok(Recording { warnings: listed.warnings, ..Recording::new(listed.topology) })
-}
-
-/// The ports of one adapter have one description, and GUIDs that count up with their numbers.
-fn merge_adapters(rows: &mut [Row<'_>]) {
-    fn key<'a>(end: &End<'a>) -> (u64, Option<&'a str>) {
-        (end.port_guid.0.wrapping_sub(end.number.into()), end.description)
-    }
-    let mut lowest: FxHashMap<_, Guid> = FxHashMap::default();
-    let mut adapters: Vec<&mut End> = rows
-        .iter_mut()
-        .flat_map(|row| [Some(&mut row.near), row.far.as_mut()])
-        .flatten()
-        .filter(|end| end.kind != NodeKind::Switch)
-        .collect();
-    for end in &adapters {
-        let guid = lowest.entry(key(end)).or_insert(end.port_guid);
-        *guid = end.port_guid.min(*guid);
-    }
-    adapters.iter_mut().for_each(|end| end.node_guid = lowest[&key(end)]);
 }
 
 fn kind(word: &str) -> Option<NodeKind> {
@@ -101,13 +81,16 @@ fn row(line: usize, mut rest: &str) -> Option<Row<'_>> {
     let rate = format!("{}{}", word(&mut rest)?, word(&mut rest)?).parse().ok();
     let Some(mut rest) = rest.strip_prefix('-') else {
         let name = rest.strip_prefix('\'').map_or(Some(rest), |name| name.strip_suffix('\''))?;
-        near.description = Some(name).filter(|_| !rest.is_empty());
-        return Some(Row { line, near, far: None, rate, state: None });
+        if !rest.is_empty() {
+            near.description = Some(name);
+        }
+        return Some(Row::new(line, near, None, rate));
     };
     let mut far = end(&mut rest)?;
     let names = rest.strip_prefix('(')?.strip_suffix(')')?.trim();
     let (near_name, far_name) =
         names.strip_prefix('\'')?.strip_suffix('\'')?.split_once("' - '")?;
-    (near.description, far.description) = (Some(near_name), Some(far_name));
-    Some(Row { line, near, far: Some(far), rate, state: None })
+    near.description = Some(near_name);
+    far.description = Some(far_name);
+    Some(Row::new(line, near, Some(far), rate))
 }

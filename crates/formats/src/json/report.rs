@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 
 use fabwatch_model::{
-    Finding, FindingRecord, Hop, NodeKind, PortId, Report, Scope, Snapshot, SweepStats, Topology,
-    Trace, host_list,
+    Finding, FindingRecord, Hop, PortId, Report, Scope, Snapshot, SweepStats, Topology, Trace,
+    host_list,
 };
 use serde_json::{Value, json};
 
@@ -138,11 +138,13 @@ fn link(topology: &Topology, sender: PortId, used: Option<f64>, stalled: Option<
 
 /// A report's field `fabric`.
 pub fn census(topology: &Topology, report: &Report) -> Value {
+    let census = topology.census();
     json!({
-        "switches": topology.count(NodeKind::Switch),
-        "hosts": topology.count(NodeKind::Host),
-        "routers": topology.count(NodeKind::Router),
-        "links": topology.link_count(),
+        "switches": census.switches,
+        "hosts": census.hosts,
+        "adapters": census.adapters,
+        "routers": census.routers,
+        "links": census.links,
         "ports": report.linked_ports,
         "ports_judged": report.judged_ports,
     })

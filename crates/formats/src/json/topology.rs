@@ -1,6 +1,6 @@
 use std::io::{self, Write};
 
-use fabwatch_model::{Guid, PortId, SweepStats, Topology};
+use fabwatch_model::{Guid, Hosts, NodeKind, PortId, SweepStats, Topology};
 use serde::Serialize;
 
 use super::{Document, named_ports, write_value};
@@ -12,6 +12,9 @@ struct Node<'a> {
     kind: &'static str,
     description: Option<&'a str>,
     name: Option<&'a str>,
+    /// Only a node of the kind `host` has the field.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    host: Option<Option<&'a str>>,
     ports: u8,
     system_guid: Option<Guid>,
     vendor_id: Option<u32>,
@@ -61,6 +64,7 @@ pub fn write_topology(
     topology: &Topology,
     stats: Option<&SweepStats>,
 ) -> io::Result<()> {
+    let hosts = Hosts::new(topology);
     let node = |id| {
         let node = topology.node(id);
         let addressed = node
@@ -78,6 +82,7 @@ pub fn write_topology(
             kind: node.kind.name(),
             description: node.description.as_deref(),
             name: node.name(),
+            host: (node.kind == NodeKind::Host).then(|| hosts.of(id).map(|host| host.name)),
             ports: node.port_count,
             system_guid: known(node.system_guid),
             vendor_id: known(node.vendor_id),

@@ -101,7 +101,7 @@ impl Happenings {
             self.disturbed.remove(&end);
         }
         let reboot = |port: PortId| {
-            let summary = format!("{} restarted.", topology.node_of(port).label());
+            let summary = format!("{} restarted.", topology.label(topology.node_of(port)));
             event(snapshot, EventKind::NodeRebooted, &[topology.agent_of(port)], summary)
         };
         restarted.into_iter().map(reboot).collect()

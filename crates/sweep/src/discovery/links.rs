@@ -278,6 +278,13 @@ impl Explorer {
     fn store_port_guid(&mut self, entry: PortId, info: &Identity) {
         let agent = self.topology.agent_of(entry);
         self.store_port(agent, Port { guid: info.port_guid, ..*self.topology.port(agent) });
+        // A name map may go by the GUIDs of ports, which are those that most tools print.
+        let node = self.topology.port(agent).node;
+        if self.topology.node(node).mapped_name.is_none()
+            && let Some(name) = self.names.get(&info.port_guid).cloned()
+        {
+            self.edit().node_mut(node).mapped_name = Some(name);
+        }
     }
 
     fn link(&mut self, near: PortId, far: PortId) {

@@ -149,7 +149,7 @@ impl Scene {
             node.ports().filter_map(|port| marker.findings(port)).for_each(|it| mark.add(it));
             blocks[place].mark.add(&mark);
             if !is_open(hub) {
-                let cell = Cell { label: node.label(), guid: node.guid, port: None, mark };
+                let cell = Cell { label: topology.label(node), guid: node.guid, port: None, mark };
                 blocks[place].cells.push(cell);
             }
         }
@@ -190,7 +190,9 @@ impl Scene {
             {
                 hubs.iter().for_each(|hub| places[*hub] = Some(blocks.len()));
                 blocks.push(Block {
-                    label: joint_label(&Vec::from_iter(hubs.iter().map(|hub| node(*hub).label()))),
+                    label: joint_label(&Vec::from_iter(
+                        hubs.iter().map(|hub| self.topology().label(node(*hub))),
+                    )),
                     guid: is_open(hubs[0]).then(|| node(hubs[0]).guid),
                     tier: layout.tiers[hubs[0]],
                     fold: fold.kind.map(|_| index),
@@ -208,7 +210,8 @@ impl Scene {
         let topology = self.topology();
         let host = Link::at(topology, port).far.map(|far| topology.node_of(far));
         let (guid, number) = crate::scene::key_of(topology, port);
-        let label = host.map_or("a node that does not answer".to_owned(), |host| host.label());
+        let label =
+            host.map_or("a node that does not answer".to_owned(), |host| topology.label(host));
         let is_hidden = host.is_some_and(|it| it.is_aggregation_node()) && mark.named_by.is_empty();
         (!is_hidden).then_some(Cell { label, guid, port: Some(number), mark })
     }
