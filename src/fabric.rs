@@ -1,6 +1,6 @@
 //! Attaches to the fabric that the settings name.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,15 +12,15 @@ use fabwatch_formats::{Recording, Source, name_map, text_file};
 use fabwatch_mad::umad::Umad;
 use fabwatch_mad::{Address, Capture, Port, Transport};
 use fabwatch_model::{Guid, Lid, Snapshot};
-use fabwatch_sim::{Clock, Scenario, Sim, fat_tree, opa_fat_tree};
+use fabwatch_sim::{ADAPTER_TYPE, Clock, Scenario, Sim, fat_tree, opa_fat_tree};
 use fabwatch_sweep::Driver;
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
 use crate::config::{self, Attachment, Settings};
 use crate::exit::{Usage, note};
-use crate::input;
 use crate::interrupt::Interrupt;
+use crate::{files, input};
 
 /// `--sim` takes this for the fabric of `fabwatch demo`.
 pub const DEMO: &str = "demo";
@@ -59,6 +59,7 @@ pub fn attach<T>(settings: &Settings, work: impl FnOnce(Fabric) -> Result<T>) ->
     };
     let mut capture = None;
     if let Some(path) = &settings.capture {
+        files::will_write("--capture", path)?;
         let created = Capture::create(transport, address, path)
             .with_context(|| format!("cannot create the capture {}", path.display()))?;
         transport = capture.insert((Arc::new(created), path)).0.clone();
@@ -85,12 +86,7 @@ pub fn open(attachment: &Attachment) -> Result<(Source, SharedTransport, Address
                 anyhow!("{error}\nTo try fabwatch without hardware, run `fabwatch demo`.")
             })?;
             let (local, address) = (umad.local_port().clone(), umad.local_address());
-            Ok((
-                Source::Port { device: local.device, port: local.port },
-                Arc::new(umad),
-                address,
-                Clock::Real,
-            ))
+            Ok((port_source(local.device, local.port), Arc::new(umad), address, Clock::Real))
         }
         Attachment::Replay(_) => Err(replay_must_end().into()),
         Attachment::Simulator { spec, relative_to } => {
@@ -99,6 +95,13 @@ pub fn open(attachment: &Attachment) -> Result<(Source, SharedTransport, Address
             Ok((Source::Simulator(spec.clone()), Arc::new(sim), address, clock))
         }
     }
+}
+
+/// The adapter that `sim run` shows gives its type as the simulator.
+pub fn port_source(device: String, port: u8) -> Source {
+    let file = Path::new("/sys/class/infiniband").join(&device).join("hca_type");
+    let is_simulated = fs::read_to_string(file).is_ok_and(|text| text.trim() == ADAPTER_TYPE);
+    Source::Port { device, port, is_simulated }
 }
 
 pub fn replay_must_end() -> Usage {
@@ -134,6 +137,7 @@ pub fn simulate(spec: &str, relative_to: &Path) -> Result<(Sim, Clock)> {
         _ if spec == DEMO => DEMO_SCENARIO.to_owned(),
         _ if spec == LIVE_DEMO => LIVE_DEMO_SCENARIO.to_owned(),
         Some(extension) if extension.eq_ignore_ascii_case("toml") => {
+            files::will_read(&path)?;
             text_file::read(&path, config::LIMIT_MIB).with_context(in_file)?
         }
         _ => {
@@ -190,6 +194,7 @@ fn read_original(path: &Path) -> Result<Snapshot> {
 
 pub fn read_names(settings: &Settings) -> Result<FxHashMap<Guid, String>> {
     let read = |path: &PathBuf| {
+        files::will_read(path)?;
         let parse = || anyhow::Ok(name_map::parse(&text_file::read(path, name_map::LIMIT_MIB)?)?);
         let map = parse().with_context(|| path.display().to_string())?;
         input::warn(path, &map.warnings);

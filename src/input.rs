@@ -15,7 +15,7 @@ use fabwatch_sweep::{Explorer, PortDetail};
 use crate::config::Settings;
 use crate::exit::{Usage, note};
 use crate::fabric;
-use crate::past::Moment;
+use crate::past::HistoryAt;
 use crate::views::Progress;
 
 const WARNINGS_SHOWN: usize = 10;
@@ -32,7 +32,7 @@ pub enum Input<'a> {
         gap: Option<Span>,
     },
     /// With the rises of so long before it.
-    Past(Moment<'a>, Duration),
+    Past(HistoryAt<'a>, Duration),
 }
 
 /// A fabric that is not there to be asked.
@@ -63,7 +63,7 @@ impl<'a> Input<'a> {
     }
 
     /// For its topology alone.
-    pub fn of_moment(moment: Moment<'a>) -> Self {
+    pub fn of_moment(moment: HistoryAt<'a>) -> Self {
         Self::Past(moment, Duration::ZERO)
     }
 
@@ -153,6 +153,7 @@ impl From<Stored> for Seen {
 
 /// Reads a file of any known format, and tells the user what was passed over in it.
 pub fn read(path: &Path) -> Result<Contents> {
+    crate::files::will_read(path)?;
     let contents = saved::open(path).with_context(|| path.display().to_string())?;
     match &contents {
         Contents::Fabric(Recording { warnings, .. }) | Contents::Plan(_, warnings) => {

@@ -5,6 +5,7 @@ mod commands;
 mod config;
 mod exit;
 mod fabric;
+mod files;
 #[cfg(feature = "fuzz")]
 #[doc(hidden)]
 pub mod fuzz;
@@ -28,11 +29,19 @@ use crate::exit::Convention;
 pub fn run() -> ExitCode {
     let convention = Convention::of(std::env::args_os());
     let outcome = match serve::is_exporter(std::env::args_os().next()) {
-        true => ExporterCli::try_parse().map(|cli| serve::run(&cli.args, Persona::Exporter)),
-        false => Cli::try_parse().map(|cli| commands::run(cli.command)),
+        true => parse_and_run(|cli: ExporterCli| serve::run(&cli.args, Persona::Exporter)),
+        false => parse_and_run(|cli: Cli| commands::run(cli.command)),
     };
     match outcome {
         Ok(result) => result.unwrap_or_else(|error| convention.report(&error)),
         Err(error) => convention.report_usage(&error),
     }
+}
+
+fn parse_and_run<P: Parser>(
+    run: impl FnOnce(P) -> anyhow::Result<ExitCode>,
+) -> Result<anyhow::Result<ExitCode>, clap::Error> {
+    let matches = P::command().try_get_matches()?;
+    let parsed = P::from_arg_matches(&matches).map_err(|error| error.format(&mut P::command()))?;
+    Ok(files::note_arguments(&matches).map_err(Into::into).and_then(|()| run(parsed)))
 }

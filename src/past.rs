@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::{ArgGroup, Args};
-use fabwatch_formats::Source;
-use fabwatch_history::{History, When};
-use fabwatch_model::{Inspection, Report, Span};
+use fabwatch_history::History;
+use fabwatch_model::{Inspection, Report, Source, Span, When};
 use jiff::Timestamp;
 
 use crate::exit::note;
@@ -29,20 +28,20 @@ pub fn excluding(others: impl IntoIterator<Item = &'static str>) -> ArgGroup {
 }
 
 impl PastArgs {
-    pub fn moment(&self) -> Option<Moment<'_>> {
+    pub fn moment(&self) -> Option<HistoryAt<'_>> {
         let time = self.at.map(|when| when.0);
-        self.history.as_deref().map(|directory| Moment { directory, time })
+        self.history.as_deref().map(|directory| HistoryAt { directory, time })
     }
 }
 
 /// The last sweep of a history that began at or before a time, or else its newest.
 #[derive(Debug, Clone, Copy)]
-pub struct Moment<'a> {
+pub struct HistoryAt<'a> {
     pub directory: &'a Path,
     pub time: Option<Timestamp>,
 }
 
-impl Moment<'_> {
+impl HistoryAt<'_> {
     /// With the sum of the rises in the `window` before it.
     pub fn stored(self, window: Duration) -> Result<Stored> {
         let (source, snapshot) =
@@ -78,6 +77,8 @@ pub fn note_shortfall(report: &mut Report, window: Duration) {
 pub fn reading<T>(directory: &Path, work: impl FnOnce(&mut History) -> Result<T>) -> Result<T> {
     let mut history = History::open(directory)?;
     let result = work(&mut history);
-    history.take_warnings().into_iter().for_each(note);
+    for warning in history.take_warnings() {
+        note(warning);
+    }
     result
 }

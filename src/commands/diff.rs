@@ -4,14 +4,14 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use clap::Args;
 use fabwatch_formats::comparison;
-use fabwatch_history::When;
+use fabwatch_model::When;
 
 use super::print;
 use crate::args::{FabricArgs, Format, LIVE_FLAGS};
 use crate::config::Settings;
 use crate::exit::{self, Usage, note};
 use crate::input::{self, Input};
-use crate::past::{self, Moment, PastArgs};
+use crate::past::{self, HistoryAt, PastArgs};
 use crate::views;
 
 #[derive(Debug, Args)]
@@ -49,7 +49,7 @@ impl DiffArgs {
             (Some(old), Some(then)) if !is_live => Ok([old, Input::of_moment(then)]),
             (None, Some(then)) if is_live => Ok([Input::of_moment(then), Input::Live]),
             (None, Some(then)) if then.time.is_some() => {
-                let later = Moment { time: self.to.map(|when| when.0), ..then };
+                let later = HistoryAt { time: self.to.map(|when| when.0), ..then };
                 Ok([then, later].map(Input::of_moment))
             }
             _ => Err(Usage(

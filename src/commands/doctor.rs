@@ -18,9 +18,9 @@ use super::print;
 use crate::args::{FabricArgs, Format};
 use crate::config::{Attachment, Settings};
 use crate::exit::note;
-use crate::fabric;
 use crate::interrupt::Interrupt;
 use crate::views::{self, Progress};
+use crate::{fabric, files};
 
 const WATCH: Duration = Duration::from_secs(2);
 
@@ -41,6 +41,11 @@ pub struct DoctorArgs {
 
 pub fn run(args: &DoctorArgs) -> Result<ExitCode> {
     let settings = Settings::load(&args.fabric)?;
+    for (flag, path) in [("--bundle", &args.bundle), ("--capture", &settings.capture)] {
+        if let Some(path) = path {
+            files::will_write(flag, path)?;
+        }
+    }
     let scratch = args.bundle.as_ref().map(|_| tempfile::NamedTempFile::new());
     let scratch = scratch.transpose().context("cannot create a temporary file; set TMPDIR")?;
     let capture = scratch.as_ref().map(|file| file.path()).or(settings.capture.as_deref());
@@ -102,10 +107,7 @@ fn open(attachment: &Attachment, checks: &mut Vec<Check>) -> Result<(Source, Opt
                 Outcome::Ok,
                 format!("{} port {} is open to this user", local.device, local.port),
             ));
-            (
-                Source::Port { device: local.device, port: local.port },
-                Some((Arc::new(umad), address)),
-            )
+            (fabric::port_source(local.device, local.port), Some((Arc::new(umad), address)))
         }
         Err(error) => {
             checks.push(Check::failed("port", error));

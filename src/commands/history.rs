@@ -4,8 +4,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{ArgGroup, Args};
-use fabwatch_history::{Error, History, Order, Query, When, csv, duckdb_views, json};
-use fabwatch_model::Counter;
+use fabwatch_history::{Error, History, Order, Query, csv, duckdb_views, json};
+use fabwatch_model::{Counter, When};
 
 use super::print;
 use crate::args::Format;

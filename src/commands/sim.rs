@@ -12,7 +12,7 @@ use clap::{Args, Subcommand};
 use fabwatch_sim::RunError;
 
 use crate::exit::note;
-use crate::fabric;
+use crate::{fabric, files};
 
 #[derive(Debug, Subcommand)]
 pub enum SimCommand {
@@ -44,6 +44,7 @@ pub fn run(SimCommand::Run(args): &SimCommand) -> Result<ExitCode> {
         sim.unconfigure()?;
     }
     let create = |path: &PathBuf| {
+        files::will_write("--trace", path)?;
         File::create(path).with_context(|| format!("cannot create the trace {}", path.display()))
     };
     let trace = args.trace.as_ref().map(create).transpose()?;

@@ -11,7 +11,7 @@ use crate::args::{Format, SweepArgs};
 use crate::config::Settings;
 use crate::exit::{Usage, note};
 use crate::views::{self, Progress};
-use crate::{fabric, rules};
+use crate::{fabric, files, rules};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(10);
 const ONE_RANKING_INTERVAL: Duration = Duration::from_secs(2);
@@ -41,6 +41,9 @@ pub fn run(args: &SweepArgs) -> Result<ExitCode> {
             "--save - writes the last sweep, and --count 0 has none; name a file".to_owned(),
         )
         .into());
+    }
+    if let Some(path) = save.filter(|path| path.as_os_str() != "-") {
+        files::will_write("--save", path)?;
     }
     fabric::attach(&settings, |fabric| {
         let source = &fabric.source;

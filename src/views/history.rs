@@ -23,7 +23,11 @@ pub fn write_summary(out: &mut impl Write, summary: &Summary) -> io::Result<()> 
     }
     let mut size = Vec::new();
     write_bytes(&mut size, Some(summary.bytes as f64))?;
-    writeln!(out, "{} on disk in all\n", String::from_utf8_lossy(&size).trim())?;
+    writeln!(out, "{} on disk in all", String::from_utf8_lossy(&size).trim())?;
+    if let Some(retention) = summary.retention {
+        writeln!(out, "Kept {retention}")?;
+    }
+    writeln!(out)?;
     writeln!(
         out,
         "Name a host or a port for its series, or add --busiest, --worst or --events.\n\

@@ -196,3 +196,49 @@ fn a_closed_pipe_ends_a_replay_quietly() {
     let output = child.wait_with_output().unwrap();
     assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
 }
+
+#[test]
+fn a_result_that_lacks_a_damaged_file_says_so_in_its_json() {
+    let desk = Desk::new();
+    for folder in ["samples", "topology", "events"] {
+        for entry in std::fs::read_dir(format!("{FIXTURE}/history/{folder}")).unwrap().flatten() {
+            let name = entry.file_name().into_string().unwrap();
+            let mut bytes = std::fs::read(entry.path()).unwrap();
+            if name.starts_with("000000000025_") {
+                bytes.truncate(100);
+            }
+            desk.write(&format!("h/{folder}/{name}"), bytes);
+        }
+    }
+    for command in ["history", "history --worst", "topology", "check"] {
+        let left_out = &desk.json(&format!("{command} --history h"))["source"]["left_out"];
+        assert!(left_out[0].as_str().unwrap().contains("000000000025_"), "{command}");
+    }
+}
+
+#[test]
+fn no_output_may_be_an_input_under_any_name() {
+    let desk = Desk::new();
+    desk.run("sweep --sim ib:4 --save snap --capture cap");
+    desk.write("s.toml", "fabric = 'snap'");
+    desk.write("c.toml", "sim = 'ib:4'\nplan = 'snap'");
+    std::fs::hard_link(desk.0.path().join("cap"), desk.0.path().join("link")).unwrap();
+    let contents =
+        || ["snap", "cap", "c.toml"].map(|it| std::fs::read(desk.0.path().join(it)).unwrap());
+    let before = contents();
+    for line in [
+        "sweep --sim s.toml --save ./snap",
+        "sweep --replay cap --capture link",
+        "sweep --config c.toml --save c.toml",
+        "sweep --sim ib:4 --save new --capture new",
+        "check --config c.toml --capture snap",
+        "diff snap --sim ib:4 --capture snap",
+        "doctor --replay cap --bundle cap",
+        "sim run snap --trace snap -- true",
+        "serve --config c.toml --exporter.runonce --exporter.output c.toml",
+    ] {
+        let run = desk.run(line);
+        assert!(run.status >= 2 && run.err.contains("would overwrite"), "{line}: {run:?}");
+        assert!(contents() == before, "{line}");
+    }
+}

@@ -99,3 +99,35 @@ fn a_history_that_cannot_be_written_gives_one_message_while_the_metrics_go_on() 
     let time = server.api("sweep")["time"].as_str().unwrap().to_owned();
     assert!(!lines(server.get(&format!("/api/v1/history/sweeps?since={time}")).text()).is_empty());
 }
+
+#[test]
+fn another_fabrics_history_and_a_strangers_folder_are_refused_unchanged() {
+    let desk = desk(&[("format", "mine")]);
+    let (status, said) = finish(&mut serve(desk.path(), "--sim ib:4 --history ."));
+    assert!(status == 2 && said.contains("neither empty nor a history"), "{said}");
+
+    let server = Server::start(desk.path(), "--sim ib:4 --history h --retain 5y");
+    server.await_sweeps(1);
+    server.stop();
+    let stored = || {
+        ["retention.json", "totals.json"]
+            .map(|it| fs::read(desk.path().join("h").join(it)).unwrap())
+    };
+    let before = stored();
+    let (status, said) = finish(&mut serve(desk.path(), "--sim opa:4 --history h --retain 8d"));
+    assert!(status == 1 && said.contains("another fabric"), "{said}");
+    assert_eq!(stored(), before);
+    let (_, said) = finish(&mut serve(desk.path(), "--sim ib:4 --history h --check-config"));
+    assert!(said.contains("for 1,825 days"), "{said}");
+}
+
+#[test]
+fn sigterm_to_the_process_and_to_its_group_is_one_signal() {
+    let desk = desk(&[]);
+    let server = Server::start(desk.path(), "--sim ib:4 --history h");
+    server.await_sweeps(1);
+    signal(&server.child, libc::SIGTERM);
+    // Or the kernel would merge the two.
+    std::thread::sleep(std::time::Duration::from_micros(500));
+    assert!(server.stop().iter().any(|line| line.contains("stopped")));
+}

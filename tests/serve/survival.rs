@@ -130,7 +130,7 @@ fn the_device_vanishing_is_said_once_and_sweeps_resume_when_it_returns() {
     let server = on_device(desk.path(), "");
     server.await_sweeps(10);
     let before = server.metrics();
-    assert_eq!(before.one("fabwatch_fabric_info", &["simulated=\"false\""]), 1.0);
+    assert_eq!(before.one("fabwatch_fabric_info", &["simulated=\"true\""]), 1.0);
 
     drop(device);
     assert!(server.await_metrics(|it| !is_up(it)).all(DATA, &[]).is_empty());

@@ -4,6 +4,7 @@ mod assembly;
 pub mod comparison;
 pub mod csv;
 mod diags;
+pub mod disk;
 pub mod dot;
 mod excerpt;
 mod ibdiagnet;
@@ -17,14 +18,13 @@ mod port_list;
 pub mod saved;
 pub mod slurm;
 pub mod snapshot;
-mod source;
 pub mod squeue;
 pub mod text_file;
 mod totals;
 
 pub use excerpt::Excerpt;
+pub use fabwatch_model::Source;
 pub use saved::Recording;
-pub use source::Source;
 
 /// What is wrong at one line of a file. The caller adds the file's name.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

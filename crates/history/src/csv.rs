@@ -2,9 +2,8 @@
 
 use std::io::{self, Write};
 
-use fabwatch_formats::Source;
 use fabwatch_formats::csv::{Table, write_sweep_ports};
-use fabwatch_model::{Event, NamedPort, Technology};
+use fabwatch_model::{Event, NamedPort, Source, Technology};
 
 use crate::{Ranking, Sweep};
 

@@ -1,10 +1,11 @@
 //! What lies where in a history's directory. A file's name says which sweeps it is about.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File, TryLockError};
-use std::io::{self, Read, Write};
+use std::fs::{self, File};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use fabwatch_formats::disk::{Draft, Lock};
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
@@ -15,7 +16,10 @@ use crate::error::{Error, Result};
 const FORMAT_FILE: &str = "format";
 const FORMAT_PREFIX: &str = "fabwatch history ";
 const LOCK_FILE: &str = "lock";
-const DRAFT_SUFFIX: &str = ".writing";
+/// The server keeps its state in the history's directory unless it is told another.
+const STATE_LOCK_FILE: &str = "state.lock";
+const STATE_FILES: [&str; 2] = ["findings.json", "totals.json"];
+pub(crate) const DRAFT_SUFFIX: &str = ".writing";
 const DAMAGED_SUFFIX: &str = ".damaged";
 const TIME_IN_NAME: &str = "%Y%m%dT%H%M%SZ";
 
@@ -36,6 +40,17 @@ impl Folder {
             Self::Events => "events",
         }
     }
+
+    /// Whether we give a file this name: whole, as a draft, or set aside.
+    fn owns(self, name: &str) -> bool {
+        let name = plain(name.strip_suffix(DRAFT_SUFFIX).unwrap_or(name));
+        let ending = number_in(name).and_then(|_| name.get(12..));
+        match self {
+            Self::Samples => Segment::parse(name).is_some(),
+            Self::Topology => matches!(ending, Some("_full.parquet" | "_changes.parquet")),
+            Self::Events => ending == Some(".parquet"),
+        }
+    }
 }
 
 /// A file of `samples`. Sweeps are numbered in the order of writing, whatever the clock did.
@@ -50,10 +65,16 @@ pub(crate) struct Segment {
 }
 
 impl Segment {
+    pub(crate) fn times(self) -> [Timestamp; 2] {
+        [self.from, self.to].map(|second| Timestamp::from_second(second).unwrap_or_default())
+    }
+
+    pub(crate) fn covers(self, other: Self) -> bool {
+        self.first <= other.first && other.last <= self.last
+    }
+
     pub(crate) fn file_name(self) -> String {
-        let [from, to] = [self.from, self.to].map(|second| {
-            Timestamp::from_second(second).unwrap_or_default().strftime(TIME_IN_NAME)
-        });
+        let [from, to] = self.times().map(|time| time.strftime(TIME_IN_NAME));
         let class = if self.is_rolled_up { "rollup" } else { "sweeps" };
         format!("{:012}_{:012}_{from}_{to}_{class}.parquet", self.first, self.last)
     }
@@ -89,61 +110,102 @@ pub(crate) struct Directory(PathBuf);
 
 impl Directory {
     pub(crate) fn open(root: &Path) -> Result<Self> {
-        let (this, path) = (Self(root.to_owned()), root.join(FORMAT_FILE));
-        let mut text = String::new();
-        match File::open(&path).and_then(|file| file.take(100).read_to_string(&mut text)) {
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
-                ) =>
-            {
-                if !root.join(Folder::Samples.name()).is_dir() {
-                    return Err(Error::NotAHistory(this.0));
+        let this = Self(root.to_owned());
+        // Every file carries its own version too, so nothing is lost with the file `format`.
+        if this.has_format_file()? || root.join(Folder::Samples.name()).is_dir() {
+            Ok(this)
+        } else {
+            Err(Error::NotAHistory(this.0))
+        }
+    }
+
+    /// For a writer: `root` must be a history, empty or absent.
+    pub(crate) fn open_or_empty(root: &Path) -> Result<Self> {
+        let this = Self(root.to_owned());
+        if this.has_format_file()? || this.has_sweeps() {
+            return Ok(this);
+        }
+        let has_state = root.join(STATE_LOCK_FILE).is_file();
+        for name in list(root)? {
+            let path = root.join(&name);
+            // A start on a full disk leaves these without a `format`.
+            let is_ours = match name.strip_suffix(DRAFT_SUFFIX) {
+                Some(FORMAT_FILE) => true,
+                _ if name == LOCK_FILE || name == STATE_LOCK_FILE => {
+                    path.metadata().is_ok_and(|found| found.is_file() && found.len() == 0)
+                }
+                _ if Folder::ALL.iter().any(|folder| folder.name() == name) => {
+                    list(&path).is_ok_and(|names| names.is_empty())
+                }
+                _ => has_state && STATE_FILES.iter().any(|state| name.starts_with(state)),
+            };
+            if !is_ours && name != "lost+found" {
+                return Err(Error::Occupied { path: this.0, found: name });
+            }
+        }
+        Ok(this)
+    }
+
+    fn has_sweeps(&self) -> bool {
+        self.names(Folder::Samples).is_ok_and(|names| !names.is_empty())
+    }
+
+    /// A later format is an error.
+    fn has_format_file(&self) -> Result<bool> {
+        let (path, mut bytes) = (self.0.join(FORMAT_FILE), Vec::new());
+        match path.metadata() {
+            Ok(found) if found.is_file() => {}
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                return Err(Error::io("read", &path)(error));
+            }
+            _ => return Ok(false),
+        }
+        let read = File::open(&path).and_then(|file| file.take(100).read_to_end(&mut bytes));
+        read.map_err(Error::io("read", &path))?;
+        let text = String::from_utf8_lossy(&bytes);
+        match text.strip_prefix(FORMAT_PREFIX).and_then(|rest| rest.trim().parse().ok()) {
+            Some(version) if version > VERSION => {
+                Err(Error::Newer { path: self.0.clone(), version })
+            }
+            version => Ok(version.is_some()),
+        }
+    }
+
+    /// Makes the directory if need be, locks it, and removes the drafts that a kill left.
+    pub(crate) fn lock(&self) -> Result<Lock> {
+        self.has_format_file()?;
+        fs::create_dir_all(&self.0).map_err(Error::io("create", &self.0))?;
+        let path = self.0.join(LOCK_FILE);
+        let lock = Lock::take(&path).map_err(Error::io("lock", &path))?;
+        let lock = lock.ok_or_else(|| Error::Locked(self.0.clone()))?;
+        for folder in Folder::ALL {
+            for name in self.names(folder)? {
+                if name.ends_with(DRAFT_SUFFIX) {
+                    remove(&self.path(folder, &name))?;
                 }
             }
-            // Every file carries its own version too, so nothing is lost with a garbled one.
-            Err(error) if error.kind() == io::ErrorKind::InvalidData => {}
-            result => drop(result.map_err(Error::io("read", &path))?),
         }
-        match text.strip_prefix(FORMAT_PREFIX).and_then(|rest| rest.trim().parse().ok()) {
-            Some(version) if version > VERSION => Err(Error::Newer { path: this.0, version }),
-            _ => Ok(this),
-        }
+        Ok(lock)
     }
 
-    /// Makes it if need be, and locks it for as long as the returned file is open.
-    pub(crate) fn claim(root: &Path) -> Result<(Self, File)> {
-        match Self::open(root) {
-            Ok(_) | Err(Error::NotAHistory(_)) => {}
-            Err(error) => return Err(error),
+    /// Makes the file `format` and the folders where they are missing, and returns those folders.
+    /// It is apart from `lock`, so that a server can start on a full disk.
+    pub(crate) fn furnish(&self) -> Result<Vec<Folder>> {
+        let path = self.0.join(FORMAT_FILE);
+        if path.symlink_metadata().is_err() {
+            Draft::create_locked(&path, DRAFT_SUFFIX)
+                .and_then(|draft| draft.write(|out| writeln!(out, "{FORMAT_PREFIX}{VERSION}")))
+                .map_err(Error::io("write", &path))?;
         }
-        let (this, path) = (Self(root.to_owned()), root.join(LOCK_FILE));
-        fs::create_dir_all(root).map_err(Error::io("create", root))?;
-        let lock = File::options().create(true).append(true).open(&path);
-        let lock = lock.map_err(Error::io("create", &path))?;
-        lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => Error::Locked(root.to_owned()),
-            TryLockError::Error(cause) => Error::io("lock", &path)(cause),
-        })?;
-        for folder in Folder::ALL {
-            let names = this.names(folder)?;
-            let drafts = names.iter().filter(|name| name.ends_with(DRAFT_SUFFIX));
-            drafts.into_iter().try_for_each(|name| remove(&this.path(folder, name)))?;
-        }
-        Ok((this, lock))
-    }
-
-    /// Apart from `claim`, so that a server can start on a full disk.
-    pub(crate) fn furnish(&self) -> Result<()> {
+        let mut made = Vec::new();
         for folder in Folder::ALL {
             let path = self.0.join(folder.name());
-            fs::create_dir_all(&path).map_err(Error::io("create", &path))?;
+            if !path.is_dir() {
+                fs::create_dir(&path).map_err(Error::io("create", &path))?;
+                made.push(folder);
+            }
         }
-        let (path, text) = (self.0.join(FORMAT_FILE), format!("{FORMAT_PREFIX}{VERSION}\n"));
-        let (draft, mut file) = Draft::create(&path)?;
-        file.write_all(text.as_bytes()).map_err(Error::io("write", &path))?;
-        draft.commit(&file)
+        Ok(made)
     }
 
     pub(crate) fn root(&self) -> &Path {
@@ -160,20 +222,29 @@ impl Directory {
 
     /// Our files, oldest first. Anything else in the folder is never touched.
     pub(crate) fn names(&self, folder: Folder) -> Result<BTreeSet<String>> {
-        let path = self.0.join(folder.name());
-        let list = || -> io::Result<BTreeSet<String>> {
-            let entries = fs::read_dir(&path)?.collect::<io::Result<Vec<_>>>()?;
-            let names = entries.iter().filter_map(|entry| entry.file_name().into_string().ok());
-            let is_ours = |name: &String| {
-                number_in(name).is_some()
-                    && plain(name.trim_end_matches(DRAFT_SUFFIX)).ends_with(".parquet")
-            };
-            Ok(names.filter(is_ours).collect())
-        };
-        match list() {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(BTreeSet::new()),
-            names => names.map_err(Error::io("list", &path)),
+        let mut names = list(&self.0.join(folder.name()))?;
+        names.retain(|name| folder.owns(name));
+        Ok(names)
+    }
+
+    /// The names that damaged files had, unless a good copy has been put back.
+    pub(crate) fn set_aside_names(&self, folder: Folder) -> Result<Vec<String>> {
+        let names = self.names(folder)?;
+        let former = names.iter().filter_map(|name| name.strip_suffix(DAMAGED_SUFFIX));
+        Ok(former.filter(|name| !names.contains(*name)).map(str::to_owned).collect())
+    }
+
+    pub(crate) fn bytes(&self) -> Result<u64> {
+        let mut bytes = 0;
+        for folder in Folder::ALL {
+            bytes += self.bytes_of(folder, |_| true)?;
         }
+        Ok(bytes)
+    }
+
+    pub(crate) fn bytes_of(&self, folder: Folder, counts: impl Fn(&str) -> bool) -> Result<u64> {
+        let size = |name: &String| Some(self.path(folder, name).metadata().ok()?.len());
+        Ok(self.names(folder)?.iter().filter(|name| counts(name)).filter_map(size).sum())
     }
 
     /// The segments that hold each sweep once, in order, and those that one of them has replaced.
@@ -191,59 +262,30 @@ impl Directory {
     }
 }
 
+/// A folder that does not exist is empty.
+fn list(folder: &Path) -> Result<BTreeSet<String>> {
+    let entries = match fs::read_dir(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(BTreeSet::new()),
+        entries => entries.map_err(Error::io("list", folder))?,
+    };
+    let names = entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+    names.collect::<io::Result<_>>().map_err(Error::io("list", folder))
+}
+
 /// Renames a file so that no reader's pattern finds it.
 pub(crate) fn set_aside(path: &Path) -> Result<()> {
-    fs::rename(path, with_suffix(path, DAMAGED_SUFFIX)).map_err(Error::io("rename", path))
+    fs::rename(path, path.with_added_extension(&DAMAGED_SUFFIX[1..]))
+        .map_err(Error::io("rename", path))
 }
 
 /// The name that a file had before it was set aside.
 pub(crate) fn plain(name: &str) -> &str {
-    name.trim_end_matches(DAMAGED_SUFFIX)
+    name.strip_suffix(DAMAGED_SUFFIX).unwrap_or(name)
 }
 
 pub(crate) fn remove(path: &Path) -> Result<()> {
     match fs::remove_file(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         result => result.map_err(Error::io("remove", path)),
-    }
-}
-
-fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push(suffix);
-    name.into()
-}
-
-/// A file that takes its name only once it is whole and on the disk.
-pub(crate) struct Draft {
-    path: PathBuf,
-    draft: PathBuf,
-}
-
-impl Draft {
-    pub(crate) fn create(path: &Path) -> Result<(Self, File)> {
-        let draft = with_suffix(path, DRAFT_SUFFIX);
-        let file = File::create(&draft).map_err(Error::io("write", path))?;
-        Ok((Self { path: path.to_owned(), draft }, file))
-    }
-
-    pub(crate) fn path(&self) -> &Path {
-        &self.path
-    }
-
-    pub(crate) fn commit(self, file: &File) -> Result<()> {
-        let commit = || {
-            file.sync_data()?;
-            fs::rename(&self.draft, &self.path)?;
-            self.path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())
-        };
-        commit().map_err(Error::io("write", &self.path))
-    }
-}
-
-impl Drop for Draft {
-    fn drop(&mut self) {
-        // It is gone if it was committed, and the next writer removes it if this fails.
-        let _ = fs::remove_file(&self.draft);
     }
 }

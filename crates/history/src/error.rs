@@ -27,6 +27,16 @@ pub enum Error {
         .0.display()
     )]
     NotAHistory(PathBuf),
+    #[error(
+        "{} is neither empty nor a history, since it holds {found:?}; give --history a directory of its own",
+        path.display()
+    )]
+    Occupied { path: PathBuf, found: String },
+    #[error(
+        "the history in {} is of {stored}, and {reason}; give this fabric a directory of its own",
+        path.display()
+    )]
+    OtherFabric { path: PathBuf, stored: String, reason: &'static str },
     #[error("the history in {} has no sweep that can be read", .0.display())]
     Empty(PathBuf),
     #[error("the history has no sweep at or before {wanted:.0}; its first is at {first:.0}")]

@@ -10,11 +10,12 @@ use jiff::Timestamp;
 use crate::directory::{self, Directory, Folder};
 use crate::error::Result;
 use crate::samples::{GUID, PORT, TIME};
-use crate::table::{Kind, Table, TableFile, TableWriter};
+use crate::table::{Kind, Row, Table, TableFile, TableWriter};
 
 const FILE_EVENTS: usize = 2000;
+const GROUP_ROWS: Row = 50_000;
 /// While the disk is full, the newest of this many wait in memory.
-const MAX_WAITING: usize = 50_000;
+const MAX_WAITING: usize = 200_000;
 
 /// `guid`, `port` and `name` repeat the first of `ports`, for those who query the file.
 const COLUMNS: [(&str, Kind); 9] = [
@@ -31,7 +32,7 @@ const COLUMNS: [(&str, Kind); 9] = [
 
 /// The writer's side. Each file is named after the first sweep that it may be about.
 #[derive(Debug)]
-pub(crate) struct Log {
+pub(crate) struct EventLog {
     /// `None` until a file has been written.
     number: Option<u64>,
     stored: Vec<Event>,
@@ -40,7 +41,7 @@ pub(crate) struct Log {
     max_span: Duration,
 }
 
-impl Log {
+impl EventLog {
     /// Goes on with the newest file, if that can be read. Otherwise returns why not, too.
     pub(crate) fn open(directory: &Directory, max_span: Duration) -> (Self, Result<()>) {
         let mut log = Self { number: None, stored: Vec::new(), waiting: VecDeque::new(), max_span };
@@ -48,7 +49,8 @@ impl Log {
             let Some((number, path)) = files(directory)?.pop() else { return Ok(()) };
             let (events, is_whole) = read(&path)?;
             if is_whole {
-                (log.number, log.stored) = (Some(number), events);
+                log.number = Some(number);
+                log.stored = events;
             }
             Ok(())
         };
@@ -58,7 +60,21 @@ impl Log {
 
     pub(crate) fn add(&mut self, events: &[Event]) {
         self.waiting.extend(events.iter().cloned());
-        self.waiting.drain(..self.waiting.len().saturating_sub(MAX_WAITING));
+    }
+
+    pub(crate) fn last_waiting(&self) -> Option<Timestamp> {
+        self.waiting.back().map(|event| event.time)
+    }
+
+    /// After a failed write. Returns whether any event had to be given up.
+    pub(crate) fn limit_waiting(&mut self) -> bool {
+        self.waiting.drain(..self.waiting.len().saturating_sub(MAX_WAITING)).len() > 0
+    }
+
+    /// Leaves the newest file as it is, since another writer may have changed it.
+    pub(crate) fn begin_new_file(&mut self) {
+        self.number = None;
+        self.stored.clear();
     }
 
     pub(crate) fn flush(
@@ -114,15 +130,16 @@ fn write<'a>(path: &Path, events: impl Iterator<Item = &'a Event>) -> Result<()>
             ("summary", Some(&event.summary)),
             ("ports", ports.as_deref()),
         ] {
-            text.into_iter()
-                .for_each(|text| table.column_mut(name, Kind::Text).set_text(row, text));
+            if let Some(text) = text {
+                table.column_mut(name, Kind::Text).set_text(row, text);
+            }
         }
     }
     let schema = COLUMNS.map(|(name, kind)| (name.to_owned(), kind)).into();
     let mut writer =
         TableWriter::create(path, &schema, &COLUMNS.map(|column| column.0), |_| false)?;
-    if table.rows > 0 {
-        writer.write_group(&table, 0..table.rows)?;
+    for start in (0..table.rows).step_by(GROUP_ROWS as usize) {
+        writer.write_group(&table, start..table.rows.min(start + GROUP_ROWS))?;
     }
     writer.commit(Vec::new())
 }

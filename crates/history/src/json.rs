@@ -2,16 +2,16 @@
 
 use std::io::{self, Write};
 
-use fabwatch_formats::Source;
 use fabwatch_formats::json::{Document, write_sweep_excerpt, write_value};
-use fabwatch_model::{Counter, Event};
+use fabwatch_model::{Counter, Event, Source};
 use serde_json::{Map, Value, json};
 
 use crate::{RankedEnd, Ranking, Sweep};
 
 /// As `sweep` printed it.
 pub fn write_sweep(out: &mut impl Write, sweep: &Sweep<'_>) -> io::Result<()> {
-    write_sweep_excerpt(out, sweep.source, sweep.snapshot, sweep.excerpt)
+    let source = sweep.source.clone().lacking(sweep.left_out);
+    write_sweep_excerpt(out, &source, sweep.snapshot, sweep.excerpt)
 }
 
 pub fn write_ranking(out: &mut impl Write, ranking: &Ranking) -> io::Result<()> {

@@ -7,6 +7,7 @@ pub mod csv;
 mod directory;
 mod error;
 mod events;
+mod identity;
 pub mod json;
 mod reader;
 mod retention;
@@ -14,14 +15,14 @@ mod samples;
 mod sql;
 mod table;
 mod topology;
-mod when;
 mod writer;
 
 pub use error::Error;
+pub use fabwatch_model::When;
+pub use identity::FabricIdentity;
 pub use reader::{History, Order, Query, RankedEnd, RankedLink, Ranking, Stretch, Summary, Sweep};
-pub use retention::{Age, Retention, Size, UnitError};
+pub use retention::{Age, Retention, RetentionRequest, Size, UnitError};
 pub use sql::duckdb_views;
-pub use when::{When, WhenError};
 pub use writer::Writer;
 
 /// It changes only if an older reader would misread a newer file. New columns do not change it.

@@ -14,7 +14,7 @@ use fabwatch_model::{Event, EventKind, Severity};
 use fabwatch_view::{Diagnosis, Scene};
 use jiff::Timestamp;
 
-use crate::keeper::{Job, Keeper};
+use crate::disk_writer::{Batch, DiskWriter};
 use crate::logging::ALWAYS;
 use crate::state::{Findings, StateDir, Trouble};
 use crate::view::{EventLog, SharedState, Sweep, View};
@@ -52,10 +52,9 @@ pub(crate) struct Collector {
     trouble: Option<Trouble>,
     remote_write: RemoteWrite,
     webhooks: Webhooks,
-    keeper: Option<Keeper>,
+    disk: Option<DiskWriter>,
     unsaved: Unsaved,
-    /// What the keeper has yet to learn: events after this number, and that ids are new.
-    events_stored: u64,
+    /// The history has yet to learn that ids are new.
     is_new_monitor: bool,
     /// Every total is saved then, since anyone may clear a counter before the next run.
     is_stopping: bool,
@@ -100,9 +99,8 @@ impl Collector {
             trouble: findings.trouble,
             remote_write: RemoteWrite::default(),
             webhooks: Webhooks::default(),
-            keeper: state.map(|state| Keeper::start(state, history)),
+            disk: state.map(|state| DiskWriter::start(state, history)).transpose()?,
             unsaved: Unsaved::default(),
-            events_stored: count,
             is_new_monitor: true,
             is_stopping: false,
             config: config.clone(),
@@ -114,7 +112,7 @@ impl Collector {
     }
 
     /// Until every sender has gone.
-    pub(crate) fn run(mut self, messages: &Receiver<Message>) {
+    pub(crate) fn run(mut self, messages: &Receiver<Message>) -> Result<(), Error> {
         for message in messages {
             match message {
                 Message::Attached => {
@@ -122,17 +120,25 @@ impl Collector {
                     self.tracker.restart();
                     self.vitals.pause();
                 }
-                Message::Swept(sweep) => self.swept((*sweep).into()),
+                Message::Swept(sweep) => {
+                    if self.is_new_monitor
+                        && let Some(disk) = &mut self.disk
+                    {
+                        disk.admit(&sweep.source, &sweep.snapshot.topology)?;
+                    }
+                    self.swept((*sweep).into());
+                }
                 Message::Lost(why) => self.lost(why),
                 Message::Configure(config) => self.configure(*config),
             }
         }
         self.webhooks.flush(Instant::now() + FLUSH);
         (self.unsaved, self.is_stopping) = (Unsaved::ALL, true);
-        if self.keeper.as_mut().is_some_and(Keeper::wait) && self.keep(None) {
-            self.keeper.take().into_iter().for_each(Keeper::close);
+        if self.disk.as_mut().is_some_and(DiskWriter::wait) && self.keep(None) {
+            self.disk.take().into_iter().for_each(DiskWriter::close);
         }
         self.remote_write.finish(Instant::now() + FLUSH);
+        Ok(())
     }
 
     fn configure(&mut self, config: Config) {
@@ -230,8 +236,8 @@ impl Collector {
             view.gzipped_metrics();
         }
         // Whoever has seen a sweep may count on its being stored.
-        if let Some(keeper) = self.keeper.as_mut().filter(|_| is_keeping) {
-            keeper.wait();
+        if let Some(disk) = self.disk.as_mut().filter(|_| is_keeping) {
+            disk.wait();
         }
         match (&view.trouble, self.last.as_deref()) {
             (Some(why), _) => self.shared.reel.set_problem(why.clone()),
@@ -256,6 +262,9 @@ impl Collector {
     }
 
     fn note(&mut self, events: Vec<Event>) {
+        if let Some(disk) = &mut self.disk {
+            disk.add_events(&events);
+        }
         events.iter().take(EVENTS_LOGGED_A_SWEEP).for_each(log_event);
         if let more @ 1.. = events.len().saturating_sub(EVENTS_LOGGED_A_SWEEP) {
             log::warn!("{} in this sweep are only in the event log", counted(more, "more event"));
@@ -269,27 +278,27 @@ impl Collector {
         }
     }
 
-    /// Gives the keeper what is due, unless it is still busy.
+    /// Gives the disk writer what is due, unless it is still busy.
     fn keep(&mut self, sweep: Option<Arc<Sweep>>) -> bool {
-        let Some(keeper) = &mut self.keeper else { return false };
-        if !keeper.is_ready() {
+        let Some(disk) = &mut self.disk else { return false };
+        if !disk.is_ready() {
             return false;
         }
-        let (unsaved, mut job) = (&mut self.unsaved, Job::default());
-        if keeper.is_failing {
+        let (unsaved, mut batch) = (&mut self.unsaved, Batch::default());
+        if disk.is_failing {
             *unsaved = Unsaved::ALL;
         }
         if (unsaved.findings || unsaved.totals) && unsaved.not_before <= Some(Instant::now()) {
             let latest = &self.events.latest;
             let events = latest.range(latest.len().saturating_sub(EVENTS_SAVED)..);
-            job.findings = unsaved.findings.then(|| Findings {
+            batch.findings = unsaved.findings.then(|| Findings {
                 tracker: self.tracker.memory(),
                 events: events.map(|event| Event::clone(event)).collect(),
                 event_count: self.events.count,
                 is_posted: self.webhooks.has_told_all(),
                 trouble: self.trouble.clone(),
             });
-            job.totals = unsaved.totals.then(|| self.ledger.saved_totals(self.is_stopping));
+            batch.totals = unsaved.totals.then(|| self.ledger.saved_totals(self.is_stopping));
             *unsaved =
                 Unsaved { not_before: Some(Instant::now() + SAVE_PERIOD), ..Unsaved::default() };
         }
@@ -299,13 +308,9 @@ impl Collector {
             if std::mem::take(&mut self.is_new_monitor) {
                 snapshot.earlier = Arc::default();
             }
-            job.sweep = Some((sweep.source.clone(), snapshot));
+            batch.sweep = Some((sweep.source.clone(), snapshot));
         }
-        let EventLog { latest, count } = &*self.events;
-        let new = usize::try_from(count - std::mem::replace(&mut self.events_stored, *count));
-        let new = latest.range(latest.len().saturating_sub(new.unwrap_or(usize::MAX))..);
-        job.events = new.map(|event| Event::clone(event)).collect();
-        keeper.submit(job);
+        disk.submit(batch);
         true
     }
 
@@ -315,7 +320,7 @@ impl Collector {
         families.extend(vitals::remote_write(&self.remote_write.counts()));
         families.extend(vitals::webhooks(&self.webhooks.counts()));
         let help = "Sweeps at which the history or the state could not be written.";
-        let failures = self.keeper.as_ref().map(|keeper| keeper.failures);
+        let failures = self.disk.as_ref().map(|disk| disk.failures);
         families.push(Family::counter("fabwatch_storage_failures_total", help).of(failures));
         if self.config.process_metrics {
             families.extend(vitals::process(self.started));

@@ -12,7 +12,7 @@ use fabwatch_export::metrics::Shape;
 use fabwatch_export::push::Delivery;
 use fabwatch_formats::Source;
 use fabwatch_health::Patience;
-use fabwatch_history::Retention;
+use fabwatch_history::RetentionRequest;
 use fabwatch_mad::MKey;
 use fabwatch_model::text::excerpt;
 use fabwatch_sweep::Driver;
@@ -63,7 +63,7 @@ pub struct Config {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Storage {
     pub history: Option<PathBuf>,
-    pub retention: Retention,
+    pub retention: RetentionRequest,
     /// It is set if `history` is.
     pub state_dir: Option<PathBuf>,
 }

@@ -2,13 +2,13 @@
 //!
 //! ```text
 //! sweeper ─ collector ┬ view ─ web          The supervisor starts them, and answers signals.
-//!                     ├ keeper (the disk)
+//!                     ├ disk writer
 //!                     └ remote write, webhooks
 //! ```
 
 mod collector;
 mod config;
-mod keeper;
+mod disk_writer;
 pub mod logging;
 mod once;
 mod packed;
@@ -22,7 +22,7 @@ mod web;
 pub use config::{Attached, Config, Fabric, Listen, RoutePrefix, Storage};
 use fabwatch_view::Rules;
 pub use once::write_once;
-pub use supervisor::run;
+pub use supervisor::{SIGNAL_ECHO, run};
 pub use web::Security;
 
 /// Why the server cannot start or go on, with the cure.

@@ -5,17 +5,17 @@ use std::sync::Arc;
 
 use fabwatch_export::metrics::{Exposition, Ledger, Shape};
 use fabwatch_export::write_text;
-
+use fabwatch_formats::disk::{self, Lock};
 use jiff::Timestamp;
 
-use crate::state::{StateDir, replace_file, take_lock};
+use crate::state::StateDir;
 use crate::vitals::Vitals;
 use crate::{Config, Error, sweeper};
 
 /// A fabric that cannot be reached is reported in the file too, so that its old totals do not stay.
 pub fn write_once(config: &Config, output: &Path, lock_file: &Path) -> Result<(), Error> {
     let place = lock_file.display();
-    let _lock = take_lock(lock_file)
+    let _lock = Lock::take(lock_file)
         .map_err(|error| Error(format!("cannot lock {place}: {error}")))?
         .ok_or_else(|| Error(format!("{place} is locked: the last run has not ended")))?;
     let state = config.storage.state_dir.as_deref().map(StateDir::open).transpose()?;
@@ -39,7 +39,7 @@ pub fn write_once(config: &Config, output: &Path, lock_file: &Path) -> Result<()
     let families = vitals.families(swept.as_ref().ok(), swept.is_ok(), interval);
     let shape = Shape { is_once: true, ..config.shape };
     let exposition = Exposition { time, shape, table, alerts: Vec::new(), families };
-    replace_file(output, |out| write_text(out, &exposition, &config.labels))
+    disk::replace(output, |out| write_text(out, &exposition, &config.labels))
         .map_err(|error| Error(format!("cannot write {}: {error}", output.display())))?;
     if let Some(state) = state {
         let saved = state.save(&ledger.saved_totals(true));

@@ -1,10 +1,11 @@
 //! What outlives a restart: findings, the latest events, and totals that carry a clear.
 
-use std::fs::{self, File, TryLockError};
-use std::io::{self, BufWriter, Read, Write};
+use std::fs::{self, File};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use fabwatch_export::metrics::SavedTotal;
+use fabwatch_formats::disk::{Draft, Lock};
 use fabwatch_health::Memory;
 use fabwatch_model::{Event, rfc3339};
 use jiff::Timestamp;
@@ -56,19 +57,28 @@ struct Versioned<T> {
 #[derive(Debug)]
 pub(crate) struct StateDir {
     pub(crate) path: PathBuf,
-    _lock: File,
+    lock: Lock,
 }
 
 impl StateDir {
     pub(crate) fn open(path: &Path) -> Result<Self, Error> {
         let place = path.display();
-        let lock = fs::create_dir_all(path).and_then(|()| take_lock(&path.join("state.lock")));
+        let lock = fs::create_dir_all(path).and_then(|()| Lock::take(&path.join("state.lock")));
         match lock.map_err(|error| Error(format!("cannot keep state in {place}: {error}")))? {
-            Some(lock) => Ok(Self { path: path.to_owned(), _lock: lock }),
+            Some(lock) => Ok(Self { path: path.to_owned(), lock }),
             None => Err(Error(format!(
                 "another fabwatch keeps its state in {place}; stop it, or give this one a directory of its own"
             ))),
         }
+    }
+
+    /// Locks the directory again if somebody has removed it, and says whether that was so.
+    pub(crate) fn keep_lock(&mut self) -> Result<bool, Error> {
+        if self.lock.is_in_place() {
+            return Ok(false);
+        }
+        *self = Self::open(&self.path)?;
+        Ok(true)
     }
 
     /// A damaged file is set aside: it must not keep the fabric unwatched.
@@ -99,32 +109,7 @@ impl StateDir {
     }
 
     pub(crate) fn save<T: Part>(&self, state: &T) -> io::Result<()> {
-        replace_file(&self.path.join(T::FILE), |out| {
-            Ok(serde_json::to_writer(out, &Versioned { version: VERSION, state })?)
-        })
+        Draft::create_locked(&self.path.join(T::FILE), ".tmp")?
+            .write(|out| Ok(serde_json::to_writer(out, &Versioned { version: VERSION, state })?))
     }
-}
-
-/// `None` if another process has it.
-pub(crate) fn take_lock(path: &Path) -> io::Result<Option<File>> {
-    // Another user's lock file can be locked, though not written.
-    let file =
-        File::open(path).or_else(|_| File::options().append(true).create(true).open(path))?;
-    match file.try_lock() {
-        Ok(()) => Ok(Some(file)),
-        Err(TryLockError::WouldBlock) => Ok(None),
-        Err(TryLockError::Error(error)) => Err(error),
-    }
-}
-
-/// A reader sees the old contents or the new, never a part. The caller must hold a lock.
-pub(crate) fn replace_file(
-    path: &Path,
-    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-) -> io::Result<()> {
-    let draft = path.with_added_extension("tmp");
-    let _ = fs::remove_file(&draft);
-    let mut out = BufWriter::new(File::create_new(&draft)?);
-    let written = write(&mut out).and_then(|()| out.into_inner()?.sync_data());
-    written.and_then(|()| fs::rename(&draft, path)).inspect_err(|_| drop(fs::remove_file(&draft)))
 }

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -14,6 +15,10 @@ use crate::sweeper::Sweeper;
 use crate::view::SharedState;
 use crate::web::Web;
 use crate::{Config, Error, lock};
+
+/// `timeout` and service managers signal a process and its whole group, and `sim run` passes signals
+/// on. A signal that comes this soon after the first is such a copy.
+pub const SIGNAL_ECHO: Duration = Duration::from_millis(500);
 
 enum Call {
     Reload,
@@ -33,10 +38,7 @@ pub fn run(mut config: Config, reload: impl Fn() -> Result<Config, String>) -> R
 
     // A sweep is handed over directly, so that none piles up.
     let (messages, inbox) = mpsc::sync_channel(0);
-    let collecting = Task::start("collector", &caller, move |_| {
-        collector.run(&inbox);
-        Ok(())
-    })?;
+    let collecting = Task::start("collector", &caller, move |_| collector.run(&inbox))?;
     let rules = Arc::new(Mutex::new(Arc::clone(&config.rules)));
     let sweep = |config: &Config, is_patient| {
         let (config, rules, collector) = (config.clone(), Arc::clone(&rules), messages.clone());
@@ -86,10 +88,12 @@ pub fn run(mut config: Config, reload: impl Fn() -> Result<Config, String>) -> R
 fn forward_signals(caller: Sender<Call>) -> Result<(), Error> {
     let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM])
         .map_err(|error| Error(format!("cannot handle signals: {error}")))?;
-    let mut is_stopping = false;
+    let mut first_stop = None;
     thread::spawn(move || {
         for signal in signals.forever() {
-            if signal != SIGHUP && std::mem::replace(&mut is_stopping, true) {
+            if signal != SIGHUP
+                && first_stop.get_or_insert_with(Instant::now).elapsed() > SIGNAL_ECHO
+            {
                 let _ = signal_hook::low_level::emulate_default_handler(signal);
             }
             let _ = caller.send(if signal == SIGHUP { Call::Reload } else { Call::Stop });

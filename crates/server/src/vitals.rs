@@ -107,7 +107,7 @@ fn fabric(sweep: &Sweep) -> [Family; 2] {
     let ports =
         Family::gauge("fabwatch_ports", "Linked ports, by what became of them in the last sweep.");
     let source = match &sweep.source {
-        Source::Port { device, port } => format!("{device}:{port}"),
+        Source::Port { device, port, .. } => format!("{device}:{port}"),
         Source::Simulator(spec) => spec.clone(),
         other => other.to_string(),
     };

@@ -22,8 +22,12 @@ mod transport;
 mod twin;
 
 pub use device::RunError;
+pub use fabwatch_sim_preload::DIRECTORY_VARIABLE;
 pub use fat_tree::{TooManyHosts, fat_tree, opa_fat_tree};
 pub use flows::Bottleneck;
 pub use network::Observed;
 pub use scenario::{Clock, Scenario, ScenarioError};
 pub use transport::Sim;
+
+/// What sysfs gives as `hca_type` for the adapter of [`Sim::run`].
+pub const ADAPTER_TYPE: &str = "fabwatch simulator";

@@ -7,7 +7,8 @@ use std::sync::LazyLock;
 use fabwatch_formats::{name_map, squeue};
 use fabwatch_fuzz::{accepted, fabric};
 use fabwatch_health::{check, name_jobs};
-use fabwatch_history::{Age, Size, When};
+use fabwatch_history::{Age, Size};
+use fabwatch_model::When;
 use fabwatch_model::{Guid, Report, Selector, Snapshot, Span, Technology, host_list};
 
 static KNOWN: LazyLock<(Snapshot, Report)> = LazyLock::new(|| {

@@ -258,20 +258,7 @@ fn listen_address(text: &str) -> Result<SocketAddr, String> {
 }
 
 fn bytes(text: &str) -> Result<usize, String> {
-    let (number, unit) =
-        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let scale = match unit.trim().to_ascii_lowercase().as_str() {
-        "" | "b" => Some(1),
-        "k" | "kib" => Some(1 << 10),
-        "m" | "mib" => Some(1 << 20),
-        "g" | "gib" => Some(1 << 30),
-        _ => None,
-    };
-    let bytes = number
-        .parse::<usize>()
-        .ok()
-        .zip(scale)
-        .and_then(|(number, scale)| number.checked_mul(scale));
+    let bytes = fabwatch_model::parse_size(text).and_then(|bytes| bytes.try_into().ok());
     bytes.ok_or_else(|| {
         "write a whole number of bytes, or one with K, M or G, which are powers of 1,024".to_owned()
     })

@@ -57,16 +57,16 @@ pub struct ServeOptions {
     /// Store every sweep and event here, as Parquet
     #[arg(long, value_name = "DIR", help_heading = "Storage")]
     pub history: Option<PathBuf>,
-    /// Drop what is older [default: 1y]
+    /// Drop what is older [default: the history's own, or 1y]
     #[arg(long, value_name = "TIME", help_heading = "Storage")]
     pub retain: Option<LongAge>,
-    /// Roll up sweeps that are older [default: 7d]
+    /// Roll up sweeps that are older [default: the history's own, or 7d]
     #[arg(long, value_name = "TIME", help_heading = "Storage")]
     pub retain_detail: Option<LongAge>,
-    /// To one row for each such period [default: 5m]
+    /// To one row for each such period [default: the history's own, or 5m]
     #[arg(long, value_name = "TIME", help_heading = "Storage")]
     pub rollup: Option<Age>,
-    /// Roll up and drop sooner, to stay below this [default: 20GiB]
+    /// Roll up and drop sooner, to stay below this [default: the history's own, or 20GiB]
     #[arg(long, value_name = "SIZE", help_heading = "Storage")]
     pub retain_size: Option<Size>,
     /// Keep findings, events and totals here across restarts [default: with the history]

@@ -17,11 +17,12 @@ use clap::Parser;
 use fabwatch_history::Retention;
 use fabwatch_model::Span;
 use fabwatch_model::text::percent;
-use fabwatch_server::{Config, logging};
+use fabwatch_server::{Config, Storage, logging};
 
 pub use self::args::{ServeArgs, ServeOptions};
 use super::print;
 use crate::exit::Usage;
+use crate::files;
 
 /// Whose defaults apply.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -58,11 +59,18 @@ pub fn run(args: &ServeArgs, persona: Persona) -> Result<ExitCode> {
             Usage("--exporter.runonce keeps no history; leave one of them out".to_owned()).into()
         );
     }
+    if let Some(output) = output {
+        files::will_write("--exporter.output", output)?;
+    }
     logging::start(config.log);
     warnings.iter().for_each(|warning| logging::warn(warning));
 
     match output {
-        _ if args.check_config => print(|out| describe(out, &config, output))?,
+        _ if args.check_config => {
+            let Storage { history, retention, .. } = &config.storage;
+            let retention = history.as_deref().map(|it| retention.resolve(it)).transpose()?;
+            print(|out| describe(out, &config, retention, output))?;
+        }
         Some(output) => fabwatch_server::write_once(&config, output, &exporter.lock_file)?,
         None => fabwatch_server::run(config, || {
             let loaded = settings::load(args, persona, &pin);
@@ -72,7 +80,12 @@ pub fn run(args: &ServeArgs, persona: Persona) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn describe(out: &mut impl Write, config: &Config, output: Option<&Path>) -> io::Result<()> {
+fn describe(
+    out: &mut impl Write,
+    config: &Config,
+    retention: Option<Retention>,
+    output: Option<&Path>,
+) -> io::Result<()> {
     writeln!(out, "The settings are valid. The fabric was not tried.")?;
     if let Some(output) = output {
         return writeln!(out, "Sweep once, into {}.", output.display());
@@ -89,13 +102,8 @@ fn describe(out: &mut impl Write, config: &Config, output: Option<&Path>) -> io:
     {
         delivery.urls.iter().try_for_each(|url| writeln!(out, "{what} to {url}."))?;
     }
-    if let Some(directory) = &config.storage.history {
-        let Retention { age, detail, size, .. } = config.storage.retention;
-        let (detail, directory) = (detail.min(age), directory.display());
-        writeln!(
-            out,
-            "Keep the history in {directory} for {age}, in detail for {detail}, within {size}."
-        )?;
+    if let Some((directory, retention)) = config.storage.history.as_ref().zip(retention) {
+        writeln!(out, "Keep the history in {} {retention}.", directory.display())?;
     }
     match &config.storage.state_dir {
         Some(directory) => writeln!(out, "Keep findings in {}.", directory.display()),

@@ -42,7 +42,7 @@ impl Fabric for Reattachable {
         let driver = Driver::new(Port::new(transport, self.settings.engine.clone()), stop)
             .map_err(|error| error.to_string())?;
         let virtual_start = (clock == Clock::Virtual).then(Timestamp::now);
-        if let Source::Port { device, port } = &source {
+        if let Source::Port { device, port, .. } = &source {
             let _ = self.pin.set((device.clone(), *port));
         }
         Ok(Attached { source, driver, virtual_start })

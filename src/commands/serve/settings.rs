@@ -11,9 +11,10 @@ use fabwatch_export::metrics::{Collector, Shape};
 use fabwatch_export::push::Delivery;
 use fabwatch_formats::{Source, text_file};
 use fabwatch_health::Patience;
-use fabwatch_history::{History, Retention};
+use fabwatch_history::{Error, History, RetentionRequest};
 use fabwatch_server::logging::{self, LevelFilter};
 use fabwatch_server::{Config, Listen, Security, Storage};
+use fabwatch_sim::DIRECTORY_VARIABLE;
 use fabwatch_view::JobFile;
 
 use super::Persona;
@@ -21,7 +22,7 @@ use super::args::{LogFormat, LogLevel, ServeArgs, ServeOptions, ShapeName};
 use super::port::{Pin, Reattachable};
 use crate::config::{self, Attachment, Settings, within};
 use crate::exit::Usage;
-use crate::fabric;
+use crate::{fabric, files};
 
 const PORT: u16 = 9315;
 const USUAL_INTERVAL: Duration = Duration::from_secs(10);
@@ -42,10 +43,16 @@ pub fn load(args: &ServeArgs, persona: Persona, pin: &Pin) -> Result<(Config, Ve
     let directory = flags.config.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
     let options = args.options.clone().over(std::mem::take(&mut settings.serve), directory);
     refuse_twins(&options)?;
+    let named = [&settings.jobs, &flags.node_name_map, &options.web_config_file, &options.ca_file];
+    for path in named.into_iter().flatten() {
+        files::will_read(path)?;
+    }
     let is_simulated = match settings.attachment {
         Attachment::Replay(_) => return Err(fabric::replay_must_end().into()),
-        Attachment::Port(_) => false,
-        Attachment::Simulator { .. } => true,
+        // Under `sim run`, the server decides once it has opened the adapter.
+        Attachment::Port(_) if std::env::var_os(DIRECTORY_VARIABLE).is_some() => None,
+        Attachment::Port(_) => Some(false),
+        Attachment::Simulator { .. } => Some(true),
     };
     check_storage(&options, is_simulated)?;
 
@@ -148,7 +155,7 @@ fn refuse_twins(options: &ServeOptions) -> Result<(), Usage> {
     })
 }
 
-fn check_storage(options: &ServeOptions, is_simulated: bool) -> Result<(), Usage> {
+fn check_storage(options: &ServeOptions, is_simulated: Option<bool>) -> Result<(), Usage> {
     for (flag, path) in [("history", &options.history), ("state-dir", &options.state_dir)] {
         if let Some(path) = path.as_ref().filter(|path| path.exists() && !path.is_dir()) {
             return Err(Usage(format!("{} is a file; --{flag} needs a directory", path.display())));
@@ -158,10 +165,14 @@ fn check_storage(options: &ServeOptions, is_simulated: bool) -> Result<(), Usage
         return Err(Usage("--retain is shorter than --retain-detail; make it longer".to_owned()));
     }
     let Some(directory) = &options.history else { return Ok(()) };
+    if let Err(error @ Error::Occupied { .. }) = RetentionRequest::default().resolve(directory) {
+        return Err(Usage(error.to_string()));
+    }
     // The writer reports a history that cannot be read. One with no sweep gives a file as its source.
     match History::open(directory).and_then(|mut history| history.source()) {
         Ok(stored)
-            if !matches!(stored, Source::File(_)) && stored.is_simulated() != is_simulated =>
+            if !matches!(stored, Source::File(_))
+                && is_simulated == Some(!stored.is_simulated()) =>
         {
             Err(Usage(format!(
                 "the history in {} is of {stored}, and simulated sweeps must not mix with real ones; give this fabric a directory of its own",
@@ -192,14 +203,13 @@ fn shape(options: &ServeOptions, persona: Persona, details: bool) -> Shape {
 }
 
 fn storage(options: &ServeOptions) -> Storage {
-    let usual = Retention::default();
     Storage {
         history: options.history.clone(),
-        retention: Retention {
-            age: options.retain.map_or(usual.age, |age| age.0),
-            detail: options.retain_detail.map_or(usual.detail, |age| age.0),
-            period: options.rollup.unwrap_or(usual.period),
-            size: options.retain_size.unwrap_or(usual.size),
+        retention: RetentionRequest {
+            age: options.retain.map(|age| age.0),
+            detail: options.retain_detail.map(|age| age.0),
+            period: options.rollup,
+            size: options.retain_size,
         },
         state_dir: options.state_dir.clone().or(options.history.clone()),
     }

@@ -1,4 +1,3 @@
-use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
@@ -12,26 +11,15 @@ use crate::json::write_value;
 
 /// Writes `path`, gzipped if its name ends in `.gz`. It never holds half a snapshot.
 pub fn save(path: &Path, source: &Source, snapshot: &Snapshot) -> io::Result<()> {
-    let write_to = |file: &File| {
-        let mut out = BufWriter::with_capacity(1 << 16, file);
+    crate::disk::replace(path, |mut out| {
         if path.extension().is_some_and(|extension| extension == "gz") {
-            let mut packer = BufWriter::new(GzEncoder::new(&mut out, Compression::fast()));
+            let mut packer = BufWriter::new(GzEncoder::new(out, Compression::fast()));
             write(&mut packer, source, snapshot)?;
-            packer.into_inner().map_err(io::IntoInnerError::into_error)?.finish()?;
+            packer.into_inner().map_err(io::IntoInnerError::into_error)?.finish().map(drop)
         } else {
-            write(&mut out, source, snapshot)?;
+            write(&mut out, source, snapshot)
         }
-        out.flush()
-    };
-    // A device, a pipe or a link must stay what it is.
-    if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
-        return write_to(&File::create(path)?);
-    }
-    let draft = path.with_added_extension(format!("{}.tmp", std::process::id()));
-    let file = File::create_new(&draft)?;
-    let saved =
-        write_to(&file).and_then(|()| file.sync_all()).and_then(|()| std::fs::rename(&draft, path));
-    saved.inspect_err(|_| drop(std::fs::remove_file(&draft)))
+    })
 }
 
 pub fn write(out: &mut impl Write, source: &Source, snapshot: &Snapshot) -> io::Result<()> {

@@ -3,12 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use fabwatch_formats::Source;
-use fabwatch_model::{CounterSet, Reading, Snapshot, Topology};
+use fabwatch_model::{CounterSet, Reading, Snapshot, Source, Topology};
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
-use super::replay::Stage;
+use super::replay::SnapshotBuilder;
 use super::{History, Query, rows_of};
 use crate::error::{Error, Result};
 use crate::samples::{Decoder, Details, Key, Record, SampleFile, Stored, TIME, ports_in};
@@ -61,8 +60,8 @@ impl History {
             }
         }
 
-        let mut stage = Stage::at(None, self, record, false, None)?;
-        let mut snapshot = stage.snapshot(record, details, last, false);
+        let mut builder = SnapshotBuilder::at(None, self, record, false, None)?;
+        let mut snapshot = builder.snapshot(record, details, last, false);
         let before = |now: &Reading| {
             let recorded = now.recorded.as_ref().filter(|recorded| !recorded.has_rise.is_empty());
             recorded.map(|recorded| recorded.to_reading(now.technology(), true))
@@ -71,7 +70,7 @@ impl History {
             let earlier = snapshot.readings.iter().map(|now| before(now).unwrap_or_default());
             snapshot.earlier = Arc::new(earlier.collect());
         }
-        Ok((stage.timeline.source, snapshot))
+        Ok((self.marked(builder.timeline.source), snapshot))
     }
 
     /// The topology at `time`, or the newest, and when it was last seen so.
@@ -87,7 +86,7 @@ impl History {
             None => timeline.advance_to_sweep(record.number)?,
         }
         let seen = time.map_or(record.time(), |time| time.min(record.time()));
-        Ok((timeline.source, timeline.topology, seen))
+        Ok((self.marked(timeline.source), timeline.topology, seen))
     }
 
     /// Where the newest sweeps came from.
@@ -95,10 +94,10 @@ impl History {
         for number in topology::numbers(&self.directory)?.into_iter().rev() {
             match topology::source(&self.directory, number) {
                 Err(error) => self.skip(error)?,
-                source => return source,
+                Ok(source) => return Ok(self.marked(source)),
             }
         }
-        Ok(Source::File(self.directory.root().display().to_string()))
+        Ok(self.marked(Source::File(self.directory.root().display().to_string())))
     }
 
     fn locate(&mut self, time: Option<Timestamp>) -> Result<(SampleFile, usize)> {
@@ -111,6 +110,9 @@ impl History {
                 Ok(file) => {
                     let has_begun = |record: &Record| query.overlaps(record.since(), record.time());
                     if let Some(index) = file.records.iter().rposition(has_begun) {
+                        self.skip_set_aside_sweeps(|lost| {
+                            lost.last > segment.last && query.may_be_in(lost)
+                        })?;
                         return Ok((file, index));
                     }
                 }

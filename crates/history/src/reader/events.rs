@@ -1,6 +1,7 @@
 use fabwatch_model::{Event, NamedPort};
 
 use super::{History, Query};
+use crate::directory::Folder;
 use crate::error::Error;
 use crate::events;
 use crate::samples::Key;
@@ -30,14 +31,19 @@ impl History {
                     found.extend(
                         events.into_iter().rev().filter(is_wanted).take(limit - found.len()),
                     );
-                    self.warnings.extend((!is_whole).then(|| {
-                        format!(
+                    if !is_whole {
+                        self.warnings.push(format!(
                             "{} has kinds of events that only a newer fabwatch knows",
                             path.display()
-                        )
-                    }));
+                        ));
+                    }
                 }
                 Err(error) => self.skip(error)?,
+            }
+        }
+        if found.len() < limit {
+            for name in self.directory.set_aside_names(Folder::Events)? {
+                self.skip_set_aside(Folder::Events, &name)?;
             }
         }
         found.reverse();

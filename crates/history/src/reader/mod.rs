@@ -10,12 +10,13 @@ mod summary;
 use std::ops::Range;
 use std::path::Path;
 
+use fabwatch_model::Source;
 use jiff::Timestamp;
 
 pub use self::ranking::{Order, RankedEnd, RankedLink, Ranking};
 pub use self::replay::Sweep;
 pub use self::summary::{Stretch, Summary};
-use crate::directory::{Directory, Segment};
+use crate::directory::{Directory, Folder, Segment};
 use crate::error::{Error, Result};
 use crate::samples::{Record, SampleFile, TIME};
 use crate::table::{Row, Table};
@@ -69,6 +70,11 @@ impl History {
         std::mem::take(&mut self.warnings)
     }
 
+    /// `source`, with the files that have been left out so far.
+    fn marked(&self, source: Source) -> Source {
+        source.lacking(&self.warnings)
+    }
+
     /// The seconds in which the first and the last sweep began.
     pub fn extent(&self) -> Result<(Timestamp, Timestamp), Error> {
         let segments = self.segments()?;
@@ -99,6 +105,24 @@ impl History {
         Ok(())
     }
 
+    /// Warns of a file that the writer found damaged, and renamed.
+    fn skip_set_aside(&mut self, folder: Folder, name: &str) -> Result<()> {
+        let path = self.directory.path(folder, name);
+        self.skip(Error::damaged(&path, "it has been set aside"))
+    }
+
+    fn skip_set_aside_sweeps(&mut self, is_wanted: impl Fn(Segment) -> bool) -> Result<()> {
+        for name in self.directory.set_aside_names(Folder::Samples)? {
+            if let Some(lost) = Segment::parse(&name)
+                && is_wanted(lost)
+                && !self.segments()?.iter().any(|segment| segment.covers(lost))
+            {
+                self.skip_set_aside(Folder::Samples, &name)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Gives `visit` each file that has sweeps in the period, with those of its records. Each sweep
     /// up to number `last` comes once, even if files are merged meanwhile.
     fn visit(
@@ -107,6 +131,7 @@ impl History {
         last: u64,
         mut visit: impl FnMut(&mut Self, &SampleFile, Range<usize>) -> Result<()>,
     ) -> Result<()> {
+        self.skip_set_aside_sweeps(|lost| lost.first <= last && query.may_be_in(lost))?;
         let mut segments = self.segments()?;
         let (mut next, last) = (0, segments.last().map_or(0, |segment| segment.last).min(last));
         loop {

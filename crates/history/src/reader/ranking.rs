@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fabwatch_formats::Source;
-use fabwatch_model::{Counter, CounterSet, LinkRate, NamedPort, PortId, Topology};
+use fabwatch_model::{Counter, CounterSet, LinkRate, NamedPort, PortId, Source, Topology};
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
@@ -204,7 +203,10 @@ impl History {
         links.sort_by_key(|(weight, _)| std::cmp::Reverse(*weight));
         let links_risen = links.len();
         let links = links.into_iter().take(count).map(|(_, link)| link).collect();
-        let source = source.map_or_else(|| self.source(), Ok)?;
+        let source = match source {
+            Some(source) => self.marked(source),
+            None => self.source()?,
+        };
         Ok(Ranking { source, order, period, links, links_read, links_risen })
     }
 }

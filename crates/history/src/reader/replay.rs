@@ -21,6 +21,8 @@ pub struct Sweep<'a> {
     pub snapshot: &'a Snapshot,
     /// Those of the chosen ports that were linked.
     pub excerpt: &'a Excerpt,
+    /// The files left out so far. The last sweep of a replay has them all.
+    pub left_out: &'a [String],
 }
 
 impl History {
@@ -31,7 +33,8 @@ impl History {
         mut each: impl FnMut(&Sweep<'_>) -> io::Result<()>,
     ) -> Result<u64, Error> {
         let chosen = self.select(query)?;
-        let (chosen, mut stage, mut count) = (chosen.as_deref(), None::<Stage>, 0);
+        let (chosen, mut builder, mut count) = (chosen.as_deref(), None::<SnapshotBuilder>, 0);
+        self.verify_last_files(query)?;
         self.visit(query, u64::MAX, |history, file, range| {
             let (details, all) = (file.details()?, file.file.rows() / file.records.len() as u64);
             let ports =
@@ -44,24 +47,42 @@ impl History {
                     let record = file.records[index];
                     let details = Details::parse_if(history.replays_stats, details[index])
                         .map_err(|error| file.file.damaged(error))?;
-                    let staged = Stage::at(stage.take(), history, record, !is_current, chosen);
-                    let stage = match staged {
-                        Ok(staged) => stage.insert(staged),
+                    let advanced =
+                        SnapshotBuilder::at(builder.take(), history, record, !is_current, chosen);
+                    let builder = match advanced {
+                        Ok(advanced) => builder.insert(advanced),
                         Err(error) => {
                             history.skip(error)?;
                             continue;
                         }
                     };
                     is_current = true;
-                    let snapshot = stage.snapshot(record, details, samples, chosen.is_some());
-                    let (source, excerpt) = (&stage.timeline.source, &stage.excerpt);
-                    each(&Sweep { source, snapshot: &snapshot, excerpt }).map_err(Error::Output)?;
+                    let snapshot = builder.snapshot(record, details, samples, chosen.is_some());
+                    let (source, excerpt) = (&builder.timeline.source, &builder.excerpt);
+                    let left_out = &history.warnings;
+                    each(&Sweep { source, snapshot: &snapshot, excerpt, left_out })
+                        .map_err(Error::Output)?;
                     count += 1;
                 }
             }
             Ok(())
         })?;
         Ok(count)
+    }
+
+    /// Finds damage at the end of the period first, since no sweep comes after it to tell of it.
+    fn verify_last_files(&mut self, query: &Query) -> Result<()> {
+        for segment in self.segments()?.into_iter().rev().filter(|it| query.may_be_in(*it)) {
+            let verified = SampleFile::open(&self.directory, segment).and_then(|file| {
+                file.file.verify()?;
+                self.timeline_of(file.records[file.records.len() - 1])
+            });
+            match verified {
+                Err(error @ (Error::Damaged { .. } | Error::Newer { .. })) => self.skip(error)?,
+                _ => break,
+            }
+        }
+        Ok(())
     }
 }
 
@@ -93,7 +114,7 @@ fn gather(
 }
 
 /// A topology, and the arrays by port that its sweeps share.
-pub(super) struct Stage {
+pub(super) struct SnapshotBuilder {
     pub(super) timeline: Timeline,
     ids: FxHashMap<Key, PortId>,
     /// The chosen ports, in order of id.
@@ -102,7 +123,7 @@ pub(super) struct Stage {
     readings: Arc<Vec<Reading>>,
 }
 
-impl Stage {
+impl SnapshotBuilder {
     /// Brings `last` forward if it can. `reloads` is for a file that may be newer than `last`.
     pub(super) fn at(
         last: Option<Self>,
@@ -111,7 +132,7 @@ impl Stage {
         reloads: bool,
         chosen: Option<&[Key]>,
     ) -> Result<Self> {
-        let mut stage = match last.filter(|last| last.timeline.number == record.topology) {
+        let mut builder = match last.filter(|last| last.timeline.number == record.topology) {
             Some(mut last) => {
                 let applied = last.timeline.applied;
                 if reloads {
@@ -131,19 +152,20 @@ impl Stage {
                 readings: Arc::default(),
             },
         };
-        let topology = &*stage.timeline.topology;
-        if stage.ids.len() != topology.port_slots() {
-            stage.ids = Key::index(topology);
-            stage.chosen = match chosen {
-                Some(keys) => keys.iter().filter_map(|key| stage.ids.get(key).copied()).collect(),
-                None => stage.ids.values().copied().collect(),
+        let topology = &*builder.timeline.topology;
+        if builder.ids.len() != topology.port_slots() {
+            builder.ids = Key::index(topology);
+            builder.chosen = match chosen {
+                Some(keys) => keys.iter().filter_map(|key| builder.ids.get(key).copied()).collect(),
+                None => builder.ids.values().copied().collect(),
             };
-            stage.chosen.sort_unstable();
-            let slots = stage.chosen.last().map_or(0, |last| last.index() + 1);
-            Arc::make_mut(&mut stage.readings).resize_with(slots, Reading::default);
+            builder.chosen.sort_unstable();
+            let slots = builder.chosen.last().map_or(0, |last| last.index() + 1);
+            Arc::make_mut(&mut builder.readings).resize_with(slots, Reading::default);
         }
-        let mut shown =
-            Vec::from_iter(stage.chosen.iter().copied().filter(|id| topology.node_of(*id).present));
+        let mut shown = Vec::from_iter(
+            builder.chosen.iter().copied().filter(|id| topology.node_of(*id).present),
+        );
         shown.sort_by_key(|id| {
             let node = topology.node_of(*id);
             (node.kind, node.name(), node.guid)
@@ -151,8 +173,9 @@ impl Stage {
         let (managing, mut ports): (_, Vec<_>) =
             shown.into_iter().partition(|id| topology.port(*id).number == 0);
         ports.retain(|id| topology.port(*id).is_linked());
-        (stage.excerpt.ports, stage.excerpt.management_ports) = (ports, managing);
-        Ok(stage)
+        builder.excerpt.ports = ports;
+        builder.excerpt.management_ports = managing;
+        Ok(builder)
     }
 
     /// Drop the last one first, and its memory is used again.
@@ -165,7 +188,9 @@ impl Stage {
     ) -> Snapshot {
         let topology = Arc::clone(&self.timeline.topology);
         let (readings, mut carried) = (Arc::make_mut(&mut self.readings), Carried::default());
-        self.chosen.iter().for_each(|id| readings[id.index()] = Reading::default());
+        for id in &self.chosen {
+            readings[id.index()] = Reading::default();
+        }
         for (key, stored) in samples {
             let Some(&id) = self.ids.get(&key) else { continue };
             let (reading, zeroed) = stored.into_reading(topology.technology, record.epoch_us());

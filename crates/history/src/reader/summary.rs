@@ -1,11 +1,10 @@
 use std::sync::Arc;
 
-use fabwatch_formats::Source;
-use fabwatch_model::Topology;
+use fabwatch_model::{Source, Topology};
 use jiff::Timestamp;
 
 use super::{History, Query};
-use crate::directory::Folder;
+use crate::Retention;
 use crate::error::Error;
 
 /// What a history holds for a period.
@@ -18,6 +17,7 @@ pub struct Summary {
     pub rolled_up: Stretch,
     /// Of the whole history.
     pub bytes: u64,
+    pub retention: Option<Retention>,
 }
 
 #[derive(Debug, Default)]
@@ -37,12 +37,7 @@ impl History {
             stretch.count += range.len();
             Ok(())
         })?;
-        let mut bytes = 0;
-        for folder in Folder::ALL {
-            let size =
-                |name: &String| Some(self.directory.path(folder, name).metadata().ok()?.len());
-            bytes += self.directory.names(folder)?.iter().filter_map(size).sum::<u64>();
-        }
-        Ok(Summary { source, topology, sweeps, rolled_up, bytes })
+        let (bytes, retention) = (self.directory.bytes()?, Retention::stored(&self.directory).ok());
+        Ok(Summary { source, topology, sweeps, rolled_up, bytes, retention: retention.flatten() })
     }
 }

@@ -11,6 +11,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
+use fabwatch_formats::disk::Draft;
 use parquet::basic::{Compression, Encoding, LogicalType, Repetition, TimeUnit, Type, ZstdLevel};
 use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DataType, Int64Type};
 use parquet::errors::ParquetError;
@@ -22,7 +23,7 @@ use twox_hash::XxHash64;
 
 use super::{CHECKSUMS_KEY, Column, Kind, Row, Schema, Table, VERSION_KEY};
 use crate::VERSION;
-use crate::directory::Draft;
+use crate::directory::DRAFT_SUFFIX;
 use crate::error::{Error, Result};
 
 /// A reader of one port skips the other pages unpacked.
@@ -65,7 +66,8 @@ impl TableWriter {
                     .set_column_encoding(name.as_str().into(), Encoding::DELTA_BINARY_PACKED);
             }
         }
-        let (draft, file) = Draft::create(path)?;
+        let draft = Draft::create_locked(path, DRAFT_SUFFIX).map_err(Error::io("write", path))?;
+        let file = draft.file().try_clone().map_err(Error::io("write", path))?;
         let begin = || {
             let columns = fields.iter().map(|(name, kind)| field(name, *kind).map(Arc::new));
             let schema = Field::group_type_builder("schema")
@@ -87,7 +89,8 @@ impl TableWriter {
 
     pub(crate) fn commit(mut self, footer: Vec<(&str, String)>) -> Result<()> {
         self.write_footer(footer).map_err(|error| failure(self.draft.path(), error))?;
-        self.draft.commit(&self.writer.inner().file)
+        let path = self.draft.path().to_owned();
+        self.draft.commit().map_err(Error::io("write", &path))
     }
 
     fn try_write_group(&mut self, table: &Table, rows: Range<Row>) -> Result<(), ParquetError> {

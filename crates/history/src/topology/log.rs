@@ -3,8 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use fabwatch_formats::Source;
-use fabwatch_model::{NodeId, PortId, Topology};
+use fabwatch_model::{NodeId, PortId, Source, Topology};
 
 use super::rows::{self, COLUMNS};
 use super::{FABRIC_KEY, Fabric, paths};
@@ -18,7 +17,7 @@ const GROUP_ROWS: usize = 16_384;
 const MIN_CHANGED_ROWS: usize = 1000;
 
 #[derive(Debug)]
-pub(crate) struct Log {
+pub(crate) struct TopologyLog {
     /// Every port of the latest topology, in order of key.
     pub(crate) ports: Vec<(Key, PortId)>,
     fabric: Fabric,
@@ -29,7 +28,7 @@ pub(crate) struct Log {
     is_written: [bool; 2],
 }
 
-impl Log {
+impl TopologyLog {
     /// Goes on with `last` if `topology` is a small step from it.
     pub(crate) fn following(
         last: Option<Self>,

@@ -8,12 +8,11 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use fabwatch_formats::Source;
-use fabwatch_model::{PortId, Technology, Topology};
+use fabwatch_model::{PortId, Source, Technology, Topology};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::log::Log;
+pub(crate) use self::log::TopologyLog;
 use self::rows::SWEEP;
 use crate::directory::{self, Directory, Folder};
 use crate::error::{Error, Result};
@@ -21,6 +20,9 @@ use crate::samples::TIME;
 use crate::table::{Row, Table, TableFile};
 
 const FABRIC_KEY: &str = "fabwatch.fabric";
+/// What `sim run` calls its adapters. Only the first name is no real adapter's.
+const SIMULATED_INFINIBAND: &str = "sim0";
+const SIMULATED_OMNI_PATH: &str = "hfi1_0";
 
 /// What holds for all of a topology's time.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -33,18 +35,30 @@ struct Fabric {
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 enum WrittenSource {
-    Port { device: String, port: u8 },
-    Simulator { sim: String },
-    File { file: String, simulated: bool },
+    /// The first release did not write `simulated`.
+    Port {
+        device: String,
+        port: u8,
+        simulated: Option<bool>,
+    },
+    Simulator {
+        sim: String,
+    },
+    File {
+        file: String,
+        simulated: bool,
+    },
 }
 
 impl Fabric {
     fn of(source: &Source, topology: &Topology) -> Self {
         let source = match source.clone() {
-            Source::Port { device, port } => WrittenSource::Port { device, port },
+            Source::Port { device, port, is_simulated } => {
+                WrittenSource::Port { device, port, simulated: Some(is_simulated) }
+            }
             Source::Simulator(sim) => WrittenSource::Simulator { sim },
-            Source::Host | Source::Past { .. } => {
-                WrittenSource::File { file: source.to_string(), simulated: false }
+            Source::Host | Source::Past { .. } | Source::Incomplete { .. } => {
+                WrittenSource::File { file: source.to_string(), simulated: source.is_simulated() }
             }
             Source::File(file) | Source::Recording { file, .. } => {
                 WrittenSource::File { file, simulated: source.is_simulated() }
@@ -56,7 +70,10 @@ impl Fabric {
 
     fn into_source(self) -> Source {
         match self.source {
-            WrittenSource::Port { device, port } => Source::Port { device, port },
+            WrittenSource::Port { device, port, simulated } => {
+                let is_simulated = simulated.unwrap_or(device == SIMULATED_INFINIBAND);
+                Source::Port { device, port, is_simulated }
+            }
             WrittenSource::Simulator { sim } => Source::Simulator(sim),
             WrittenSource::File { file, simulated } => {
                 Source::Recording { file, earlier: None, is_simulated: simulated }
@@ -87,6 +104,7 @@ pub(crate) fn source(directory: &Directory, number: u64) -> Result<Source> {
 pub(crate) struct Timeline {
     pub(crate) number: u64,
     pub(crate) source: Source,
+    pub(crate) knows_if_simulated: bool,
     pub(crate) topology: Arc<Topology>,
     path: PathBuf,
     changes: Table,
@@ -108,10 +126,15 @@ impl Timeline {
         let table = file.read_all()?;
         apply(&mut topology, &table, 0..table.rows)
             .ok_or_else(|| file.damaged("its ports do not fit together"))?;
+        let knows_if_simulated = !matches!(
+            &fabric.source,
+            WrittenSource::Port { device, simulated: None, .. } if device == SIMULATED_OMNI_PATH
+        );
         let source = fabric.into_source();
         let mut this = Self {
             number,
             source,
+            knows_if_simulated,
             topology: topology.into(),
             path,
             changes: Table::default(),

@@ -1,47 +1,51 @@
-//! Notices when the calendar is stepped, by holding it against the steady clock.
+//! Tells time that has passed from a step of the calendar, by holding that against the steady clock.
 
 use std::time::Duration;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
-/// A step forward of less than this does no harm.
-const LEAP: SignedDuration = SignedDuration::from_mins(10);
-/// For this long after a leap, nothing is dropped for its age: the new time may be the wrong one.
-const DOUBT: Duration = Duration::from_secs(24 * 3600);
+use crate::Retention;
+use crate::samples::Record;
 
-#[derive(Debug)]
-pub(super) struct Clock {
-    last_time: Option<Timestamp>,
-    last_elapsed: Option<Duration>,
-    doubt_left: Duration,
+/// A step forward of less than this does no harm, unless the retention is very short.
+const HARMLESS_STEP: Duration = Duration::from_secs(600);
+
+/// One instant on both clocks, in microseconds since 1970.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Stamp {
+    pub(super) time_us: i64,
+    /// When the steady clock of its run read 0, if that is known.
+    pub(super) epoch_us: Option<i64>,
 }
 
-impl Clock {
-    pub(super) fn after(last_time: Option<Timestamp>) -> Self {
-        Self { last_time, last_elapsed: None, doubt_left: Duration::ZERO }
+impl Stamp {
+    pub(super) fn of(record: Record) -> Self {
+        Self { time_us: record.time_us(), epoch_us: Some(record.epoch_us()) }
     }
 
-    /// Returns the time by which ages may be judged, and a message if the calendar was stepped.
-    pub(super) fn observe(
-        &mut self,
-        time: Timestamp,
-        elapsed: Duration,
-    ) -> (Option<Timestamp>, Option<String>) {
-        let passed = self.last_elapsed.replace(elapsed).and_then(|last| elapsed.checked_sub(last));
-        self.doubt_left = self.doubt_left.saturating_sub(passed.unwrap_or_default());
-        let notice = self.last_time.replace(time).and_then(|last| {
-            if time < last {
-                return Some(format!(
-                    "the clock was set back from {last:.0} to {time:.0}; the history keeps every sweep, in the order of writing, so some times come twice"
-                ));
-            }
-            (time.duration_since(last.checked_add(passed?).ok()?) > LEAP).then(|| {
-                self.doubt_left = DOUBT;
-                format!(
-                    "the clock leapt from {last:.0} to {time:.0}; in case that is wrong, no history is dropped for its age for a day"
-                )
-            })
-        });
-        (self.doubt_left.is_zero().then_some(time), notice)
+    pub(super) fn of_second(second: i64) -> Self {
+        Self { time_us: second.saturating_mul(1_000_000), epoch_us: None }
+    }
+
+    /// The time from this sweep to the `next`, or `None` if it is long and only the calendar says
+    /// so. A server that was stopped for a year cannot be told from a clock that is a year ahead.
+    pub(super) fn proven_gap(self, next: Self, retention: Retention) -> Option<Duration> {
+        let gap = self.gap(next);
+        let shortest = retention.age.min(retention.detail).0;
+        let tolerance = (shortest / 8).clamp(Duration::from_secs(1), HARMLESS_STEP);
+        let is_one_run = self
+            .epoch_us
+            .zip(next.epoch_us)
+            .is_some_and(|(a, b)| Duration::from_micros(a.abs_diff(b)) <= tolerance);
+        (gap <= tolerance || is_one_run).then_some(gap)
+    }
+
+    /// By the calendar. It is zero if that was set back.
+    pub(super) fn gap(self, next: Self) -> Duration {
+        Duration::from_micros(next.time_us.saturating_sub(self.time_us).try_into().unwrap_or(0))
+    }
+
+    pub(super) fn time(self) -> Timestamp {
+        Timestamp::from_microsecond(self.time_us).unwrap_or_default()
     }
 }

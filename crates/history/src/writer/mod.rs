@@ -1,63 +1,75 @@
 //! Stores each sweep as a file of its own. A thread merges, rolls up and drops them meanwhile.
 
 mod clock;
-mod plan;
-mod tidy;
+mod compactor;
+mod schedule;
 
-use std::fs::File;
 use std::path::Path;
 use std::time::Duration;
 
-use fabwatch_formats::Source;
-use fabwatch_model::{Event, Snapshot};
+use fabwatch_formats::disk::Lock;
+use fabwatch_model::{Event, Snapshot, Source};
 use jiff::Timestamp;
 
-use self::clock::Clock;
-use self::tidy::Tidier;
+use self::clock::Stamp;
+use self::compactor::Compactor;
 use crate::directory::{self, Directory, Folder, Segment};
 use crate::error::{Error, Result};
+use crate::events::EventLog;
 use crate::samples::{self, Details, Footer, Record, SampleWriter};
-use crate::{Retention, events, topology};
+use crate::topology::{self, TopologyLog};
+use crate::{FabricIdentity, Retention, RetentionRequest};
 
-/// Dropping it stops the tidying and releases the directory.
+/// Dropping it stops the compaction and releases the directory.
 #[derive(Debug)]
 pub struct Writer {
     directory: Directory,
+    retention: Retention,
+    is_retention_stored: bool,
+    /// Whether the folders are known to have been there, so that a missing one is a loss.
     is_furnished: bool,
     next_number: u64,
-    topology: Option<topology::Log>,
-    events: events::Log,
-    clock: Clock,
-    tidier: Tidier,
-    // Last, so that it is held until the tidying has stopped.
-    _lock: File,
+    topology: Option<TopologyLog>,
+    events: EventLog,
+    last_sweep: Option<Stamp>,
+    /// Another writer may have stored another fabric while our lock was gone.
+    found_on_relock: Option<FabricIdentity>,
+    compactor: Compactor,
+    // Last, so that it is held until the compaction has stopped.
+    lock: Lock,
 }
 
 impl Writer {
-    /// Makes the directory if need be. Only one writer can have it at a time.
-    pub fn open(root: &Path, retention: Retention) -> Result<Self, Error> {
-        let (directory, lock) = Directory::claim(root)?;
-        let names = directory.names(Folder::Samples)?;
-        let segments = names.iter().filter_map(|name| Segment::parse(directory::plain(name)));
-        let newest = segments.max_by_key(|segment| segment.last);
-        let next_number = newest.map_or(1, |newest| newest.last + 1);
-        let next_number = topology::numbers(&directory)?.into_iter().fold(next_number, u64::max);
-
-        let tidier = Tidier::start(directory.clone(), retention)?;
+    /// `root` must be a history, empty or absent. Only one writer can have it at a time.
+    pub fn open(root: &Path, retention: impl Into<RetentionRequest>) -> Result<Self, Error> {
+        let directory = Directory::open_or_empty(root)?;
+        let lock = directory.lock()?;
+        let retention = retention.into().resolve(root)?;
+        let (next_number, last_sweep) = find_end(&directory)?;
+        let compactor = Compactor::start(directory.clone(), retention)?;
         let max_span = (retention.age.0 / 8).min(Duration::from_secs(24 * 3600));
-        let (events, resumed) = events::Log::open(&directory, max_span);
-        resumed.unwrap_or_else(|error| tidier.report(&error));
-        let last_time = newest.and_then(|newest| Timestamp::from_second(newest.to).ok());
+        let (events, resumed) = EventLog::open(&directory, max_span);
+        if let Err(error) = resumed {
+            compactor.report(&error);
+        }
         Ok(Self {
             is_furnished: directory.furnish().is_ok(),
             directory,
+            retention,
+            is_retention_stored: false,
             next_number,
             topology: None,
             events,
-            clock: Clock::after(last_time),
-            tidier,
-            _lock: lock,
+            last_sweep,
+            found_on_relock: None,
+            compactor,
+            lock,
         })
+    }
+
+    /// The fabric of the stored sweeps. The caller holds each new run's first sweep against it.
+    pub fn identity(&self) -> Result<FabricIdentity, Error> {
+        FabricIdentity::stored(&self.directory)
     }
 
     /// Once it has returned, the sweep and the events are on the disk.
@@ -71,55 +83,154 @@ impl Writer {
         snapshot: &Snapshot,
         events: &[Event],
     ) -> Result<(), Error> {
-        let (now, step) = self.clock.observe(snapshot.time, snapshot.elapsed);
-        step.into_iter().for_each(|notice| self.tidier.notice(notice));
+        let now = Stamp::of(Record::new(0, 0, snapshot));
+        self.note_clock(now, snapshot.earlier.is_empty());
         if snapshot.earlier.is_empty() {
             self.topology = None;
         }
         self.events.add(events);
-        let stored = self.flush_events(snapshot.time).and_then(|()| self.store(source, snapshot));
-        self.tidier.wake(now);
-        stored.map_err(|error| self.steady(error))
+        self.keep_lock().map_err(|error| self.failed(error))?;
+        if let Some(Err(error)) =
+            self.found_on_relock.as_ref().map(|it| it.expect(source, &snapshot.topology))
+        {
+            return Err(self.failed(error));
+        }
+        self.found_on_relock = None;
+        let stored = self
+            .flush_events(snapshot.time)
+            .and_then(|()| self.store_retention())
+            .and_then(|()| self.store(source, snapshot));
+        // Even after a failure, since dropping old files can make room on a full disk.
+        self.compactor.wake(now);
+        stored.map_err(|error| self.failed(error))
     }
 
     /// For events that come with no sweep.
     pub fn append_events(&mut self, events: &[Event]) -> Result<(), Error> {
-        let Some(last) = events.last() else { return Ok(()) };
         self.events.add(events);
-        self.flush_events(last.time).map_err(|error| self.steady(error))
+        self.keep_lock().map_err(|error| self.failed(error))?;
+        let Some(time) = self.events.last_waiting() else { return Ok(()) };
+        self.flush_events(time).map_err(|error| self.failed(error))
+    }
+
+    /// What was done in the ordinary course: each drop and roll-up, and the retention in force.
+    pub fn take_remarks(&mut self) -> Vec<String> {
+        self.compactor.take_remarks()
     }
 
     /// What an administrator should hear of, each once: damage, steps of the clock, data cut short.
     pub fn take_notices(&mut self) -> Vec<String> {
-        self.tidier.take_notices()
+        self.compactor.take_notices()
     }
 
     /// Waits until nothing is left to merge, roll up or drop.
     pub fn settle(&mut self) {
-        self.tidier.settle();
+        self.compactor.settle();
     }
 
-    /// Merges the last few sweeps too, which dropping the writer leaves to the next.
+    /// Merges the last few sweeps too, which dropping the writer leaves to the next. It stores
+    /// nothing afterwards.
+    pub fn finish(&mut self) {
+        if self.topology.is_some() && self.lock.is_in_place() {
+            self.compactor.finish();
+        }
+    }
+
+    /// `finish`, with the last notices.
     pub fn close(mut self) -> Vec<String> {
-        self.tidier.finish();
+        self.finish();
         self.take_notices()
     }
 
-    fn flush_events(&mut self, now: Timestamp) -> Result<()> {
-        if !self.is_furnished {
-            self.directory.furnish()?;
-            self.is_furnished = true;
+    fn note_clock(&mut self, now: Stamp, is_new_run: bool) {
+        let Some(last) = self.last_sweep.replace(now) else { return };
+        let (from, to) = (last.time(), now.time());
+        if to < from {
+            self.compactor.notice(format!(
+                "the clock was set back from {from:.0} to {to:.0}; the history keeps every sweep, in the order of writing, so some times come twice"
+            ));
         }
+        if last.proven_gap(now, self.retention).is_some() {
+            return;
+        }
+        if is_new_run || last.epoch_us.is_none() {
+            self.compactor.remark(format!(
+                "the last sweep was at {from:.0}, and the clock says {to:.0}; in case it is wrong, the time between does not count towards the age of the history"
+            ));
+        } else {
+            self.compactor.notice(format!(
+                "the clock leapt from {from:.0} to {to:.0}; in case that is wrong, the leap does not count towards the age of the history"
+            ));
+        }
+    }
+
+    /// Locks the directory again if somebody has removed it, or its lock.
+    fn keep_lock(&mut self) -> Result<()> {
+        if self.lock.is_in_place() {
+            return Ok(());
+        }
+        let lock = self.directory.lock()?;
+        let (next_number, last_sweep) = find_end(&self.directory)?;
+        self.found_on_relock = Some(self.identity()?);
+        self.lock = lock;
+        self.next_number = self.next_number.max(next_number);
+        self.topology = None;
+        self.events.begin_new_file();
+        self.is_furnished = false;
+        let (root, now) = (self.directory.root().display(), Timestamp::now());
+        self.compactor.notice(match last_sweep {
+            None => format!(
+                "the history in {root} was removed, so all that it held is lost; it is locked again, and begins anew at {now:.0}"
+            ),
+            Some(_) => format!(
+                "the lock of the history in {root} was removed, and other files may be lost with it; it is locked again at {now:.0}"
+            ),
+        });
+        Ok(())
+    }
+
+    fn flush_events(&mut self, now: Timestamp) -> Result<()> {
+        for folder in self.directory.furnish()? {
+            if self.is_furnished {
+                self.compactor.notice(format!(
+                    "the folder {} of the history in {} was removed, so what it held is lost; it begins anew at {now:.0}",
+                    folder.name(),
+                    self.directory.root().display()
+                ));
+            }
+        }
+        self.is_furnished = true;
         self.events.flush(&self.directory, self.next_number, now)
+    }
+
+    /// With the first sweep and not before, so that a server that is refused changes nothing.
+    fn store_retention(&mut self) -> Result<()> {
+        if self.is_retention_stored && Retention::path(&self.directory).exists() {
+            return Ok(());
+        }
+        let old = Retention::stored(&self.directory).unwrap_or_else(|error| {
+            self.compactor.report(&error);
+            None
+        });
+        let (new, mut change) = (self.retention, String::new());
+        if old != Some(new) {
+            new.store(&self.directory)?;
+            if let Some(old) = old {
+                change = format!(", and no longer {old}");
+            }
+        }
+        self.compactor.remark(format!("the history is kept {new}{change}"));
+        self.is_retention_stored = true;
+        Ok(())
     }
 
     fn store(&mut self, source: &Source, snapshot: &Snapshot) -> Result<()> {
         let record = Record::new(self.next_number, 0, snapshot);
-        let log =
-            topology::Log::following(self.topology.take(), source, &snapshot.topology, record);
+        let log = TopologyLog::following(self.topology.take(), source, &snapshot.topology, record);
         let log = self.topology.insert(log);
         for fault in log.store(&self.directory)? {
-            self.tidier.notice(format!("{fault}; it has been written again, and nothing is lost"));
+            self.compactor
+                .notice(format!("{fault}; it has been written again, and nothing is lost"));
         }
 
         let record = Record { topology: log.number(), ..record };
@@ -143,9 +254,11 @@ impl Writer {
     }
 
     /// Names the directory in place of a file, whose name would change with every sweep.
-    fn steady(&mut self, error: Error) -> Error {
-        // Somebody may have removed a folder.
-        self.is_furnished &= !error.is_not_found();
+    fn failed(&mut self, error: Error) -> Error {
+        if self.events.limit_waiting() {
+            let notice = "too many events wait for the history, so the oldest are dropped";
+            self.compactor.notice(notice.to_owned());
+        }
         match error {
             Error::Io { cause, .. } => {
                 Error::io("write the history in", self.directory.root())(cause)
@@ -153,4 +266,14 @@ impl Writer {
             other => other,
         }
     }
+}
+
+/// The number of the next sweep, and the time of the last.
+fn find_end(directory: &Directory) -> Result<(u64, Option<Stamp>)> {
+    let names = directory.names(Folder::Samples)?;
+    let segments = names.iter().filter_map(|name| Segment::parse(directory::plain(name)));
+    let newest = segments.max_by_key(|segment| segment.last);
+    let next_number = newest.map_or(1, |newest| newest.last + 1);
+    let next_number = topology::numbers(directory)?.into_iter().fold(next_number, u64::max);
+    Ok((next_number, newest.map(|newest| Stamp::of_second(newest.to))))
 }

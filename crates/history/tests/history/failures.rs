@@ -65,7 +65,9 @@ fn the_writer_sets_a_damaged_file_aside_says_so_once_and_goes_on() {
     assert!(notices.len() == 1 && notices[0].contains("000000000003_"), "{notices:?}");
     let mut kept = store.printed.clone();
     kept.remove(2);
-    assert_same(&replay(&mut store.open(), &Query::default()), &kept);
+    let mut history = store.open();
+    assert_same(&replay(&mut history, &Query::default()), &kept);
+    assert!(matches!(&history.take_warnings()[..], [it] if it.contains("000000000003_")));
     assert!(store.files("samples").len() < 12, "merging has stopped");
 
     // Restored from a copy, it takes its place again.
@@ -88,7 +90,7 @@ fn a_damaged_topology_or_event_file_costs_only_what_needs_it() {
     let mut history = store.open();
     assert_same(&replay(&mut history, &Query::default()), &store.printed[2..]);
     assert_eq!(history.events(&Query::default(), 10).unwrap(), []);
-    assert_eq!(history.take_warnings().len(), 1);
+    assert_eq!(history.take_warnings().len(), 2);
 }
 
 #[test]
@@ -105,7 +107,7 @@ fn the_topology_of_the_run_is_mended() {
 }
 
 #[test]
-fn a_full_disk_gives_one_message_and_loses_only_the_sweeps_made_meanwhile() {
+fn a_disk_that_takes_no_writes_gives_one_message_and_loses_only_the_sweeps_made_meanwhile() {
     let (mut store, mut monitor) = (Store::new(), monitor(4, &[]));
     store.record(&mut monitor, 3);
     let (mut messages, mut events) = (Vec::new(), Vec::new());
@@ -114,8 +116,8 @@ fn a_full_disk_gives_one_message_and_loses_only_the_sweeps_made_meanwhile() {
         let time = snapshot.time.strftime("%Y%m%dT%H%M%SZ");
         let name = format!("samples/000000000004_000000000004_{time}_{time}_sweeps.parquet");
         let full = if events.is_empty() { &name } else { "events/000000000001.parquet" };
-        std::os::unix::fs::symlink("/dev/full", store.path().join(format!("{full}.writing")))
-            .unwrap();
+        let obstacle = store.path().join(format!("{full}.writing"));
+        fs::create_dir(&obstacle).unwrap();
         let (finding, severity, ports, summary) = Default::default();
         events.push(Event {
             time: at(0),
@@ -127,9 +129,10 @@ fn a_full_disk_gives_one_message_and_loses_only_the_sweeps_made_meanwhile() {
         });
         let error = store.writer().append(&source(), &snapshot, &events[..1]).unwrap_err();
         messages.push(error.to_string());
+        fs::remove_dir(obstacle).unwrap();
     }
     messages.dedup();
-    assert!(messages.len() == 1 && messages[0].contains("No space left on device"), "{messages:?}");
+    assert!(messages.len() == 1 && messages[0].contains("File exists"), "{messages:?}");
     store.record(&mut monitor, 6);
     store.assert_replays_exactly();
     assert_eq!(store.open().events(&Query::default(), 10).unwrap(), events);
@@ -179,7 +182,7 @@ fn what_a_kill_leaves_of_a_merge_is_read_once_and_cleared_away() {
     store.writer = None;
     inputs[2..].iter().for_each(|(bytes, path)| fs::write(path, bytes).unwrap());
     fs::write(inputs[0].1.with_extension("parquet.writing"), "half").unwrap();
-    fs::write(store.path().join("samples/notes.txt"), "not ours").unwrap();
+    fs::write(store.path().join("samples/000000000001 copy.parquet.writing"), "not ours").unwrap();
     store.assert_replays_exactly();
 
     store.reopen(Retention::default());

@@ -80,11 +80,14 @@ fn a_writer_goes_on_with_it_and_rolls_it_up_without_loss() {
             .map(|order| format!("{:?}", history.ranking(&query, order, 99).unwrap().links))
     };
     let before = rises();
-    let mut writer = Writer::open(copy.path(), Retention::default()).unwrap();
+    let retention = Retention { detail: "5s".parse().unwrap(), ..Retention::default() };
+    let mut writer = Writer::open(copy.path(), retention).unwrap();
     let mut monitor = monitor_of(fabwatch_sim::fat_tree(2).unwrap(), "", &[], |options| {
         options.virtual_start = Some(at(30 * 24 * 3600));
     });
-    writer.append(&source(), &monitor.next_snapshot().unwrap(), &[]).unwrap();
+    for _ in 0..2 {
+        writer.append(&source(), &monitor.next_snapshot().unwrap(), &[]).unwrap();
+    }
     writer.settle();
     assert_eq!(writer.close(), [""; 0]);
     assert_eq!(

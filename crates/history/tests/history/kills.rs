@@ -17,11 +17,11 @@ const NAME: &str =
     "kills::nothing_acknowledged_is_lost_to_sigkill_during_writes_merges_and_roll_ups";
 /// The child's directory and its round.
 const CHILD: [&str; 2] = ["FABWATCH_TEST_DESK", "FABWATCH_TEST_ROUND"];
-/// Each round has this much of the calendar, and is rolled up six rounds later.
+/// Each round has this much of the calendar, and is rolled up some rounds later.
 const ROUND_SECONDS: u64 = 1000;
 
 fn open_writer(root: &Path) -> Writer {
-    Writer::open(root, Retention { detail: "6000s".parse().unwrap(), ..Retention::default() })
+    Writer::open(root, Retention { detail: "1500s".parse().unwrap(), ..Retention::default() })
         .unwrap()
 }
 

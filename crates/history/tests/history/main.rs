@@ -2,6 +2,7 @@
 
 mod failures;
 mod fixture;
+mod folder;
 mod kills;
 mod outside;
 mod queries;
@@ -12,10 +13,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use fabwatch_formats::Source;
-use fabwatch_history::{History, Query, Retention, Writer};
+use fabwatch_formats::json::write_sweep_excerpt;
+use fabwatch_history::{History, Query, Retention, RetentionRequest, Writer};
 use fabwatch_mad::{Config, Port};
-use fabwatch_model::{Snapshot, Topology};
+use fabwatch_model::{Snapshot, Source, Topology};
 use fabwatch_monitor::{Monitor, Options};
 use fabwatch_sim::{Scenario, Sim, fat_tree};
 use fabwatch_sweep::Driver;
@@ -85,7 +86,7 @@ impl Store {
         self.writer.as_mut().unwrap()
     }
 
-    fn reopen(&mut self, retention: Retention) {
+    fn reopen(&mut self, retention: impl Into<RetentionRequest>) {
         self.writer = None;
         self.writer = Some(Writer::open(self.path(), retention).unwrap());
     }
@@ -126,7 +127,10 @@ impl Store {
 
 fn replay(history: &mut History, query: &Query) -> Vec<String> {
     let mut out = Vec::new();
-    history.sweeps(query, |sweep| fabwatch_history::json::write_sweep(&mut out, sweep)).unwrap();
+    let each = |sweep: &fabwatch_history::Sweep<'_>| {
+        write_sweep_excerpt(&mut out, sweep.source, sweep.snapshot, sweep.excerpt)
+    };
+    history.sweeps(query, each).unwrap();
     String::from_utf8(out).unwrap().split_inclusive('\n').map(str::to_owned).collect()
 }
 

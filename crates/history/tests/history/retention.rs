@@ -1,10 +1,12 @@
 use std::time::Duration;
 
-use fabwatch_history::{Order, Query, Retention};
+use fabwatch_history::{Order, Query, Retention, RetentionRequest};
 use fabwatch_model::{Counter, Event, EventKind};
 use serde_json::Value;
 
 use crate::{Store, at, monitor, of, source};
+
+const DAY: u64 = 24 * 3600;
 
 fn keeping(age: &str, detail: &str, size: &str) -> Retention {
     let [age, detail, period] = [age, detail, "1m"].map(|text| text.parse().unwrap());
@@ -106,6 +108,9 @@ fn what_is_too_old_goes_with_its_topologies_and_events() {
             store.writer().settle();
         }
         assert_eq!(store.writer().take_notices(), [""; 0]);
+        let remarks = store.writer().take_remarks().concat();
+        assert!(remarks.contains("rolled up the sweeps from"), "{remarks}");
+        assert_eq!(remarks.contains("dropped the sweeps from"), run > 0, "{remarks}");
         store.reopen(retention);
     }
     let oldest = time_of(&store.read(&Query::default())[0]);
@@ -137,4 +142,52 @@ fn the_size_limit_holds_by_rolling_up_first_and_dropping_next() {
         sweeps.last().unwrap(),
         &serde_json::from_str::<Value>(store.printed.last().unwrap()).unwrap()
     );
+}
+
+/// Sweeps from `start` on, `interval` seconds apart, and expects all sweeps so far to be kept whole.
+fn run(store: &mut Store, start: u64, interval: u64, sweeps: u64) {
+    let mut monitor = crate::monitor_of(fabwatch_sim::fat_tree(2).unwrap(), "", &[], |options| {
+        options.virtual_start = Some(at(start));
+    });
+    for sweep in 0..sweeps {
+        // A monitor would spend so long an interval on checks of the topology.
+        let (mut snapshot, wait) = (monitor.next_snapshot().unwrap(), (interval - 10) * sweep);
+        snapshot.time += Duration::from_secs(wait);
+        snapshot.elapsed += Duration::from_secs(wait);
+        store.add(&snapshot);
+    }
+    let summary = store.open().summary(&Query::default()).unwrap();
+    assert_eq!((summary.sweeps.count, summary.rolled_up.count), (store.printed.len(), 0));
+}
+
+#[test]
+fn a_start_without_the_flags_keeps_the_retention_that_was_given() {
+    let given = keeping("5y", "3y", "1GB");
+    let mut store = Store::keeping(given);
+    run(&mut store, 0, 30 * DAY, 20);
+    store.reopen(RetentionRequest::default());
+    run(&mut store, 570 * DAY + 60, 10, 2);
+    let stored = |store: &Store| RetentionRequest::default().resolve(store.path()).unwrap();
+    assert_eq!(stored(&store), given);
+
+    let age = "4y".parse().unwrap();
+    store.reopen(RetentionRequest { age: Some(age), ..RetentionRequest::default() });
+    run(&mut store, 570 * DAY + 120, 10, 1);
+    assert_eq!(stored(&store), Retention { age, ..given });
+
+    // The first release stored none.
+    std::fs::remove_file(store.path().join("retention.json")).unwrap();
+    store.reopen(RetentionRequest::default());
+    run(&mut store, 570 * DAY + 180, 10, 2);
+}
+
+#[test]
+fn starts_with_a_clock_that_is_years_ahead_lose_nothing_however_long_they_run() {
+    let mut store = Store::new();
+    for (start, interval, sweeps) in [(0, 10, 12), (730 * DAY, DAY / 4, 10), (733 * DAY, 10, 3)] {
+        run(&mut store, start, interval, sweeps);
+        let remarks = store.writer().take_remarks().concat();
+        assert_eq!(remarks.contains("the clock says"), start > 0, "{remarks}");
+        store.reopen(RetentionRequest::default());
+    }
 }

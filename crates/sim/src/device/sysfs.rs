@@ -29,7 +29,7 @@ impl Sysfs {
             ("node_desc", description),
             ("fw_ver", env!("CARGO_PKG_VERSION")),
             ("hw_rev", "0"),
-            ("hca_type", "fabwatch simulator"),
+            ("hca_type", crate::ADAPTER_TYPE),
             ("board_id", "simulated"),
         ] {
             write(&adapter.join(file), text)?;

@@ -1,14 +1,15 @@
-//! Times as people type them.
+//! Times and long lengths of time as people type them.
 
 use std::str::FromStr;
 use std::time::Duration;
 
-use fabwatch_model::text::excerpt;
-use jiff::Timestamp;
 use jiff::civil::{Date, DateTime, Time};
 use jiff::tz::TimeZone;
+use jiff::{SpanRelativeTo, Timestamp};
 
-use crate::retention::parse_length;
+use crate::text::excerpt;
+
+const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -30,6 +31,14 @@ impl FromStr for When {
     }
 }
 
+/// A day is 24 hours, and a year 365 days. Months differ too much to be taken.
+pub fn parse_length(text: &str) -> Option<Duration> {
+    let span: jiff::Span =
+        text.trim().parse().ok().filter(|span: &jiff::Span| !span.is_negative())?;
+    let rest = span.years(0).to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
+    rest.unsigned_abs().checked_add(YEAR * u32::from(span.get_years().unsigned_abs()))
+}
+
 fn parse(text: &str, now: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
     let text = text.trim().to_ascii_lowercase();
     if text == "now" {
@@ -37,7 +46,9 @@ fn parse(text: &str, now: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
     }
     let length = text.strip_suffix("ago").or(text.strip_prefix('-')).unwrap_or(&text);
     // The parser of lengths would take 03:00:00 for three hours.
-    if let Some(length) = parse_length(length).filter(|_| !length.contains(':')) {
+    if !length.contains(':')
+        && let Some(length) = parse_length(length)
+    {
         return now.checked_sub(length).ok();
     }
     // Seconds since 1970, as `date +%s` and Slurm can print them.
@@ -64,7 +75,9 @@ fn parse(text: &str, now: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
         on(today.yesterday().ok()?, clock(rest)?)
     } else if let Some(rest) = text.strip_prefix("today") {
         on(today, clock(rest)?)
-    } else if let Some(time) = clock(text).filter(|_| !text.is_empty()) {
+    } else if !text.is_empty()
+        && let Some(time) = clock(text)
+    {
         on(today, time).filter(|time| *time <= now).or_else(|| on(today.yesterday().ok()?, time))
     } else {
         let with_clock = |(date, time): (&str, &str)| on(date.parse().ok()?, clock(time)?);
