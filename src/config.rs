@@ -15,7 +15,7 @@ use serde::Deserialize;
 use crate::args::{FabricArgs, Format};
 use crate::commands::serve::ServeOptions;
 use crate::exit::Usage;
-use crate::rules::Silences;
+use crate::policy::Silences;
 use crate::scope::{Class, ScopeArgs};
 use crate::secrets;
 
@@ -100,7 +100,7 @@ pub struct Settings {
     pub plan: Option<PathBuf>,
     pub hosts: Option<String>,
     pub jobs: Option<PathBuf>,
-    /// For [`crate::rules::limits`].
+    /// For [`crate::policy::limits`].
     pub written_limits: toml::Table,
     pub silences: Vec<fabwatch_health::Silence>,
     pub scoring: Scoring,

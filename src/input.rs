@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use fabwatch_formats::saved::{self, Contents};
 use fabwatch_formats::{LineError, Recording, Source};
 use fabwatch_model::text::counted;
-use fabwatch_model::{Inspection, NodeId, Plan, Snapshot, Span, SweepStats, Topology};
+use fabwatch_model::{NodeId, Plan, Snapshot, Span, SweepStats, Topology};
 use fabwatch_sweep::{Explorer, PortDetail};
 
 use crate::config::Settings;
@@ -41,8 +41,6 @@ pub struct Stored {
     pub source: Source,
     /// Without counters its `readings` are empty, and after a single look its `earlier`.
     pub snapshot: Snapshot,
-    /// What it says of things that a live fabric is asked for on demand.
-    pub inspection: Inspection,
 }
 
 #[derive(Debug)]
@@ -99,15 +97,13 @@ impl<'a> Input<'a> {
 }
 
 impl Stored {
-    pub fn new(path: &Path, earlier: Option<&Path>, mut recording: Recording) -> Self {
+    pub fn new(path: &Path, earlier: Option<&Path>, recording: Recording) -> Self {
         let source = Source::Recording {
             file: path.display().to_string(),
             earlier: earlier.map(|path| path.display().to_string()),
             is_simulated: recording.is_simulated,
         };
-        let modules = std::mem::take(&mut recording.modules);
-        let inspection = Inspection { modules, ..Inspection::default() };
-        Self { source, snapshot: recording.into_snapshot(), inspection }
+        Self { source, snapshot: recording.into_snapshot() }
     }
 
     pub fn apply_names(&mut self, settings: &Settings) -> Result<()> {

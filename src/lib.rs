@@ -12,7 +12,7 @@ pub mod fuzz;
 mod input;
 mod interrupt;
 mod past;
-mod rules;
+mod policy;
 mod scope;
 mod secrets;
 mod views;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::{ArgGroup, Args};
 use fabwatch_history::History;
-use fabwatch_model::{Inspection, Report, Source, Span, When};
+use fabwatch_model::{Report, Source, Span, When};
 use jiff::Timestamp;
 
 use crate::exit::note;
@@ -47,7 +47,7 @@ impl HistoryAt<'_> {
         let (source, snapshot) =
             reading(self.directory, |history| Ok(history.snapshot_at(self.time, window)?))?;
         let source = self.source(source, snapshot.time);
-        Ok(Stored { source, snapshot, inspection: Inspection::default() })
+        Ok(Stored { source, snapshot })
     }
 
     /// This reads no counters.

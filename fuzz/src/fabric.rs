@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use fabwatch_health::{Limits, judge, questions};
+use fabwatch_health::{Policy};
 use fabwatch_mad::{Config, Port, Transport};
 use fabwatch_model::{Guid, LinkRate, NodeKind, Snapshot, Speed, Technology, Topology};
 use fabwatch_monitor::{Monitor, Options};
@@ -83,14 +83,9 @@ pub fn snapshot(technology: Technology) -> Snapshot {
 /// What `check` does, and then two sweeps of `serve`.
 pub fn watch(driver: Driver, options: Options) -> Result<(), SweepError> {
     let mut monitor = Monitor::start(driver, options)?;
-    let snapshot = monitor.watch_once()?;
-    let agents = Vec::from_iter(snapshot.topology.agents().take(8));
-    let routes = agents.windows(2).map(|pair| (pair[0], pair[1])).collect();
-    let report = monitor.follow_up(routes, |inspection| {
-        let report = judge(&snapshot, &Limits::default(), inspection);
-        let questions = questions(&snapshot.topology, &report);
-        (report, questions)
-    })?;
+    let agents = Vec::from_iter(monitor.topology().agents().take(8));
+    let paths = agents.windows(2).map(|pair| (pair[0], pair[1])).collect();
+    let (snapshot, report) = monitor.assess_once(&Policy { paths, ..Policy::default() })?;
     outputs::print_report(&snapshot, &report);
     monitor.next_snapshot()?;
     let last = monitor.next_snapshot()?;

@@ -1,19 +1,20 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 use clap::Args;
 use fabwatch_formats::{Source, comparison, csv, json};
-use fabwatch_health::{Focus, NoSuchHosts, questions};
-use fabwatch_model::{Inspection, Plan, PortId, Report, Snapshot, Topology, Verdict, host_list};
+use fabwatch_health::{Policy, assess};
+use fabwatch_model::{LoadTest, Report, Snapshot, Topology, Verdict, host_list};
 use fabwatch_probe::{Outcome, TeamOptions};
 
-use super::diagnosis::{self, RuleArgs, Rules};
-use super::{print, probe, select};
+use super::{diagnosis, print, probe, select};
 use crate::args::{CheckArgs, FabricArgs, ReportArgs, ReportFormat};
 use crate::config::Settings;
 use crate::exit::Usage;
 use crate::input::{self, Input, Stored};
+use crate::policy::{self, PolicyArgs};
 use crate::{exit, fabric, past, views};
 
 #[derive(Debug, Default, Args)]
@@ -28,82 +29,35 @@ pub struct BriefArgs {
     #[arg(long, value_name = "TARGET", num_args = 0..)]
     accept: Option<Vec<String>>,
     #[command(flatten)]
-    rules: RuleArgs,
+    policy: PolicyArgs,
 }
 
-/// What is asked of a fabric.
-struct Brief {
-    rules: Rules,
-    hosts: Option<Vec<String>>,
-    plan: Option<Plan>,
-    accept: Option<Vec<String>>,
-}
-
-impl Brief {
-    fn load(args: &BriefArgs, settings: &Settings) -> Result<Self> {
-        let hosts = args.hosts.as_ref().or(settings.hosts.as_ref());
+impl BriefArgs {
+    fn load(&self, settings: &Settings) -> Result<Policy> {
+        let hosts = self.hosts.as_ref().or(settings.hosts.as_ref());
         let hosts =
             hosts.map(|list| host_list::expand(list).map_err(|error| Usage(error.to_string())));
-        let plan = args.plan.as_deref().or(settings.plan.as_deref());
-        Ok(Self {
-            hosts: hosts.transpose()?,
-            rules: Rules::load(&args.rules, settings)?,
-            plan: plan.map(input::read_plan).transpose()?,
-            accept: args.accept.clone(),
-        })
+        let (hosts, policy) = (hosts.transpose()?, policy::load(&self.policy, settings)?);
+        Ok(Policy { hosts, plan: policy::plan(self.plan.as_deref(), settings)?, ..policy })
     }
 
-    /// Refuses what does not fit `topology`, and gives the ports that are to be accepted.
-    fn prepare(&self, topology: &Topology) -> Result<Vec<PortId>> {
-        self.focus(topology)?;
-        self.plan.iter().try_for_each(|plan| fabwatch_health::expect_technology(plan, topology))?;
-        if self.plan.is_some() {
+    /// Refuses a policy that does not fit `topology`, and finds the ports that are to be accepted.
+    fn fit(&self, policy: Policy, topology: &Topology) -> Result<Policy> {
+        policy.validate(topology)?;
+        if policy.plan.is_some() {
             input::expect_whole("the file of --from", topology)?;
         }
-        match self.accept.as_deref() {
-            None | Some([]) => Ok(Vec::new()),
-            Some(targets) => Some(select(topology, targets)?)
-                .filter(|ports| !ports.is_empty())
-                .context("the targets of --accept have no link; name a port, as in leaf3:7"),
+        let Some(targets) = &self.accept else { return Ok(policy) };
+        let ports = select(topology, targets)?;
+        if ports.is_empty() && !targets.is_empty() {
+            bail!("the targets of --accept have no link; name a port, as in leaf3:7");
         }
-    }
-
-    fn focus<'t>(&'t self, topology: &'t Topology) -> Result<Option<Focus<'t>>, NoSuchHosts> {
-        self.hosts.as_ref().map(|hosts| Focus::new(topology, hosts)).transpose()
-    }
-
-    fn report(
-        &self,
-        snapshot: &Snapshot,
-        focus: Option<&Focus<'_>>,
-        accepted: &[PortId],
-        inspection: &Inspection,
-        probed: Option<&Report>,
-    ) -> Report {
-        let mut report = fabwatch_health::judge(snapshot, &self.rules.limits, inspection);
-        if let Some(plan) = &self.plan {
-            fabwatch_health::check_plan(plan, snapshot, &mut report);
-        }
-        if let Some(focus) = focus {
-            focus.narrow(&mut report, snapshot, &inspection.routes);
-        }
-        if let Some(probed) = probed {
-            report.findings.extend(probed.findings.iter().cloned());
-            report.notes.extend(probed.notes.iter().cloned());
-            report.settle();
-        }
-        self.rules.finish(&mut report, &snapshot.topology);
-        if self.accept.is_some() {
-            let of_hosts = report.scope.as_ref().filter(|_| accepted.is_empty());
-            let ports = of_hosts.map_or(accepted.to_vec(), |scope| scope.senders.clone());
-            fabwatch_health::accept(snapshot, &self.rules.limits, &ports, &mut report);
-        }
-        report
+        Ok(Policy { accept: Some(ports), ..policy })
     }
 }
 
 pub fn check(args: &CheckArgs) -> Result<ExitCode> {
-    let files = args.from.iter().chain(&args.brief.plan).chain(&args.brief.rules.jobs);
+    let files = args.from.iter().chain(&args.brief.plan).chain(&args.brief.policy.jobs);
     input::expect_one_stdin(
         files.map(PathBuf::as_path).chain(args.fabric.sim.as_deref().map(Path::new)),
     )?;
@@ -133,34 +87,29 @@ fn judge(
     flags: &FabricArgs,
 ) -> Result<Verdict> {
     let settings = Settings::load(flags)?;
-    let brief = Brief::load(brief, &settings)?;
-    if let Some(Stored { source, snapshot, inspection }) = input.stored(&settings)? {
-        let focus = brief.focus(&snapshot.topology)?;
-        let accepted = brief.prepare(&snapshot.topology)?;
-        let mut report = brief.report(&snapshot, focus.as_ref(), &accepted, &inspection, None);
+    let policy = brief.load(&settings)?;
+    if let Some(Stored { source, snapshot }) = input.stored(&settings)? {
+        let mut report = assess(&snapshot, &brief.fit(policy, &snapshot.topology)?);
         if let Input::Past(_, window) = input {
             past::note_shortfall(&mut report, window);
         }
         return conclude(args, &settings, &source, &snapshot, &report, None);
     }
-    let (source, snapshot, (report, outcome)) = diagnosis::watch_during(
-        &settings,
-        args.interval,
-        |topology| brief.prepare(topology),
-        |monitor, watch| load.map(|options| probe::load(monitor, watch, options)).transpose(),
-        |monitor, snapshot, accepted, loaded| {
-            let probed = loaded.as_ref().map(|loaded| loaded.judge(monitor, snapshot, &[]));
-            let focus = brief.focus(&snapshot.topology)?;
-            let routes = focus.as_ref().map(Focus::routes).unwrap_or_default();
-            let report = monitor.follow_up(routes, |inspection| {
-                let report =
-                    brief.report(snapshot, focus.as_ref(), &accepted, inspection, probed.as_ref());
-                let questions = questions(&snapshot.topology, &report);
-                (report, questions)
+    let (source, (snapshot, report, outcome)) =
+        diagnosis::watch(&settings, args.interval, |monitor, watch| {
+            let policy = brief.fit(policy, monitor.topology())?;
+            let (mut snapshot, loaded) = monitor.watch_during(|monitor| {
+                load.map(|options| probe::load(monitor, watch, options)).transpose()
             })?;
-            Ok((report, loaded.map(|loaded| loaded.outcome)))
-        },
-    )?;
+            watch.progress.update("Looking closer");
+            if let Some(loaded) = &loaded {
+                let Report { findings, notes, .. } = loaded.judge(monitor, &snapshot, &[]);
+                Arc::make_mut(&mut snapshot.inspection).load_test =
+                    Some(LoadTest { findings, notes });
+            }
+            let report = monitor.follow_up(&mut snapshot, &policy)?;
+            Ok((snapshot, report, loaded.map(|loaded| loaded.outcome)))
+        })?;
     conclude(args, &settings, &source, &snapshot, &report, outcome.as_ref())
 }
 

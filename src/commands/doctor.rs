@@ -8,7 +8,7 @@ use clap::Args;
 use fabwatch_doctor::bundle::{self, Manifest};
 use fabwatch_doctor::{Anonymous, Check, Outcome, examine_fabric, examine_host};
 use fabwatch_formats::Source;
-use fabwatch_health::{Limits, judge, questions};
+use fabwatch_health::Policy;
 use fabwatch_mad::umad::Umad;
 use fabwatch_mad::{Address, Capture, Port, Transport};
 use fabwatch_monitor::{Monitor, Options};
@@ -116,15 +116,6 @@ fn open(attachment: &Attachment, checks: &mut Vec<Check>) -> Result<(Source, Opt
     })
 }
 
-/// Asks all that `check` would, for the capture's sake.
-fn check(mut monitor: Monitor) -> Result<(), SweepError> {
-    let snapshot = monitor.watch_once()?;
-    monitor.follow_up(Vec::new(), |inspection| {
-        let report = judge(&snapshot, &Limits::default(), inspection);
-        ((), questions(&snapshot.topology, &report))
-    })
-}
-
 fn examine(
     args: &DoctorArgs,
     settings: &Settings,
@@ -152,7 +143,8 @@ fn examine(
     if args.bundle.is_some() {
         let options =
             Options { interval: WATCH, scope: settings.scope.clone(), ..Options::default() };
-        let watched = driver().and_then(|driver| check(Monitor::start(driver, options)?));
+        let watched = driver()
+            .and_then(|driver| Monitor::start(driver, options)?.assess_once(&Policy::default()));
         if let Err(SweepError::Interrupted) = watched {
             return Err(SweepError::Interrupted.into());
         }

@@ -6,9 +6,10 @@ use anyhow::Result;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use fabwatch_formats::Source;
+use fabwatch_health::Policy;
 use fabwatch_health::scores::SortKey;
 use fabwatch_model::{Snapshot, Topology};
-use fabwatch_view::{Diagnosis, LinkQuery, Only, Rules, Scene};
+use fabwatch_view::{LinkQuery, Only, Scene};
 
 use super::print;
 use crate::args::Format;
@@ -50,8 +51,8 @@ impl RankingArgs {
     }
 
     /// So that a wrong name is refused without a wait.
-    pub fn validate(&self, topology: &Topology, rules: &Rules) -> Result<(), Usage> {
-        Scene::validate(&self.query(), topology, rules)
+    pub fn validate(&self, topology: &Topology, policy: &Policy) -> Result<(), Usage> {
+        Scene::validate(&self.query(), topology, policy)
             .map(drop)
             .map_err(|why| Usage(why.to_string()))
     }
@@ -59,12 +60,12 @@ impl RankingArgs {
     pub fn print(
         &self,
         (source, snapshot): (&Source, &Snapshot),
-        rules: &Arc<Rules>,
+        policy: &Arc<Policy>,
         format: Format,
         is_first: bool,
     ) -> Result<()> {
         let scene =
-            Scene::new(source.clone(), snapshot.clone(), Diagnosis::default(), Arc::clone(rules));
+            Scene::new(source.clone(), snapshot.clone(), Arc::default(), Arc::clone(policy));
         if self.groups {
             let groups = scene.groups(&self.query())?;
             return print(|out| views::groups::write(out, source, &groups, format, is_first));

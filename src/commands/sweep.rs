@@ -1,4 +1,5 @@
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -11,7 +12,7 @@ use crate::args::{Format, SweepArgs};
 use crate::config::Settings;
 use crate::exit::{Usage, note};
 use crate::views::{self, Progress};
-use crate::{fabric, files, rules};
+use crate::{fabric, files, policy};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(10);
 const ONE_RANKING_INTERVAL: Duration = Duration::from_secs(2);
@@ -20,7 +21,8 @@ const DEFAULT_LOG_FAILURES: usize = 10;
 pub fn run(args: &SweepArgs) -> Result<ExitCode> {
     let settings = Settings::load(&args.fabric)?;
     let format = args.format.unwrap_or(settings.format);
-    let (rules, given) = (rules::for_views(&settings, &[])?, args.count.or(settings.count));
+    let (policy, given) =
+        (Arc::new(policy::without_files(&settings, &[])?), args.count.or(settings.count));
     let ranking = Some(&args.ranking).filter(|ranking| ranking.is_wanted());
     // A ranking needs rates, so its first sweep prints nothing.
     let (unprinted, usual_interval) = match (ranking, given) {
@@ -60,7 +62,7 @@ pub fn run(args: &SweepArgs) -> Result<ExitCode> {
         let progress = Progress::show(format_args!("Discovering {source}"));
         let mut monitor = Monitor::start(fabric.driver, options)?;
         drop(progress);
-        ranking.map_or(Ok(()), |ranking| ranking.validate(monitor.topology(), &rules))?;
+        ranking.map_or(Ok(()), |ranking| ranking.validate(monitor.topology(), &policy))?;
 
         for done in (0..).take_while(|done| count == 0 || *done < count) {
             let snapshot = monitor.next_snapshot()?;
@@ -78,7 +80,7 @@ pub fn run(args: &SweepArgs) -> Result<ExitCode> {
             match ranking {
                 Some(_) if done < unprinted => continue,
                 Some(ranking) => {
-                    ranking.print((source, &snapshot), &rules, format, done == unprinted)?
+                    ranking.print((source, &snapshot), &policy, format, done == unprinted)?
                 }
                 None => print(|out| match format {
                     Format::Table => views::sweep::write(out, source, &snapshot, done == 0),

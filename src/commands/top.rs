@@ -11,20 +11,22 @@ use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use fabwatch_client::{Client, Url};
 use fabwatch_formats::text_file;
+use fabwatch_health::HoldTimes;
 use fabwatch_health::scores::SortKey;
 use fabwatch_history::When;
 use fabwatch_model::Span;
-use fabwatch_monitor::{Monitor, Options};
+use fabwatch_monitor::{LivePolicy, Monitor, Options};
 use fabwatch_top::{App, Look, Remote};
-use fabwatch_view::{Diagnosis, Documents, LinkQuery, Reel, Rules, Scene};
+use fabwatch_view::{Documents, LinkQuery, Reel, Scene};
 
 use super::ranking::sort_keys;
 use crate::args::{FabricArgs, LIVE_FLAGS};
 use crate::config::{self, Settings};
 use crate::exit::Usage;
+use crate::fabric;
 use crate::input::{Input, Stored};
+use crate::policy::{self, LivePolicyArgs};
 use crate::views::Progress;
-use crate::{fabric, rules};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(2);
 const LEAST_INTERVAL: Duration = Duration::from_millis(100);
@@ -35,7 +37,7 @@ const OWN_PERIOD: Duration = Duration::from_millis(100);
 #[command(group = clap::ArgGroup::new("elsewhere").args(["connect", "history", "from"]).conflicts_with_all(LIVE_FLAGS))]
 pub struct TopArgs {
     /// Follow a `fabwatch serve`, and send nothing to the fabric; with no URL, that in FABWATCH_URL
-    #[arg(long, value_name = "URL", conflicts_with_all = ["limit", "node_name_map"])]
+    #[arg(long, value_name = "URL", conflicts_with_all = ["limit", "plan", "jobs", "node_name_map"])]
     #[arg(value_parser = server_url)]
     connect: Option<Option<Url>>,
     /// Trust only these certificate authorities for --connect
@@ -62,15 +64,14 @@ pub struct TopArgs {
     /// Begin at the links of a virtual fabric, or of one lane such as vl15
     #[arg(long, value_name = "NAME")]
     virtual_fabric: Option<String>,
-    /// Change a limit of the findings, as in stalled=0.1; it can be repeated
-    #[arg(long, value_name = "KEY=VALUE")]
-    limit: Vec<String>,
     /// Use no colour, as when NO_COLOR is set
     #[arg(long)]
     no_color: bool,
     /// Draw with ASCII characters alone
     #[arg(long)]
     ascii: bool,
+    #[command(flatten)]
+    policy: LivePolicyArgs,
     #[command(flatten)]
     fabric: FabricArgs,
 }
@@ -82,7 +83,7 @@ pub fn run(args: &TopArgs) -> Result<ExitCode> {
         return Err(Usage(problem.to_owned()).into());
     }
     let settings = Settings::load(&args.fabric)?;
-    let rules = rules::for_views(&settings, &args.limit)?;
+    let policy = policy::load_live(&args.policy, &settings, HoldTimes::default())?;
     let look = Look {
         has_colour: !args.no_color && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty()),
         is_ascii: args.ascii || term == "linux" || term.starts_with("vt"),
@@ -106,19 +107,18 @@ pub fn run(args: &TopArgs) -> Result<ExitCode> {
     if let Some(url) = &args.connect {
         show(Arc::new(connect(url.clone(), args)?), period)?;
     } else if args.history.is_some() {
-        reel.set_history(args.history.clone(), &rules);
+        reel.set_history(args.history.clone(), policy.fixed());
         reel.links(at, &query, 0, 0)?;
         show(reel, period)?;
-    } else if let Some(Stored { source, snapshot, inspection }) =
+    } else if let Some(Stored { source, snapshot }) =
         Input::of_files(&args.from, args.interval).stored(&settings)?
     {
-        let report = rules.judge(&snapshot, &inspection);
-        let diagnosis = Diagnosis::of_report(&report, &snapshot.topology);
-        reel.push(Scene::new(source, snapshot, diagnosis, rules));
+        policy.fixed().validate(&snapshot.topology)?;
+        reel.push(Scene::assessed(source, snapshot, policy.current()));
         show(reel, period)?;
     } else {
         let interval = args.interval.or(settings.interval).map_or(DEFAULT_INTERVAL, |span| span.0);
-        sweep(&settings, interval, (&reel, &rules), &query, || show(reel.clone(), OWN_PERIOD))?;
+        sweep(&settings, interval, (&reel, &policy), &query, || show(reel.clone(), OWN_PERIOD))?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -150,7 +150,7 @@ fn connect(url: Option<Url>, args: &TopArgs) -> Result<Remote> {
 fn sweep(
     settings: &Settings,
     interval: Duration,
-    (reel, rules): (&Reel, &Arc<Rules>),
+    (reel, policy): (&Reel, &LivePolicy),
     query: &LinkQuery,
     show: impl FnOnce() -> Result<()>,
 ) -> Result<()> {
@@ -172,9 +172,11 @@ fn sweep(
         let progress = Progress::show(format_args!("Discovering {source}"));
         let monitor = Monitor::start(fabric.driver, options)?;
         drop(progress);
-        Scene::validate(query, monitor.topology(), rules).map_err(|why| Usage(why.to_string()))?;
+        policy.fixed().validate(monitor.topology())?;
+        Scene::validate(query, monitor.topology(), policy.fixed())
+            .map_err(|why| Usage(why.to_string()))?;
         std::thread::scope(|scope| {
-            scope.spawn(|| fabwatch_top::sweep(monitor, source, (reel, rules), pace, stop));
+            scope.spawn(|| fabwatch_top::sweep(monitor, source, (reel, policy), pace, stop));
             let shown = show();
             stop.store(true, Ordering::SeqCst);
             shown

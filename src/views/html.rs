@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use fabwatch_formats::Source;
 use fabwatch_model::text::counted;
-use fabwatch_model::{Report, Snapshot};
+use fabwatch_model::{FabricStatus, Report, Snapshot};
 use fabwatch_page::{Heat, HeatCell, Rail, Sheet};
 use fabwatch_probe::{HeatMap, Outcome};
-use fabwatch_view::{Diagnosis, Scene};
+use fabwatch_view::Scene;
 
 use super::probe::{self, Probed};
 use super::{findings, report};
@@ -49,8 +49,8 @@ pub fn write_probe(out: &mut impl Write, probed: &Probed) -> io::Result<()> {
 }
 
 fn scene(source: Source, snapshot: Snapshot, report: &Report) -> Scene {
-    let diagnosis = Diagnosis::of_report(report, &snapshot.topology);
-    Scene::new(source, snapshot, diagnosis, Arc::default())
+    let status = FabricStatus::of(report, &snapshot).into();
+    Scene::new(source, snapshot, status, Arc::default())
 }
 
 fn remarks(snapshot: &Snapshot, report: &Report) -> Vec<String> {

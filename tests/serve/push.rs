@@ -112,7 +112,7 @@ fn a_webhook_hears_once_that_a_finding_opened_and_once_that_it_ended_across_a_re
     let firing: Value = serde_json::from_slice(&hook.posts(2)[1].body).unwrap();
     assert_eq!((&firing["version"], &firing["status"]), (&json!("4"), &json!("firing")));
     let labels = json!({
-        "alertname": "FabwatchBadCable", "kind": "bad_cable", "severity": "critical",
+        "alertname": "FabwatchBadCable", "host": "cn00002", "kind": "bad_cable", "severity": "critical",
         "guid": "0x248a070301000001", "port": "2", "name": "MF0;leaf001:MSB7800/U1",
         "instance": "x", "job": "fabwatch",
     });

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fabwatch_model::{
-    Carried, Change, Module, Plan, PortId, PortStatus, Reading, Snapshot, SweepStats, Topology,
+    Carried, Change, Inspection, Module, Plan, PortId, PortStatus, Reading, Snapshot, SweepStats,
+    Topology,
 };
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
@@ -85,6 +86,7 @@ impl Recording {
             readings: Arc::new(self.readings),
             earlier: Arc::new(self.earlier),
             carried: Arc::new(self.carried),
+            inspection: Inspection { modules: self.modules, ..Inspection::default() }.into(),
             changes: self.changes,
             stats: SweepStats::default(),
         }

@@ -24,7 +24,7 @@ const NDR_SECONDS: f64 = 125.0 * 60.0;
 
 /// Gives a verdict on the links of `ports`, or on every cable if there are none, and keeps in
 /// `report` only what bears on them.
-pub fn accept(snapshot: &Snapshot, limits: &Limits, ports: &[PortId], report: &mut Report) {
+pub(crate) fn accept(snapshot: &Snapshot, limits: &Limits, ports: &[PortId], report: &mut Report) {
     let topology = &*snapshot.topology;
     let far = |port: PortId| topology.port(port).far();
     let asked: FxHashSet<PortId> =

@@ -48,7 +48,49 @@ impl<'a> Cable<'a> {
             .map(|(port, sample)| (*port, sample))
     }
 
+    /// A fault too slow for one interval shows over the time since its first error or drop.
     pub(crate) fn judge(&self, expects_active: bool) -> Option<Finding> {
+        let finding = self.judge_interval(expects_active);
+        let slow = self.over_episode().and_then(|longer| longer.judge_interval(expects_active));
+        let is_worst =
+            |slow: &Finding| finding.as_ref().is_none_or(|it| slow.severity >= it.severity);
+        slow.filter(|slow| self.goes_on(slow) && is_worst(slow)).or(finding)
+    }
+
+    /// `None` unless the snapshot has a baseline for one of its ends.
+    fn over_episode(&self) -> Option<Self> {
+        let (snapshot, baselines) = (self.case.snapshot, &self.case.inspection.baselines);
+        if baselines.is_empty() || !self.ends().any(|(port, _)| baselines.contains_key(&port)) {
+            return None;
+        }
+        let longer = |port: PortId| match baselines.get(&port) {
+            Some(baseline) => {
+                let reading = &snapshot.readings[port.index()];
+                (port, Sample::between(baseline, reading, self.rate()))
+            }
+            None => (port, snapshot.sample(port)),
+        };
+        let far = self.far.as_ref().map(|(port, _)| longer(*port));
+        Some(Self { near: longer(self.near.0), far, ..*self })
+    }
+
+    /// Whether this interval added to what `slow` rests on.
+    fn goes_on(&self, slow: &Finding) -> bool {
+        match (slow.kind, &slow.evidence.observed) {
+            (FindingKind::BadCable, Observation::Errors { basis: Basis::Growth, .. }) => {
+                self.ends().any(|(_, sample)| {
+                    let mut physical = errors::physical(sample.technology).iter();
+                    physical.any(|it| sample.risen().contains(it.counter))
+                })
+            }
+            (FindingKind::LinkFlapping, _) => {
+                slow.severity == Severity::Critical && self.drop_count().is_some()
+            }
+            _ => false,
+        }
+    }
+
+    fn judge_interval(&self, expects_active: bool) -> Option<Finding> {
         let drops = self.drops();
         let near = self.topology.port(self.near.0);
         if self.far.is_none() && !near.is_linked() && near.last_peer.is_none() {

@@ -35,13 +35,19 @@ pub struct Focus<'a> {
 
 impl<'a> Focus<'a> {
     pub fn new(topology: &'a Topology, names: &'a [String]) -> Result<Self, NoSuchHosts> {
-        let known = Hosts::new(topology);
-        let hosts: Vec<_> = names.iter().map(|name| (name.as_str(), known.ports(name))).collect();
-        if hosts.iter().all(|(_, ports)| ports.is_empty()) {
+        let focus = Self::of_any(topology, names);
+        if focus.ports().next().is_none() {
             let hosts = excerpt(&host_list::compress(names.iter().map(String::as_str)));
             return Err(NoSuchHosts { hosts });
         }
-        Ok(Self { topology, hosts, unnamed_adapters: known.unnamed() })
+        Ok(focus)
+    }
+
+    /// Even if none of them is on the fabric.
+    pub(crate) fn of_any(topology: &'a Topology, names: &'a [String]) -> Self {
+        let known = Hosts::new(topology);
+        let hosts = names.iter().map(|name| (name.as_str(), known.ports(name))).collect();
+        Self { topology, hosts, unnamed_adapters: known.unnamed() }
     }
 
     fn ports(&self) -> impl Iterator<Item = PortId> {

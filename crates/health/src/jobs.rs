@@ -11,7 +11,7 @@ use crate::reach::Sides;
 const TRUNKS_TRACED: usize = 64;
 const JOBS_NAMED: usize = 3;
 
-pub fn name_jobs(report: &mut Report, topology: &Topology, jobs: &Jobs) {
+pub(crate) fn name_jobs(report: &mut Report, topology: &Topology, jobs: &Jobs) {
     let (trunks, crossed) = crossings(topology, &report.findings, jobs);
     // The finding that each job was last listed in, so that it is listed once.
     let mut listed_in = vec![usize::MAX; jobs.all().len()];

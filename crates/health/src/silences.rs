@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use fabwatch_model::{FindingKind, Guid, Hosts, PortId, Report, Silenced, Subject, Topology};
+use fabwatch_model::{
+    FindingKind, FindingPort, FindingRecord, Guid, Hosts, PortId, PortIndex, Report, SilenceNote,
+    Silenced, Snapshot, Subject, Topology,
+};
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
@@ -23,11 +26,13 @@ pub struct Silences {
     /// These two hold indexes of `all`.
     by_target: FxHashMap<String, Vec<usize>>,
     anywhere: Vec<usize>,
+    /// One that had ended by then covers nothing, however old the counters that are judged.
+    read_at: Timestamp,
 }
 
 impl Silences {
-    pub fn new(all: Vec<Silence>) -> Self {
-        let mut silences = Self::default();
+    pub fn new(all: Vec<Silence>, read_at: Timestamp) -> Self {
+        let mut silences = Self { read_at, ..Self::default() };
         for (index, mut silence) in all.into_iter().enumerate() {
             if silence.targets.is_empty() {
                 silences.anywhere.push(index);
@@ -40,12 +45,12 @@ impl Silences {
         silences
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.all.is_empty()
     }
 
     /// Moves the findings that a silence covers to `report.silenced`, out of the verdict's way.
-    pub fn apply(&self, report: &mut Report, topology: &Topology, now: Timestamp) {
+    pub(crate) fn apply(&self, report: &mut Report, topology: &Topology, now: Timestamp) {
         if self.is_empty() {
             return;
         }
@@ -70,18 +75,42 @@ impl Silences {
         for Silence { reason, until, .. } in ended.into_iter().map(|index| &self.all[index]) {
             report.notes.push(format!("The silence \"{reason}\" ended at {until:.0}."));
         }
-        report.settle();
+    }
+
+    /// The silence of a tracked finding, whose ports may have left the topology.
+    pub(crate) fn of_record(
+        &self,
+        record: &FindingRecord,
+        index: &PortIndex<'_>,
+        snapshot: &Snapshot,
+    ) -> Option<SilenceNote> {
+        let names = |port: &FindingPort| {
+            let mut names = match record.subject {
+                Subject::Cable(_) => record.ports.iter().take(2).flat_map(recorded_names).collect(),
+                _ => recorded_names(port),
+            };
+            if let Some(port) = index.find(port.key()) {
+                names.extend(cable_names(&snapshot.topology, port));
+            }
+            names
+        };
+        let covering = self.covering(record.kind, &record.subject, record.ports.iter().map(names));
+        let silence = self.in_force(&covering, snapshot.time)?;
+        Some(SilenceNote { reason: silence.reason.clone(), until: silence.until })
     }
 
     /// The first of the silences at `indexes` that has not ended.
-    pub(crate) fn in_force(&self, indexes: &BTreeSet<usize>, now: Timestamp) -> Option<&Silence> {
-        indexes.iter().map(|index| &self.all[*index]).find(|silence| now < silence.until)
+    fn in_force(&self, indexes: &BTreeSet<usize>, now: Timestamp) -> Option<&Silence> {
+        indexes
+            .iter()
+            .map(|index| &self.all[*index])
+            .find(|silence| now.max(self.read_at) < silence.until)
     }
 
     /// The indexes of the silences that cover a finding, ended or not. `cables` has all the names
     /// of each of its ports' cables: either end names a cable, and a finding about more than one
     /// needs all of them named. Congestion is covered from any place on its way.
-    pub(crate) fn covering(
+    fn covering(
         &self,
         kind: FindingKind,
         subject: &Subject,
@@ -109,7 +138,7 @@ impl Silences {
 }
 
 /// GUIDs in full, and names in lower case.
-pub(crate) fn spelling(target: &str) -> String {
+fn spelling(target: &str) -> String {
     let (node, port) = target.split_at(target.rfind(':').unwrap_or(target.len()));
     match node.parse::<Guid>() {
         Ok(guid) if node.starts_with("0x") => format!("{guid}{port}"),
@@ -119,7 +148,7 @@ pub(crate) fn spelling(target: &str) -> String {
 
 /// All that names either end of the cable at `port`. A LID does not: it may be another node's
 /// tomorrow.
-pub(crate) fn cable_names(topology: &Topology, port: PortId) -> Vec<String> {
+fn cable_names(topology: &Topology, port: PortId) -> Vec<String> {
     let mut all = Vec::new();
     for end in [port].into_iter().chain(topology.port(port).far()) {
         let (node, number) = (topology.node_of(end), topology.port(end).number);
@@ -133,4 +162,12 @@ pub(crate) fn cable_names(topology: &Topology, port: PortId) -> Vec<String> {
         }
     }
     all
+}
+
+fn recorded_names(port: &FindingPort) -> Vec<String> {
+    let host = port.name.as_deref().and_then(|name| name.split_whitespace().next()).map(Hosts::key);
+    let names = [port.name.as_deref(), port.node_label()].into_iter().flatten();
+    let names = names.map(|name| name.trim().to_ascii_lowercase()).chain(host);
+    let names = names.chain([port.guid.to_string()]);
+    names.flat_map(|name| [format!("{name}:{}", port.port), name]).collect()
 }

@@ -55,7 +55,7 @@ pub fn path_ends(
 }
 
 /// Also leaves in `report` only the findings that concern some hop.
-pub fn trace(
+pub(crate) fn trace(
     snapshot: &Snapshot,
     routes: &Routes,
     ends: &[(PortId, PortId)],

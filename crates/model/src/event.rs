@@ -37,6 +37,8 @@ event_kinds! {
     FindingOpened "finding_opened",
     /// A warning became critical.
     FindingEscalated "finding_escalated",
+    /// A silence covers it. It is still tracked, and opens again if the silence ends first.
+    FindingSilenced "finding_silenced",
     /// Its ports were seen to be well again.
     FindingResolved "finding_resolved",
     /// Its ports could not be seen for too long.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use crate::{Counter, Module, NodeId, PortId, Routes};
+use crate::{Counter, Finding, Module, NodeId, PortId, Reading, Routes};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Questions {
@@ -27,6 +27,16 @@ pub struct Inspection {
     pub routes: Routes,
     /// The share of its rate that a port used in its busiest moments.
     pub peaks: FxHashMap<PortId, f64>,
+    /// For a port whose errors keep coming, its reading from before the first of them.
+    pub baselines: FxHashMap<PortId, Reading>,
+    pub load_test: Option<LoadTest>,
+}
+
+/// What a probe found that ran during the watch.
+#[derive(Debug, Clone)]
+pub struct LoadTest {
+    pub findings: Vec<Finding>,
+    pub notes: Vec<String>,
 }
 
 /// The counters of forward error correction.

@@ -55,7 +55,7 @@ pub use fabwatch_wire::Lid;
 pub use finding::{Finding, FindingKind, Severity, Subject};
 pub use guid::{Guid, GuidError};
 pub use hosts::{Adapter, Host, Hosts};
-pub use inspection::{Correction, Inspection, Questions, Watched};
+pub use inspection::{Correction, Inspection, LoadTest, Questions, Watched};
 pub use jobs::{Job, JobLabel, JobRole, Jobs, TouchedJob};
 pub use module::Module;
 pub use omni_path::{ActiveLanes, DownReason, ErrorRecord, OpaCounters, VlCounters};

@@ -30,10 +30,14 @@ pub struct FindingRecord {
     pub summary: String,
     pub advice: String,
     pub evidence: Evidence,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty", serialize_with = "worst_victims")]
     pub victims: Vec<Victim>,
     #[serde(flatten)]
     pub silence: Option<SilenceNote>,
+}
+
+fn worst_victims<S: serde::Serializer>(victims: &[Victim], to: S) -> Result<S::Ok, S::Error> {
+    to.collect_seq(victims.iter().take(VICTIMS_LISTED))
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -95,6 +99,11 @@ impl FindingPort {
         PortKey { guid: self.guid, port: self.port }
     }
 
+    /// What people call its node, if that has a name.
+    pub fn node_label(&self) -> Option<&str> {
+        self.name.as_deref().map(crate::topology::short_name)
+    }
+
     pub fn named(&self) -> NamedPort {
         NamedPort { guid: self.guid, port: self.port, name: self.name.clone() }
     }
@@ -126,7 +135,7 @@ impl FindingRecord {
             summary: finding.summary.clone(),
             advice: finding.advice.clone(),
             evidence: finding.evidence.clone(),
-            victims: finding.victims.iter().take(VICTIMS_LISTED).map(victim).collect(),
+            victims: finding.victims.iter().map(victim).collect(),
             silence: None,
         }
     }

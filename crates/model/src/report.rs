@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Acceptance, Finding, PlanTally, PortId, Severity, acceptance};
+use crate::{Acceptance, Finding, PlanTally, PortId, Severity, Trace, acceptance};
 
 /// How much of a fabric a judgement saw.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -105,6 +105,8 @@ pub struct Report {
     pub plan: Option<PlanTally>,
     /// If a verdict on each link was asked for.
     pub acceptance: Option<Vec<Acceptance>>,
+    /// The routes that were asked about.
+    pub traces: Vec<Trace>,
 }
 
 impl Report {

@@ -5,7 +5,8 @@ use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Change, Counter, ErrorRecord, Moment, PortId, PortStatus, Reading, Sample, SweepStats, Topology,
+    Change, Counter, ErrorRecord, Inspection, Moment, PortId, PortStatus, Reading, Sample,
+    SweepStats, Topology,
 };
 
 /// One sweep of a whole subnet. Its arrays are indexed by port, and shared read-only.
@@ -20,6 +21,8 @@ pub struct Snapshot {
     /// Each port's latest reading before this sweep.
     pub earlier: Arc<Vec<Reading>>,
     pub carried: Arc<Carried>,
+    /// What was read of some ports only.
+    pub inspection: Arc<Inspection>,
     /// What changed in the topology since the sweep before.
     pub changes: Vec<Change>,
     pub stats: SweepStats,

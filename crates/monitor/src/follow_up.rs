@@ -1,8 +1,10 @@
-//! Reading on demand what a judgement would like to know.
+//! The pipeline, once: assess a watch, ask the fabric what that left open, and assess it again.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use fabwatch_model::{Inspection, PortId, Questions, Reading, SweepStats};
+use fabwatch_health::{Policy, assess, questions};
+use fabwatch_model::{Inspection, NodeId, PortId, Questions, Reading, Report, Snapshot};
 use fabwatch_sweep::SweepError;
 
 use crate::Monitor;
@@ -11,6 +13,39 @@ use crate::Monitor;
 const SECOND_LOOK: Duration = Duration::from_millis(500);
 
 impl Monitor {
+    /// Watches the fabric for one interval, and says what is wrong with it.
+    pub fn assess_once(&mut self, policy: &Policy) -> Result<(Snapshot, Report), SweepError> {
+        let mut snapshot = self.watch_once()?;
+        let report = self.follow_up(&mut snapshot, policy)?;
+        Ok((snapshot, report))
+    }
+
+    /// Assesses a watch that has been made. `snapshot` gains the answers, and what they cost.
+    pub fn follow_up(
+        &mut self,
+        snapshot: &mut Snapshot,
+        policy: &Policy,
+    ) -> Result<Report, SweepError> {
+        let known = Questions { routes: policy.routes(&snapshot.topology), ..Questions::default() };
+        self.inspect(&known)?;
+        self.add_answers(snapshot);
+        let mut report = assess(snapshot, policy);
+        let mut questions = questions(&snapshot.topology, &report);
+        if questions != Questions::default() {
+            questions.routes.extend(known.routes);
+            self.inspect(&questions)?;
+            self.find_bursts(&questions.bursts)?;
+            if !(self.inspection().causes.is_empty() && self.inspection().corrections.is_empty()) {
+                self.driver.sleep_until(self.driver.elapsed() + SECOND_LOOK)?;
+                self.inspect(&questions)?;
+            }
+            self.add_answers(snapshot);
+            report = assess(snapshot, policy);
+        }
+        snapshot.stats.add(self.driver.take_stats(Duration::ZERO));
+        Ok(report)
+    }
+
     /// The answers to the latest questions.
     pub fn inspection(&self) -> &Inspection {
         self.inspector.answers()
@@ -23,35 +58,22 @@ impl Monitor {
         self.inspector.inspect(&self.driver, self.explorer.topology(), &path_to, questions)
     }
 
-    /// The costs since the last snapshot, which the next one would else be charged.
-    pub fn take_stats(&self) -> SweepStats {
-        self.driver.take_stats(Duration::ZERO)
-    }
-
-    /// Judges once with `routes` read, and again with the answers to what that left open.
-    pub fn follow_up<R>(
-        &mut self,
-        routes: Vec<(PortId, PortId)>,
-        judge: impl Fn(&Inspection) -> (R, Questions),
-    ) -> Result<R, SweepError> {
-        let known = Questions { routes, ..Questions::default() };
-        self.inspect(&known)?;
-        let (result, mut questions) = judge(self.inspection());
-        if questions == Questions::default() {
-            return Ok(result);
-        }
-        questions.routes.extend(known.routes);
-        self.inspect(&questions)?;
+    pub(crate) fn find_bursts(&mut self, switches: &[NodeId]) -> Result<(), SweepError> {
         let (topology, latest) = (self.explorer.topology(), self.ledger.latest());
         let was_read = |port: PortId| latest.get(port.index()).is_some_and(Reading::is_read);
-        questions.bursts.retain(|switch| topology.node(*switch).external_ports().any(was_read));
-        if !questions.bursts.is_empty() {
-            self.inspector.find_peaks(&self.driver, topology, &questions.bursts)?;
+        let mut switches = switches.to_vec();
+        switches.retain(|switch| topology.node(*switch).external_ports().any(was_read));
+        if switches.is_empty() {
+            return Ok(());
         }
-        if !(self.inspection().causes.is_empty() && self.inspection().corrections.is_empty()) {
-            self.driver.sleep_until(self.driver.elapsed() + SECOND_LOOK)?;
-            self.inspect(&questions)?;
-        }
-        Ok(judge(self.inspection()).0)
+        self.inspector.find_peaks(&self.driver, topology, &switches)
+    }
+
+    /// Keeps what the snapshot has that the fabric was not asked for.
+    pub(crate) fn add_answers(&self, snapshot: &mut Snapshot) {
+        let Inspection { baselines, load_test, .. } =
+            Arc::unwrap_or_clone(std::mem::take(&mut snapshot.inspection));
+        snapshot.inspection =
+            Arc::new(Inspection { baselines, load_test, ..self.inspection().clone() });
     }
 }

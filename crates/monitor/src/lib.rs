@@ -3,8 +3,10 @@
 mod follow_up;
 mod governor;
 mod ledger;
+mod live_policy;
 mod past;
 mod watch;
+mod watcher;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,7 +24,9 @@ use rustc_hash::FxHashMap;
 
 use self::governor::Governor;
 use self::ledger::{Ledger, Review};
+pub use self::live_policy::LivePolicy;
 use self::past::Past;
+pub use self::watcher::{Round, RoundError, Watcher};
 
 /// How often each LID's owner is verified when nothing is amiss. An Omni-Path sweep takes far
 /// fewer MADs for each LID, so the same share of them buys fewer checks.
@@ -160,7 +164,17 @@ impl Monitor {
         self.suspicions = review.suspicions;
 
         let stats = self.driver.take_stats(duration);
-        Ok(Snapshot { topology, time, elapsed, readings, earlier, carried, changes, stats })
+        Ok(Snapshot {
+            topology,
+            time,
+            elapsed,
+            readings,
+            earlier,
+            carried,
+            inspection: Arc::default(),
+            changes,
+            stats,
+        })
     }
 
     fn publish(&mut self) -> (Vec<Change>, Arc<Topology>) {

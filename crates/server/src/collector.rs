@@ -1,4 +1,4 @@
-//! Turns each sweep into findings, events and metrics, and hands them on.
+//! Hands each sweep's counters, findings and events on: to the metrics, the views, receivers and the disk.
 
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use fabwatch_export::metrics::{Alert, Exposition, Ledger, Table};
 use fabwatch_export::push::{RemoteWrite, Webhooks};
 use fabwatch_export::{Family, Label};
-use fabwatch_health::{Tracked, Tracker};
+use fabwatch_health::{Memory, Tracker};
 use fabwatch_history::Writer;
 use fabwatch_model::text::counted;
-use fabwatch_model::{Event, EventKind, Severity};
-use fabwatch_view::{Diagnosis, Scene};
+use fabwatch_model::{Event, EventKind, FabricStatus, Severity};
+use fabwatch_view::Scene;
 use jiff::Timestamp;
 
 use crate::disk_writer::{Batch, DiskWriter};
@@ -44,7 +44,9 @@ pub(crate) struct Collector {
     instance: String,
     started: Timestamp,
     shared: Arc<SharedState>,
-    tracker: Tracker,
+    /// The tracker's, as of the last sweep.
+    memory: Memory,
+    status: Arc<FabricStatus>,
     ledger: Ledger,
     vitals: Vitals,
     events: Arc<EventLog>,
@@ -91,8 +93,9 @@ impl Collector {
             instance,
             started: Timestamp::now(),
             shared,
-            tracker: Tracker::new(config.patience, findings.tracker),
-            ledger: Ledger::new(config.patience.expire_after, totals),
+            status: findings.tracker.status().into(),
+            memory: findings.tracker,
+            ledger: Ledger::new(config.policy.fixed().hold_times.expire_after, totals),
             vitals: Vitals::default(),
             events: Arc::new(EventLog { latest, count }),
             last: None,
@@ -106,9 +109,14 @@ impl Collector {
             config: config.clone(),
         };
         collector.configure(config);
-        let alerts = collector.alerts(&collector.tracker.open());
+        let alerts = collector.alerts();
         collector.webhooks.resume(&alerts, findings.is_posted);
         Ok(collector)
+    }
+
+    /// One that goes on from where the last run stopped.
+    pub(crate) fn tracker(&self) -> Tracker {
+        Tracker::new(self.memory.clone())
     }
 
     /// Until every sender has gone.
@@ -117,7 +125,6 @@ impl Collector {
             match message {
                 Message::Attached => {
                     self.is_new_monitor = true;
-                    self.tracker.restart();
                     self.vitals.pause();
                 }
                 Message::Swept(sweep) => {
@@ -126,7 +133,7 @@ impl Collector {
                     {
                         disk.admit(&sweep.source, &sweep.snapshot.topology)?;
                     }
-                    self.swept((*sweep).into());
+                    self.swept(*sweep);
                 }
                 Message::Lost(why) => self.lost(why),
                 Message::Configure(config) => self.configure(*config),
@@ -151,18 +158,20 @@ impl Collector {
         }
         self.remote_write.configure(&config.remote_write, &labels);
         self.webhooks.configure(&config.webhooks, &labels);
-        self.tracker.patience = config.patience;
-        self.ledger.forget_after = config.patience.expire_after;
-        self.shared.reel.set_history(config.storage.history.clone(), &config.rules);
+        self.ledger.forget_after = config.policy.fixed().hold_times.expire_after;
+        self.shared.reel.set_history(config.storage.history.clone(), config.policy.fixed());
         self.config = config;
     }
 
-    fn swept(&mut self, sweep: Arc<Sweep>) {
+    fn swept(&mut self, mut sweep: Sweep) {
+        self.memory = std::mem::take(&mut sweep.memory);
+        self.status = Arc::clone(&sweep.status);
+        let mut events = std::mem::take(&mut sweep.events);
+        let sweep = Arc::new(sweep);
         let snapshot = &sweep.snapshot;
-        let mut events = Vec::new();
         if self.trouble.take().is_some() {
             let summary = "The fabric can be swept again.".to_owned();
-            events.push(own_event(snapshot.time, EventKind::FabricRegained, summary));
+            events.insert(0, own_event(snapshot.time, EventKind::FabricRegained, summary));
         }
         self.last = Some(Arc::clone(&sweep));
         if snapshot.earlier.is_empty() {
@@ -175,14 +184,6 @@ impl Collector {
             target: ALWAYS, seconds = snapshot.stats.duration.as_secs_f64(), mads = snapshot.stats.mads_sent();
             "swept"
         );
-        let judge = |longer: &_| {
-            let mut report = sweep.rules.judge(longer, &sweep.inspection);
-            if let Some(jobs) = &sweep.jobs {
-                fabwatch_health::name_jobs(&mut report, &snapshot.topology, jobs);
-            }
-            report
-        };
-        events.extend(self.tracker.observe(snapshot, &sweep.report.findings, judge));
         let table = self.ledger.record(snapshot);
         self.unsaved.totals |= self.ledger.take_has_carried();
         self.publish(table, snapshot.time, events);
@@ -201,20 +202,20 @@ impl Collector {
             Some(_) => {}
         }
         self.trouble = Some(Trouble { why, since });
-        self.tracker.pause();
         self.vitals.pause();
         let table = self.ledger.lose_sight();
         self.publish(table, now, events);
     }
 
     fn publish(&mut self, table: Table, time: Timestamp, events: Vec<Event>) {
-        let findings = self.tracker.open();
-        self.unsaved.findings |= !findings.is_empty() || !events.is_empty();
+        let status = Arc::clone(&self.status);
+        self.unsaved.findings |=
+            !status.findings.is_empty() || !status.silenced.is_empty() || !events.is_empty();
         self.note(events);
 
-        let (alerts, interval) = (self.alerts(&findings), self.config.sweeps.interval);
+        let (alerts, interval) = (self.alerts(), self.config.sweeps.interval);
         let between_sweeps = interval.max(self.vitals.gap.unwrap_or_default());
-        self.webhooks.update(&alerts, time, between_sweeps);
+        self.webhooks.update(&alerts, &self.ledger.alerts(&status.silenced), time, between_sweeps);
         let is_keeping = self.keep(self.last.clone().filter(|_| self.trouble.is_none()));
 
         let (shape, families) = (self.config.shape, self.families());
@@ -226,7 +227,7 @@ impl Collector {
             interval,
             trouble: self.trouble.as_ref().map(|trouble| trouble.why.clone()),
             good_until: Instant::now() + 3 * between_sweeps + LATENESS,
-            findings,
+            status,
             events: Arc::clone(&self.events),
             exposition: Arc::clone(&exposition),
             labels: self.config.labels.clone(),
@@ -241,10 +242,9 @@ impl Collector {
         }
         match (&view.trouble, self.last.as_deref()) {
             (Some(why), _) => self.shared.reel.set_problem(why.clone()),
-            (None, Some(Sweep { source, snapshot, report, rules, jobs, .. })) => {
-                let diagnosis = Diagnosis::of_tracked(&view.findings, report, &snapshot.topology);
-                let scene = Scene::new(source.clone(), snapshot.clone(), diagnosis, rules.clone());
-                self.shared.reel.push(scene.with_jobs(jobs.clone()));
+            (None, Some(Sweep { source, snapshot, status, policy, .. })) => {
+                let (status, policy) = (Arc::clone(status), Arc::clone(policy));
+                self.shared.reel.push(Scene::new(source.clone(), snapshot.clone(), status, policy));
             }
             (None, None) => {}
         }
@@ -252,8 +252,8 @@ impl Collector {
         self.remote_write.send(&exposition);
     }
 
-    fn alerts(&self, findings: &[Tracked]) -> Vec<Alert> {
-        let mut alerts = self.ledger.alerts(findings);
+    fn alerts(&self) -> Vec<Alert> {
+        let mut alerts = self.ledger.alerts(&self.status.findings);
         alerts.extend(self.trouble.as_ref().map(|Trouble { why, since }| {
             let advice = "Check this host's adapter, its driver and its cable. Nothing is watched meanwhile.";
             Alert::new("fabric_lost", Severity::Critical, &lost_summary(why), advice, *since)
@@ -292,7 +292,7 @@ impl Collector {
             let latest = &self.events.latest;
             let events = latest.range(latest.len().saturating_sub(EVENTS_SAVED)..);
             batch.findings = unsaved.findings.then(|| Findings {
-                tracker: self.tracker.memory(),
+                tracker: self.memory.clone(),
                 events: events.map(|event| Event::clone(event)).collect(),
                 event_count: self.events.count,
                 is_posted: self.webhooks.has_told_all(),

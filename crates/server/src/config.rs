@@ -11,12 +11,11 @@ use fabwatch_export::Label;
 use fabwatch_export::metrics::Shape;
 use fabwatch_export::push::Delivery;
 use fabwatch_formats::Source;
-use fabwatch_health::Patience;
 use fabwatch_history::RetentionRequest;
 use fabwatch_mad::MKey;
 use fabwatch_model::text::excerpt;
+use fabwatch_monitor::LivePolicy;
 use fabwatch_sweep::Driver;
-use fabwatch_view::Rules;
 use jiff::Timestamp;
 
 use crate::{Security, logging};
@@ -44,8 +43,7 @@ pub struct Config {
     pub sweeps: fabwatch_monitor::Options,
     /// Whether to go on trying if there is no fabric at the start.
     pub waits_for_fabric: bool,
-    pub rules: Arc<Rules>,
-    pub patience: Patience,
+    pub policy: Arc<LivePolicy>,
     pub shape: Shape,
     pub labels: Vec<Label>,
     pub process_metrics: bool,

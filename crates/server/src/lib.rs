@@ -20,7 +20,6 @@ mod vitals;
 mod web;
 
 pub use config::{Attached, Config, Fabric, Listen, RoutePrefix, Storage};
-use fabwatch_view::Rules;
 pub use once::write_once;
 pub use supervisor::{SIGNAL_ECHO, run};
 pub use web::Security;

@@ -6,9 +6,12 @@ use std::sync::Arc;
 use fabwatch_export::metrics::{Exposition, Ledger, Shape};
 use fabwatch_export::write_text;
 use fabwatch_formats::disk::{self, Lock};
+use fabwatch_health::Tracker;
+use fabwatch_monitor::Watcher;
 use jiff::Timestamp;
 
 use crate::state::StateDir;
+use crate::view::Sweep;
 use crate::vitals::Vitals;
 use crate::{Config, Error, sweeper};
 
@@ -20,13 +23,13 @@ pub fn write_once(config: &Config, output: &Path, lock_file: &Path) -> Result<()
         .ok_or_else(|| Error(format!("{place} is locked: the last run has not ended")))?;
     let state = config.storage.state_dir.as_deref().map(StateDir::open).transpose()?;
     let totals = state.as_ref().map(StateDir::load).transpose()?.unwrap_or_default();
-    let mut ledger = Ledger::new(config.patience.expire_after, totals);
+    let mut ledger = Ledger::new(config.policy.fixed().hold_times.expire_after, totals);
 
-    let swept = sweeper::start(config, Arc::default())
-        .and_then(|mut watch| watch.next(Arc::clone(&config.rules)));
-    let swept = swept.and_then(|sweep| match sweeper::is_cut_off(&sweep.snapshot) {
-        true => Err("the local port's link is down".to_owned()),
-        false => Ok(sweep),
+    let swept = sweeper::start(config, Arc::default()).and_then(|(source, monitor)| {
+        let mut tracker = Tracker::default();
+        let round = Watcher::new(monitor, &mut tracker)
+            .next_round(&mut tracker, || config.policy.current());
+        Ok(Sweep::new(source, round.map_err(|error| error.to_string())?))
     });
     let (mut vitals, interval) = (Vitals::default(), config.sweeps.interval);
     let (time, table) = match &swept {

@@ -34,16 +34,18 @@ pub fn run(mut config: Config, reload: impl Fn() -> Result<Config, String>) -> R
     let shared = Arc::new(SharedState::default());
     let web = Web::bind(&config)?;
     let collector = Collector::new(config.clone(), web.instance(), Arc::clone(&shared))?;
+    let tracker = Arc::new(Mutex::new(collector.tracker()));
     let web = web.serve(&config, shared)?;
 
     // A sweep is handed over directly, so that none piles up.
     let (messages, inbox) = mpsc::sync_channel(0);
     let collecting = Task::start("collector", &caller, move |_| collector.run(&inbox))?;
-    let rules = Arc::new(Mutex::new(Arc::clone(&config.rules)));
+    let policy = Arc::new(Mutex::new(Arc::clone(&config.policy)));
     let sweep = |config: &Config, is_patient| {
-        let (config, rules, collector) = (config.clone(), Arc::clone(&rules), messages.clone());
+        let (config, collector) = (config.clone(), messages.clone());
+        let (policy, tracker) = (Arc::clone(&policy), Arc::clone(&tracker));
         Task::start("sweeper", &caller, move |stop| {
-            Sweeper { config, rules, stop, collector, is_patient }.run()
+            Sweeper { config, policy, tracker, stop, collector, is_patient }.run()
         })
     };
     let mut sweeping = sweep(&config, config.waits_for_fabric)?;
@@ -57,7 +59,7 @@ pub fn run(mut config: Config, reload: impl Fn() -> Result<Config, String>) -> R
         };
         logging::start(new.log);
         web.configure(&new);
-        *lock(&rules) = Arc::clone(&new.rules);
+        *lock(&policy) = Arc::clone(&new.policy);
         let kept = Config {
             listen: config.listen.clone(),
             storage: config.storage.clone(),

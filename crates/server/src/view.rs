@@ -8,12 +8,13 @@ use std::time::{Duration, Instant};
 use fabwatch_export::metrics::Exposition;
 use fabwatch_export::{Label, write_text};
 use fabwatch_formats::Source;
-use fabwatch_health::Tracked;
-use fabwatch_model::{Event, Inspection, Jobs, Report, Snapshot};
+use fabwatch_health::{Memory, Policy};
+use fabwatch_model::{Event, FabricStatus, Report, Snapshot, Verdict};
+use fabwatch_monitor::Round;
 use fabwatch_view::Reel;
 
+use crate::lock;
 use crate::packed::Gzipped;
-use crate::{Rules, lock};
 
 /// The metrics are gzipped ahead of time while two scrapes come within this many sweeps.
 const SCRAPED_WITHIN: u64 = 32;
@@ -23,11 +24,20 @@ pub(crate) struct Sweep {
     pub(crate) source: Source,
     pub(crate) snapshot: Snapshot,
     pub(crate) report: Report,
-    /// What the report was made with.
-    pub(crate) rules: Arc<Rules>,
-    pub(crate) inspection: Inspection,
-    pub(crate) jobs: Option<Arc<Jobs>>,
+    pub(crate) policy: Arc<Policy>,
+    pub(crate) status: Arc<FabricStatus>,
+    /// The collector takes these two.
+    pub(crate) events: Vec<Event>,
+    pub(crate) memory: Memory,
     pub(crate) documents: Documents,
+}
+
+impl Sweep {
+    pub(crate) fn new(source: Source, round: Round) -> Self {
+        let Round { snapshot, policy, report, status, events, memory } = round;
+        let documents = Documents::default();
+        Self { source, snapshot, report, policy, status, events, memory, documents }
+    }
 }
 
 /// The large ones, each once somebody has asked for it.
@@ -67,7 +77,8 @@ pub(crate) struct View {
     pub(crate) trouble: Option<String>,
     /// If no view has followed by then, the sweeps have stopped.
     pub(crate) good_until: Instant,
-    pub(crate) findings: Vec<Tracked>,
+    /// That of the last sweep, or before the first what the last run left open.
+    pub(crate) status: Arc<FabricStatus>,
     pub(crate) events: Arc<EventLog>,
     pub(crate) exposition: Arc<Exposition>,
     pub(crate) labels: Vec<Label>,
@@ -78,6 +89,11 @@ impl View {
     pub(crate) fn gzipped_metrics(&self) -> &Gzipped {
         self.metrics
             .get_or_init(|| Gzipped::new(|out| write_text(out, &self.exposition, &self.labels)))
+    }
+
+    /// That of the last sweep stands only while sweeps keep coming.
+    pub(crate) fn verdict(&self) -> Verdict {
+        if self.problem().is_some() { Verdict::Unknown } else { self.status.verdict }
     }
 
     pub(crate) fn problem(&self) -> Option<&str> {

@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 
 use fabwatch_formats::Source;
 use fabwatch_mad::{Config, Port};
-use fabwatch_model::{Inspection, Snapshot};
+use fabwatch_model::Snapshot;
 use fabwatch_monitor::{Monitor, Options};
 use fabwatch_sim::{Scenario, Sim, fat_tree};
 use fabwatch_sweep::Driver;
 use fabwatch_top::{App, Fetcher, Look, draw};
-use fabwatch_view::{Diagnosis, Documents, LinkQuery, Reel, Rules, Scene};
+use fabwatch_view::{Documents, LinkQuery, Reel, Scene};
 use ratatui::backend::CrosstermBackend;
 use ratatui::crossterm::event::KeyCode;
 use ratatui::layout::Rect;
@@ -55,17 +55,14 @@ fn reel(hosts: usize) -> (Reel, [f64; 2]) {
     let options =
         Options { interval: Duration::from_secs(2), virtual_start: start, ..Options::default() };
     let (mut monitor, reel) = (Monitor::start(driver, options).unwrap(), Reel::default());
-    let (rules, mut sweeps, mut documents) = (Arc::<Rules>::default(), Vec::new(), Vec::new());
+    let (mut sweeps, mut documents) = (Vec::new(), Vec::new());
     for _ in 0..SWEEPS {
         let (snapshot, time) = timed(|| monitor.next_snapshot().unwrap());
         sweeps.push(time);
-        let report = rules.judge(&snapshot, &Inspection::default());
-        let diagnosis = Diagnosis::of_report(&report, &snapshot.topology);
-        reel.push(Scene::new(
+        reel.push(Scene::assessed(
             Source::Simulator(format!("ib:{hosts}")),
             snapshot,
-            diagnosis,
-            rules.clone(),
+            Arc::default(),
         ));
         let make = || {
             (reel.overview(None).unwrap(), reel.links(None, &LinkQuery::default(), 0, 100).unwrap())

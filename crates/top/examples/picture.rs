@@ -11,7 +11,7 @@ use fabwatch_monitor::{Monitor, Options};
 use fabwatch_sim::{Scenario, Sim, fat_tree};
 use fabwatch_sweep::Driver;
 use fabwatch_top::{App, Fetcher, Look, draw};
-use fabwatch_view::{Diagnosis, Documents, Reel, Rules, Scene};
+use fabwatch_view::{Documents, Reel, Scene};
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 use ratatui::buffer::Cell;
@@ -32,17 +32,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let driver = Driver::new(Port::new(Arc::new(sim), Config::default()), Arc::default())?;
     let virtual_start = Some("2027-03-01T14:05:00Z".parse()?);
     let options = Options { interval: Duration::from_secs(2), virtual_start, ..Options::default() };
-    let (mut monitor, reel, rules) =
-        (Monitor::start(driver, options)?, Reel::default(), Arc::<Rules>::default());
+    let (mut monitor, reel) = (Monitor::start(driver, options)?, Reel::default());
     for _ in 0..SWEEPS {
         let snapshot = monitor.next_snapshot()?;
-        let diagnosis =
-            Diagnosis::of_report(&rules.judge(&snapshot, monitor.inspection()), &snapshot.topology);
-        reel.push(Scene::new(
+        reel.push(Scene::assessed(
             Source::Simulator("busy.toml".to_owned()),
             snapshot,
-            diagnosis,
-            rules.clone(),
+            Arc::default(),
         ));
         reel.overview(None)?;
     }

@@ -1,43 +1,37 @@
 //! Sweeping by ourselves.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use fabwatch_formats::Source;
-use fabwatch_health::{Memory, Patience, Tracker};
-use fabwatch_model::Snapshot;
-use fabwatch_monitor::Monitor;
-use fabwatch_view::{Diagnosis, Reel, Rules, Scene};
+use fabwatch_health::Tracker;
+use fabwatch_monitor::{LivePolicy, Monitor, Round, Watcher};
+use fabwatch_view::{Reel, Scene};
 
 const NAP: Duration = Duration::from_millis(50);
 
 /// Fills `reel` until `stop` is set. `pace` is the real time to leave between sweeps, for a
 /// simulator whose own clock would not wait.
 pub fn sweep(
-    mut monitor: Monitor,
+    monitor: Monitor,
     source: &Source,
-    (reel, rules): (&Reel, &Arc<Rules>),
+    (reel, policy): (&Reel, &LivePolicy),
     pace: Duration,
     stop: &AtomicBool,
 ) {
-    let mut tracker = Tracker::new(Patience::default(), Memory::default());
+    let mut tracker = Tracker::default();
+    let mut watcher = Watcher::new(monitor, &mut tracker);
     while !stop.load(Ordering::Relaxed) {
         let mut next = Instant::now() + pace;
-        match monitor.next_snapshot() {
-            Ok(snapshot) => {
-                let judge = |snapshot: &Snapshot| rules.judge(snapshot, monitor.inspection());
-                let report = judge(&snapshot);
-                tracker.observe(&snapshot, &report.findings, judge);
-                let diagnosis = Diagnosis::of_tracked(&tracker.open(), &report, &snapshot.topology);
-                let scene = Scene::new(source.clone(), snapshot, diagnosis, Arc::clone(rules));
+        match watcher.next_round(&mut tracker, || policy.current()) {
+            Ok(Round { snapshot, status, policy, .. }) => {
+                let scene = Scene::new(source.clone(), snapshot, status, policy);
                 // Scored here, so that no key waits for it.
                 scene.overview();
                 reel.push(scene);
             }
             Err(error) => {
                 reel.set_problem(error.to_string());
-                tracker.pause();
                 next += Duration::from_secs(1);
             }
         }

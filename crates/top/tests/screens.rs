@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use fabwatch_formats::Source;
 use fabwatch_mad::{Config, Port};
-use fabwatch_model::{Inspection, Technology};
+use fabwatch_model::Technology;
 use fabwatch_monitor::{Monitor, Options};
 use fabwatch_sim::{Scenario, Sim};
 use fabwatch_sweep::Driver;
 use fabwatch_top::{App, Fetcher, Look, draw};
-use fabwatch_view::{Diagnosis, Reel, Rules, Scene};
+use fabwatch_view::{Reel, Scene};
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 use ratatui::buffer::Buffer;
@@ -40,10 +40,8 @@ fn monitor(technology: Technology) -> Monitor {
 }
 
 fn sweep(monitor: &mut Monitor, reel: &Reel) {
-    let (snapshot, rules) = (monitor.next_snapshot().unwrap(), Arc::<Rules>::default());
-    let diagnosis =
-        Diagnosis::of_report(&rules.judge(&snapshot, &Inspection::default()), &snapshot.topology);
-    reel.push(Scene::new(Source::Simulator("test".to_owned()), snapshot, diagnosis, rules));
+    let snapshot = monitor.next_snapshot().unwrap();
+    reel.push(Scene::assessed(Source::Simulator("test".to_owned()), snapshot, Arc::default()));
 }
 
 /// The last of its six sweeps is at 12:00:50.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use fabwatch_health::Focus;
 use fabwatch_health::scores::{Link, PortScore};
 use fabwatch_model::text::excerpt;
-use fabwatch_model::{Hosts, Job, PortId, Report, Routes, host_list};
+use fabwatch_model::{Hosts, Job, PortId, Report, Routes, Severity, host_list};
 use serde::{Deserialize, Serialize};
 
 use crate::{Head, Refusal, Scene, lock};
@@ -44,13 +44,13 @@ pub struct JobRow {
 impl Scene {
     pub fn jobs(&self) -> JobTable {
         let (topology, scores) = (self.topology(), self.scores(None));
-        let mut touched: HashMap<&str, (usize, &String)> = HashMap::new();
-        for entry in &self.diagnosis.entries {
-            for id in &entry.jobs {
-                touched.entry(id).or_insert((0, &entry.row.severity)).0 += 1;
+        let mut touched: HashMap<&str, (usize, Severity)> = HashMap::new();
+        for finding in &self.status.findings {
+            for entry in finding.evidence.jobs() {
+                touched.entry(&entry.job.id).or_insert((0, finding.severity)).0 += 1;
             }
         }
-        let known = self.jobs.clone().unwrap_or_default();
+        let known = self.policy.jobs.clone().unwrap_or_default();
         let mut jobs = Vec::from_iter(known.all().iter().enumerate());
         jobs.sort_by_key(|(index, job)| {
             Reverse((touched.contains_key(&*job.label.id), known.host_count(*index)))
@@ -76,12 +76,12 @@ impl Scene {
                 utilization: highest(|score| score.utilization),
                 stall: highest(|score| score.stall),
                 findings: touched.map_or(0, |(count, _)| *count),
-                severity: touched.map(|(_, severity)| (*severity).clone()),
+                severity: touched.map(|(_, severity)| severity.name().to_owned()),
             }
         };
         JobTable {
             head: self.head(),
-            total: self.jobs.as_ref().map(|jobs| jobs.all().len()),
+            total: self.policy.jobs.as_ref().map(|jobs| jobs.all().len()),
             jobs: jobs.into_iter().take(ROWS).map(row).collect(),
         }
     }
@@ -92,7 +92,8 @@ impl Scene {
         if let Some((_, ports)) = last.as_ref().filter(|(known, _)| known == id) {
             return Ok(Arc::clone(ports));
         }
-        let job = self.jobs.iter().flat_map(|jobs| jobs.all()).find(|job| job.label.id == id);
+        let job =
+            self.policy.jobs.iter().flat_map(|jobs| jobs.all()).find(|job| job.label.id == id);
         let job = job
             .ok_or_else(|| Refusal::Missing(format!("this sweep has no job {:?}", excerpt(id))))?;
         let hosts = job.hosts();

@@ -7,7 +7,6 @@
 mod filter;
 mod findings;
 mod groups;
-mod job_file;
 mod jobs;
 mod link;
 mod links;
@@ -22,13 +21,8 @@ mod scene;
 mod series;
 pub mod words;
 
-use fabwatch_health::scores::Scoring;
-use fabwatch_health::{Limits, Silences};
-use fabwatch_model::{Inspection, Report, Snapshot};
-
-pub use findings::{Diagnosis, FindingCounts, FindingRow};
+pub use findings::{FindingCounts, FindingRow};
 pub use groups::GroupTable;
-pub use job_file::JobFile;
 pub use jobs::{JobRow, JobTable};
 pub use link::{CounterRow, EndPage, LaneRow, LinkPage, RecordRow};
 pub use links::{LinkQuery, LinkTable, Only};
@@ -38,24 +32,6 @@ pub use overview::{Overview, SweepHealth, Throughput};
 pub use reel::{Documents, Reel};
 pub use row::{Figures, LinkEnd, LinkRow, PortLabel};
 pub use scene::{Head, Scene};
-
-/// The settings by which a sweep is scored, and by which a stored one is judged.
-#[derive(Debug, Clone, Default)]
-pub struct Rules {
-    pub scoring: Scoring,
-    pub limits: Limits,
-    pub silences: Silences,
-    /// They are today's, so [`Self::judge`] leaves them out.
-    pub jobs: Option<std::sync::Arc<JobFile>>,
-}
-
-impl Rules {
-    pub fn judge(&self, snapshot: &Snapshot, inspection: &Inspection) -> Report {
-        let mut report = fabwatch_health::judge(snapshot, &self.limits, inspection);
-        self.silences.apply(&mut report, &snapshot.topology, snapshot.time);
-        report
-    }
-}
 
 /// Why there is no document. The text may quote a request or a name, so is untrusted.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

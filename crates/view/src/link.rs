@@ -71,8 +71,8 @@ pub struct RecordRow {
 impl Scene {
     pub(crate) fn link(&self, port: PortId, points: Vec<Point>) -> LinkPage {
         let (link, points) = (Link::at(self.topology(), port), with_gaps(points));
-        let naming = |ports: fn(&crate::findings::Entry) -> &[PortId]| {
-            let entries = self.diagnosis.entries.iter();
+        let naming = |ports: fn(&crate::findings::ShownFinding) -> &[PortId]| {
+            let entries = self.findings().iter();
             let is_named = |entry: &&_| link.ends().any(|end| ports(entry).contains(&end));
             entries.filter(is_named).map(|entry| entry.row.clone()).collect()
         };
@@ -107,7 +107,7 @@ impl Scene {
         };
         let lane = |(vl, _): (u8, Sample)| {
             let vls = VlSet::try_from(vec![vl]).ok()?;
-            let (score, _) = PortScore::of_link(snapshot, &self.rules.scoring, port, Some(vls));
+            let (score, _) = PortScore::of_link(snapshot, &self.policy.scoring, port, Some(vls));
             Some(LaneRow { vl, figures: Figures::of(&score, technology, Some(vls)) })
         };
         let records = snapshot.error_records(port).iter().map(|record| RecordRow {

@@ -108,7 +108,7 @@ impl Scene {
             sort: query.sort,
             virtual_fabric: query.virtual_fabric.clone(),
             shared_with: shared
-                .map(|(name, vls)| self.rules.scoring.sharing(name, vls))
+                .map(|(name, vls)| self.policy.scoring.sharing(name, vls))
                 .unwrap_or_default(),
             thresholds: self.thresholds(selection.vls),
             group: selection.group.clone(),
@@ -123,16 +123,16 @@ impl Scene {
     pub(crate) fn thresholds(&self, vls: Option<VlSet>) -> BTreeMap<Category, u32> {
         let technology = self.topology().technology;
         let categories = Category::ALL.into_iter().filter(|it| it.applies(technology, vls));
-        categories.map(|category| (category, self.rules.scoring.threshold(category))).collect()
+        categories.map(|category| (category, self.policy.scoring.threshold(category))).collect()
     }
 
     /// Refuses what [`Self::links`] would, without the work.
     pub fn validate(
         query: &LinkQuery,
         topology: &Topology,
-        rules: &crate::Rules,
+        policy: &fabwatch_health::Policy,
     ) -> Result<(Group, Option<VlSet>), Refusal> {
-        let (scoring, technology) = (&rules.scoring, topology.technology);
+        let (scoring, technology) = (&policy.scoring, topology.technology);
         let vls =
             query.virtual_fabric.as_ref().map(|name| scoring.virtual_fabric(name, technology));
         let vls = vls.transpose().map_err(Refusal::Invalid)?;
@@ -154,7 +154,7 @@ impl Scene {
 
     fn select(&self, query: &LinkQuery) -> Result<Arc<Selection>, Refusal> {
         let topology = self.topology();
-        let (group, vls) = Self::validate(query, topology, &self.rules)?;
+        let (group, vls) = Self::validate(query, topology, &self.policy)?;
         let filter = query.filter.as_ref().map(|text| Filter::new(text, topology)).transpose()?;
         let concerned = query.finding.as_ref().map(|id| self.concerned(id)).transpose()?;
         let job = query.job.as_ref().map(|id| self.job_ports(id)).transpose()?;
@@ -180,7 +180,7 @@ impl Scene {
             vls,
             unknown: links.iter().filter(is_unknown).count(),
             links,
-            group: GroupStats::new(&group, topology, &scores, &self.rules.scoring),
+            group: GroupStats::new(&group, topology, &scores, &self.policy.scoring),
             missing: (!missing.is_empty()).then(|| excerpt(&missing)),
         });
         let mut kept = lock(&self.selections);
@@ -191,7 +191,7 @@ impl Scene {
 
     /// The ports that a finding names, and those that wait because of it.
     pub fn concerned(&self, id: &str) -> Result<HashSet<PortId>, Refusal> {
-        let entry = self.diagnosis.entries.iter().find(|entry| entry.row.id == id);
+        let entry = self.findings().iter().find(|entry| entry.row.id == id);
         let missing = || Refusal::Missing(format!("this sweep has no finding {:?}", excerpt(id)));
         entry.map(|it| it.ports.iter().chain(&it.victims).copied().collect()).ok_or_else(missing)
     }

@@ -2,7 +2,7 @@
 
 use fabwatch_health::scores::Link;
 use fabwatch_model::text::excerpt;
-use fabwatch_model::{Guid, NodeId, PortId, Selector};
+use fabwatch_model::{Guid, NodeId, PortId, PortKey, Selector};
 use serde::{Deserialize, Serialize};
 
 use crate::filter::Filter;
@@ -66,7 +66,7 @@ impl Scene {
         };
         let is_here =
             |port: &PortId| Link::at(topology, *port).ends().any(|it| topology.port(it).node == id);
-        let entries = self.diagnosis.entries.iter().filter(|it| it.ports.iter().any(is_here));
+        let entries = self.findings().iter().filter(|it| it.ports.iter().any(is_here));
         Ok(NodePage {
             head: self.head(),
             node: self.node_row(id),
@@ -95,7 +95,7 @@ impl Scene {
     pub(crate) fn node_named(&self, target: &str) -> Result<NodeId, Refusal> {
         let topology = self.topology();
         let guid = target.parse().ok().filter(|_| target.starts_with("0x"));
-        let ports = match guid.and_then(|guid| crate::scene::find_port(topology, (guid, 1))) {
+        let ports = match guid.and_then(|guid| topology.find_port(PortKey { guid, port: 1 })) {
             Some(port) => vec![port],
             None => Selector::new(topology)
                 .select(target)

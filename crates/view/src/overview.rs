@@ -65,7 +65,7 @@ impl Scene {
     pub fn overview(&self) -> &Overview {
         self.overview.get_or_init(|| {
             let (topology, scoring, scores) =
-                (self.topology(), &self.rules.scoring, self.scores(None));
+                (self.topology(), &self.policy.scoring, self.scores(None));
             let groups = Group::every(topology, scoring);
             let of_lanes = |(name, vls): (&String, &_)| {
                 let group = groups[0].clone().using(topology, *vls);
@@ -80,12 +80,12 @@ impl Scene {
             let busiest = scores.rank(self.all_links().iter().copied(), SortKey::Utilization);
             let head = self.head();
             Overview {
-                status: self.diagnosis.verdict.name().to_owned(),
+                status: self.status.verdict.name().to_owned(),
                 problem: None,
                 fabric: topology.census(),
-                finding_counts: self.diagnosis.counts,
-                findings: self.diagnosis.entries.iter().map(|entry| entry.row.clone()).collect(),
-                notes: self.diagnosis.notes.clone(),
+                finding_counts: FindingCounts::of(&self.status),
+                findings: self.findings().iter().map(|entry| entry.row.clone()).collect(),
+                notes: self.status.notes.clone(),
                 throughput: self.throughput(head.time, &groups[1], &scores),
                 trend: Vec::new(),
                 thresholds: self.thresholds(None),
@@ -108,7 +108,7 @@ impl Scene {
             parts.map(|spread| spread.total).reduce(|a, b| a + b)
         };
         let stalls = self.topology().ports().filter_map(|(id, _)| scores.port(id).stall);
-        let stalled = stalls.map(|stall| usize::from(stall >= self.rules.limits.stalled));
+        let stalled = stalls.map(|stall| usize::from(stall >= self.policy.limits.stalled));
         Throughput {
             time,
             bytes_per_second: total(|traffic| traffic.bytes_per_second),

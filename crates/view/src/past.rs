@@ -4,18 +4,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fabwatch_health::{Policy, assess};
 use fabwatch_history::{Error, History, Query};
-use fabwatch_model::Inspection;
+use fabwatch_model::FabricStatus;
 use jiff::Timestamp;
 
-use crate::scene::{find_port, key_of};
 use crate::series::{Point, Thinner};
-use crate::{Diagnosis, Refusal, Rules, Scene};
+use crate::{Refusal, Scene};
 
 #[derive(Debug)]
 pub(crate) struct Past {
     directory: PathBuf,
-    rules: Arc<Rules>,
+    policy: Arc<Policy>,
     /// The last that was read, and the time that it was found by.
     scene: Option<(Timestamp, Arc<Scene>)>,
     /// The last that was read, and what was asked for.
@@ -23,8 +23,8 @@ pub(crate) struct Past {
 }
 
 impl Past {
-    pub(crate) fn new(directory: PathBuf, rules: Arc<Rules>) -> Self {
-        Self { directory, rules, scene: None, series: None }
+    pub(crate) fn new(directory: PathBuf, policy: Arc<Policy>) -> Self {
+        Self { directory, policy, scene: None, series: None }
     }
 
     /// The last that began at or before `time`, or the newest.
@@ -41,10 +41,10 @@ impl Past {
             Err(Error::Gap { last, .. }) => history.snapshot_at(Some(last), Duration::ZERO)?,
             found => found?,
         };
-        let mut report = self.rules.judge(&snapshot, &Inspection::default());
+        let mut report = assess(&snapshot, &self.policy);
         report.notes.extend(history.take_warnings());
-        let diagnosis = Diagnosis::of_report(&report, &snapshot.topology);
-        let scene = Scene::new(source, snapshot, diagnosis, Arc::clone(&self.rules));
+        let status = FabricStatus::of(&report, &snapshot).into();
+        let scene = Scene::new(source, snapshot, status, Arc::clone(&self.policy));
         Ok(Arc::clone(&self.scene.insert((wanted, scene.into())).1))
     }
 
@@ -57,17 +57,16 @@ impl Past {
     ) -> Result<Vec<Point>, Refusal> {
         let (topology, until) = (scene.topology(), scene.snapshot.time);
         let ends = fabwatch_health::scores::Link::at(topology, port).ends();
-        let keys = ends.map(|end| key_of(topology, end));
-        let targets = Vec::from_iter(keys.map(|(guid, number)| format!("{guid}:{number}")));
+        let targets = Vec::from_iter(ends.map(|end| topology.key_of(end).to_string()));
         if let Some((known, period, points)) = &self.series
             && (known, *period) == (&targets, [since, until])
         {
             return Ok(points.clone());
         }
         let query = Query { since: Some(since), until: Some(until), targets };
-        let (key, mut thinner) = (key_of(topology, port), Thinner::new(since, until));
+        let (key, mut thinner) = (topology.key_of(port), Thinner::new(since, until));
         History::open(&self.directory)?.sweeps(&query, |sweep| {
-            thinner.push(Point::of(sweep.snapshot, find_port(&sweep.snapshot.topology, key)));
+            thinner.push(Point::of(sweep.snapshot, sweep.snapshot.topology.find_port(key)));
             Ok(())
         })?;
         Ok(self.series.insert((query.targets, [since, until], thinner.finish())).2.clone())

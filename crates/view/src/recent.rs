@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use fabwatch_model::PortKey;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::scene::{PortKey, find_port};
 use crate::series::{MAX_POINTS, Point};
 use crate::{Scene, Throughput};
 
@@ -108,7 +108,7 @@ impl Scene {
 }
 
 fn point(scene: &Scene, key: PortKey) -> Point {
-    Point::of(&scene.snapshot, find_port(scene.topology(), key))
+    Point::of(&scene.snapshot, scene.topology().find_port(key))
 }
 
 fn keep<T>(points: &mut VecDeque<T>, point: T) {

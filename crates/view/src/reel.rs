@@ -4,13 +4,13 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use fabwatch_health::Policy;
 use jiff::Timestamp;
 
 use crate::past::Past;
 use crate::recent::Recent;
-use crate::scene::key_of;
 use crate::series::{MAX_POINTS, Point};
-use crate::{LinkPage, LinkQuery, LinkTable, Overview, Refusal, Rules, Scene, lock};
+use crate::{LinkPage, LinkQuery, LinkTable, Overview, Refusal, Scene, lock};
 
 /// How many sweeps a series from the history covers, unless its start is given.
 const USUAL_SWEEPS: f64 = 120.0;
@@ -57,8 +57,8 @@ impl Reel {
     }
 
     /// Where to look for sweeps that are not in memory, and how to judge them.
-    pub fn set_history(&self, directory: Option<PathBuf>, rules: &Arc<Rules>) {
-        *lock(&self.past) = directory.map(|directory| Past::new(directory, Arc::clone(rules)));
+    pub fn set_history(&self, directory: Option<PathBuf>, policy: &Arc<Policy>) {
+        *lock(&self.past) = directory.map(|directory| Past::new(directory, Arc::clone(policy)));
     }
 
     /// When the oldest sweep in memory began.
@@ -121,7 +121,7 @@ impl Documents for Reel {
                 "`since` is after the sweep; give an earlier time".to_owned(),
             ));
         }
-        let mut points = lock(&self.recent).trail(key_of(scene.topology(), port));
+        let mut points = lock(&self.recent).trail(scene.topology().key_of(port));
         let is_enough =
             points.first().is_some_and(|first| first.time <= since.unwrap_or(head.time));
         points.retain(|point| point.time <= head.time && since.is_none_or(|it| it <= point.time));

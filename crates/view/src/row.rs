@@ -131,7 +131,7 @@ impl Scene {
             None | Some(LinkState::Active) => "active",
             Some(_) => "not_active",
         };
-        let mut entries = self.diagnosis.entries.iter();
+        let mut entries = self.findings().iter();
         let worst = entries.find(|entry| link.ends().any(|end| entry.ports.contains(&end)));
         LinkRow {
             a: end(link.near),

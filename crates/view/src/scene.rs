@@ -4,15 +4,19 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use fabwatch_formats::Source;
+use fabwatch_health::Policy;
 use fabwatch_health::scores::{self, Link, Scores, VlSet};
 use fabwatch_model::text::excerpt;
-use fabwatch_model::{Counter, Guid, Jobs, PortId, Selector, Snapshot, Topology, rfc3339};
+use fabwatch_model::{
+    Counter, FabricStatus, PortId, PortKey, Selector, Snapshot, Topology, rfc3339,
+};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::findings::ShownFinding;
 use crate::links::Selection;
 use crate::map::Layout;
-use crate::{Diagnosis, Overview, Refusal, Rules, lock};
+use crate::{Overview, Refusal, lock};
 
 /// How many ports are asked how long their rates took.
 const PORTS_TIMED: usize = 33;
@@ -36,9 +40,10 @@ pub struct Head {
 pub struct Scene {
     pub source: Source,
     pub snapshot: Snapshot,
-    pub(crate) diagnosis: Diagnosis,
-    pub(crate) rules: Arc<Rules>,
-    pub(crate) jobs: Option<Arc<Jobs>>,
+    pub(crate) status: Arc<FabricStatus>,
+    /// Its jobs, if any, are those that ran during this sweep.
+    pub(crate) policy: Arc<Policy>,
+    findings: OnceLock<Vec<ShownFinding>>,
     /// Of the job that was asked for last.
     pub(crate) job_ports: Mutex<Option<(String, Arc<HashSet<PortId>>)>>,
     pub(crate) layout: OnceLock<Layout>,
@@ -56,16 +61,16 @@ impl Scene {
     pub fn new(
         source: Source,
         snapshot: Snapshot,
-        diagnosis: Diagnosis,
-        rules: Arc<Rules>,
+        status: Arc<FabricStatus>,
+        policy: Arc<Policy>,
     ) -> Self {
         let (head, scores, links, lane_scores, overview, selections) = Default::default();
         Self {
             source,
             snapshot,
-            diagnosis,
-            rules,
-            jobs: None,
+            status,
+            policy,
+            findings: OnceLock::new(),
             job_ports: Mutex::default(),
             layout: OnceLock::new(),
             head,
@@ -77,9 +82,15 @@ impl Scene {
         }
     }
 
-    /// With the jobs that ran during it, if they are known.
-    pub fn with_jobs(self, jobs: Option<Arc<Jobs>>) -> Self {
-        Self { jobs, ..self }
+    /// Of a sweep that is judged by itself, with no memory of earlier ones.
+    pub fn assessed(source: Source, snapshot: Snapshot, policy: Arc<Policy>) -> Self {
+        let status = FabricStatus::of(&fabwatch_health::assess(&snapshot, &policy), &snapshot);
+        Self::new(source, snapshot, status.into(), policy)
+    }
+
+    /// The worst, first.
+    pub(crate) fn findings(&self) -> &[ShownFinding] {
+        self.findings.get_or_init(|| ShownFinding::worst_of(&self.status, self.topology()))
     }
 
     pub fn topology(&self) -> &Topology {
@@ -107,7 +118,7 @@ impl Scene {
 
     /// With `vls`, of the virtual fabric that has those lanes.
     pub fn scores(&self, vls: Option<VlSet>) -> Arc<Scores> {
-        let new = || Arc::new(Scores::new(&self.snapshot, &self.rules.scoring, vls));
+        let new = || Arc::new(Scores::new(&self.snapshot, &self.policy.scoring, vls));
         if vls.is_none() {
             return Arc::clone(self.scores.get_or_init(new));
         }
@@ -125,7 +136,8 @@ impl Scene {
     pub(crate) fn port(&self, target: &str) -> Result<PortId, Refusal> {
         let by_guid = || {
             let (guid, number) = target.rsplit_once(':').filter(|_| target.starts_with("0x"))?;
-            find_port(self.topology(), (guid.parse().ok()?, number.parse().ok()?))
+            self.topology()
+                .find_port(PortKey { guid: guid.parse().ok()?, port: number.parse().ok()? })
         };
         if let Some(port) = by_guid() {
             return Ok(port);
@@ -149,20 +161,6 @@ impl Scene {
             size_of::<fabwatch_model::Reading>() + size_of::<scores::PortScore>() + lane_bytes;
         each * self.topology().port_slots()
     }
-}
-
-/// What identifies a port from one sweep to the next: its node's GUID and its number.
-pub(crate) type PortKey = (Guid, u8);
-
-pub(crate) fn key_of(topology: &Topology, port: PortId) -> PortKey {
-    (topology.node_of(port).guid, topology.port(port).number)
-}
-
-/// A node that has left the fabric is found too, if no other has its GUID.
-pub(crate) fn find_port(topology: &Topology, (guid, number): PortKey) -> Option<PortId> {
-    let nodes = (0..).map(fabwatch_model::NodeId).take(topology.node_slots());
-    let nodes = nodes.map(|id| topology.node(id)).filter(|node| node.guid == guid);
-    nodes.min_by_key(|node| !node.present)?.port(number)
 }
 
 /// Documents have no more digits, and a time from one must find its sweep again.

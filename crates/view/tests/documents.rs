@@ -11,7 +11,7 @@ use fabwatch_model::Snapshot;
 use fabwatch_monitor::{Monitor, Options};
 use fabwatch_sim::{Scenario, Sim, fat_tree};
 use fabwatch_sweep::Driver;
-use fabwatch_view::{Diagnosis, Documents, LinkPage, LinkQuery, Reel, Refusal, Scene};
+use fabwatch_view::{Documents, LinkPage, LinkQuery, Reel, Refusal, Scene};
 use jiff::{SignedDuration, Timestamp};
 
 const FAULTS: &str = r#"
@@ -45,8 +45,7 @@ fn sweeps(hosts: usize) -> impl Iterator<Item = Snapshot> {
 }
 
 fn scene(snapshot: Snapshot) -> Scene {
-    let diagnosis = Diagnosis::of_report(&fabwatch_health::check(&snapshot), &snapshot.topology);
-    Scene::new(source(), snapshot, diagnosis, Arc::default())
+    Scene::assessed(source(), snapshot, Arc::default())
 }
 
 fn reel(count: usize) -> Reel {

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use fabwatch_formats::{Recording, Source};
 use fabwatch_mad::{Config, Port};
-use fabwatch_model::{Guid, NodeKind, Report, Topology};
+use fabwatch_model::{Guid, Jobs, NodeKind, Topology};
 use fabwatch_monitor::{Monitor, Options};
 use fabwatch_sim::{Scenario, Sim, fat_tree};
 use fabwatch_sweep::Driver;
-use fabwatch_view::{Diagnosis, JobFile, LinkQuery, Map, MapQuery, Refusal, Scene};
+use fabwatch_view::{LinkQuery, Map, MapQuery, Refusal, Scene};
 
 const FAULTS: &str = r#"
 clock = "virtual"
@@ -19,21 +19,23 @@ fault = [
     { kind = "link_down", on = "cn00060", at = "15s" },
 ]"#;
 
-fn swept(hosts: usize, jobs: Option<&JobFile>) -> Scene {
+fn swept(hosts: usize, jobs: Option<&str>) -> Scene {
     let sim = Sim::new(fat_tree(hosts).unwrap(), &Scenario::parse(FAULTS).unwrap()).unwrap();
     let driver = Driver::new(Port::new(Arc::new(sim), Config::default()), Arc::default()).unwrap();
     let options = Options { interval: Duration::from_secs(10), ..Options::default() };
     let mut monitor = Monitor::start(driver, options).unwrap();
     let snapshot = std::iter::repeat_with(|| monitor.next_snapshot().unwrap()).nth(3).unwrap();
-    let mut report = fabwatch_health::check(&snapshot);
-    let jobs = jobs.and_then(|jobs| jobs.name_in(&mut report, &snapshot.topology));
-    let diagnosis = Diagnosis::of_report(&report, &snapshot.topology);
-    Scene::new(Source::Host, snapshot, diagnosis, Arc::default()).with_jobs(jobs)
+    let jobs = jobs.map(|text| Jobs::new(fabwatch_formats::squeue::parse(text).unwrap()).into());
+    Scene::assessed(
+        Source::Host,
+        snapshot,
+        fabwatch_health::Policy { jobs, ..Default::default() }.into(),
+    )
 }
 
 fn unswept(topology: Topology) -> Scene {
     let snapshot = Recording::new(topology).into_snapshot();
-    Scene::new(Source::Host, snapshot, Diagnosis::default(), Arc::default())
+    Scene::new(Source::Host, snapshot, Arc::default(), Arc::default())
 }
 
 /// Switches `s0`, `s1` and so on, with so many hosts each.
@@ -140,15 +142,8 @@ fn a_node_is_found_and_has_all_its_ports() {
 }
 
 #[test]
-fn a_job_has_its_findings_and_its_links_until_its_file_changes() {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    let write = |text: &str, second| {
-        std::fs::write(&file, text).unwrap();
-        file.as_file().set_modified(std::time::UNIX_EPOCH + Duration::from_secs(second)).unwrap();
-    };
-    write("JOBID NODELIST\n1 cn[00061-00070]\n2 cn[00002-00005,00040]\n", 1);
-    let jobs = JobFile::new(file.path().to_owned());
-    let scene = swept(72, Some(&jobs));
+fn a_job_has_its_findings_and_its_links() {
+    let scene = swept(72, Some("JOBID NODELIST\n1 cn[00061-00070]\n2 cn[00002-00005,00040]\n"));
     let rows = scene.jobs().jobs;
     assert_eq!(Vec::from_iter(rows.iter().map(|it| (&*it.id, it.findings))), [("2", 1), ("1", 0)]);
     let links = |id: &str| {
@@ -160,11 +155,4 @@ fn a_job_has_its_findings_and_its_links_until_its_file_changes() {
     assert!(matches!(links("3"), Err(Refusal::Missing(_))));
     let query = MapQuery { job: Some("2".to_owned()), ..MapQuery::default() };
     assert_eq!(scene.map(&query).unwrap().chosen, Some(41));
-
-    let mut report = Report::default();
-    write("JOBID NODELIST\n9 cn00001\n", 2);
-    assert_eq!(jobs.name_in(&mut report, scene.topology()).unwrap().all()[0].label.id, "9");
-    write("JOBID NODELIST\n9 cn[0000\n", 3);
-    assert!(jobs.name_in(&mut report, scene.topology()).is_none());
-    assert!(report.notes[0].starts_with("No job is named"));
 }

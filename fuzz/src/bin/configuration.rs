@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use fabwatch_formats::text_file;
 use fabwatch_fuzz::{accepted, examples, fabric, outputs};
 use fabwatch_health::scores::Scores;
-use fabwatch_model::{Inspection, Snapshot, Technology};
+use fabwatch_model::{Snapshot, Technology};
 use fabwatch_server::Security;
 
 static KNOWN: LazyLock<Snapshot> = LazyLock::new(|| fabric::snapshot(Technology::OmniPath));
@@ -23,10 +23,10 @@ fn run(input: &[u8]) {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, input).unwrap();
     if !may_name_a_host(&text)
-        && let Some(rules) = accepted(fabwatch::fuzz::configuration(file.path()))
+        && let Some(policy) = accepted(fabwatch::fuzz::configuration(file.path()))
     {
-        outputs::print_report(&KNOWN, &rules.judge(&KNOWN, &Inspection::default()));
-        Scores::new(&KNOWN, &rules.scoring, None);
+        outputs::print_report(&KNOWN, &fabwatch_health::assess(&KNOWN, &policy));
+        Scores::new(&KNOWN, &policy.scoring, None);
     }
     // Certificates and keys have the same reader whether they are inline or in a file.
     if !text.contains("_file") {

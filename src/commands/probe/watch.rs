@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use fabwatch_formats::Recording;
-use fabwatch_health::questions;
+use fabwatch_health::Policy;
 use fabwatch_mad::umad::Umad;
 use fabwatch_model::text::counted;
 use fabwatch_model::{Finding, PortId, Questions, Report, Routes, Snapshot, Span, Topology};
@@ -14,13 +14,14 @@ use fabwatch_probe::{Atlas, Outcome, Pattern, Step, Swept, Team, TeamOptions, co
 use jiff::Timestamp;
 
 use super::args::RunArgs;
-use crate::commands::diagnosis::{self, RuleArgs, Rules, Watch};
+use crate::commands::diagnosis::{self, Watch};
 use crate::config::{Attachment, Settings};
+use crate::policy::{self, PolicyArgs};
 use crate::views::Progress;
 use crate::views::probe::Probed;
 
 pub(super) fn probe(args: &RunArgs, settings: &Settings, options: TeamOptions) -> Result<Probed> {
-    let (time, rules) = (Timestamp::now(), Rules::load(&RuleArgs::default(), settings)?);
+    let (time, policy) = (Timestamp::now(), policy::load(&PolicyArgs::default(), settings)?);
     let progress =
         Progress::show(format_args!("Calling {}", counted(options.hosts.len(), "agent")));
     if let Err(notes) = find_fabric(args, settings) {
@@ -32,19 +33,17 @@ pub(super) fn probe(args: &RunArgs, settings: &Settings, options: TeamOptions) -
         return Ok(Probed { time, outcome, report, fabric: None, snapshot });
     }
     drop(progress);
-    let work = |monitor: &mut Monitor, watch: &Watch<'_>| load(monitor, watch, options);
-    let judge = |monitor: &mut Monitor, snapshot: &Snapshot, (), loaded: Loaded| {
-        let checked = monitor.follow_up(Vec::new(), |inspection| {
-            let report = fabwatch_health::judge(snapshot, &rules.limits, inspection);
-            let questions = questions(&snapshot.topology, &report);
-            (report, questions)
+    let (fabric, (snapshot, outcome, report)) =
+        diagnosis::watch(settings, Some(Span::default()), |monitor, watch| {
+            let (mut snapshot, loaded) =
+                monitor.watch_during(|monitor| load(monitor, watch, options))?;
+            // Jobs and silences are applied below, to the findings that are on the probe's paths.
+            let of_fabric = Policy { limits: policy.limits.clone(), ..Policy::default() };
+            let checked = monitor.follow_up(&mut snapshot, &of_fabric)?;
+            let mut report = loaded.judge(monitor, &snapshot, &checked.findings);
+            policy.annotate(&mut report, &snapshot);
+            Ok((snapshot, loaded.outcome, report))
         })?;
-        let mut report = loaded.judge(monitor, snapshot, &checked.findings);
-        rules.finish(&mut report, &snapshot.topology);
-        Ok((loaded.outcome, report))
-    };
-    let (fabric, snapshot, (outcome, report)) =
-        diagnosis::watch_during(settings, Some(Span::default()), |_| Ok(()), work, judge)?;
     Ok(Probed { time, outcome, report, fabric: Some(fabric), snapshot })
 }
 

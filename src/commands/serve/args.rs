@@ -14,18 +14,15 @@ use serde::Deserialize;
 
 use super::exporter::{Collectors, ExporterArgs};
 use crate::args::FabricArgs;
+use crate::policy::LivePolicyArgs;
 
 #[derive(Debug, Args)]
 pub struct ServeArgs {
     /// Check the flags and the files that they name, say what would be done, and stop
     #[arg(long)]
     pub check_config: bool,
-    /// Change a limit, as in stalled=0.1 or bit_error_rate=1e-13; may be repeated
-    #[arg(long, value_name = "KEY=VALUE", help_heading = "Findings")]
-    pub limit: Vec<String>,
-    /// Name the jobs in this output of squeue, which is read again whenever it changes
-    #[arg(long, value_name = "FILE", help_heading = "Findings")]
-    pub jobs: Option<PathBuf>,
+    #[command(flatten)]
+    pub policy: LivePolicyArgs,
     #[command(flatten)]
     pub options: ServeOptions,
     #[command(flatten)]

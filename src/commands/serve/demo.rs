@@ -8,9 +8,10 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::Parser;
 use fabwatch_formats::squeue;
-use fabwatch_model::Span;
+use fabwatch_health::Policy;
+use fabwatch_model::{Jobs, Span};
+use fabwatch_monitor::LivePolicy;
 use fabwatch_server::{Listen, logging};
-use fabwatch_view::JobFile;
 
 use super::{ExporterCli, Persona, port, settings};
 use crate::args::{DemoArgs, FabricArgs};
@@ -32,7 +33,9 @@ pub fn run(demo: &DemoArgs) -> Result<ExitCode> {
     args.options.interval = demo.report.interval.or(Some(INTERVAL));
     args.options.listen = Vec::from_iter(demo.listen);
     let (mut config, _) = settings::load(&args, Persona::Serve, &port::Pin::default())?;
-    Arc::make_mut(&mut config.rules).jobs = Some(JobFile::fixed(squeue::parse(JOBS)?).into());
+    let jobs = Some(Jobs::new(squeue::parse(JOBS)?).into());
+    config.policy =
+        Arc::new(LivePolicy::new(Policy { jobs, ..Policy::clone(config.policy.fixed()) }, None));
     logging::start(config.log);
     // For port 0, the log names the one that was given. A port that is taken is the server's to report.
     let is_open = |listen: &&Listen| listen.0.port() != 0 && TcpListener::bind(listen.0).is_ok();

@@ -10,19 +10,18 @@ use fabwatch_client::{Client, Url};
 use fabwatch_export::metrics::{Collector, Shape};
 use fabwatch_export::push::Delivery;
 use fabwatch_formats::{Source, text_file};
-use fabwatch_health::Patience;
+use fabwatch_health::HoldTimes;
 use fabwatch_history::{Error, History, RetentionRequest};
 use fabwatch_server::logging::{self, LevelFilter};
 use fabwatch_server::{Config, Listen, Security, Storage};
 use fabwatch_sim::DIRECTORY_VARIABLE;
-use fabwatch_view::JobFile;
 
 use super::Persona;
 use super::args::{LogFormat, LogLevel, ServeArgs, ServeOptions, ShapeName};
 use super::port::{Pin, Reattachable};
 use crate::config::{self, Attachment, Settings, within};
 use crate::exit::Usage;
-use crate::{fabric, files};
+use crate::{fabric, files, policy};
 
 const PORT: u16 = 9315;
 const USUAL_INTERVAL: Duration = Duration::from_secs(10);
@@ -74,16 +73,18 @@ pub fn load(args: &ServeArgs, persona: Persona, pin: &Pin) -> Result<(Config, Ve
         ..Default::default()
     };
 
-    let mut rules = crate::rules::for_views(&settings, &args.limit)?;
-    let jobs = args.jobs.clone().or(settings.jobs.clone()).map(JobFile::new);
-    let jobs_problem = jobs.as_ref().and_then(|jobs| jobs.current().err());
-    Arc::make_mut(&mut rules).jobs = jobs.map(Arc::new);
+    let usual = HoldTimes::default();
+    let hold_times = HoldTimes {
+        hold: options.hold.map_or(usual.hold, |span| span.0),
+        expire_after: options.expire_after.map_or(usual.expire_after, |span| span.0),
+    };
+    let policy = Arc::new(policy::load_live(&args.policy, &settings, hold_times)?);
 
     let web_config = options.web_config_file.as_deref();
     let security =
         web_config.map(Security::read).transpose().map_err(|it| Usage(it.to_string()))?;
     let allowed_hosts = allowed_hosts(&options)?;
-    let (client, usual) = (client(&options)?, Patience::default());
+    let client = client(&options)?;
     let queue = within("remote-write-queue-mib", options.remote_write_queue_mib, 1..=65_536)?;
     let delivery = |urls, headers, mib: usize| Delivery {
         urls,
@@ -92,7 +93,7 @@ pub fn load(args: &ServeArgs, persona: Persona, pin: &Pin) -> Result<(Config, Ve
         queue_bytes: mib << 20,
     };
     let (mut warnings, storage) = (warnings(args, &options), storage(&options));
-    warnings.extend(jobs_problem.map(|why| format!("no job is named until this is mended: {why}")));
+    warnings.extend(policy.current().notes.iter().cloned());
     if let (true, Attachment::Simulator { spec, relative_to }) =
         (args.check_config, &settings.attachment)
     {
@@ -102,11 +103,7 @@ pub fn load(args: &ServeArgs, persona: Persona, pin: &Pin) -> Result<(Config, Ve
         fabric: Arc::new(Reattachable { settings, pin: pin.clone() }),
         sweeps,
         waits_for_fabric: persona == Persona::Exporter,
-        rules,
-        patience: Patience {
-            hold: options.hold.map_or(usual.hold, |span| span.0),
-            expire_after: options.expire_after.map_or(usual.expire_after, |span| span.0),
-        },
+        policy,
         shape,
         log: log(&options),
         labels: options.label,

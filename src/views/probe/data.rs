@@ -3,7 +3,8 @@
 use std::io::{self, Write};
 
 use fabwatch_formats::csv::Table;
-use fabwatch_formats::json::{Document, finding, write_value};
+use fabwatch_formats::json::{Document, write_value};
+use fabwatch_model::FindingRecord;
 use fabwatch_probe::{Bandwidth, Direction, Latency, Pair, Rail, Tested};
 use serde_json::{Value, json};
 
@@ -39,8 +40,8 @@ pub fn write_json(out: &mut impl Write, probed: &Probed) -> io::Result<()> {
         .field("status", &report.verdict.name())?
         .field("seconds", &outcome.elapsed.as_secs_f64())?
         .field("settings", &settings)?
-        .list("findings", &report.findings, |out, found| write_value(out, &finding(&probed.snapshot, found)))?
-        .list("silenced", &report.silenced, |out, silenced| write_value(out, &finding(&probed.snapshot, &silenced.finding)))?
+        .list("findings", &report.findings, |out, found| write_value(out, &FindingRecord::of(found, &probed.snapshot)))?
+        .list("silenced", &report.silenced, |out, silenced| write_value(out, &FindingRecord::of_silenced(silenced, &probed.snapshot)))?
         .field("notes", &report.notes)?
         .list("rails", &outcome.rails, |out, rail| {
             let reference = outcome.reference(rail).map(Bandwidth::gbps);

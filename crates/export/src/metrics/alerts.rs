@@ -1,8 +1,9 @@
 //! Open findings, with the labels that join them to their ports' series.
 
-use fabwatch_health::Tracked;
+use std::sync::Arc;
+
 use fabwatch_model::text::printable;
-use fabwatch_model::{Guid, Severity};
+use fabwatch_model::{FindingRecord, Guid, PortKey, Severity, Subject};
 use jiff::Timestamp;
 use rustc_hash::FxHashSet;
 
@@ -18,11 +19,15 @@ pub struct Alert {
     pub(crate) guid: String,
     pub(crate) port: &'static str,
     pub(crate) name: String,
+    /// If the finding names just one.
+    pub(crate) host: String,
     pub(crate) peer: String,
     pub(crate) peer_port: &'static str,
     pub(crate) summary: String,
     pub(crate) advice: String,
     pub(crate) since: Timestamp,
+    /// The reason of the silence that covers it.
+    pub(crate) silenced: String,
 }
 
 impl Alert {
@@ -40,6 +45,8 @@ impl Alert {
             guid: String::new(),
             port: "",
             name: String::new(),
+            host: String::new(),
+            silenced: String::new(),
             peer: String::new(),
             peer_port: "",
             summary: printable(summary).into_owned(),
@@ -49,16 +56,32 @@ impl Alert {
     }
 
     /// Of findings with one kind and place, only the first is kept.
-    pub(super) fn all(rows: &Rows, findings: &[Tracked]) -> Vec<Self> {
+    pub(super) fn all(rows: &Rows, findings: &[Arc<FindingRecord>]) -> Vec<Self> {
         let mut taken = FxHashSet::default();
         let alerts = findings.iter().map(|finding| Self::of(rows, finding));
-        alerts.filter(|it| taken.insert((it.kind.clone(), it.guid.clone(), it.port))).collect()
+        let place = |it: &Self| (it.kind.clone(), it.guid.clone(), it.port, it.name.clone());
+        alerts.filter(|it| taken.insert(place(it))).collect()
     }
 
-    fn of(rows: &Rows, finding: &Tracked) -> Self {
-        let Tracked { kind, summary, advice, opened, .. } = finding;
-        let mut alert = Self::new(kind, finding.severity(), summary, advice, *opened);
-        let Some((node, number)) = finding.subject() else { return alert };
+    fn of(rows: &Rows, finding: &FindingRecord) -> Self {
+        let FindingRecord { kind, severity, summary, advice, .. } = finding;
+        let since = finding.life.map(|life| life.opened).unwrap_or_default();
+        let mut alert = Self::new(kind.name(), *severity, summary, advice, since);
+        if let Some(silence) = &finding.silence {
+            alert.silenced = printable(&silence.reason).into_owned();
+        }
+        if let Subject::Host { name } | Subject::Planned { name } = &finding.subject {
+            alert.name = printable(name).into_owned();
+        }
+        // The hosts of a finding about the whole fabric change, and labels must not.
+        if let [host] = &finding.hosts[..]
+            && finding.subject != Subject::Fabric
+        {
+            alert.host = printable(host).into_owned();
+        }
+        let Some(PortKey { guid: node, port: number }) = finding.subject.key() else {
+            return alert;
+        };
         let row = rows.find((node, number)).map(|index| &rows.all[index]);
         // The finding has the names, also after a restart that found the link down.
         let name = |guid: Guid| {
@@ -95,6 +118,7 @@ pub(super) fn visit(alerts: &[Alert], sink: &mut impl Sink) {
     for alert in alerts {
         let labels = [
             ("guid", &*alert.guid),
+            ("host", &alert.host),
             ("kind", &alert.kind),
             ("name", &alert.name),
             ("peer", &alert.peer),

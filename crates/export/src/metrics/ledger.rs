@@ -3,9 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use fabwatch_health::Tracked;
 use fabwatch_model::{
-    Counter, CounterSet, Guid, LinkState, PortStatus, Sample, Snapshot, Topology,
+    Counter, CounterSet, FindingRecord, Guid, LinkState, PortStatus, Sample, Snapshot, Topology,
 };
 use rustc_hash::FxHashMap;
 
@@ -83,7 +82,7 @@ impl Ledger {
         totals
     }
 
-    pub fn alerts(&self, findings: &[Tracked]) -> Vec<Alert> {
+    pub fn alerts(&self, findings: &[Arc<FindingRecord>]) -> Vec<Alert> {
         Alert::all(&self.table.rows, findings)
     }
 

@@ -28,6 +28,8 @@ pub struct Webhooks {
     outboxes: Vec<Outbox>,
     labels: Vec<Label>,
     firing: BTreeMap<Labels, Alert>,
+    /// Those that were firing when a silence came to cover them.
+    silenced: BTreeMap<Labels, Alert>,
 }
 
 impl Webhooks {
@@ -57,11 +59,21 @@ impl Webhooks {
         Outbox::counts(&self.outboxes)
     }
 
-    /// Posts those of `alerts` that are new, and those that have ended as resolved at `time`. The next
-    /// call comes after `interval`.
-    pub fn update(&mut self, alerts: &[Alert], time: Timestamp, interval: Duration) {
+    /// Posts those of `alerts` that are new, those that are now among `silenced` as such, and those
+    /// that have ended as resolved at `time`. The next call comes after `interval`.
+    pub fn update(
+        &mut self,
+        alerts: &[Alert],
+        silenced: &[Alert],
+        time: Timestamp,
+        interval: Duration,
+    ) {
         let firing = self.by_labels(alerts);
         let before = std::mem::replace(&mut self.firing, firing);
+        let mut silenced = self.by_labels(silenced);
+        silenced
+            .retain(|labels, _| before.contains_key(labels) || self.silenced.contains_key(labels));
+        let was_silenced = std::mem::replace(&mut self.silenced, silenced);
         for outbox in &mut self.outboxes {
             let is_alertmanager = is_alertmanager(outbox);
             // A receiver that refused or missed a post must not wait hours to hear of an open finding.
@@ -78,11 +90,22 @@ impl Webhooks {
             });
             let new =
                 self.firing.iter().filter(|(labels, _)| is_due || !before.contains_key(*labels));
-            let ended = before.iter().filter(|(labels, _)| !self.firing.contains_key(*labels));
-            let news: Vec<Value> = new
-                .map(|(labels, alert)| entry(labels, alert, "firing", lapses))
-                .chain(ended.map(|(labels, alert)| entry(labels, alert, "resolved", Some(time))))
-                .collect();
+            let mut news =
+                Vec::from_iter(new.map(|(labels, alert)| entry(labels, alert, "firing", lapses)));
+            for (labels, alert) in before.iter().chain(&was_silenced) {
+                let was_firing = before.contains_key(labels);
+                match self.silenced.get(labels) {
+                    _ if self.firing.contains_key(labels) => {}
+                    Some(alert) if was_firing => {
+                        news.push(entry(labels, alert, "silenced", Some(time)))
+                    }
+                    // Alertmanager knows no silence but its own, so its alert ended with ours.
+                    None if was_firing || !is_alertmanager => {
+                        news.push(entry(labels, alert, "resolved", Some(time)))
+                    }
+                    _ => {}
+                }
+            }
             for alerts in news.chunks(ALERTS_A_REQUEST) {
                 let body = if is_alertmanager { json!(alerts) } else { notification(alerts) };
                 let body = body.to_string().into_bytes().into();
@@ -111,6 +134,7 @@ impl Webhooks {
             ("guid", &alert.guid),
             ("port", alert.port),
             ("name", &alert.name),
+            ("host", &alert.host),
         ]
         .map(|(name, value)| (name.to_owned(), value.to_owned()));
         let added = self.labels.iter().map(|label| (label.name.clone(), label.value.clone()));
@@ -128,6 +152,7 @@ fn entry(labels: &Labels, alert: &Alert, status: &str, ends: Option<Timestamp>) 
         ("description", &alert.advice),
         ("peer", &alert.peer),
         ("peer_port", alert.peer_port),
+        ("silenced", &alert.silenced),
     ];
     let annotations = annotations.into_iter().filter(|(_, text)| !text.is_empty());
     // An end before the start, after the clock was set back, would be refused.
@@ -162,12 +187,12 @@ fn notification(alerts: &[Value]) -> Value {
             .map(|(name, value)| (name.clone(), value.clone()))
             .collect()
     };
-    let is_firing = alerts.iter().any(|alert| alert["status"] == "firing");
+    let is_any = |status: &&str| alerts.iter().any(|alert| alert["status"] == *status);
     json!({
         "version": "4",
         "groupKey": "{}:{}",
         "truncatedAlerts": 0,
-        "status": if is_firing { "firing" } else { "resolved" },
+        "status": (["firing", "silenced"].into_iter().find(is_any).unwrap_or("resolved")),
         "receiver": "fabwatch",
         "groupLabels": {},
         "commonLabels": common("labels"),

@@ -4,4 +4,3 @@
 #[path = "../../../monitor/tests/simulated/bench.rs"]
 mod bench;
 mod totals;
-mod tracker;

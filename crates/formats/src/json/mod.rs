@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 pub(crate) use self::read::{Values, parse_topology};
-pub use self::report::{census, finding, write_report, write_traces};
+pub use self::report::{census, write_report, write_traces};
 pub use self::sweep::{write_sweep, write_sweep_excerpt};
 pub use self::topology::write_topology;
 use crate::Source;

@@ -3,8 +3,7 @@
 use std::io::{self, Write};
 
 use fabwatch_model::{
-    Finding, FindingRecord, Hop, PortId, Report, Scope, Snapshot, SweepStats, Topology, Trace,
-    host_list,
+    FindingRecord, Hop, PortId, Report, Scope, Snapshot, SweepStats, Topology, Trace, host_list,
 };
 use serde_json::{Value, json};
 
@@ -100,10 +99,6 @@ fn end<W: Write>(
         // A file was not swept.
         .field("stats", &(snapshot.stats != SweepStats::default()).then(|| stats(&snapshot.stats)))?
         .end()
-}
-
-pub fn finding(snapshot: &Snapshot, finding: &Finding) -> Value {
-    json!(FindingRecord::of(finding, snapshot))
 }
 
 fn scope(snapshot: &Snapshot, scope: &Scope) -> Value {

@@ -2,23 +2,17 @@
 //! judged against the reading before that error.
 
 use std::collections::hash_map::Entry;
-use std::sync::Arc;
 use std::time::Duration;
 
-use fabwatch_model::{
-    Basis, Counter, CounterSet, Finding, FindingKind, Observation, PortId, PortStatus, Reading,
-    Report, Severity, Snapshot,
-};
-use rustc_hash::{FxHashMap, FxHashSet};
+use fabwatch_model::{PortId, PortStatus, Reading, Snapshot};
+use rustc_hash::FxHashMap;
 
-use super::Stir;
+use super::{BOOT, ErrorActivity};
 
 const LONGEST: Duration = Duration::from_secs(3600);
-/// A link drops and is noisy while a node boots.
-const BOOT: Duration = Duration::from_secs(300);
 
 #[derive(Debug, Default)]
-pub(super) struct Episodes(FxHashMap<PortId, Episode>);
+pub struct Episodes(FxHashMap<PortId, Episode>);
 
 #[derive(Debug)]
 struct Episode {
@@ -28,70 +22,43 @@ struct Episode {
 }
 
 impl Episodes {
-    /// The findings that the longer view gives for the cables on which something has just risen.
-    pub(super) fn observe(
+    /// The older readings to judge by, for the cables on which something has just risen again.
+    pub fn baselines(
         &mut self,
         snapshot: &Snapshot,
-        stirred: &[Stir],
-        judge: impl FnOnce(&Snapshot) -> Report,
-    ) -> Vec<Finding> {
+        activity: &[ErrorActivity],
+    ) -> FxHashMap<PortId, Reading> {
         let (topology, now) = (&*snapshot.topology, snapshot.elapsed);
         self.0.retain(|_, episode| now < episode.ends);
 
-        let mut again: FxHashMap<PortId, CounterSet> = FxHashMap::default();
-        let mut booting = FxHashSet::default();
-        for &Stir { port: id, risen, has_restarted, .. } in stirred {
+        let (mut again, mut booting) = (Vec::new(), Vec::new());
+        for &ErrorActivity { port, has_restarted, .. } in activity {
             if has_restarted {
-                booting.extend([id].into_iter().chain(topology.port(id).peer));
-            } else if let Entry::Vacant(place) = self.0.entry(id) {
-                let baseline = snapshot.earlier.get(id.index()).cloned().map(Box::new);
+                booting.extend([port].into_iter().chain(topology.port(port).peer));
+            } else if let Entry::Vacant(place) = self.0.entry(port) {
+                let baseline = snapshot.earlier.get(port.index()).cloned().map(Box::new);
                 place.insert(Episode { baseline, ends: now + LONGEST });
             } else {
-                again.insert(id, risen);
+                again.push(port);
             }
         }
-        self.0.extend(
-            booting.into_iter().map(|id| (id, Episode { baseline: None, ends: now + BOOT })),
-        );
-
-        // While one end is away, its drops may be those of a boot.
-        again.retain(|id, _| {
-            self.0[id].baseline.is_some()
-                && topology.port(*id).peer.is_some_and(|far| snapshot.status(far) == PortStatus::Ok)
-        });
-        if again.is_empty() {
-            return Vec::new();
+        for port in booting {
+            self.0.insert(port, Episode { baseline: None, ends: now + BOOT });
         }
-        let mut findings = judge(&self.lengthen(snapshot)).findings;
-        findings.retain(|finding| {
-            let are_drops = match finding.kind {
-                FindingKind::BadCable
-                    if matches!(
-                        finding.evidence.observed,
-                        Observation::Errors { basis: Basis::Growth, .. }
-                    ) =>
-                {
-                    false
+
+        let mut baselines = FxHashMap::default();
+        for port in again {
+            // While one end is away, its drops may be those of a boot.
+            let Some(far) = topology.port(port).peer else { continue };
+            if snapshot.status(far) != PortStatus::Ok || self.0[&port].baseline.is_none() {
+                continue;
+            }
+            for end in [port, far] {
+                if let Some(baseline) = self.0.get(&end).and_then(|it| it.baseline.as_deref()) {
+                    baselines.insert(end, baseline.clone());
                 }
-                FindingKind::LinkFlapping if finding.severity == Severity::Critical => true,
-                _ => return false,
-            };
-            let mut rises = finding.ports.iter().filter_map(|port| again.get(port));
-            rises.any(|risen| risen.iter().any(|it| (it == Counter::LinkDowned) == are_drops))
-        });
-        findings
-    }
-
-    fn lengthen(&self, snapshot: &Snapshot) -> Snapshot {
-        let mut longer = snapshot.clone();
-        let earlier = Arc::make_mut(&mut longer.earlier);
-        for (port, episode) in &self.0 {
-            if let (Some(reading), Some(baseline)) =
-                (earlier.get_mut(port.index()), &episode.baseline)
-            {
-                reading.clone_from(baseline);
             }
         }
-        longer
+        baselines
     }
 }

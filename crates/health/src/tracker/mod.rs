@@ -1,38 +1,34 @@
 //! Findings with memory. The tracker reads no clock: each snapshot tells it the time.
 
+mod activity;
 mod episodes;
-mod happenings;
+mod fabric_events;
+mod sighting;
+mod stored;
 mod tracked;
 
+use std::cell::LazyCell;
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use fabwatch_model::{
-    Counter, CounterSet, Event, EventKind, Finding, FindingKind, Guid, NamedPort, NodeId, PortId,
-    PortStatus, Report, Severity, Snapshot,
+    Coverage, Event, EventKind, FabricStatus, Finding, FindingKind, FindingRecord, NamedPort,
+    Observation, PortId, PortIndex, Report, Severity, Snapshot, Subject, Verdict,
 };
-use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use self::episodes::Episodes;
-use self::happenings::Happenings;
-pub use self::tracked::Tracked;
-use self::tracked::{Key, Phase, Sighting};
+pub use self::activity::ErrorActivity;
+pub use self::episodes::Episodes;
+use self::fabric_events::FabricEvents;
+use self::sighting::Sighting;
+use self::tracked::{Phase, Tracked};
+use crate::Policy;
+use crate::host_events::Symptom;
 
-/// How long findings last.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Patience {
-    /// A finding is resolved once its ports have been well for this long.
-    pub hold: Duration,
-    /// It expires after this long without new evidence either way.
-    pub expire_after: Duration,
-}
-
-impl Default for Patience {
-    fn default() -> Self {
-        Self { hold: Duration::from_secs(300), expire_after: Duration::from_secs(24 * 3600) }
-    }
-}
+/// For this long after a node starts, its links may drop and be noisy.
+const BOOT: Duration = Duration::from_secs(300);
 
 /// What a tracker hands to the next run.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -41,35 +37,39 @@ pub struct Memory {
     manager: Option<NamedPort>,
 }
 
-#[derive(Debug)]
+impl Memory {
+    /// The findings that are open, with no verdict: that takes a sweep.
+    pub fn status(&self) -> FabricStatus {
+        open_findings(self.findings.iter())
+    }
+}
+
+#[derive(Debug, Default)]
 pub struct Tracker {
-    pub patience: Patience,
-    findings: BTreeMap<Key, Tracked>,
-    episodes: Episodes,
-    happenings: Happenings,
+    /// By [`Sighting::key`].
+    findings: BTreeMap<String, Tracked>,
+    fabric_events: FabricEvents,
     /// The last snapshot's steady time, so that setting the calendar clock ages nothing.
     elapsed: Option<Duration>,
 }
 
 impl Tracker {
-    pub fn new(patience: Patience, memory: Memory) -> Self {
+    pub fn new(memory: Memory) -> Self {
         Self {
-            patience,
-            findings: memory.findings.into_iter().map(|known| (known.key(), known)).collect(),
-            episodes: Episodes::default(),
-            happenings: Happenings::new(memory.manager),
+            findings: memory.findings.into_iter().map(|known| (known.key.clone(), known)).collect(),
+            fabric_events: FabricEvents::new(memory.manager),
             elapsed: None,
         }
     }
 
     pub fn memory(&self) -> Memory {
         let findings = self.findings.values().cloned().collect();
-        Memory { findings, manager: self.happenings.manager.clone() }
+        Memory { findings, manager: self.fabric_events.manager.clone() }
     }
 
     /// The next snapshot comes from a new monitor, with its own port ids and clock.
     pub fn restart(&mut self) {
-        *self = Self::new(self.patience, self.memory());
+        *self = Self::new(self.memory());
     }
 
     /// The fabric cannot be seen. The time until the next snapshot counts for nothing.
@@ -77,110 +77,164 @@ impl Tracker {
         self.elapsed = None;
     }
 
-    /// Those that are open, worst first, then oldest first.
-    pub fn open(&self) -> Vec<Tracked> {
-        let open = self.findings.values().filter(|known| known.phase == Phase::Open);
-        let mut open: Vec<Tracked> = open.cloned().collect();
-        open.sort_by_key(|known| (std::cmp::Reverse(known.severity()), known.opened));
-        open
+    /// What is open after `report` was observed.
+    pub fn status(&self, report: &Report) -> FabricStatus {
+        let status = open_findings(self.findings.values());
+        let worst = status.findings.first().map(|worst| worst.severity);
+        // A first sweep has no rates, and most findings open only when a second one shows them.
+        let most = if report.is_lifetime { Coverage::Most } else { Coverage::Whole };
+        let verdict = Verdict::of(worst, report.coverage().min(most));
+        FabricStatus { verdict, notes: report.notes.clone(), ..status }
     }
 
-    /// Takes in a sweep and what was found in it, and says what has happened. `judge` is how they
-    /// were found; it is given a longer view of ports whose errors keep coming.
+    /// Takes in a sweep and what was found in it, and says what has happened.
     pub fn observe(
         &mut self,
         snapshot: &Snapshot,
-        findings: &[Finding],
-        judge: impl FnOnce(&Snapshot) -> Report,
+        activity: &[ErrorActivity],
+        report: &Report,
+        policy: &Policy,
     ) -> Vec<Event> {
         let since = self.elapsed.replace(snapshot.elapsed).unwrap_or(snapshot.elapsed);
         let step = snapshot.elapsed.saturating_sub(since);
-        let stirred = stirred(snapshot);
-        let mut events = self.happenings.observe(snapshot, &stirred);
+        let mut events = self.fabric_events.observe(snapshot, activity);
+        let sightings = self.sightings(snapshot, report);
+        self.admit(snapshot, &sightings);
+        self.note_restarts(snapshot, activity);
 
-        let slow = self.episodes.observe(snapshot, &stirred, judge);
-        let mut sightings: BTreeMap<Key, Sighting<'_>> = BTreeMap::new();
-        // An end that was away tells only now of the drop that took it away.
-        let is_old_drop = |finding: &Finding| {
-            finding.kind == FindingKind::LinkFlapping
-                && finding.severity == Severity::Warning
-                && finding.ports.iter().any(|port| self.happenings.returned.contains(port))
-        };
-        for finding in slow.iter().chain(findings).filter(|finding| !is_old_drop(finding)) {
-            for (key, sighting) in Sighting::all_in(&snapshot.topology, finding) {
-                let worst = sightings.entry(key).or_insert(sighting);
-                if sighting.rank() > worst.rank() {
-                    *worst = sighting;
-                }
-            }
-        }
-        for (key, sighting) in sightings.iter().filter(|(_, sighting)| !sighting.is_mention) {
-            if !self.findings.contains_key(key) {
-                // Errors that we saw coming explain the total that they left.
-                let is_explained = self.findings.contains_key(&key.growing());
-                let new = Tracked::new(snapshot, key, sighting, is_explained);
-                self.findings.insert(key.clone(), new);
-            }
-        }
-
-        let mut sight = Sight { snapshot, nodes: None };
+        let index = LazyCell::new(|| PortIndex::new(&snapshot.topology));
         for (key, known) in &mut self.findings {
-            let happened = match sightings.get(key) {
-                Some(sighting) => known.sighted(snapshot, sighting, step, self.patience),
-                None => known.missed(sight.covers(key), step, self.patience),
+            let before = known.standing();
+            let ending = match sightings.get(key) {
+                Some(sighting) => known.sighted(snapshot, sighting, step, policy.hold_times),
+                None => {
+                    let is_well = was_judged(snapshot, &index, &known.record);
+                    known.missed(is_well, step, policy.hold_times)
+                }
             };
-            events.extend(happened.map(|kind| known.event(snapshot, kind)));
+            let silence = match policy.silences.is_empty() {
+                true => None,
+                false => policy.silences.of_record(&known.record, &index, snapshot),
+            };
+            if silence != known.record.silence {
+                Arc::make_mut(&mut known.record).silence = silence;
+            }
+            if let Some(kind) = ending.or(known.standing().change_from(before)) {
+                events.push(known.event(snapshot, kind));
+            }
         }
         self.findings.retain(|_, known| known.phase != Phase::Over);
         events
     }
-}
 
-/// A port that counted an error or a drop, or whose counters began again.
-struct Stir {
-    port: PortId,
-    risen: CounterSet,
-    drops: u64,
-    has_restarted: bool,
-}
-
-fn stirred(snapshot: &Snapshot) -> Vec<Stir> {
-    let physical = crate::errors::physical(snapshot.topology.technology).iter();
-    let watched: CounterSet = physical.map(|it| it.counter).chain([Counter::LinkDowned]).collect();
-    let stir = |port: PortId| {
-        let sample = snapshot.sample(port);
-        let (risen, has_restarted) = (sample.risen() & watched, sample.has_restarted());
-        let drops = sample.rise(Counter::LinkDowned).unwrap_or(0);
-        (has_restarted || !risen.is_empty()).then_some(Stir { port, risen, drops, has_restarted })
-    };
-    let ports = snapshot.topology.ports().map(|(id, _)| id);
-    ports.filter(|id| snapshot.status(*id) == PortStatus::Ok).filter_map(stir).collect()
-}
-
-/// Which ports a sweep could judge.
-struct Sight<'a> {
-    snapshot: &'a Snapshot,
-    nodes: Option<FxHashMap<Guid, NodeId>>,
-}
-
-impl Sight<'_> {
-    fn covers(&mut self, key: &Key) -> bool {
-        let (snapshot, topology) = (self.snapshot, &*self.snapshot.topology);
-        let is_judged = |port| {
-            let sample = snapshot.sample(port);
-            !sample.rated().is_empty() && !sample.has_restarted()
-        };
-        let Some((guid, number)) = key.subject else {
-            return topology.ports().any(|(id, _)| is_judged(id));
-        };
-        let nodes = self
-            .nodes
-            .get_or_insert_with(|| topology.nodes().map(|(id, node)| (node.guid, id)).collect());
-        match nodes.get(&guid).and_then(|node| topology.node(*node).port(number)) {
-            Some(agent) if number == 0 => topology.ports_of_agent(agent).any(is_judged),
-            Some(port) => is_judged(port) && topology.port(port).peer.is_some_and(is_judged),
-            None => false,
+    /// The worst sighting for each key. Silenced findings are tracked like any other.
+    fn sightings<'a>(
+        &self,
+        snapshot: &Snapshot,
+        report: &'a Report,
+    ) -> BTreeMap<String, Sighting<'a>> {
+        let silenced = report.silenced.iter().map(|silenced| &silenced.finding);
+        let mut sightings: BTreeMap<String, Sighting<'_>> = BTreeMap::new();
+        for finding in report.findings.iter().chain(silenced) {
+            if self.is_explained_drop(snapshot, finding) {
+                continue;
+            }
+            for sighting in Sighting::all_in(&snapshot.topology, finding) {
+                if sightings.get(&sighting.key).is_none_or(|worst| sighting.rank() > worst.rank()) {
+                    sightings.insert(sighting.key.clone(), sighting);
+                }
+            }
         }
+        sightings
+    }
+
+    fn is_explained_drop(&self, snapshot: &Snapshot, finding: &Finding) -> bool {
+        if finding.kind != FindingKind::LinkFlapping {
+            return false;
+        }
+        // An end that was away tells only now of the drop that took it away.
+        let has_returned = |port| self.fabric_events.returned.contains(port);
+        if finding.severity == Severity::Warning && finding.ports.iter().any(has_returned) {
+            return true;
+        }
+        let outage = sighting::outage_key(&snapshot.topology, finding);
+        Symptom::of(finding) == Some(Symptom::Dropped)
+            && outage.and_then(|key| self.findings.get(&key)).is_some_and(Tracked::is_booting)
+    }
+
+    fn note_restarts(&mut self, snapshot: &Snapshot, activity: &[ErrorActivity]) {
+        for ErrorActivity { port, .. } in activity.iter().filter(|it| it.has_restarted) {
+            if self.fabric_events.returned.contains(port)
+                && let Some(host) = snapshot.topology.node_of(*port).host_name()
+                && let Some(known) = self.findings.get_mut(&sighting::host_key(host))
+            {
+                known.outage.has_restarted = true;
+            }
+        }
+    }
+
+    /// Begins to track what is seen for the first time.
+    fn admit(&mut self, snapshot: &Snapshot, sightings: &BTreeMap<String, Sighting<'_>>) {
+        let is_new = |sighting: &&Sighting<'_>| {
+            !sighting.is_mention && !self.findings.contains_key(&sighting.key)
+        };
+        let new = Vec::from_iter(sightings.values().filter(is_new));
+        if new.is_empty() {
+            return;
+        }
+        // A host may have been renamed or replaced, and its finding stays that of its cable.
+        let unseen = self.findings.iter().filter(|(key, _)| !sightings.contains_key(*key));
+        let mut keys_by_id: BTreeMap<String, String> =
+            unseen.map(|(key, known)| (known.record.id.clone(), key.clone())).collect();
+        for sighting in new {
+            let finding = sighting.finding;
+            let old_key = keys_by_id.remove(&finding.id());
+            let known = old_key.and_then(|key| self.findings.remove(&key)).unwrap_or_else(|| {
+                // Errors that we saw coming explain the total that they left.
+                let is_explained = finding.evidence.observed.is_lifetime_total()
+                    && self.findings.contains_key(&finding.subject.id(finding.kind, false));
+                Tracked::new(snapshot, finding, is_explained)
+            });
+            let key = sighting.key.clone();
+            self.findings.insert(key.clone(), Tracked { key, ..known });
+        }
+    }
+}
+
+/// Worst first, then oldest first.
+fn open_findings<'a>(all: impl Iterator<Item = &'a Tracked>) -> FabricStatus {
+    let open = all.filter(|known| known.phase == Phase::Open);
+    let mut open = Vec::from_iter(open.map(|known| Arc::clone(&known.record)));
+    open.sort_by_key(|it| (Reverse(it.severity), it.life.map(|life| life.opened), it.kind));
+    let (silenced, findings) = open.into_iter().partition(|record| record.silence.is_some());
+    FabricStatus { findings, silenced, ..FabricStatus::default() }
+}
+
+/// Whether the sweep would have shown the finding, were it still true.
+fn was_judged(snapshot: &Snapshot, index: &PortIndex<'_>, record: &FindingRecord) -> bool {
+    let topology = &*snapshot.topology;
+    let is_judged = |port: PortId| {
+        let sample = snapshot.sample(port);
+        !sample.rated().is_empty() && !sample.has_restarted()
+    };
+    let is_link_judged = |port: PortId| match topology.port(port) {
+        agent if agent.number == 0 => topology.ports_of_agent(port).any(is_judged),
+        end => is_judged(port) && end.peer.is_some_and(is_judged),
+    };
+    let is_of_cabling = matches!(
+        record.evidence.observed,
+        Observation::Moves { .. } | Observation::MissingCables { .. }
+    ) || record.kind == FindingKind::LinkUnexpected;
+    match &record.subject {
+        // The topology alone shows these, and a port may be empty once they are put right.
+        _ if is_of_cabling => true,
+        Subject::Host { .. } => {
+            record.ports.iter().filter_map(|port| index.find(port.key())).any(is_link_judged)
+        }
+        subject => match subject.key() {
+            Some(key) => index.find(key).is_some_and(is_link_judged),
+            None => topology.ports().any(|(id, _)| is_judged(id)),
+        },
     }
 }
 

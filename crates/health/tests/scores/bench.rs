@@ -72,6 +72,7 @@ impl Bench {
             readings: readings(true),
             earlier: readings(false),
             carried: Arc::default(),
+            inspection: Default::default(),
             changes: Vec::new(),
             stats: SweepStats::default(),
         }

@@ -212,6 +212,7 @@ impl SnapshotBuilder {
             readings: Arc::clone(&self.readings),
             earlier: Arc::default(),
             carried: carried.into(),
+            inspection: Default::default(),
             changes,
             stats,
         }

@@ -3,7 +3,7 @@
 use std::ops::AddAssign;
 use std::sync::Arc;
 
-use fabwatch_health::{Limits, judge, questions};
+use fabwatch_health::Policy;
 use fabwatch_mad::{Config, Port, Transport};
 use fabwatch_model::{Counter, Finding, FindingKind, PortId, Report, Snapshot, Topology};
 use fabwatch_monitor::{Monitor, Options};
@@ -58,17 +58,13 @@ fn check(script: &Script<'_>) -> (Snapshot, Report, Vec<(Bottleneck, f64)>) {
     let mut monitor =
         Monitor::start(driver, Options { interval: WATCH, ..Options::default() }).unwrap();
     sim.inject(&Scenario::parse(&script.events).unwrap()).unwrap();
-    let snapshot = monitor.watch_once().unwrap();
+    let mut snapshot = monitor.watch_once().unwrap();
     let with_share = |found: Bottleneck| {
         let share = found.lasted.div_duration_f64(sim.now() - start);
         (found, share)
     };
     let truth = sim.bottlenecks().into_iter().map(with_share).collect();
-    let report = monitor.follow_up(Vec::new(), |inspection| {
-        let report = judge(&snapshot, &Limits::default(), inspection);
-        let questions = questions(&snapshot.topology, &report);
-        (report, questions)
-    });
+    let report = monitor.follow_up(&mut snapshot, &Policy::default());
     (snapshot, report.unwrap(), truth)
 }
 

@@ -7,4 +7,5 @@ mod findings;
 mod omni_path;
 mod sweeps;
 mod timing;
+mod tracker;
 mod upkeep;

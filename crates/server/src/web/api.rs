@@ -6,7 +6,6 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::http::StatusCode;
 use fabwatch_formats::json::{self, Document};
-use fabwatch_health::Tracked;
 use fabwatch_model::Verdict;
 use serde_json::{Value, json};
 
@@ -26,7 +25,7 @@ pub(super) async fn status(State(sources): State<Sources>, query: Query) -> Answ
     let fields = [
         ("version", json!(env!("CARGO_PKG_VERSION"))),
         ("problem", json!(problem(view))),
-        ("status", json!(view.map_or(Verdict::Unknown, verdict).name())),
+        ("status", json!(view.map_or(Verdict::Unknown, View::verdict).name())),
         ("time", json!(sweep.map(|sweep| format!("{:.6}", sweep.snapshot.time)))),
         ("oldest", json!(sources.shared.reel.oldest().map(|time| format!("{time:.6}")))),
         ("interval_seconds", json!(view.map(|view| view.interval.as_secs_f64()))),
@@ -112,54 +111,15 @@ async fn of_sweep(
     Ok(gzipped(JSON, blocking(move || write(&view, &sweep)).await?))
 }
 
-/// The worst that is open; but with nothing open, `ok` needs every port to have been judged.
-fn verdict(view: &View) -> Verdict {
-    let report = view.sweep.as_ref().filter(|_| view.problem().is_none()).map(|it| &it.report);
-    match (report, view.findings.first()) {
-        (Some(_), Some(worst)) => worst.severity().into(),
-        (Some(report), None)
-            if !report.is_lifetime && report.judged_ports == report.linked_ports =>
-        {
-            Verdict::Ok
-        }
-        _ => Verdict::Unknown,
-    }
-}
-
 fn write_findings(out: &mut impl Write, view: &View, sweep: &Sweep) -> io::Result<()> {
     let (topology, report) = (&sweep.snapshot.topology, &sweep.report);
     let fabric = fabwatch_formats::json::census(topology, report);
     Document::begin(out, &sweep.source)?
         .field("time", &format!("{:.6}", sweep.snapshot.time))?
-        .field("status", &verdict(view).name())?
+        .field("status", &view.verdict().name())?
         .field("fabric", &fabric)?
-        .list("findings", &view.findings, |out, it| json::write_value(out, &finding(it, sweep)))?
-        .list("silenced", &report.silenced, |out, it| {
-            let mut entry = json::finding(&sweep.snapshot, &it.finding);
-            (entry["reason"], entry["until"]) = (json!(it.reason), json!(it.until.to_string()));
-            json::write_value(out, &entry)
-        })?
-        .field("notes", &report.notes)?
+        .list("findings", &view.status.findings, |out, it| json::write_value(out, &**it))?
+        .list("silenced", &view.status.silenced, |out, it| json::write_value(out, &**it))?
+        .field("notes", &view.status.notes)?
         .end()
-}
-
-fn finding(tracked: &Tracked, Sweep { snapshot, report, .. }: &Sweep) -> Value {
-    let mut document = json!({
-        "id": tracked.id(),
-        "kind": tracked.kind,
-        "severity": tracked.severity().name(),
-        "state": tracked.state(),
-        "opened": format!("{:.6}", tracked.opened),
-        "last_seen": format!("{:.6}", tracked.last_seen),
-        "ports": tracked.ports,
-        "summary": tracked.summary,
-        "advice": tracked.advice,
-        "evidence": tracked.evidence,
-    });
-    // Victims are not remembered: they are the last sweep's.
-    let mut with_victims = report.findings.iter().filter(|found| !found.victims.is_empty());
-    if let Some(found) = with_victims.find(|found| found.summary == tracked.summary) {
-        document["victims"] = json::finding(snapshot, found)["victims"].take();
-    }
-    document
 }

@@ -6,7 +6,7 @@ use fabwatch_health::scores::{Link, Scores};
 use fabwatch_model::{PortId, Topology};
 use serde::{Deserialize, Serialize};
 
-use crate::Diagnosis;
+use crate::findings::ShownFinding;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Mark {
@@ -62,9 +62,13 @@ pub(super) struct Marker<'a> {
 }
 
 impl<'a> Marker<'a> {
-    pub(super) fn new(topology: &'a Topology, scores: &'a Scores, diagnosis: &Diagnosis) -> Self {
+    pub(super) fn new(
+        topology: &'a Topology,
+        scores: &'a Scores,
+        findings: &[ShownFinding],
+    ) -> Self {
         let mut touched: HashMap<PortId, Mark> = HashMap::new();
-        for (place, entry) in diagnosis.entries.iter().enumerate() {
+        for (place, entry) in findings.iter().enumerate() {
             for port in &entry.ports {
                 merge(&mut touched.entry(*port).or_default().named_by, &[place]);
             }
@@ -73,7 +77,9 @@ impl<'a> Marker<'a> {
             }
         }
         let mut is_touched = vec![false; topology.port_slots()];
-        touched.keys().for_each(|port| is_touched[port.index()] = true);
+        for port in touched.keys() {
+            is_touched[port.index()] = true;
+        }
         Self { topology, scores, touched, is_touched }
     }
 

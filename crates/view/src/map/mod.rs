@@ -8,7 +8,7 @@ mod tiers;
 use std::collections::BTreeMap;
 
 use fabwatch_health::scores::Link;
-use fabwatch_model::{Guid, PortId, host_list};
+use fabwatch_model::{Guid, PortId, PortKey, host_list};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::layout::Layout;
@@ -108,7 +108,7 @@ impl Scene {
         let job = query.job.as_ref().map(|id| self.job_ports(id)).transpose()?;
         let mut chosen = (filter.is_some() || job.is_some()).then_some(0);
         let scores = self.scores(None);
-        let marker = Marker::new(topology, &scores, &self.diagnosis);
+        let marker = Marker::new(topology, &scores, self.findings());
         let mut of_hubs = vec![Mark::default(); places.len()];
         let mut bundles: BTreeMap<[usize; 2], (Mark, Mark, PortId)> = BTreeMap::new();
         for link in self.all_links().iter().copied() {
@@ -154,7 +154,7 @@ impl Scene {
             }
         }
         let bundle = |(blocks, (mark, _, end))| {
-            let (guid, port) = crate::scene::key_of(topology, end);
+            let PortKey { guid, port } = topology.key_of(end);
             Bundle { blocks, guid, port, mark }
         };
         let folds = layout.folds.iter().map_while(|fold| {
@@ -163,7 +163,7 @@ impl Scene {
         });
         Ok(Map {
             head: self.head(),
-            findings: self.diagnosis.entries.iter().map(|entry| entry.row.clone()).collect(),
+            findings: self.findings().iter().map(|entry| entry.row.clone()).collect(),
             folds: folds.collect(),
             open,
             chosen,
@@ -209,7 +209,7 @@ impl Scene {
     fn host_cell(&self, port: PortId, mark: Mark) -> Option<Cell> {
         let topology = self.topology();
         let host = Link::at(topology, port).far.map(|far| topology.node_of(far));
-        let (guid, number) = crate::scene::key_of(topology, port);
+        let PortKey { guid, port: number } = topology.key_of(port);
         let label =
             host.map_or("a node that does not answer".to_owned(), |host| topology.label(host));
         let is_hidden = host.is_some_and(|it| it.is_aggregation_node()) && mark.named_by.is_empty();

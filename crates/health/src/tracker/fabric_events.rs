@@ -9,14 +9,10 @@ use fabwatch_model::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Stir;
-use super::tracked::switch_end;
-
-/// Counters that begin again this soon after their link dropped show a reboot, not a clear.
-const BOOT: Duration = Duration::from_secs(300);
+use super::{BOOT, ErrorActivity};
 
 #[derive(Debug, Default)]
-pub(super) struct Happenings {
+pub(super) struct FabricEvents {
     pub(super) manager: Option<NamedPort>,
     /// That of the last snapshot that was observed, which may not be the last one made.
     topology: Option<Arc<Topology>>,
@@ -30,12 +26,16 @@ pub(super) struct Happenings {
     drops: Vec<(PortId, Event)>,
 }
 
-impl Happenings {
+impl FabricEvents {
     pub(super) fn new(manager: Option<NamedPort>) -> Self {
         Self { manager, ..Self::default() }
     }
 
-    pub(super) fn observe(&mut self, snapshot: &Snapshot, stirred: &[Stir]) -> Vec<Event> {
+    pub(super) fn observe(
+        &mut self,
+        snapshot: &Snapshot,
+        activity: &[ErrorActivity],
+    ) -> Vec<Event> {
         let topology = &snapshot.topology;
         let old = self.topology.replace(Arc::clone(topology)).unwrap_or(Arc::clone(topology));
         let changes =
@@ -60,7 +60,7 @@ impl Happenings {
             events.extend(of_change(&old, snapshot, change));
             events.extend(replacement(&old, snapshot, change));
         }
-        events.extend(self.read_counters(snapshot, stirred, &changed));
+        events.extend(self.read_counters(snapshot, activity, &changed));
         events.extend(self.new_manager(snapshot));
         events
     }
@@ -69,16 +69,18 @@ impl Happenings {
     fn read_counters(
         &mut self,
         snapshot: &Snapshot,
-        stirred: &[Stir],
+        activity: &[ErrorActivity],
         changed: &FxHashSet<PortId>,
     ) -> Vec<Event> {
         let topology = &*snapshot.topology;
         let mut restarted = Vec::new();
-        for &Stir { port: id, drops, has_restarted, .. } in stirred {
-            restarted.extend(has_restarted.then_some(id));
+        for &ErrorActivity { port: id, drops, has_restarted } in activity {
+            if has_restarted {
+                restarted.push(id);
+            }
             let Some(far) = topology.port(id).peer.filter(|_| drops > 0) else { continue };
             self.disturbed.extend([(id, snapshot.elapsed), (far, snapshot.elapsed)]);
-            if switch_end(topology, id) == id && !changed.contains(&id) {
+            if topology.switch_end(id) == id && !changed.contains(&id) {
                 let summary = format!(
                     "The link between {} and {} had {}, and came back.",
                     topology.port_label(id),
@@ -88,6 +90,7 @@ impl Happenings {
                 self.drops.push((id, event(snapshot, EventKind::LinkBounced, &[id, far], summary)));
             }
         }
+        // Counters that are reset soon after their link dropped show a reboot, not a clear.
         restarted.retain(|port| self.disturbed.contains_key(port));
         restarted.dedup_by_key(|port| topology.port(*port).node);
         // A switch that boots drops all its links. After one cable was changed, this is a clear.

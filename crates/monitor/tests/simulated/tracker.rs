@@ -1,7 +1,11 @@
+//! What is remembered of findings from sweep to sweep.
+
+use std::sync::Arc;
 use std::time::Duration;
 
-use fabwatch_health::{Patience, Tracker, check};
-use fabwatch_monitor::Monitor;
+use fabwatch_health::{HoldTimes, Policy, Silence, Silences, Tracker};
+use fabwatch_model::{FabricStatus, FindingState, Verdict};
+use fabwatch_monitor::Watcher;
 
 use crate::bench::Bench;
 
@@ -10,29 +14,31 @@ const ERRORS: &str = "kind = 'errors', on = 'leaf001:7', counter = 'symbol_error
 /// A sweep every 10 s, a hold of 5 minutes, and expiry after half an hour.
 struct Watch {
     bench: Bench,
-    monitor: Monitor,
+    watcher: Watcher,
     tracker: Tracker,
+    policy: Arc<Policy>,
+    status: Arc<FabricStatus>,
 }
 
-const PATIENCE: Patience =
-    Patience { hold: Duration::from_secs(300), expire_after: Duration::from_secs(1800) };
+const HOLD_TIMES: HoldTimes =
+    HoldTimes { hold: Duration::from_secs(300), expire_after: Duration::from_secs(1800) };
 
 impl Watch {
     fn new(faults: &[&str]) -> Self {
-        let bench = Bench::fat_tree(40, faults);
-        Self {
-            monitor: bench.monitor(),
-            bench,
-            tracker: Tracker::new(PATIENCE, Default::default()),
-        }
+        let (bench, mut tracker) = (Bench::fat_tree(40, faults), Tracker::default());
+        let policy = Policy { hold_times: HOLD_TIMES, ..Policy::default() }.into();
+        let watcher = Watcher::new(bench.monitor(), &mut tracker);
+        Self { bench, watcher, tracker, policy, status: Arc::default() }
     }
 
     /// The events of the next minutes, each as `MINUTE KIND [FINDING SEVERITY]`.
     fn events(&mut self, minutes: usize) -> Vec<String> {
         let mut lines = Vec::new();
         for sweep in 0..6 * minutes {
-            let snapshot = self.monitor.next_snapshot().unwrap();
-            for event in self.tracker.observe(&snapshot, &check(&snapshot).findings, check) {
+            let round =
+                self.watcher.next_round(&mut self.tracker, || Arc::clone(&self.policy)).unwrap();
+            self.status = round.status;
+            for event in round.events {
                 let words = [(sweep / 6).to_string(), event.kind.name().to_owned()];
                 lines.push(
                     Vec::from_iter(words.into_iter().chain(event.finding).chain(event.severity))
@@ -45,8 +51,8 @@ impl Watch {
 
     fn restart(&mut self) {
         let stored = serde_json::to_string(&self.tracker.memory()).unwrap();
-        self.tracker = Tracker::new(PATIENCE, serde_json::from_str(&stored).unwrap());
-        self.monitor = self.bench.monitor();
+        self.tracker = Tracker::new(serde_json::from_str(&stored).unwrap());
+        self.watcher = Watcher::new(self.bench.monitor(), &mut self.tracker);
     }
 }
 
@@ -64,9 +70,9 @@ fn bursts_are_one_finding_that_holds_between_them_and_leaves_no_other_for_its_to
     let burst = |start| format!("{ERRORS}, per_second = 50, at = '{start}s', for = '20s'");
     let mut watch = Watch::new(&[&burst(15), &burst(135), &burst(255)]);
     assert_eq!(watch.events(2), ["0 finding_opened bad_cable critical"]);
-    assert_eq!(watch.tracker.open()[0].state(), "holding");
+    assert_eq!(watch.status.findings[0].life.unwrap().state, FindingState::Holding);
     assert_eq!(watch.events(12), ["7 finding_resolved bad_cable critical"]);
-    assert!(watch.tracker.open().is_empty());
+    assert!(watch.status.findings.is_empty());
 }
 
 #[test]
@@ -195,13 +201,93 @@ fn a_new_adapter_on_an_old_cable_is_a_replacement_and_ends_the_finding_about_it(
 fn findings_keep_their_age_across_a_restart_and_open_no_second_time() {
     let mut watch = Watch::new(&[&format!("{ERRORS}, per_second = 50, for = '150s'")]);
     assert_eq!(watch.events(1).len(), 1);
-    let before = watch.tracker.open().remove(0);
+    let before = Arc::clone(&watch.status.findings[0]);
     watch.restart();
     assert_eq!(watch.events(4), [""; 0]);
     assert_eq!(
-        (watch.tracker.open()[0].opened.as_microsecond(), watch.tracker.open()[0].id()),
-        (before.opened.as_microsecond(), before.id())
+        (
+            watch.status.findings[0].life.unwrap().opened.as_microsecond(),
+            &watch.status.findings[0].id
+        ),
+        (before.life.unwrap().opened.as_microsecond(), &before.id)
     );
     watch.restart();
     assert_eq!(watch.events(4), ["2 finding_resolved bad_cable critical"]);
+}
+
+/// Makes `cn00011` to `cn00018` the adapters of one host.
+fn eight_adapters() -> Vec<String> {
+    let name = |rail| format!("kind = 'describe', on = '{}', text = 'gpu1 mlx5_{rail}'", 11 + rail);
+    (0..8).map(name).collect()
+}
+
+#[test]
+fn a_hosts_reboot_is_one_finding_in_whatever_order_its_adapters_go_and_return() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for (going, returning) in [(1, 1), (1, 120), (40, 1), (40, 120), (40, 120)] {
+        let mut faults = eight_adapters();
+        for lid in 11..19 {
+            let at = 15 + random.u32(..going);
+            let length = 100 - at + random.u32(..returning);
+            faults.push(format!("kind = 'reboot', on = '{lid}', at = '{at}s', for = '{length}s'"));
+        }
+        let mut watch = Watch::new(&Vec::from_iter(faults.iter().map(String::as_str)));
+        let mut events = watch.events(5);
+        let [finding] = &watch.status.findings[..] else { panic!("{:#?}", watch.status) };
+        assert_eq!(
+            (finding.kind.name(), &finding.hosts[..]),
+            ("node_rebooted", &["gpu1".to_owned()][..]),
+            "{faults:#?} {events:#?} {finding:?}"
+        );
+        assert!(finding.summary.starts_with("The host gpu1 restarted"), "{finding:?}");
+        events.extend(watch.events(6));
+        events.retain(|event| event.contains("finding_") && !event.contains("escalated"));
+        let steps = Vec::from_iter(events.iter().map(|event| event.split(' ').nth(1).unwrap()));
+        assert_eq!(steps, ["finding_opened", "finding_resolved"], "{faults:#?}");
+    }
+}
+
+#[test]
+fn an_adapter_that_does_not_return_with_its_host_stays_critical() {
+    let mut faults = eight_adapters();
+    faults.extend(
+        (11..18).map(|lid| format!("kind = 'reboot', on = '{lid}', at = '15s', for = '45s'")),
+    );
+    faults.push("kind = 'link_down', on = '18', at = '15s'".to_owned());
+    let mut watch = Watch::new(&Vec::from_iter(faults.iter().map(String::as_str)));
+    watch.events(12);
+    let [finding] = &watch.status.findings[..] else { panic!("{:#?}", watch.status) };
+    assert!(finding.summary.contains("gpu1 mlx5_7"), "{finding:?}");
+    assert_eq!((finding.kind.name(), watch.status.verdict), ("link_not_active", Verdict::Critical));
+}
+
+#[test]
+fn a_silenced_finding_is_not_resolved_and_opens_again_when_its_silence_goes() {
+    // The errors stop, so it is a finding that holds which the silence must find.
+    let mut watch = Watch::new(&[&format!("{ERRORS}, per_second = 50, for = '30s'")]);
+    assert_eq!(watch.events(1), ["0 finding_opened bad_cable critical"]);
+    let plain = Arc::clone(&watch.policy);
+    let (targets, reason) = (vec!["cn00007".to_owned()], "ticket 7".to_owned());
+    let silence = Silence { kind: None, targets, reason, until: jiff::Timestamp::MAX };
+    let silences = Silences::new(vec![silence], jiff::Timestamp::MIN).into();
+    watch.policy = Policy { silences, ..Policy::clone(&plain) }.into();
+    assert_eq!(watch.events(1), ["0 finding_silenced bad_cable critical"]);
+    assert_eq!((watch.status.verdict, watch.status.silenced.len()), (Verdict::Ok, 1));
+    watch.policy = plain;
+    assert_eq!(watch.events(1), ["0 finding_opened bad_cable critical"]);
+}
+
+#[test]
+fn a_bad_cable_has_its_serial_number_from_its_first_event_on() {
+    let mut watch = Watch::new(&[&format!("{ERRORS}, per_second = 50, at = '15s'")]);
+    for _ in 0..20 {
+        let round = watch.watcher.next_round(&mut watch.tracker, Arc::default).unwrap();
+        assert!(
+            round.status.findings.iter().all(|it| it.summary.contains("serial")),
+            "{:?}",
+            round.status
+        );
+        watch.status = round.status;
+    }
+    assert_eq!(watch.status.findings.len(), 1);
 }

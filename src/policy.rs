@@ -1,11 +1,15 @@
-//! Limits and silences, as the configuration and `--limit` write them.
+//! The policy, as the configuration and the flags write it.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use fabwatch_health::{Limits, Silence};
+use anyhow::{Context, Result};
+use clap::Args;
+use fabwatch_formats::{squeue, text_file};
+use fabwatch_health::{HoldTimes, Limits, Policy, Silence};
 use fabwatch_model::text::excerpt;
-use fabwatch_model::{FindingKind, host_list};
-use fabwatch_view::Rules;
+use fabwatch_model::{FindingKind, Jobs, Plan, host_list};
+use fabwatch_monitor::LivePolicy;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
@@ -13,6 +17,7 @@ use serde::Deserialize;
 
 use crate::config::Settings;
 use crate::exit::Usage;
+use crate::input;
 
 /// Every `[[silence]]`.
 #[derive(Debug, Default, Deserialize)]
@@ -93,7 +98,7 @@ fn lists(targets: &[String]) -> impl Iterator<Item = &str> {
 }
 
 /// The configuration's `[limit]`, with each `KEY=VALUE` of `flags` over them.
-pub fn limits(mut written: toml::Table, flags: &[String]) -> Result<Limits, Usage> {
+fn limits(mut written: toml::Table, flags: &[String]) -> Result<Limits, Usage> {
     for flag in flags {
         let malformed =
             || Usage(format!("write --limit like stalled=0.1, not {:?}", excerpt(flag)));
@@ -112,13 +117,65 @@ pub fn limits(mut written: toml::Table, flags: &[String]) -> Result<Limits, Usag
     Ok(limits)
 }
 
-/// All that judges and scores the sweeps of a view. `flags` are those of [`limits`].
-pub fn for_views(settings: &Settings, flags: &[String]) -> Result<Arc<Rules>, Usage> {
+#[derive(Debug, Default, Args)]
+pub struct PolicyArgs {
+    /// Name the jobs that findings touch, from the output of squeue; - is standard input
+    #[arg(long, value_name = "FILE")]
+    pub jobs: Option<PathBuf>,
+    /// Change a limit, as in stalled=0.1 or bit_error_rate=1e-13; it can be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub limit: Vec<String>,
+}
+
+/// For a command that judges once.
+pub fn load(args: &PolicyArgs, settings: &Settings) -> Result<Policy> {
+    let read = |path: &PathBuf| {
+        let parse = || anyhow::Ok(squeue::parse(&text_file::read(path, squeue::LIMIT_MIB)?)?);
+        parse().map(|jobs| Arc::new(Jobs::new(jobs))).with_context(|| path.display().to_string())
+    };
+    let policy = without_files(settings, &args.limit)?;
+    let jobs = args.jobs.as_ref().or(settings.jobs.as_ref()).map(read).transpose()?;
+    Ok(Policy { jobs, ..policy })
+}
+
+/// The flags of the commands that go on watching.
+#[derive(Debug, Default, Args)]
+pub struct LivePolicyArgs {
+    /// Change a limit, as in stalled=0.1 or bit_error_rate=1e-13; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", help_heading = "Findings")]
+    pub limit: Vec<String>,
+    /// Name the jobs in this output of squeue, which is read again whenever it changes
+    #[arg(long, value_name = "FILE", help_heading = "Findings")]
+    pub jobs: Option<PathBuf>,
+    /// Compare the cables with this plan, as `check --plan` does
+    #[arg(long, value_name = "FILE", help_heading = "Findings")]
+    pub plan: Option<PathBuf>,
+}
+
+pub fn load_live(
+    args: &LivePolicyArgs,
+    settings: &Settings,
+    hold_times: HoldTimes,
+) -> Result<LivePolicy> {
+    let policy = without_files(settings, &args.limit)?;
+    let policy = Policy { plan: plan(args.plan.as_deref(), settings)?, hold_times, ..policy };
+    Ok(LivePolicy::new(policy, args.jobs.clone().or(settings.jobs.clone())))
+}
+
+/// That of the flag, or else that of the configuration.
+pub fn plan(flag: Option<&Path>, settings: &Settings) -> Result<Option<Arc<Plan>>> {
+    let path = flag.or(settings.plan.as_deref());
+    Ok(path.map(input::read_plan).transpose()?.map(Arc::new))
+}
+
+/// The limits, the scoring and the silences. `flags` are those of [`limits`].
+pub fn without_files(settings: &Settings, flags: &[String]) -> Result<Policy, Usage> {
     settings.scoring.validate().map_err(|why| Usage(format!("in [scores]: {why}")))?;
-    Ok(Arc::new(Rules {
+    Ok(Policy {
         scoring: settings.scoring.clone(),
         limits: limits(settings.written_limits.clone(), flags)?,
-        silences: fabwatch_health::Silences::new(settings.silences.clone()),
-        jobs: None,
-    }))
+        silences: fabwatch_health::Silences::new(settings.silences.clone(), Timestamp::now())
+            .into(),
+        ..Policy::default()
+    })
 }

@@ -1,0 +1,85 @@
+//! All that a user says about how a fabric is to be judged.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use fabwatch_model::{Jobs, Plan, PortId, Report, Snapshot, Topology};
+
+use crate::scores::Scoring;
+use crate::{Focus, Limits, NoSuchHosts, Silences, WrongTechnology, expect_technology, name_jobs};
+
+#[derive(Debug, Clone, Default)]
+pub struct Policy {
+    pub limits: Limits,
+    pub scoring: Scoring,
+    pub hold_times: HoldTimes,
+    pub silences: Arc<Silences>,
+    pub jobs: Option<Arc<Jobs>>,
+    pub plan: Option<Arc<Plan>>,
+    /// Only the links that these hosts use are judged.
+    pub hosts: Option<Vec<String>>,
+    /// If there are any, only the routes from the first of each pair to the second are judged.
+    pub paths: Vec<(PortId, PortId)>,
+    /// The links at these ports get a verdict each; every link does if the list is empty.
+    pub accept: Option<Vec<PortId>>,
+    /// What should be in it and is not, such as jobs whose file cannot be read.
+    pub notes: Vec<String>,
+}
+
+/// How long tracked findings last.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct HoldTimes {
+    /// A finding is resolved once its ports have been well for this long.
+    pub hold: Duration,
+    /// It expires after this long without new evidence either way.
+    pub expire_after: Duration,
+}
+
+impl Default for HoldTimes {
+    fn default() -> Self {
+        Self { hold: Duration::from_secs(300), expire_after: Duration::from_secs(24 * 3600) }
+    }
+}
+
+/// The policy is about some other fabric.
+#[derive(Debug, thiserror::Error)]
+pub enum PolicyMismatch {
+    #[error(transparent)]
+    Hosts(#[from] NoSuchHosts),
+    #[error(transparent)]
+    Plan(#[from] WrongTechnology),
+}
+
+impl Policy {
+    /// So that a wrong name is refused before a watch, not after it.
+    pub fn validate(&self, topology: &Topology) -> Result<(), PolicyMismatch> {
+        if let Some(hosts) = &self.hosts {
+            Focus::new(topology, hosts)?;
+        }
+        if let Some(plan) = &self.plan {
+            expect_technology(plan, topology)?;
+        }
+        Ok(())
+    }
+
+    /// The routes whose forwarding entries an assessment needs.
+    pub fn routes(&self, topology: &Topology) -> Vec<(PortId, PortId)> {
+        let mut routes = self.paths.clone();
+        routes.extend(self.focus(topology).iter().flat_map(Focus::routes));
+        routes
+    }
+
+    pub(crate) fn focus<'a>(&'a self, topology: &'a Topology) -> Option<Focus<'a>> {
+        Some(Focus::of_any(topology, self.hosts.as_ref()?))
+    }
+
+    /// Names the jobs in the findings of `report`, and sets aside those that are silenced.
+    pub fn annotate(&self, report: &mut Report, snapshot: &Snapshot) {
+        if let Some(jobs) = &self.jobs {
+            name_jobs(report, &snapshot.topology, jobs);
+        }
+        self.silences.apply(report, &snapshot.topology, snapshot.time);
+        report.notes.extend(self.notes.iter().cloned());
+        report.settle();
+    }
+}

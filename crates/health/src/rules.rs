@@ -1,0 +1,130 @@
+//! Applies every rule that needs only the snapshot and the limits.
+
+use std::time::Duration;
+
+use fabwatch_model::{
+    Counter, CounterSet, Finding, Inspection, PortId, PortStatus, Report, Sample, Snapshot,
+    Topology, text,
+};
+use rustc_hash::FxHashMap;
+
+use crate::congestion::Loads;
+use crate::expectation::Expectations;
+use crate::{
+    Limits, cable, discards, host_events, identity, missing_lids, saturation, silent_nodes,
+    switches,
+};
+
+/// Everything that a judgement rests on.
+pub(crate) struct Case<'a> {
+    pub(crate) snapshot: &'a Snapshot,
+    pub(crate) limits: &'a Limits,
+    pub(crate) inspection: &'a Inspection,
+    pub(crate) expectations: Expectations<'a>,
+}
+
+impl<'a> Case<'a> {
+    pub(crate) fn topology(&self) -> &'a Topology {
+        &self.snapshot.topology
+    }
+}
+
+pub(crate) fn judge(snapshot: &Snapshot, limits: &Limits) -> Report {
+    let (topology, inspection) = (&*snapshot.topology, &*snapshot.inspection);
+    let case = Case { snapshot, limits, inspection, expectations: Expectations::new(topology) };
+    let mut findings: Vec<Finding> = Vec::new();
+    findings.extend(identity::no_manager(snapshot));
+    findings.extend(identity::duplicate_guids(topology));
+    findings.extend(identity::duplicate_lids(topology));
+    findings.extend(missing_lids::findings(snapshot));
+    findings.extend(silent_nodes::findings(snapshot));
+
+    // Where no manager has ever run, every link is inactive for that one reason.
+    let expects_active = !identity::is_unconfigured(topology);
+    let (mut tally, mut loads) = (Tally::default(), Loads::new(snapshot));
+    let mut discarded = FxHashMap::default();
+    for (id, port) in topology.ports() {
+        let far = port.far();
+        // Each cable once, from its lower end, unless the other end has gone or is cabled anew.
+        let is_judged_from_far_end = far.is_some_and(|far| {
+            let other = topology.port(far);
+            far < id && topology.node(other.node).present && other.far() == Some(id)
+        });
+        // A port that looks empty may have a flapping link, so it is judged if it was read.
+        let has_evidence =
+            far.is_some() || port.far_end_silent || snapshot.status(id) == PortStatus::Ok;
+        if has_evidence && !is_judged_from_far_end {
+            let cable = cable::Cable::new(&case, id, far);
+            findings.extend(cable.judge(expects_active));
+            discarded.extend(cable.discards());
+            for (end, sample) in cable.ends().filter(|(end, _)| topology.port(*end).is_linked()) {
+                tally.add(&case, end, sample);
+                loads.add(&case, end, sample);
+            }
+        }
+    }
+    switches::merge_events(snapshot, &mut findings);
+    host_events::merge(topology, &mut findings);
+    findings.extend(loads.findings(&case, &mut discarded));
+    findings
+        .extend(discarded.into_iter().map(|(port, count)| discards::finding(&case, port, count)));
+    findings.extend(saturation::finding(topology, &tally.saturated));
+    let skipped = (tally.skipped > 0)
+        .then(|| format!("--skip left {} unread.", text::counted(tally.skipped, "port")));
+    let mut report = Report {
+        is_without_counters: snapshot.readings.is_empty(),
+        is_partial: topology.is_partial,
+        notes: Vec::from_iter(skipped.into_iter().chain(loads.note(snapshot))),
+        ..tally.report(findings, snapshot.earlier.is_empty())
+    };
+    report.settle();
+    report
+}
+
+/// What was seen of the linked ports.
+#[derive(Default)]
+struct Tally {
+    linked: usize,
+    skipped: usize,
+    read: usize,
+    seconds_watched: Vec<f64>,
+    seconds_for_proof: f64,
+    saturated: Vec<(PortId, CounterSet)>,
+}
+
+impl Tally {
+    fn add(&mut self, case: &Case<'_>, port: PortId, sample: &Sample) {
+        if sample.status == PortStatus::Excluded {
+            self.skipped += 1;
+            return;
+        }
+        self.linked += 1;
+        self.read += usize::from(sample.status == PortStatus::Ok);
+        self.seconds_watched
+            .extend(sample.seconds(Counter::RcvErrors).or(sample.seconds(Counter::LinkDowned)));
+        if let Some(rate) = case.topology().link_rate(port) {
+            self.seconds_for_proof =
+                self.seconds_for_proof.max(case.limits.seconds_for_proof(rate));
+        }
+        self.saturated.extend(saturation::blinding(sample).map(|counters| (port, counters)));
+    }
+
+    fn report(mut self, findings: Vec<Finding>, is_lifetime: bool) -> Report {
+        let judged_ports = self.seconds_watched.len();
+        let watched = if judged_ports == 0 {
+            0.0
+        } else {
+            *self.seconds_watched.select_nth_unstable_by(judged_ports / 2, f64::total_cmp).1
+        };
+        Report {
+            findings,
+            watched: Duration::from_secs_f64(watched),
+            needed_for_proof: Duration::from_secs_f64(self.seconds_for_proof),
+            linked_ports: self.linked,
+            skipped_ports: self.skipped,
+            judged_ports: if is_lifetime { self.read } else { judged_ports },
+            is_lifetime,
+            ..Report::default()
+        }
+    }
+}

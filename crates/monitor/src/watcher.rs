@@ -1,0 +1,143 @@
+//! The pipeline, for ever: sweep, assess, ask, track. `serve` and `top` both run it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use fabwatch_health::{Episodes, ErrorActivity, Memory, Policy, Tracker, assess, questions};
+use fabwatch_model::{Event, FabricStatus, PortId, PortStatus, Questions, Report, Snapshot};
+use fabwatch_sweep::SweepError;
+use rustc_hash::FxHashMap;
+
+use crate::Monitor;
+
+/// A cable is still asked about for this long after it had a finding, so that one whose errors
+/// come and go keeps its serial number.
+const SUSPECT_FOR: Duration = Duration::from_secs(60);
+const MOST_SUSPECTS: usize = 128;
+/// A search for bursts sweeps some switches 24 times, so it is made rarely, and only in spare time.
+const BURST_SEARCH_PERIOD: Duration = Duration::from_secs(60);
+const BURST_SEARCH_NEEDS: Duration = Duration::from_millis(1500);
+
+/// One sweep, and all that was made of it.
+#[derive(Debug)]
+pub struct Round {
+    pub snapshot: Snapshot,
+    pub policy: Arc<Policy>,
+    /// This sweep by itself.
+    pub report: Report,
+    /// The findings that are open, and the verdict.
+    pub status: Arc<FabricStatus>,
+    pub events: Vec<Event>,
+    /// The tracker's, as of these events.
+    pub memory: Memory,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RoundError {
+    /// The next round may succeed. Such a sweep shows every link gone, which says nothing of any.
+    #[error("the local port's link is down")]
+    CutOff,
+    #[error("the local port sends nothing: {0}")]
+    NothingSent(String),
+    #[error(transparent)]
+    Sweep(#[from] SweepError),
+}
+
+#[derive(Debug)]
+pub struct Watcher {
+    monitor: Monitor,
+    episodes: Episodes,
+    /// What the last assessment left open.
+    questions: Questions,
+    /// When each of these cables last had a finding.
+    suspects: FxHashMap<PortId, Duration>,
+    last_burst_search: Option<Duration>,
+}
+
+impl Watcher {
+    /// `tracker` may come from an earlier watcher, and is then given to every round of this one.
+    pub fn new(monitor: Monitor, tracker: &mut Tracker) -> Self {
+        tracker.restart();
+        Self {
+            monitor,
+            episodes: Episodes::default(),
+            questions: Questions::default(),
+            suspects: FxHashMap::default(),
+            last_burst_search: None,
+        }
+    }
+
+    /// Waits until a sweep is due. `policy` is asked for after that, so that it is the latest.
+    pub fn next_round(
+        &mut self,
+        tracker: &mut Tracker,
+        policy: impl FnOnce() -> Arc<Policy>,
+    ) -> Result<Round, RoundError> {
+        let mut snapshot = self.sweep().inspect_err(|_| tracker.pause())?;
+        let (policy, activity) = (policy(), ErrorActivity::all_in(&snapshot));
+        Arc::make_mut(&mut snapshot.inspection).baselines =
+            self.episodes.baselines(&snapshot, &activity);
+        let mut report = self.assess(&mut snapshot, &policy);
+        // Only a new suspect is waited for, so that its first alert has its serial number.
+        if self.note_questions(&snapshot, &report) {
+            self.monitor.inspect(&self.questions)?;
+            report = self.assess(&mut snapshot, &policy);
+        }
+        let events = tracker.observe(&snapshot, &activity, &report, &policy);
+        let (status, memory) = (tracker.status(&report).into(), tracker.memory());
+        Ok(Round { snapshot, policy, report, status, events, memory })
+    }
+
+    fn sweep(&mut self) -> Result<Snapshot, RoundError> {
+        self.ask_in_spare_time()?;
+        let snapshot = self.monitor.next_snapshot()?;
+        let has_answer = || snapshot.readings.iter().any(|it| it.status == PortStatus::Ok);
+        if let Some(error) = &snapshot.stats.send_error
+            && !has_answer()
+        {
+            return Err(RoundError::NothingSent(error.clone()));
+        }
+        let topology = &snapshot.topology;
+        if topology.origin.is_some_and(|origin| topology.ports_of_agent(origin).next().is_none()) {
+            return Err(RoundError::CutOff);
+        }
+        Ok(snapshot)
+    }
+
+    fn ask_in_spare_time(&mut self) -> Result<(), SweepError> {
+        self.monitor.inspect(&self.questions)?;
+        let now = self.monitor.driver.elapsed();
+        let has_time = self.monitor.next_sweep.is_some_and(|due| now + BURST_SEARCH_NEEDS <= due);
+        let is_due = self.last_burst_search.is_none_or(|last| now >= last + BURST_SEARCH_PERIOD);
+        if has_time && is_due && !self.questions.bursts.is_empty() {
+            self.last_burst_search = Some(now);
+            self.monitor.find_bursts(&self.questions.bursts)?;
+        }
+        Ok(())
+    }
+
+    fn assess(&self, snapshot: &mut Snapshot, policy: &Policy) -> Report {
+        self.monitor.add_answers(snapshot);
+        // Traffic moves on, and the peaks of an old search would then accuse the wrong link.
+        if self.last_burst_search.is_some_and(|at| snapshot.elapsed > at + 2 * BURST_SEARCH_PERIOD)
+        {
+            Arc::make_mut(&mut snapshot.inspection).peaks.clear();
+        }
+        assess(snapshot, policy)
+    }
+
+    /// Whether they are about a cable that was not suspected before.
+    fn note_questions(&mut self, snapshot: &Snapshot, report: &Report) -> bool {
+        let now = snapshot.elapsed;
+        self.questions = questions(&snapshot.topology, report);
+        let mut has_new_suspect = false;
+        for port in &self.questions.cables {
+            has_new_suspect |= self.suspects.insert(*port, now).is_none();
+        }
+        self.suspects.retain(|_, last| now < *last + SUSPECT_FOR);
+        let recent = self.suspects.iter().filter(|(_, last)| **last < now).map(|(port, _)| *port);
+        self.questions.cables.extend(recent);
+        self.questions.cables.truncate(MOST_SUSPECTS);
+        has_new_suspect
+    }
+}
