@@ -36,6 +36,7 @@ struct File {
     capture: Option<PathBuf>,
     save: Option<PathBuf>,
     plan: Option<PathBuf>,
+    checks: Option<Vec<fabwatch_model::Check>>,
     /// Any value, so that no message about its type can repeat it.
     m_key: Option<toml::Value>,
     sl: Option<u8>,
@@ -98,6 +99,7 @@ pub struct Settings {
     pub log_failures: Option<usize>,
     pub save: Option<PathBuf>,
     pub plan: Option<PathBuf>,
+    pub checks: Option<Vec<fabwatch_model::Check>>,
     pub hosts: Option<String>,
     pub jobs: Option<PathBuf>,
     /// For [`crate::policy::limits`].
@@ -143,6 +145,7 @@ impl Settings {
             all: file.all.unwrap_or(false),
             save: path(&None, &file.save),
             plan: path(&None, &file.plan),
+            checks: file.checks,
             hosts: file.hosts,
             jobs: path(&None, &file.jobs),
             scoring: file.scores,

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use fabwatch_formats::{squeue, text_file};
 use fabwatch_health::{HoldTimes, Limits, Policy, Silence};
 use fabwatch_model::text::excerpt;
-use fabwatch_model::{FindingKind, Jobs, Plan, host_list};
+use fabwatch_model::{Check, FindingKind, Jobs, Plan, host_list};
 use fabwatch_monitor::LivePolicy;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
@@ -138,6 +139,26 @@ pub fn load(args: &PolicyArgs, settings: &Settings) -> Result<Policy> {
     Ok(Policy { jobs, ..policy })
 }
 
+#[derive(Debug, Default, Args)]
+pub struct CheckChoice {
+    /// Make only these checks, parted by commas [default: all that the source can give]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = check_names())]
+    pub checks: Option<Vec<Check>>,
+}
+
+fn check_names() -> impl TypedValueParser<Value = Check> {
+    PossibleValuesParser::new(Check::ALL.map(Check::name)).try_map(|name| {
+        Check::ALL.into_iter().find(|check| check.name() == name).ok_or("no such check")
+    })
+}
+
+impl CheckChoice {
+    /// Those of the flag, or else those of the configuration.
+    pub fn or_configured(&self, settings: &Settings) -> Option<Vec<Check>> {
+        self.checks.clone().or(settings.checks.clone())
+    }
+}
+
 /// The flags of the commands that go on watching.
 #[derive(Debug, Default, Args)]
 pub struct LivePolicyArgs {
@@ -150,6 +171,8 @@ pub struct LivePolicyArgs {
     /// Compare the cables with this plan, as `check --plan` does
     #[arg(long, value_name = "FILE", help_heading = "Findings")]
     pub plan: Option<PathBuf>,
+    #[command(flatten)]
+    pub choice: CheckChoice,
 }
 
 pub fn load_live(
@@ -158,7 +181,12 @@ pub fn load_live(
     hold_times: HoldTimes,
 ) -> Result<LivePolicy> {
     let policy = without_files(settings, &args.limit)?;
-    let policy = Policy { plan: plan(args.plan.as_deref(), settings)?, hold_times, ..policy };
+    let policy = Policy {
+        plan: plan(args.plan.as_deref(), settings)?,
+        checks: args.choice.or_configured(settings),
+        hold_times,
+        ..policy
+    };
     Ok(LivePolicy::new(policy, args.jobs.clone().or(settings.jobs.clone())))
 }
 

@@ -14,7 +14,7 @@ use crate::args::{CheckArgs, FabricArgs, ReportArgs, ReportFormat};
 use crate::config::Settings;
 use crate::exit::Usage;
 use crate::input::{self, Input, Stored};
-use crate::policy::{self, PolicyArgs};
+use crate::policy::{self, CheckChoice, PolicyArgs};
 use crate::{exit, fabric, past, views};
 
 #[derive(Debug, Default, Args)]
@@ -29,6 +29,8 @@ pub struct BriefArgs {
     #[arg(long, value_name = "TARGET", num_args = 0..)]
     accept: Option<Vec<String>>,
     #[command(flatten)]
+    choice: CheckChoice,
+    #[command(flatten)]
     policy: PolicyArgs,
 }
 
@@ -38,7 +40,12 @@ impl BriefArgs {
         let hosts =
             hosts.map(|list| host_list::expand(list).map_err(|error| Usage(error.to_string())));
         let (hosts, policy) = (hosts.transpose()?, policy::load(&self.policy, settings)?);
-        Ok(Policy { hosts, plan: policy::plan(self.plan.as_deref(), settings)?, ..policy })
+        Ok(Policy {
+            checks: self.choice.or_configured(settings),
+            hosts,
+            plan: policy::plan(self.plan.as_deref(), settings)?,
+            ..policy
+        })
     }
 
     /// Refuses a policy that does not fit `topology`, and finds the ports that are to be accepted.

@@ -37,7 +37,7 @@ const OWN_PERIOD: Duration = Duration::from_millis(100);
 #[command(group = clap::ArgGroup::new("elsewhere").args(["connect", "history", "from"]).conflicts_with_all(LIVE_FLAGS))]
 pub struct TopArgs {
     /// Follow a `fabwatch serve`, and send nothing to the fabric; with no URL, that in FABWATCH_URL
-    #[arg(long, value_name = "URL", conflicts_with_all = ["limit", "plan", "jobs", "node_name_map"])]
+    #[arg(long, value_name = "URL", conflicts_with_all = ["limit", "plan", "jobs", "checks", "node_name_map"])]
     #[arg(value_parser = server_url)]
     connect: Option<Option<Url>>,
     /// Trust only these certificate authorities for --connect

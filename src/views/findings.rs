@@ -60,7 +60,7 @@ pub(super) fn write(
     if !hidden.is_empty() {
         writeln!(out, "\n{} not shown; --all lists them.", counted(hidden.len(), "more finding"))?;
     }
-    if !(report.silenced.is_empty() && report.notes.is_empty()) {
+    if !(report.silenced.is_empty() && report.notes.is_empty() && report.advisories.is_empty()) {
         writeln!(out)?;
     }
     for silenced in report.silenced.iter().take(most(SILENCED_SHOWN)) {
@@ -73,7 +73,14 @@ pub(super) fn write(
             counted(report.silenced.len() - SILENCED_SHOWN, "more finding")
         )?;
     }
+    for advisory in &report.advisories {
+        style.paragraph(out, "", &advice(advisory))?;
+    }
     report.notes.iter().try_for_each(|note| style.paragraph(out, "", note))
+}
+
+pub(super) fn advice(advisory: &Finding) -> String {
+    format!("Advisory: {} {}", advisory.summary, advisory.advice)
 }
 
 pub(super) fn silence(

@@ -25,9 +25,9 @@ pub fn write_check(
     shows_all: bool,
 ) -> io::Result<()> {
     let mut paragraphs = report::opening(snapshot, report, shows_all);
-    paragraphs.extend(report::caveat(snapshot, report));
+    paragraphs.extend(report::caveat(report));
     let sheet = Sheet {
-        headline: report::headline(source, snapshot, report),
+        headline: report::headline(source, report),
         paragraphs,
         remarks: remarks(snapshot, report),
         rails: load.map(rails).unwrap_or_default(),
@@ -55,7 +55,10 @@ fn scene(source: Source, snapshot: Snapshot, report: &Report) -> Scene {
 
 fn remarks(snapshot: &Snapshot, report: &Report) -> Vec<String> {
     let silenced = report.silenced.iter().map(|it| findings::silence(&snapshot.topology, it));
-    silenced.chain(report.notes.iter().cloned()).collect()
+    silenced
+        .chain(report.advisories.iter().map(findings::advice))
+        .chain(report.notes.iter().cloned())
+        .collect()
 }
 
 fn rails(outcome: &Outcome) -> Vec<Rail> {

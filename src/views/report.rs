@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use fabwatch_formats::Source;
 use fabwatch_model::text::{counted, grouped, percent};
 use fabwatch_model::{
-    CongestionCause, Observation, PortId, Report, Sample, Scope, Severity, Snapshot, Span, Verdict,
+    CheckState, Checked, CongestionCause, Observation, PortId, Report, Sample, Scope, Severity,
+    Snapshot, Span, Verdict,
 };
 
 use super::style::Style;
@@ -19,24 +20,46 @@ pub fn write(
     shows_all: bool,
 ) -> io::Result<()> {
     let style = Style::of_stdout();
-    writeln!(out, "{}: {}", style.verdict(report.verdict), headline(source, snapshot, report))?;
+    writeln!(out, "{}: {}", style.verdict(report.verdict), headline(source, report))?;
     for paragraph in opening(snapshot, report, shows_all) {
         style.paragraph(out, "", &paragraph)?;
     }
     findings::write(out, &style, snapshot, report, shows_all)?;
-    caveat(snapshot, report).map_or(Ok(()), |text| style.paragraph(out, "", &text))
+    caveat(report).map_or(Ok(()), |text| style.paragraph(out, "", &text))
 }
 
-pub(super) fn headline(source: &Source, snapshot: &Snapshot, report: &Report) -> String {
+pub(super) fn headline(source: &Source, report: &Report) -> String {
     let hosts =
         report.scope.as_ref().map(|scope| format!(" for {}", counted(scope.hosts.len(), "host")));
-    format!("{}{} in {source}", found(snapshot, report), hosts.unwrap_or_default())
+    let covered = match report.verdict {
+        Verdict::Ok if report.acceptance.is_none() => format!(" (checked: {})", covered(report)),
+        _ => String::new(),
+    };
+    format!("{}{} in {source}{covered}", found(report), hosts.unwrap_or_default())
+}
+
+/// `links, counters, manager in part`. The links' states and rates are always judged.
+fn covered(report: &Report) -> String {
+    let name = |check: &Checked| match check.state {
+        CheckState::Checked => Some(check.name.name().to_owned()),
+        CheckState::Partly => Some(format!("{} in part", check.name.name())),
+        CheckState::NotChecked => None,
+    };
+    Vec::from_iter(["links".to_owned()].into_iter().chain(report.checked.iter().filter_map(name)))
+        .join(", ")
 }
 
 /// The paragraphs before the findings.
 pub(super) fn opening(snapshot: &Snapshot, report: &Report, shows_all: bool) -> Vec<String> {
-    let mut paragraphs =
-        vec![format!("{}. {}", snapshot.topology.census(), coverage(snapshot, report))];
+    let mut paragraphs = vec![format!("{}. {}", snapshot.topology.census(), coverage(report))];
+    paragraphs.push(Checked::sentences(&report.checked));
+    for Checked { name, reason, .. } in &report.checked {
+        if let Some(reason) = reason
+            && (shows_all || report.lacks_a_named_check)
+        {
+            paragraphs.push(format!("For {}, {reason}.", name.name()));
+        }
+    }
     paragraphs.extend(report.scope.as_ref().map(|scope| answer(snapshot, report, scope)));
     let error = snapshot.stats.send_error.as_ref();
     paragraphs.extend(error.map(|error| format!("Some requests were not sent: {error}.")));
@@ -47,17 +70,17 @@ pub(super) fn opening(snapshot: &Snapshot, report: &Report, shows_all: bool) -> 
 }
 
 /// What a clean result does not show.
-pub(super) fn caveat(snapshot: &Snapshot, report: &Report) -> Option<String> {
+pub(super) fn caveat(report: &Report) -> Option<String> {
     let is_short = report.verdict == Verdict::Ok
         && report.acceptance.is_none()
-        && !snapshot.readings.is_empty()
+        && !report.is_without_counters
         && !report.is_lifetime
         && report.watched < report.needed_for_proof;
     let needed = report.needed_for_proof.as_secs() + 1;
     is_short.then(|| format!("That is too short to show that every link meets its error limit; --interval {needed}s would."))
 }
 
-fn found(snapshot: &Snapshot, report: &Report) -> String {
+fn found(report: &Report) -> String {
     if let Some(links) = &report.acceptance {
         return acceptance::tally(links);
     }
@@ -67,8 +90,8 @@ fn found(snapshot: &Snapshot, report: &Report) -> String {
         _ if report.verdict == Verdict::Unknown && report.is_partial => {
             "only part of the fabric is".to_owned()
         }
-        _ if report.verdict == Verdict::Unknown && snapshot.readings.is_empty() => {
-            "no counters".to_owned()
+        _ if report.verdict == Verdict::Unknown && report.lacks_a_named_check => {
+            "a check that was asked for could not be made".to_owned()
         }
         _ if report.verdict == Verdict::Unknown && report.linked_ports == 0 => {
             "no port to judge".to_owned()
@@ -89,7 +112,7 @@ fn found(snapshot: &Snapshot, report: &Report) -> String {
     }
 }
 
-fn coverage(snapshot: &Snapshot, report: &Report) -> String {
+fn coverage(report: &Report) -> String {
     let theirs = if report.scope.is_some() { " on these hosts' links" } else { "" };
     let all = report.linked_ports + report.skipped_ports;
     let ports = match counted(all, "port") {
@@ -100,9 +123,7 @@ fn coverage(snapshot: &Snapshot, report: &Report) -> String {
         linked => format!("{} of {linked}{theirs}", grouped(report.judged_ports as u64)),
     };
     match report.judged_ports {
-        _ if snapshot.readings.is_empty() => {
-            "The file has no counters, so only links were judged.".to_owned()
-        }
+        _ if report.is_without_counters => "No counters were judged, only the links.".to_owned(),
         0 => "No counters could be watched.".to_owned(),
         _ if report.is_lifetime => format!("Judged lifetime totals of {ports}."),
         _ => format!("Watched {ports} for {}.", Span(report.watched)),
@@ -120,13 +141,16 @@ fn answer(snapshot: &Snapshot, report: &Report, scope: &Scope) -> String {
     };
     let verdict = match report.verdict {
         Verdict::Unknown => "Too little was seen to clear the fabric.",
+        Verdict::Ok if report.is_without_counters => {
+            "The links show no fault; errors and congestion need counters."
+        }
         Verdict::Ok if report.is_lifetime => {
             "The fabric's totals show no fault; congestion needs two readings."
         }
         Verdict::Ok if !report.silenced.is_empty() => {
-            "It is not the fabric, unless it is what was silenced."
+            "It is not the fabric as far as it was checked, unless it is what was silenced."
         }
-        Verdict::Ok => "It was not the fabric in that time.",
+        Verdict::Ok => "It was not the fabric in that time, as far as it was checked.",
         _ if report.findings.iter().all(is_host) => {
             "The hardware is sound, but traffic to a host is backing up."
         }

@@ -1,5 +1,6 @@
 //! The binary as a user runs it, on the simulator.
 
+mod coverage;
 mod diagnosis;
 mod doctor;
 mod dumps;
@@ -118,7 +119,7 @@ fn check_exits_as_a_monitoring_plugin() {
         (
             &[][..],
             0,
-            "OK: nothing wrong in the simulated fabric s.toml\n4 switches, 36 hosts, 72 links. Watched all 144 ports for 2.0 s.",
+            "OK: nothing wrong in the simulated fabric s.toml (checked: links, counters, ",
         ),
         (&["kind = 'degrade'; on = '7'; width = 1"], 1, "WARNING: 1 warning"),
         (&["kind = 'flap'; on = '7'; at = 0.1; every = 0.5"], 2, "CRITICAL: 1 critical finding"),

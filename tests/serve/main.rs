@@ -2,6 +2,7 @@
 
 mod exporter;
 mod history;
+mod one_verdict;
 mod operation;
 mod push;
 mod receiver;

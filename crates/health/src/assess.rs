@@ -1,16 +1,31 @@
 //! The one way from what was read and what the user says to findings and a verdict.
 
-use fabwatch_model::{Report, Snapshot};
+use fabwatch_model::{Check, FindingKind, Report, Snapshot};
 
-use crate::{Policy, accept, check_plan, rules, trace};
+use crate::{Case, Policy, accept, advisories, check_plan, coverage, half_rate, rules, trace};
 
 /// Judges rates, or lifetime totals if `snapshot` has no earlier readings.
 pub fn assess(snapshot: &Snapshot, policy: &Policy) -> Report {
     let (topology, inspection) = (&*snapshot.topology, &*snapshot.inspection);
-    let mut report = rules::judge(snapshot, &policy.limits);
-    if let Some(plan) = &policy.plan {
-        check_plan(plan, snapshot, &mut report);
+    let without_counters;
+    let snapshot = if policy.wants(Check::Counters) {
+        snapshot
+    } else {
+        let (readings, earlier) = Default::default();
+        without_counters = Snapshot { readings, earlier, ..snapshot.clone() };
+        &without_counters
+    };
+    let case = Case::new(snapshot, &policy.limits);
+    let mut report = rules::judge(&case);
+    let mut planned_rates = Vec::new();
+    if let Some(plan) = &policy.plan
+        && policy.wants(Check::Design)
+    {
+        planned_rates = check_plan(plan, snapshot, &mut report);
     }
+    report.findings.extend(half_rate::finding(&case, &planned_rates));
+    report.advisories.extend(advisories::no_standby_manager(topology));
+    report.advisories.extend(advisories::shared_names(topology));
     if let Some(focus) = policy.focus(topology) {
         focus.narrow(&mut report, snapshot, &inspection.routes);
     }
@@ -18,6 +33,18 @@ pub fn assess(snapshot: &Snapshot, policy: &Policy) -> Report {
         report.findings.extend(test.findings.iter().cloned());
         report.notes.extend(test.notes.iter().cloned());
     }
+    let is_wanted = |kind| match kind {
+        FindingKind::NoSubnetManager | FindingKind::NoStandbyManager => {
+            policy.wants(Check::Manager)
+        }
+        FindingKind::RouteBroken => policy.wants(Check::Routes),
+        _ => true,
+    };
+    report.findings.retain(|finding| is_wanted(finding.kind));
+    // They are about the whole fabric, and someone who asks about a part has another question.
+    let is_of_whole = policy.hosts.is_none() && policy.paths.is_empty() && policy.accept.is_none();
+    report.advisories.retain(|advisory| is_of_whole && is_wanted(advisory.kind));
+    coverage::complete(snapshot, policy, &mut report);
     policy.annotate(&mut report, snapshot);
     if let Some(ports) = &policy.accept {
         let ports = match &report.scope {

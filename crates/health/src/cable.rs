@@ -1,6 +1,7 @@
 //! One cable's worst problem. Whatever else is wrong with it goes into the same finding.
 
 mod omni_path;
+mod peers;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -11,6 +12,7 @@ use fabwatch_model::{
     LinkState, Observation, PortId, Sample, Severity, Span, Subject, Technology, Topology,
 };
 
+pub(crate) use self::peers::PeerLevels;
 use crate::errors::{self, Charge};
 use crate::expectation::Ground;
 use crate::{Case, ticket};
@@ -108,6 +110,8 @@ impl<'a> Cable<'a> {
             .filter(|_| !has_rebooted);
         let errors = growing
             .or_else(|| self.worst_charge(|sample| errors::lifetime(sample, self.case.limits)));
+        // A link that drops now, or is down, is not also accused of its past.
+        let old_drops = if drop_count == 0 && !self.is_down() { self.old_drops() } else { None };
         let problems = [
             drops,
             errors,
@@ -115,7 +119,8 @@ impl<'a> Cable<'a> {
             self.inactivity(expects_active),
             self.degradation(),
             self.lost_lanes(),
-            self.rejections(),
+            self.rejections().or_else(|| self.unforwarded_packets()),
+            old_drops,
         ];
 
         if problems.iter().all(Option::is_none) {

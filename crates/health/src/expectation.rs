@@ -73,21 +73,9 @@ impl<'a> Expectations<'a> {
         let [a, b] = ends.map(|end| topology.port(end));
         let is_faster = |other: &LinkRate| other.gbps() > rate.gbps();
         let census = self.census.get(&models(topology, ends))?;
-        let (usual, agreeing) = *census.iter().max_by_key(|(_, count)| *count)?;
-
-        let best = a.enabled.best_with(b.enabled);
-        let is_split = rate.width == 2
-            && can_split(rate.speed)
-            && (best.is_some_and(|best| best.width == 2)
-                || ends.iter().any(|end| topology.node_of(*end).port_count > MOST_UNSPLIT_PORTS));
-        // Half-rate adapters, such as HDR100, have the full width and the full speed enabled.
-        let is_half_by_design = |best: &LinkRate| {
-            let is_usual = rate == usual && agreeing > 2;
-            is_usual && can_split(best.speed) && 2.0 * rate.gbps() >= best.gbps()
-        };
-        let able = best
-            .map(|best| if is_split { LinkRate { width: 2, ..best } } else { best })
-            .filter(|best| is_faster(best) && !is_half_by_design(best));
+        let (best, is_split) = self.ability(ends, rate);
+        let able =
+            best.filter(|best| is_faster(best) && !self.is_of_half_rate_class(ends, rate, *best));
         let former = a.former_rate.or(b.former_rate).filter(is_faster);
         if let Some(found) =
             able.map(|best| (best, Ground::Ability)).or(former.map(|rate| (rate, Ground::Past)))
@@ -104,6 +92,36 @@ impl<'a> Expectations<'a> {
             }
         }
         has_one_lane_of_four(rate).then_some((LinkRate { width: 4, ..rate }, Ground::OneLane))
+    }
+
+    /// The rate of the link at `near` and the one that its ends have enabled, if it is one of a
+    /// whole class that runs at half of that.
+    pub(crate) fn half_rate(&self, near: PortId) -> Option<(LinkRate, LinkRate)> {
+        let (ends, rate) = ([near, self.topology.port(near).peer?], self.topology.link_rate(near)?);
+        let best = self.ability(ends, rate).0.filter(|best| best.gbps() > rate.gbps())?;
+        self.is_of_half_rate_class(ends, rate, best).then_some((rate, best))
+    }
+
+    /// The best that both ends have enabled, and whether the link is half of a split port.
+    fn ability(&self, ends: [PortId; 2], rate: LinkRate) -> (Option<LinkRate>, bool) {
+        let [a, b] = ends.map(|end| self.topology.port(end));
+        let best = a.enabled.best_with(b.enabled);
+        let is_split = rate.width == 2
+            && can_split(rate.speed)
+            && (best.is_some_and(|best| best.width == 2)
+                || ends
+                    .iter()
+                    .any(|end| self.topology.node_of(*end).port_count > MOST_UNSPLIT_PORTS));
+        (best.map(|best| if is_split { LinkRate { width: 2, ..best } } else { best }), is_split)
+    }
+
+    /// Half-rate adapters, such as HDR100, have the full width and the full speed enabled.
+    fn is_of_half_rate_class(&self, ends: [PortId; 2], rate: LinkRate, best: LinkRate) -> bool {
+        let census = self.census.get(&models(self.topology, ends)).into_iter().flatten();
+        let usual = census.max_by_key(|(_, count)| *count);
+        usual.is_some_and(|(usual, agreeing)| *usual == rate && *agreeing > 2)
+            && can_split(best.speed)
+            && 2.0 * rate.gbps() >= best.gbps()
     }
 
     /// The usual rate of the links between the same two models, if `rate` stands out below it.

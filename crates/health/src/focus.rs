@@ -146,10 +146,18 @@ impl<'a> Focus<'a> {
         let (adapters, all, mut traced) = (Vec::from_iter(self.ports()), report.findings.len(), 0);
         report.findings.retain(|finding| match finding.kind {
             FindingKind::NoSubnetManager => true,
-            FindingKind::NodeSilent if finding.subject == Subject::Fabric => true,
-            FindingKind::Congestion => {
-                finding.ports.iter().take(1).chain(&finding.victims).any(|port| sends[port.index()])
+            FindingKind::FabricPartitioned
+                if adapters.iter().any(|port| !topology.node_of(*port).present) =>
+            {
+                true
             }
+            FindingKind::NodeSilent if finding.subject == Subject::Fabric => true,
+            FindingKind::Congestion => finding
+                .ports
+                .iter()
+                .step_by(2)
+                .chain(&finding.victims)
+                .any(|port| sends[port.index()]),
             FindingKind::Discards => finding.ports.first().is_some_and(|port| sends[port.index()]),
             _ if finding.ports.iter().any(|port| is_used[port.index()]) => true,
             // Routes have left a link that dropped, but they may have used it until then.

@@ -16,7 +16,7 @@ pub(crate) fn is_unconfigured(topology: &Topology) -> bool {
         && linked.all(|(_, port)| port.state.is_some_and(|state| state != LinkState::Active))
 }
 
-fn has_manager(topology: &Topology) -> bool {
+pub(crate) fn has_manager(topology: &Topology) -> bool {
     topology.agents().any(|agent| topology.port(agent).runs_manager)
 }
 

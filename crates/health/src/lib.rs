@@ -1,19 +1,23 @@
 //! Internal to fabwatch: pure functions from a snapshot and a policy to findings.
 
 mod accept;
+mod advisories;
 mod assess;
 mod cable;
 mod congestion;
+mod coverage;
 mod diff;
 mod discards;
 mod errors;
 mod expectation;
 mod focus;
+mod half_rate;
 mod host_events;
 mod identity;
 mod jobs;
 mod limits;
 mod missing_lids;
+mod outages;
 mod plan;
 mod policy;
 mod reach;

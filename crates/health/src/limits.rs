@@ -20,6 +20,12 @@ pub struct Limits {
     /// The total of symbol errors or damaged packets that is worth a warning.
     pub lifetime_errors: u64,
     pub drops_for_critical: u64,
+    /// This and the next two must also be ten times those of the port's peers.
+    pub lifetime_drops: u64,
+    pub relay_errors_per_second: f64,
+    pub dropped_smps_per_second: f64,
+    /// A whole class of links at this rate is meant to run below what its ends have enabled.
+    pub meant_gbps: f64,
     pub discards_for_warning: u64,
     /// The share of its time from which a port that waits is held up.
     pub stalled: f64,
@@ -38,6 +44,10 @@ impl Default for Limits {
             retrainings_per_minute: 5.0,
             lifetime_errors: 1000,
             drops_for_critical: 2,
+            lifetime_drops: 50,
+            relay_errors_per_second: 1000.0,
+            dropped_smps_per_second: 100.0,
+            meant_gbps: 0.0,
             discards_for_warning: 3,
             stalled: 0.05,
             full: 0.9,
@@ -58,6 +68,10 @@ impl Limits {
             ("retrainings_per_minute", self.retrainings_per_minute, &(0.0..=1e15)),
             ("lifetime_errors", self.lifetime_errors as f64, &counts),
             ("drops_for_critical", self.drops_for_critical as f64, &counts),
+            ("lifetime_drops", self.lifetime_drops as f64, &counts),
+            ("relay_errors_per_second", self.relay_errors_per_second, &counts),
+            ("dropped_smps_per_second", self.dropped_smps_per_second, &counts),
+            ("meant_gbps", self.meant_gbps, &(0.0..=1e5)),
             ("discards_for_warning", self.discards_for_warning as f64, &counts),
             ("stalled", self.stalled, &shares),
             ("full", self.full, &shares),

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use fabwatch_model::{Jobs, Plan, PortId, Report, Snapshot, Topology};
+use fabwatch_model::{Check, Jobs, Plan, PortId, Report, Snapshot, Topology};
 
 use crate::scores::Scoring;
 use crate::{Focus, Limits, NoSuchHosts, Silences, WrongTechnology, expect_technology, name_jobs};
 
 #[derive(Debug, Clone, Default)]
 pub struct Policy {
+    /// `None` for all that the source can give.
+    pub checks: Option<Vec<Check>>,
     pub limits: Limits,
     pub scoring: Scoring,
     pub hold_times: HoldTimes,
@@ -51,6 +53,10 @@ pub enum PolicyMismatch {
 }
 
 impl Policy {
+    pub fn wants(&self, check: Check) -> bool {
+        self.checks.as_ref().is_none_or(|chosen| chosen.contains(&check))
+    }
+
     /// So that a wrong name is refused before a watch, not after it.
     pub fn validate(&self, topology: &Topology) -> Result<(), PolicyMismatch> {
         if let Some(hosts) = &self.hosts {

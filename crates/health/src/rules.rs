@@ -11,8 +11,8 @@ use rustc_hash::FxHashMap;
 use crate::congestion::Loads;
 use crate::expectation::Expectations;
 use crate::{
-    Limits, cable, discards, host_events, identity, missing_lids, saturation, silent_nodes,
-    switches,
+    Limits, cable, discards, host_events, identity, missing_lids, outages, saturation,
+    silent_nodes, switches,
 };
 
 /// Everything that a judgement rests on.
@@ -21,17 +21,23 @@ pub(crate) struct Case<'a> {
     pub(crate) limits: &'a Limits,
     pub(crate) inspection: &'a Inspection,
     pub(crate) expectations: Expectations<'a>,
+    pub(crate) peer_levels: cable::PeerLevels,
 }
 
 impl<'a> Case<'a> {
+    pub(crate) fn new(snapshot: &'a Snapshot, limits: &'a Limits) -> Self {
+        let (inspection, expectations) =
+            (&*snapshot.inspection, Expectations::new(&snapshot.topology));
+        Self { snapshot, limits, inspection, expectations, peer_levels: Default::default() }
+    }
+
     pub(crate) fn topology(&self) -> &'a Topology {
         &self.snapshot.topology
     }
 }
 
-pub(crate) fn judge(snapshot: &Snapshot, limits: &Limits) -> Report {
-    let (topology, inspection) = (&*snapshot.topology, &*snapshot.inspection);
-    let case = Case { snapshot, limits, inspection, expectations: Expectations::new(topology) };
+pub(crate) fn judge(case: &Case<'_>) -> Report {
+    let (snapshot, topology) = (case.snapshot, case.topology());
     let mut findings: Vec<Finding> = Vec::new();
     findings.extend(identity::no_manager(snapshot));
     findings.extend(identity::duplicate_guids(topology));
@@ -54,20 +60,22 @@ pub(crate) fn judge(snapshot: &Snapshot, limits: &Limits) -> Report {
         let has_evidence =
             far.is_some() || port.far_end_silent || snapshot.status(id) == PortStatus::Ok;
         if has_evidence && !is_judged_from_far_end {
-            let cable = cable::Cable::new(&case, id, far);
+            let cable = cable::Cable::new(case, id, far);
             findings.extend(cable.judge(expects_active));
             discarded.extend(cable.discards());
             for (end, sample) in cable.ends().filter(|(end, _)| topology.port(*end).is_linked()) {
-                tally.add(&case, end, sample);
-                loads.add(&case, end, sample);
+                tally.add(case, end, sample);
+                loads.add(case, end, sample);
             }
         }
     }
     switches::merge_events(snapshot, &mut findings);
+    tally.linked += outages::merge_cut(topology, &mut findings);
     host_events::merge(topology, &mut findings);
-    findings.extend(loads.findings(&case, &mut discarded));
+    outages::merge_hosts(case, &mut findings);
+    findings.extend(loads.findings(case, &mut discarded));
     findings
-        .extend(discarded.into_iter().map(|(port, count)| discards::finding(&case, port, count)));
+        .extend(discarded.into_iter().map(|(port, count)| discards::finding(case, port, count)));
     findings.extend(saturation::finding(topology, &tally.saturated));
     let skipped = (tally.skipped > 0)
         .then(|| format!("--skip left {} unread.", text::counted(tally.skipped, "port")));

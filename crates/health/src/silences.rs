@@ -54,6 +54,10 @@ impl Silences {
         if self.is_empty() {
             return;
         }
+        report.advisories.retain(|advisory| {
+            let cables = advisory.ports.iter().map(|port| cable_names(topology, *port));
+            self.in_force(&self.covering(advisory.kind, &advisory.subject, cables), now).is_none()
+        });
         let mut ended = BTreeSet::new();
         for finding in std::mem::take(&mut report.findings) {
             let cables = finding.ports.iter().map(|port| cable_names(topology, *port));

@@ -16,6 +16,7 @@ pub(crate) fn merge_events(snapshot: &Snapshot, findings: &mut Vec<Finding>) {
     let topology = &*snapshot.topology;
     let is_drop = |finding: &Finding| {
         matches!(finding.kind, FindingKind::LinkFlapping | FindingKind::LinkNotActive)
+            && !finding.evidence.observed.is_lifetime_total()
     };
     let mut dropped: FxHashMap<NodeId, Vec<PortId>> = FxHashMap::default();
     for port in

@@ -20,7 +20,7 @@ pub fn questions(topology: &Topology, report: &Report) -> Questions {
     let mut questions = Questions::default();
     for finding in report.findings.iter().take(FINDINGS_FOLLOWED_UP) {
         if matches!(finding.evidence.observed, Observation::Congestion { is_bursty: true, .. }) {
-            let waiting = finding.ports.iter().take(1).chain(&finding.victims);
+            let waiting = finding.ports.iter().step_by(2).chain(&finding.victims);
             let beyond =
                 waiting.filter_map(|port| Some(topology.port(topology.port(*port).peer?).node));
             for node in beyond.filter(|node| topology.node(*node).is_switch()) {
@@ -31,15 +31,15 @@ pub fn questions(topology: &Topology, report: &Report) -> Questions {
         }
         match (finding.kind, &finding.ports[..]) {
             (FindingKind::Discards, [port, ..]) => questions.causes.push(*port),
-            (FindingKind::Congestion, [root, far, rest @ ..])
-                if topology.node_of(*far).is_switch() =>
-            {
-                let beyond = neighbours(topology, topology.port(*far).node)
-                    .filter_map(|(exit, _)| topology.port(exit).peer);
-                let hosts = beyond
-                    .chain(rest.last().copied())
-                    .filter(|port| !topology.node_of(*port).is_switch());
-                questions.routes.extend(hosts.map(|host| (topology.agent_of(*root), host)));
+            // Its ports are pairs: the full links, and then the destination's if that is another.
+            (FindingKind::Congestion, ports) => {
+                let is_host = |port: &PortId| !topology.node_of(*port).is_switch();
+                for link in ports.chunks_exact(2).filter(|link| !is_host(&link[1])) {
+                    let beyond = neighbours(topology, topology.port(link[1]).node)
+                        .filter_map(|(exit, _)| topology.port(exit).peer);
+                    let hosts = beyond.chain(ports.iter().copied()).filter(is_host);
+                    questions.routes.extend(hosts.map(|host| (topology.agent_of(link[0]), host)));
+                }
             }
             // Those about one cable have its ends in their evidence.
             (kind, ports)

@@ -63,7 +63,13 @@ pub(crate) fn trace(
 ) -> Vec<Trace> {
     let topology = &*snapshot.topology;
     let is_at = |finding: &Finding, port: PortId| match finding.kind {
-        FindingKind::Congestion | FindingKind::Discards => finding.ports.first() == Some(&port),
+        FindingKind::Congestion => {
+            finding.ports.chunks_exact(2).enumerate().any(|(index, link)| {
+                // The destination's own link is named for its sake, and is no root unless it comes first.
+                link[0] == port && (index == 0 || topology.node_of(link[1]).is_switch())
+            })
+        }
+        FindingKind::Discards => finding.ports.first() == Some(&port),
         _ => {
             let mut ends = [port].into_iter().chain(topology.port(port).peer);
             ends.any(|end| {

@@ -131,6 +131,19 @@ pub enum Observation {
         host: String,
         links_dropped: usize,
     },
+    /// Many hosts went or restarted together.
+    ManyHosts {
+        /// A host list.
+        hosts: String,
+        count: usize,
+    },
+    /// A part of the fabric can no longer be reached from here.
+    OutOfSight {
+        /// A host list.
+        hosts: String,
+        switches: usize,
+        links_cut: usize,
+    },
     BrokenRoutes {
         routes: usize,
         end: String,

@@ -34,6 +34,7 @@ macro_rules! finding_kinds {
 }
 
 finding_kinds! {
+    FabricPartitioned "fabric_partitioned",
     NoSubnetManager "no_subnet_manager",
     DuplicateGuid "duplicate_guid",
     DuplicateLid "duplicate_lid",
@@ -59,6 +60,8 @@ finding_kinds! {
     SlowHost "slow_host",
     SlowLink "slow_link",
     SlowPair "slow_pair",
+    NoStandbyManager "no_standby_manager",
+    SharedName "shared_name",
 }
 
 /// What a finding is about. It stays the same from one sweep to the next.
@@ -155,7 +158,7 @@ impl Finding {
     pub fn hosts(&self, topology: &Topology) -> Vec<String> {
         match &self.evidence.observed {
             Observation::Probe(probe) => return probe.hosts.clone(),
-            Observation::FewLinks { hosts, .. } => {
+            Observation::FewLinks { hosts, .. } | Observation::OutOfSight { hosts, .. } => {
                 return host_list::expand(hosts).unwrap_or_default();
             }
             _ => {}

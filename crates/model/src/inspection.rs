@@ -29,6 +29,8 @@ pub struct Inspection {
     pub peaks: FxHashMap<PortId, f64>,
     /// For a port whose errors keep coming, its reading from before the first of them.
     pub baselines: FxHashMap<PortId, Reading>,
+    /// When each link that went down in a long watch did so, by both its ends.
+    pub lost_at: FxHashMap<PortId, Duration>,
     pub load_test: Option<LoadTest>,
 }
 

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Evidence, Finding, FindingKind, Guid, NamedPort, PortId, PortKey, Report, Severity, Silenced,
-    Snapshot, Subject, Topology, Verdict, rfc3339,
+    Checked, Evidence, Finding, FindingKind, Guid, NamedPort, PortId, PortKey, Report, Severity,
+    Silenced, Snapshot, Subject, Topology, Verdict, rfc3339,
 };
 
 /// The worst of a finding's victims are listed, and its evidence counts them all.
@@ -153,6 +153,8 @@ pub struct FabricStatus {
     /// Worst first.
     pub findings: Vec<Arc<FindingRecord>>,
     pub silenced: Vec<Arc<FindingRecord>>,
+    pub advisories: Vec<Arc<FindingRecord>>,
+    pub checked: Vec<Checked>,
     pub notes: Vec<String>,
 }
 
@@ -165,6 +167,8 @@ impl FabricStatus {
             verdict: report.verdict,
             findings: report.findings.iter().map(open).collect(),
             silenced: report.silenced.iter().map(silenced).collect(),
+            advisories: report.advisories.iter().map(open).collect(),
+            checked: report.checked.clone(),
             notes: report.notes.clone(),
         }
     }

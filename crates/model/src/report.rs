@@ -6,7 +6,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Acceptance, Finding, PlanTally, PortId, Severity, Trace, acceptance};
+use crate::{
+    Acceptance, Check, CheckState, Checked, Finding, PlanTally, PortId, Severity, Trace, acceptance,
+};
 
 /// How much of a fabric a judgement saw.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -82,6 +84,12 @@ pub struct Report {
     pub verdict: Verdict,
     /// Worst first.
     pub findings: Vec<Finding>,
+    /// Worth knowing, but no fault: they do not bear on the verdict.
+    pub advisories: Vec<Finding>,
+    /// In the order of [`Check::ALL`].
+    pub checked: Vec<Checked>,
+    /// The user asked for a check that could not be made.
+    pub lacks_a_named_check: bool,
     /// The median time between a port's two readings; zero if none had two.
     pub watched: Duration,
     /// How long the slowest link must run clean to show that it meets its error limit.
@@ -123,16 +131,25 @@ impl Report {
         };
     }
 
+    /// Says how far a check was made. `reason` is empty if it was made in full.
+    pub fn mark(&mut self, name: Check, state: CheckState, reason: impl Into<String>) {
+        let reason = Some(reason.into()).filter(|reason| !reason.is_empty());
+        self.checked.retain(|marked| marked.name != name);
+        self.checked.push(Checked { name, state, reason });
+        self.checked.sort_by_key(|marked| marked.name);
+    }
+
     pub fn coverage(&self) -> Coverage {
         let (judged, linked) = (self.judged_ports, self.linked_ports);
-        match self.is_without_counters {
-            _ if self.is_partial => Coverage::Most,
-            // With a plan, the cabling is all that was asked about.
-            true if self.plan.is_some() => Coverage::Whole,
-            true => Coverage::Most,
-            false if judged == linked && judged > 0 => Coverage::Whole,
-            false if 2 * judged >= linked => Coverage::Most,
-            false => Coverage::Little,
+        // Without counters, the links are all that there is to judge.
+        let is_whole =
+            if self.is_without_counters { linked > 0 } else { judged == linked && judged > 0 };
+        if is_whole && !self.is_partial && !self.lacks_a_named_check {
+            Coverage::Whole
+        } else if self.is_without_counters || self.is_partial || 2 * judged >= linked {
+            Coverage::Most
+        } else {
+            Coverage::Little
         }
     }
 }

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fabwatch_health::{Episodes, ErrorActivity, Memory, Policy, Tracker, assess, questions};
-use fabwatch_model::{Event, FabricStatus, PortId, PortStatus, Questions, Report, Snapshot};
+use fabwatch_model::{
+    Change, Event, FabricStatus, Inspection, PortId, PortStatus, Questions, Report, Snapshot,
+};
 use fabwatch_sweep::SweepError;
 use rustc_hash::FxHashMap;
 
@@ -52,6 +54,8 @@ pub struct Watcher {
     /// When each of these cables last had a finding.
     suspects: FxHashMap<PortId, Duration>,
     last_burst_search: Option<Duration>,
+    /// When each link that is down went down, by both its ends.
+    lost_at: FxHashMap<PortId, Duration>,
 }
 
 impl Watcher {
@@ -64,6 +68,7 @@ impl Watcher {
             questions: Questions::default(),
             suspects: FxHashMap::default(),
             last_burst_search: None,
+            lost_at: FxHashMap::default(),
         }
     }
 
@@ -75,8 +80,10 @@ impl Watcher {
     ) -> Result<Round, RoundError> {
         let mut snapshot = self.sweep().inspect_err(|_| tracker.pause())?;
         let (policy, activity) = (policy(), ErrorActivity::all_in(&snapshot));
-        Arc::make_mut(&mut snapshot.inspection).baselines =
-            self.episodes.baselines(&snapshot, &activity);
+        let baselines = self.episodes.baselines(&snapshot, &activity);
+        self.note_changes(&snapshot);
+        snapshot.inspection =
+            Inspection { baselines, lost_at: self.lost_at.clone(), ..Inspection::default() }.into();
         let mut report = self.assess(&mut snapshot, &policy);
         // Only a new suspect is waited for, so that its first alert has its serial number.
         if self.note_questions(&snapshot, &report) {
@@ -84,7 +91,7 @@ impl Watcher {
             report = self.assess(&mut snapshot, &policy);
         }
         let events = tracker.observe(&snapshot, &activity, &report, &policy);
-        let (status, memory) = (tracker.status(&report).into(), tracker.memory());
+        let (status, memory) = (tracker.status(&report, &snapshot).into(), tracker.memory());
         Ok(Round { snapshot, policy, report, status, events, memory })
     }
 
@@ -102,6 +109,15 @@ impl Watcher {
             return Err(RoundError::CutOff);
         }
         Ok(snapshot)
+    }
+
+    fn note_changes(&mut self, snapshot: &Snapshot) {
+        for change in &snapshot.changes {
+            if let Change::LinkRemoved(a, b) = *change {
+                self.lost_at.extend([(a, snapshot.elapsed), (b, snapshot.elapsed)]);
+            }
+        }
+        self.lost_at.retain(|port, _| !snapshot.topology.port(*port).is_linked());
     }
 
     fn ask_in_spare_time(&mut self) -> Result<(), SweepError> {

@@ -39,6 +39,7 @@ interface Overview extends Head {
   status: Verdict; problem: string | null;
   fabric: { switches: number; hosts: number; routers: number; links: number };
   finding_counts: { critical: number; warning: number; silenced: number };
+  checked: { name: string; state: "checked" | "partly" | "not_checked"; reason: string | null }[]; advisories: string[];
   findings: Finding[]; notes: string[]; throughput: Throughput; trend: Throughput[];
   groups: GroupStats[]; virtual_fabrics: GroupStats[]; busiest: LinkRow[];
   sweep: {

@@ -17,7 +17,7 @@ const FINDINGS_SHOWN = 8;
 function verdictOf(overview) {
   const { status, fabric, finding_counts: counts, seconds } = overview;
   const doubt = seconds === null ? "No verdict yet: rates need two sweeps" : "No fault seen, but some ports could not be judged";
-  const title = countsInWords(counts) || (status === "ok" ? "The fabric is healthy" : doubt);
+  const title = countsInWords(counts) || (status === "ok" ? "No fault in what was checked" : doubt);
   const census = [counted(fabric.switches, "switch"), counted(fabric.hosts, "host"), fabric.routers > 0 && counted(fabric.routers, "router"), counted(fabric.links, "link")];
   const about = [capitalized(overview.title), technologyOf(overview), census.filter(Boolean).join(", "), counts.silenced > 0 && counted(counts.silenced, "silenced finding")];
   return banner(status, title, about.filter(Boolean).join(" · "));
@@ -43,14 +43,26 @@ function tiles({ throughput, trend, groups, sweep }) {
       [`in ${span(sweep.seconds)}`, ...unread, counted(sweep.timeouts, "timeout")].filter(Boolean).join(" · ")));
 }
 
+/** @param {Overview["checked"]} checked */
+function coverageOf(checked) {
+  const titles = { checked: "Checked", partly: "Partly checked", not_checked: "Not checked" };
+  const sentences = Object.entries(titles).map(([state, title]) => {
+    const names = checked.filter((check) => check.state === state).map((check) => check.name);
+    return names.length > 0 && `${title}: ${names.join(", ")}.`;
+  });
+  return sentences.filter(Boolean).join(" ");
+}
+
 /** @param {Overview} overview @param {boolean} showsAll */
-function findingsCard({ findings, finding_counts: counts, notes, status, time }, showsAll) {
+function findingsCard({ findings, finding_counts: counts, checked, advisories, notes, status, time }, showsAll) {
   const shown = showsAll ? findings : findings.slice(0, FINDINGS_SHOWN);
   const more = counts.critical + counts.warning - shown.length;
   return card("Findings", findings.length > 0 && findingsCsv(findings, time),
     shown.map((finding) => findingItem(finding)),
     !findings.length && empty(status === "ok" ? "Nothing to do" : "None so far", "A bad cable, a link that drops or runs slow, and congestion would show here, the worst first."),
     more > 0 && h("p.note", {}, showsAll ? anchor("api/v1/findings", `${counted(more, "more finding")} in the API`) : anchor(hrefWith({ all: 1 }), `Show ${counted(more, "more finding")}`)),
+    checked.length > 0 && h("p.note", {}, coverageOf(checked)),
+    advisories.map((advisory) => h("p.note", {}, `Advisory: ${advisory}`)),
     notes.map((note) => h("p.note", {}, note)));
 }
 

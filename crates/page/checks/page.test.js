@@ -189,7 +189,7 @@ test("it says when the data is stale and when the server is gone, and recovers",
     await own.stop();
     await page.getByRole("alert").getByText("The server does not answer").waitFor();
     own = await start(["serve", "--sim", "ib:36", "--interval", "200ms"], new URL(own.url).host);
-    await heading(page, "The fabric is healthy");
+    await heading(page, "No fault in what was checked");
     assert.equal(await page.locator(".notice").innerText(), "");
     // The browser logs each request that found no server.
     faults.splice(0, Infinity, ...faults.filter((fault) => !fault.includes("net::ERR_")));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fabwatch_health::scores::{Category, Group, GroupStats, Scores, SortKey, Spread, TrafficStats};
-use fabwatch_model::{Census, PortStatus, Technology, rfc3339};
+use fabwatch_model::{Census, Checked, PortStatus, Technology, rfc3339};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +23,12 @@ pub struct Overview {
     pub finding_counts: FindingCounts,
     /// The worst, first.
     pub findings: Vec<FindingRow>,
+    /// What the status covers. An older server gives neither this nor the advisories.
+    #[serde(default)]
+    pub checked: Vec<Checked>,
+    /// The summary of each.
+    #[serde(default)]
+    pub advisories: Vec<String>,
     pub notes: Vec<String>,
     pub throughput: Throughput,
     /// That of the recent sweeps up to this one, oldest first.
@@ -85,6 +91,8 @@ impl Scene {
                 fabric: topology.census(),
                 finding_counts: FindingCounts::of(&self.status),
                 findings: self.findings().iter().map(|entry| entry.row.clone()).collect(),
+                checked: self.status.checked.clone(),
+                advisories: self.status.advisories.iter().map(|it| it.summary.clone()).collect(),
                 notes: self.status.notes.clone(),
                 throughput: self.throughput(head.time, &groups[1], &scores),
                 trend: Vec::new(),

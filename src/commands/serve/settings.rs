@@ -42,7 +42,13 @@ pub fn load(args: &ServeArgs, persona: Persona, pin: &Pin) -> Result<(Config, Ve
     let directory = flags.config.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
     let options = args.options.clone().over(std::mem::take(&mut settings.serve), directory);
     refuse_twins(&options)?;
-    let named = [&settings.jobs, &flags.node_name_map, &options.web_config_file, &options.ca_file];
+    let named = [
+        &args.policy.jobs,
+        &settings.jobs,
+        &flags.node_name_map,
+        &options.web_config_file,
+        &options.ca_file,
+    ];
     for path in named.into_iter().flatten() {
         files::will_read(path)?;
     }

@@ -95,6 +95,10 @@ fn end<W: Write>(
         .list("silenced", &report.silenced, |out, silenced| {
             write_value(out, &FindingRecord::of_silenced(silenced, snapshot))
         })?
+        .list("advisories", &report.advisories, |out, advisory| {
+            write_value(out, &FindingRecord::of(advisory, snapshot))
+        })?
+        .field("checked", &report.checked)?
         .field("notes", &report.notes)?
         // A file was not swept.
         .field("stats", &(snapshot.stats != SweepStats::default()).then(|| stats(&snapshot.stats)))?

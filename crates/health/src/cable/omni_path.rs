@@ -3,7 +3,7 @@
 use fabwatch_model::text::counted;
 use fabwatch_model::{
     Basis, Counter, DescribedError, EndEvidence, Finding, FindingKind, Observation, PortId, Sample,
-    Severity,
+    Severity, Technology,
 };
 
 use super::{Cable, REPAIR, span};
@@ -23,7 +23,7 @@ const REJECTIONS: [(Counter, u64, &str, &str); 3] = [
         "The cable is not to blame. Someone sends to a LID that is gone, or the routes are wrong: read the fabric manager's log.",
     ),
 ];
-const PARTITIONS: &str = "The cable is not to blame. Find the program at the source LID, and check its partition key against the fabric manager's virtual fabrics.";
+const PARTITIONS: &str = "The cable is not to blame. Find the program that sends them, and check its partition key against the manager's partitions.";
 
 impl Cable<'_> {
     pub(super) fn lost_lanes(&self) -> Option<Finding> {
@@ -112,9 +112,15 @@ impl Cable<'_> {
     }
 
     pub(super) fn rejections(&self) -> Option<Finding> {
-        let ends = self.ends().filter(|(_, sample)| sample.quality.is_some());
-        let rises = ends.flat_map(|(port, sample)| {
+        // On InfiniBand, every host's switch port has relay errors.
+        let is_omni_path = self.topology.technology == Technology::OmniPath;
+        let rises = self.ends().flat_map(|(port, sample)| {
             REJECTIONS.into_iter().filter_map(move |(counter, limit, verb, cure)| {
+                if !sample.risen().contains(counter)
+                    || (counter == Counter::RcvSwitchRelayErrors && !is_omni_path)
+                {
+                    return None;
+                }
                 let count = sample.rise(counter).filter(|count| *count >= limit)?;
                 Some((count, sample.seconds(counter)?, port, counter, verb, cure))
             })

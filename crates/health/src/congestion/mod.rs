@@ -1,5 +1,6 @@
 //! One finding for each root of congestion, with the ports that wait because of it.
 
+mod destinations;
 mod roots;
 
 use fabwatch_model::text::{counted, grouped, percent};
@@ -121,7 +122,7 @@ impl Loads {
             Tree { case, loads: &self.by_port, walk: &walk, root, victims, is_whole, discarded }
                 .finding()
         };
-        walk.roots().into_iter().filter_map(finding).collect()
+        destinations::merge(case.topology(), walk.roots().into_iter().filter_map(finding).collect())
     }
 }
 

@@ -32,8 +32,9 @@ pub fn plan_contradiction(plan: &Plan) -> Option<Finding> {
     contradiction::find(&devices.cables, &nowhere).0
 }
 
-/// Adds to `report` each cable that is missing, misplaced, unplanned or slower than planned.
-pub fn check_plan(plan: &Plan, snapshot: &Snapshot, report: &mut Report) {
+/// Adds to `report` each cable that is missing, misplaced, unplanned or slower than planned. Gives
+/// an end of each link whose rate the plan states.
+pub fn check_plan(plan: &Plan, snapshot: &Snapshot, report: &mut Report) -> Vec<PortId> {
     let topology = &*snapshot.topology;
 
     let devices = plan.devices();
@@ -84,6 +85,9 @@ pub fn check_plan(plan: &Plan, snapshot: &Snapshot, report: &mut Report) {
     report.notes.push(comparison.note(&tally));
     report.plan = Some(tally);
     report.settle();
+    let cables = comparison.found.iter().zip(&devices.cables);
+    let rated = cables.filter(|(_, cable)| cable.planned.rate != Default::default());
+    rated.filter_map(|(link, _)| Some((*link)?[0])).collect()
 }
 
 struct Comparison<'a> {

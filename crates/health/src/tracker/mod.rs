@@ -51,6 +51,8 @@ pub struct Tracker {
     fabric_events: FabricEvents,
     /// The last snapshot's steady time, so that setting the calendar clock ages nothing.
     elapsed: Option<Duration>,
+    /// Since the start or the last restart.
+    sweeps: u64,
 }
 
 impl Tracker {
@@ -59,6 +61,7 @@ impl Tracker {
             findings: memory.findings.into_iter().map(|known| (known.key.clone(), known)).collect(),
             fabric_events: FabricEvents::new(memory.manager),
             elapsed: None,
+            sweeps: 0,
         }
     }
 
@@ -78,13 +81,20 @@ impl Tracker {
     }
 
     /// What is open after `report` was observed.
-    pub fn status(&self, report: &Report) -> FabricStatus {
+    pub fn status(&self, report: &Report, snapshot: &Snapshot) -> FabricStatus {
         let status = open_findings(self.findings.values());
         let worst = status.findings.first().map(|worst| worst.severity);
         // A first sweep has no rates, and most findings open only when a second one shows them.
-        let most = if report.is_lifetime { Coverage::Most } else { Coverage::Whole };
+        let most = if self.sweeps < 2 { Coverage::Most } else { Coverage::Whole };
         let verdict = Verdict::of(worst, report.coverage().min(most));
-        FabricStatus { verdict, notes: report.notes.clone(), ..status }
+        let record = |advisory| Arc::new(FindingRecord::of(advisory, snapshot));
+        FabricStatus {
+            verdict,
+            advisories: report.advisories.iter().map(record).collect(),
+            checked: report.checked.clone(),
+            notes: report.notes.clone(),
+            ..status
+        }
     }
 
     /// Takes in a sweep and what was found in it, and says what has happened.
@@ -97,6 +107,7 @@ impl Tracker {
     ) -> Vec<Event> {
         let since = self.elapsed.replace(snapshot.elapsed).unwrap_or(snapshot.elapsed);
         let step = snapshot.elapsed.saturating_sub(since);
+        self.sweeps += 1;
         let mut events = self.fabric_events.observe(snapshot, activity);
         let sightings = self.sightings(snapshot, report);
         self.admit(snapshot, &sightings);
@@ -136,7 +147,7 @@ impl Tracker {
         let silenced = report.silenced.iter().map(|silenced| &silenced.finding);
         let mut sightings: BTreeMap<String, Sighting<'_>> = BTreeMap::new();
         for finding in report.findings.iter().chain(silenced) {
-            if self.is_explained_drop(snapshot, finding) {
+            if self.is_explained_drop(snapshot, finding) || self.is_part_of_many(finding) {
                 continue;
             }
             for sighting in Sighting::all_in(&snapshot.topology, finding) {
@@ -146,6 +157,13 @@ impl Tracker {
             }
         }
         sightings
+    }
+
+    /// After a power cut, hosts return a few at a time, and each shows its restart.
+    fn is_part_of_many(&self, finding: &Finding) -> bool {
+        finding.kind == FindingKind::NodeRebooted
+            && matches!(finding.subject, Subject::Host { .. } | Subject::Cable(_))
+            && self.findings.get(sighting::MANY_HOSTS).is_some_and(Tracked::is_booting)
     }
 
     fn is_explained_drop(&self, snapshot: &Snapshot, finding: &Finding) -> bool {

@@ -4,6 +4,9 @@ use fabwatch_model::{
     Finding, FindingKind, Hosts, InactiveState, Observation, Severity, Subject, Topology,
 };
 
+/// The key of the outage of many hosts at once.
+pub(super) const MANY_HOSTS: &str = "hosts";
+
 #[derive(Debug, Clone)]
 pub(super) struct Sighting<'a> {
     /// The finding's id, or [`outage_key`] for the stages of an outage.
@@ -18,8 +21,11 @@ impl<'a> Sighting<'a> {
         let sighting = |kind, observed: &Observation, is_mention| {
             let is_stage = matches!(
                 kind,
-                FindingKind::NodeSilent | FindingKind::LinkNotActive | FindingKind::NodeRebooted
-            );
+                FindingKind::NodeSilent
+                    | FindingKind::LinkNotActive
+                    | FindingKind::NodeRebooted
+                    | FindingKind::HostMissing
+            ) && !matches!(observed, Observation::FewLinks { .. });
             let outage = if is_stage { outage_key(topology, finding) } else { None };
             let key =
                 outage.unwrap_or_else(|| finding.subject.id(kind, observed.is_lifetime_total()));
@@ -69,6 +75,9 @@ impl<'a> Sighting<'a> {
 /// counters. All of that is tracked as one finding, under the key of its host or its switch.
 pub(super) fn outage_key(topology: &Topology, finding: &Finding) -> Option<String> {
     match &finding.subject {
+        _ if matches!(finding.evidence.observed, Observation::ManyHosts { .. }) => {
+            Some(MANY_HOSTS.to_owned())
+        }
         Subject::Switch { guid } => Some(format!("switch:{guid}")),
         Subject::Host { name } => Some(host_key(name)),
         Subject::Cable(_) => {

@@ -9,6 +9,7 @@ use fabwatch_model::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::sighting::MANY_HOSTS;
 use super::stored::Stored;
 use super::{BOOT, Sighting};
 use crate::HoldTimes;
@@ -134,8 +135,9 @@ impl Tracked {
         clocks.misses = 0;
         clocks.well_for = Duration::ZERO;
         let shows_boot = finding.kind == FindingKind::NodeRebooted
-            || (is_new_stage || clocks.sightings == 1 || self.phase == Phase::Pending)
-                && matches!(finding.subject, Subject::Host { .. });
+            || self.key == MANY_HOSTS
+            || (matches!(finding.subject, Subject::Host { .. })
+                && (is_new_stage || self.phase == Phase::Pending));
         clocks.boot_left = if shows_boot { BOOT } else { clocks.boot_left.saturating_sub(step) };
 
         let opened = match self.record.life {

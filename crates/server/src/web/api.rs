@@ -120,6 +120,8 @@ fn write_findings(out: &mut impl Write, view: &View, sweep: &Sweep) -> io::Resul
         .field("fabric", &fabric)?
         .list("findings", &view.status.findings, |out, it| json::write_value(out, &**it))?
         .list("silenced", &view.status.silenced, |out, it| json::write_value(out, &**it))?
+        .list("advisories", &view.status.advisories, |out, it| json::write_value(out, &**it))?
+        .field("checked", &view.status.checked)?
         .field("notes", &view.status.notes)?
         .end()
 }

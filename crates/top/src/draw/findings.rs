@@ -28,8 +28,12 @@ pub(super) fn draw(app: &mut App, look: &Look, area: Rect, buffer: &mut Buffer) 
                 .into(),
         );
     }
-    lines.extend(chosen.and(overview.notes.first()).map(|_| Line::default()));
-    let notes = overview.notes.iter().flat_map(|note| wrap(&format!("Note: {note}"), room));
+    let advisories = overview.advisories.iter().map(|advisory| format!("Advisory: {advisory}"));
+    let notes = overview.notes.iter().map(|note| format!("Note: {note}"));
+    let notes =
+        notes.chain([fabwatch_model::Checked::sentences(&overview.checked)]).chain(advisories);
+    let notes = notes.flat_map(|note| wrap(&note, room));
+    lines.extend(chosen.map(|_| Line::default()));
     lines.extend(notes.map(|line| Line::from(line).dim()));
     let rows =
         u16::try_from(overview.findings.len() + 2).unwrap_or(u16::MAX).clamp(5, area.height / 2);
