@@ -66,13 +66,13 @@ fn a_part_of_the_fabric_that_goes_out_of_sight_is_said_first_and_once() {
 fn an_incast_that_fills_several_links_is_one_finding() {
     let mut faults =
         vec!["kind = 'describe'; on = 'cn0003[0-1]'; text = 'target mlx5_0'".to_owned()];
-    for (senders, lid) in [("cn0000[2-5]", 30), ("cn0000[6-9]", 31)] {
+    for (senders, lid) in [("cn0002[0-3]", 30), ("cn0002[4-7]", 31)] {
         faults.push(format!("kind = 'flow'; on = '{senders}'; to = '{lid}'"));
     }
     let desk = Desk::with_faults(&Vec::from_iter(faults.iter().map(String::as_str)));
     let report = desk.json("check --sim s.toml");
     assert_eq!(column(&report["findings"], "id"), ["congestion:host:target"]);
-    assert_eq!(report["findings"][0]["evidence"]["waiting_hosts"], "cn[00002-00009]");
+    assert_eq!(report["findings"][0]["evidence"]["waiting_hosts"], "cn[00020-00027]");
 }
 
 #[test]

@@ -139,7 +139,7 @@ fn a_fabric_agrees_with_every_record_of_itself() {
         );
     }
     assert_eq!(desk.run("check --from good.net --plan good.csv").status, 0);
-    assert_eq!(desk.run("check --from good.net").status, 3);
+    assert_eq!(desk.run("check --from good.net --checks counters").status, 3);
     for other in ["lst", "net", "ports"] {
         let run = desk.run(&format!("diff {FILES}/fabric.db_csv {FILES}/fabric.{other}"));
         assert!(run.status == 0 && run.out.starts_with("No change"), "{run:?}");

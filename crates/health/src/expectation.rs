@@ -91,7 +91,9 @@ impl<'a> Expectations<'a> {
                 return Some(found);
             }
         }
-        has_one_lane_of_four(rate).then_some((LinkRate { width: 4, ..rate }, Ground::OneLane))
+        // Ports that say what they have enabled were judged by that.
+        (best.is_none() && has_one_lane_of_four(rate))
+            .then_some((LinkRate { width: 4, ..rate }, Ground::OneLane))
     }
 
     /// The rate of the link at `near` and the one that its ends have enabled, if it is one of a
@@ -139,7 +141,9 @@ impl<'a> Expectations<'a> {
         let is_outlier =
             agreeing >= MIN_SIBLINGS && agreeing as f64 >= SIBLINGS_AGREEING * others as f64;
         let are_models_known = ends.iter().all(|end| self.topology.node_of(*end).device_id != 0);
-        let is_far_below = agreeing >= FEW_SIBLINGS
+        let is_ability_unknown = self.ability(ends, rate).0.is_none();
+        let is_far_below = is_ability_unknown
+            && agreeing >= FEW_SIBLINGS
             && (has_one_lane_of_four(rate)
                 || (are_models_known && rate.gbps() <= FAR_BELOW * usual.gbps()));
         (usual.gbps() > rate.gbps() && (is_outlier || is_far_below))

@@ -28,6 +28,9 @@ pub(crate) fn merge_cut(topology: &Topology, findings: &mut Vec<Finding>) -> usi
     findings
         .retain(|it| !(it.kind == FindingKind::LinkNotActive && it.ports.iter().any(is_unseen)));
 
+    // The manager may be running where we cannot see it.
+    findings.retain(|it| it.kind != FindingKind::NoSubnetManager);
+
     let mut nodes = Vec::from_iter(unseen.iter().copied());
     nodes.sort_unstable();
     let (mut cut, mut unseen_ports) = (Vec::new(), 0);

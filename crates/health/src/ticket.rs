@@ -43,7 +43,11 @@ pub fn questions(topology: &Topology, report: &Report) -> Questions {
             }
             // Those about one cable have its ends in their evidence.
             (kind, ports)
-                if !finding.evidence.ends().is_empty() && kind != FindingKind::NodeRebooted =>
+                if !finding.evidence.ends().is_empty()
+                    && !matches!(
+                        kind,
+                        FindingKind::NodeRebooted | FindingKind::PacketsRejected
+                    ) =>
             {
                 questions.cables.extend(ports);
                 if kind == FindingKind::BadCable {

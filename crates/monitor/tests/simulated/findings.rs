@@ -203,7 +203,7 @@ fn silent_nodes() {
 #[test]
 fn saturated_counters_are_one_finding_unless_a_wide_twin_goes_on_counting() {
     let pinned =
-        [total("leaf001:3", "link_downed", 300), total("cn00020", "xmit_discards", 70_000)];
+        [total("leaf001:3", "xmit_discards", 70_000), total("cn00020", "xmit_discards", 70_000)];
     assert_eq!(findings(&[&pinned[0], &pinned[1]]), NONE);
     assert_eq!(
         findings(&[&pinned[0], &pinned[1], "kind = 'agent', counters = 'narrow'"]),
