@@ -254,7 +254,7 @@ pub struct FabricArgs {
     /// When to give an SMP up [default: 800ms]
     #[arg(long, value_name = "TIME", help_heading = "Load")]
     pub smp_timeout: Option<Span>,
-    /// The least wait before it is sent again [default: 200ms]
+    /// The least wait before it is sent again, once SMPs are seen to get lost [default: 10ms]
     #[arg(long, value_name = "TIME", help_heading = "Load")]
     pub smp_resend_after: Option<Span>,
     #[command(flatten)]

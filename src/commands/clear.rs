@@ -44,7 +44,7 @@ pub fn run(args: &ClearArgs) -> Result<ExitCode> {
                 bail!("nothing was cleared; answer y, or give --yes");
             }
         }
-        let outcomes = fabwatch_sweep::clear(&fabric.driver, topology, &ports, scope)?;
+        let outcomes = fabwatch_sweep::clear(&fabric.driver, &explorer, &ports, scope)?;
         let failed = outcomes.iter().filter(|outcome| outcome.is_err()).count();
         let rows: Vec<_> = ports
             .iter()

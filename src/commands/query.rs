@@ -22,11 +22,12 @@ pub fn run(args: &QueryArgs) -> Result<ExitCode> {
     let (settings, attribute) = (Settings::load(&args.fabric)?, args.attribute.0);
     fabric::attach(&settings, |fabric| {
         let technology = fabric.driver.technology()?;
-        let addresses: Vec<Option<Address>> = args
+        let mut addresses: Vec<Option<Address>> = args
             .targets
             .iter()
             .map(|target| address(target, attribute, technology))
             .collect::<Result<_, _>>()?;
+        leave_lids_to_discovery(&fabric.driver, &mut addresses)?;
         let names: Vec<&String> = args
             .targets
             .iter()
@@ -103,6 +104,24 @@ fn address(
         }
         lid => Ok(lid.map(|lid| (Route::Lid(lid), port))),
     }
+}
+
+/// Only a discovery can say who has a LID on a fabric that drops LID-routed SMPs.
+fn leave_lids_to_discovery(driver: &Driver, addresses: &mut [Option<Address>]) -> Result<()> {
+    let lid_of = |address: &Option<Address>| match address {
+        Some((Route::Lid(lid), _)) => Some(*lid),
+        _ => None,
+    };
+    // The local port answers at its LID on any fabric, so two are tried if there are two.
+    for lid in Vec::from_iter(addresses.iter().filter_map(lid_of).take(2)) {
+        if fabwatch_sweep::drops_lid_routed_smps(driver, Some(lid))? {
+            for address in addresses.iter_mut().filter(|address| lid_of(address).is_some()) {
+                *address = None;
+            }
+            break;
+        }
+    }
+    Ok(())
 }
 
 type Asked = Vec<(Subject, Result<Query, String>)>;

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use fabwatch_formats::{csv, json, snapshot};
-use fabwatch_model::Span;
+use fabwatch_model::FindingKind;
+use fabwatch_model::text::printable;
 use fabwatch_monitor::{Monitor, Options};
 
 use super::print;
@@ -92,11 +93,11 @@ pub fn run(args: &SweepArgs) -> Result<ExitCode> {
                 views::sweep::gaps(&snapshot).into_iter().for_each(note);
                 views::failures::of(&snapshot, log_failures).into_iter().for_each(note);
             }
-            if done + 1 != count && !interval.is_zero() && snapshot.stats.duration > interval {
-                note(format_args!(
-                    "the sweep took {}, longer than --interval, so the next one starts late",
-                    Span(snapshot.stats.duration)
-                ));
+            for finding in fabwatch_health::sweep_troubles(&snapshot) {
+                if finding.kind != FindingKind::SweepsLate || done + 1 != count {
+                    let summary = printable(&finding.summary);
+                    note(format_args!("{}: {summary} {}", finding.kind.name(), finding.advice));
+                }
             }
         }
         Ok(ExitCode::SUCCESS)

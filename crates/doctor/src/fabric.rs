@@ -3,7 +3,8 @@
 use fabwatch_model::text::counted;
 use fabwatch_model::{LinkState, NodeKind, PortId, Technology, Topology};
 use fabwatch_sweep::{
-    Addresses, Attribute, Driver, Explorer, PortDetail, Query, Route, SweepError, Value, query,
+    Addresses, Attribute, Driver, Explorer, PortDetail, Query, Route, SweepError, Value,
+    drops_lid_routed_smps, query,
 };
 
 use crate::{Check, Outcome};
@@ -34,6 +35,7 @@ fn examine(driver: &Driver, pkey: Option<u16>, checks: &mut Vec<Check>) -> Resul
     checks.extend([link(topology, origin), manager(topology)]);
     checks.extend(pkey.map(partition));
     checks.extend([m_key(driver, &explorer, origin)?, discovery(topology)]);
+    checks.extend(lid_routed_smps(driver, topology, origin)?);
 
     // The nearest that can be read by LID, and another host than ours if there is one.
     let addresses = Addresses::new(topology);
@@ -165,6 +167,31 @@ fn discovery(topology: &Topology) -> Check {
         )
         .advise("run `fabwatch check`, which names them"),
     }
+}
+
+/// `None` where nothing can be reached by LID for a reason that another check gives.
+fn lid_routed_smps(
+    driver: &Driver,
+    topology: &Topology,
+    origin: PortId,
+) -> Result<Option<Check>, SweepError> {
+    if Addresses::new(topology).of(origin).is_err() || topology.port(origin).far_end_silent {
+        return Ok(None);
+    }
+    let (outcome, detail) = if drops_lid_routed_smps(driver, None)? {
+        (
+            Outcome::Warning,
+            "the fabric delivers no LID-routed SMP, so directed routes are used instead",
+        )
+    } else {
+        (Outcome::Ok, "LID-routed SMPs are delivered")
+    };
+    let check = Check::new("smp_routing", outcome, detail);
+    Ok(Some(if outcome == Outcome::Ok {
+        check
+    } else {
+        check.advise("nothing, for fabwatch; give other tools, such as smpquery, a directed route")
+    }))
 }
 
 /// What is lost without an attribute that a device need not have; `None` if it must.

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use crate::congestion::Loads;
 use crate::expectation::Expectations;
 use crate::{
-    Limits, cable, discards, host_events, identity, missing_lids, outages, saturation,
+    Limits, cable, discards, host_events, identity, management, missing_lids, outages, saturation,
     silent_nodes, switches,
 };
 
@@ -43,6 +43,7 @@ pub(crate) fn judge(case: &Case<'_>) -> Report {
     findings.extend(identity::duplicate_guids(topology));
     findings.extend(identity::duplicate_lids(topology));
     findings.extend(missing_lids::findings(snapshot));
+    findings.extend(management::findings(snapshot));
     findings.extend(silent_nodes::findings(snapshot));
 
     // Where no manager has ever run, every link is inactive for that one reason.

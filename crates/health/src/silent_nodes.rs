@@ -7,40 +7,87 @@ use fabwatch_model::{
 };
 use rustc_hash::FxHashSet;
 
+use crate::management::explains_silence;
+
 /// Fewer silent nodes than this are named one by one, even if they are all that there is.
 const MANY: usize = 4;
 
 pub(crate) fn findings(snapshot: &Snapshot) -> Vec<Finding> {
     let topology = &*snapshot.topology;
-    let moved: FxHashSet<PortId> =
-        snapshot
-            .changes
-            .iter()
-            .filter_map(|change| {
-                if let Change::LidChanged { agent, .. } = change { Some(*agent) } else { None }
-            })
-            .collect();
-    let (mut silent, mut has_remote_answer) = (Vec::new(), false);
-    for agent in topology.agents() {
-        let statuses = || topology.ports_of_agent(agent).map(|port| snapshot.status(port));
-        has_remote_answer |=
-            Some(agent) != topology.origin && statuses().any(|status| status == PortStatus::Ok);
-        // One whose LID has moved was asked at the wrong address.
-        if topology.node_of(agent).silent
-            || (statuses().any(PortStatus::is_no_response) && !moved.contains(&agent))
-            || topology.ports_of_agent(agent).any(|port| withholds_errors(snapshot, port))
-        {
-            silent.push(agent);
+    let mut findings = Vec::new();
+    for port in topology.silent_links() {
+        if !explains_silence(snapshot, port, 2) {
+            findings.push(unknown_node(topology, port));
         }
     }
-    let mut findings: Vec<Finding> =
-        topology.silent_links().into_iter().map(|port| unknown_node(topology, port)).collect();
-    if !has_remote_answer && silent.len() >= MANY {
-        findings.push(everyone(topology, silent.len()));
-    } else {
-        findings.extend(silent.into_iter().map(|agent| known_node(snapshot, agent)));
+    let mut silent = silent_agents(snapshot);
+    findings.extend(take_shared_silence(snapshot, &mut silent));
+    for agent in silent {
+        let was_unread = |port: PortId| {
+            snapshot.earlier.get(port.index()).is_some_and(|it| !it.is_read())
+                && snapshot.status(port) != PortStatus::Ok
+        };
+        let rounds = if topology.ports_of_agent(agent).any(was_unread) { 2 } else { 1 };
+        if !explains_silence(snapshot, agent, rounds) {
+            findings.push(known_node(snapshot, agent));
+        }
     }
     findings
+}
+
+/// The one finding for all nodes, all switches or all hosts, if none of them gives its counters.
+pub(crate) fn shared_silence(snapshot: &Snapshot) -> Option<Finding> {
+    take_shared_silence(snapshot, &mut silent_agents(snapshot))
+}
+
+fn silent_agents(snapshot: &Snapshot) -> Vec<PortId> {
+    let topology = &*snapshot.topology;
+    let mut moved = FxHashSet::default();
+    for change in &snapshot.changes {
+        if let Change::LidChanged { agent, .. } = change {
+            moved.insert(*agent);
+        }
+    }
+    let is_silent = |agent: &PortId| {
+        let ports = || topology.ports_of_agent(*agent);
+        // One whose LID has moved was asked at the wrong address.
+        topology.node_of(*agent).silent
+            || (ports().any(|it| snapshot.status(it).is_no_response()) && !moved.contains(agent))
+            || ports().any(|port| withholds_errors(snapshot, port))
+    };
+    topology.agents().filter(is_silent).collect()
+}
+
+/// Takes the agents that the finding stands for out of `silent`.
+fn take_shared_silence(snapshot: &Snapshot, silent: &mut Vec<PortId>) -> Option<Finding> {
+    let topology = &*snapshot.topology;
+    if silent.len() < MANY {
+        return None;
+    }
+    let is_switch = |agent: &PortId| topology.node_of(*agent).is_switch();
+    // The subnet manager's port is a full member of the partition, and so answers anyone.
+    let answers = |agent: &PortId| {
+        Some(*agent) != topology.origin
+            && !topology.port(*agent).runs_manager
+            && topology.ports_of_agent(*agent).any(|it| snapshot.status(it) == PortStatus::Ok)
+    };
+    let switches_answer = topology.agents().filter(is_switch).any(|it| answers(&it));
+    let hosts_answer = topology.agents().filter(|it| !is_switch(it)).any(|it| answers(&it));
+    if !switches_answer && !hosts_answer {
+        return Some(everyone(snapshot, std::mem::take(silent).len(), "node"));
+    }
+    if switches_answer && hosts_answer {
+        return None;
+    }
+    // A node that ignores SMPs as well has a fault of its own.
+    let shares =
+        |agent: &PortId| is_switch(agent) != switches_answer && !topology.node_of(*agent).silent;
+    let count = silent.iter().filter(|agent| shares(agent)).count();
+    if count < MANY {
+        return None;
+    }
+    silent.retain(|agent| !shares(agent));
+    Some(everyone(snapshot, count, if switches_answer { "host" } else { "switch" }))
 }
 
 /// An Omni-Path switch is asked for a port's errors apart from its data.
@@ -117,11 +164,18 @@ fn known_node(snapshot: &Snapshot, agent: PortId) -> Finding {
     }
 }
 
-fn everyone(topology: &Topology, count: usize) -> Finding {
+fn everyone(snapshot: &Snapshot, count: usize, noun: &str) -> Finding {
+    let mut summary = format!(
+        "None of {} gives its counters, so the cause is likely at this end: this port may be a limited member of their partition.",
+        counted(count, noun)
+    );
+    if snapshot.stats.unasked_agents > 0 {
+        summary += " Each request would then count as a P_Key violation, so only a few of them are asked, ever more rarely.";
+    }
     Finding {
         weight: f64::MAX,
-        ports: Vec::from_iter(topology.origin),
-        summary: format!("None of {} gives its counters, so the cause is likely at this end.", counted(count, "node")),
+        ports: Vec::from_iter(snapshot.topology.origin),
+        summary,
         advice: "Make this port a full member of the default partition (0xffff), or choose a partition with --pkey-index; some fabrics also need --sl, or protect their counters with a key.".to_owned(),
         evidence: Observation::AllSilent { silent_to: "counters".to_owned(), nodes: count }.into(),
         ..Finding::new(FindingKind::NodeSilent, Severity::Critical, Subject::Fabric)

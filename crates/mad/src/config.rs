@@ -18,7 +18,8 @@ pub struct Config {
     pub windows: Windows,
     /// The most requests sent in a second, resends included. No limit by default.
     pub max_rate: Option<NonZeroU32>,
-    /// Timing of SMPs: 200 ms and 800 ms.
+    /// Timing of SMPs: 10 ms and 800 ms. Their lane has no flow control, so an SMP waits at least a
+    /// quarter of the budget unless SMPs have lately been seen to get lost.
     pub smp: Timing,
     /// Timing of every other class: 35 ms and 750 ms.
     pub general: Timing,
@@ -40,7 +41,7 @@ impl Default for Config {
         Self {
             windows: Windows::default(),
             max_rate: None,
-            smp: timing(200, 800),
+            smp: timing(10, 800),
             general: timing(35, 750),
             batch_deadline: Duration::from_secs(120),
             m_key: None,

@@ -121,6 +121,18 @@ pub enum Observation {
         silent_to: String,
         nodes: usize,
     },
+    ManagementLoss {
+        lost: u64,
+        sent: u64,
+        share: f64,
+        begins_at: String,
+        unread_ports: usize,
+    },
+    SweepsLate {
+        sweep_seconds: f64,
+        interval_seconds: f64,
+        late_because: String,
+    },
     /// A switch's links dropped together.
     SwitchLinks {
         links_dropped: usize,

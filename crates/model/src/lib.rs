@@ -78,7 +78,7 @@ pub use select::{SelectError, Selector};
 pub use size::parse_size;
 pub use snapshot::{Carried, Snapshot};
 pub use source::Source;
-pub use stats::{PhaseStats, SweepStats};
+pub use stats::{Lateness, LatenessCause, Loss, LossPlace, PhaseStats, SweepStats};
 pub use switches::{Switch, Switches};
 pub use tallies::Tallies;
 pub use technology::Technology;

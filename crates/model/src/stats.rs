@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::PortId;
+
 /// The requests of one kind. Phases overlap, so their times do not add up.
 #[derive(Debug, Clone, PartialEq)]
 pub struct PhaseStats {
@@ -34,6 +36,66 @@ impl PhaseStats {
     }
 }
 
+/// More management packets were lost than a sound fabric loses.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Loss {
+    /// Of the requests that it concerns, resends included.
+    pub lost: u64,
+    pub sent: u64,
+    pub place: LossPlace,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum LossPlace {
+    /// All nodes lose alike, so it begins on the way that all requests share.
+    Everywhere,
+    /// Only these agents, the worst first, and the nodes that can be reached only through them.
+    At(Vec<PortId>),
+    /// SMPs are lost, but counter requests are not.
+    SmpLane,
+    Unknown,
+}
+
+impl Loss {
+    pub fn share(&self) -> f64 {
+        self.lost as f64 / self.sent.max(1) as f64
+    }
+}
+
+/// A sweep took longer than the interval, so the next one starts late.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Lateness {
+    pub took: Duration,
+    pub interval: Duration,
+    pub cause: LatenessCause,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum LatenessCause {
+    /// So many agents answer slowly, with this mean round trip.
+    SlowAgents {
+        count: usize,
+        slowest: PortId,
+        round_trip: Duration,
+    },
+    Loss,
+    /// The wait for nodes that do not answer.
+    Timeouts,
+    /// The fabric is too large for the interval.
+    Size,
+}
+
+impl LatenessCause {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::SlowAgents { .. } => "slow_agents",
+            Self::Loss => "loss",
+            Self::Timeouts => "timeouts",
+            Self::Size => "size",
+        }
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct SweepStats {
     /// Reading the counters; discovery and the topology checks lie outside it.
@@ -50,6 +112,14 @@ pub struct SweepStats {
     pub smp_window: usize,
     pub window: usize,
     pub node_window: usize,
+    /// The time spent on decoding and storing counter replies.
+    pub storing: Option<Duration>,
+    /// Agents that were not asked, having long been silent.
+    pub unasked_agents: usize,
+    /// How long the oldest topology check has been waiting for time.
+    pub checks_behind: Duration,
+    pub loss: Option<Loss>,
+    pub lateness: Option<Lateness>,
 }
 
 impl SweepStats {
@@ -70,6 +140,12 @@ impl SweepStats {
             dropped_replies: self.dropped_replies.saturating_add(later.dropped_replies),
             send_failures: self.send_failures.saturating_add(later.send_failures),
             send_error: self.send_error.take().or(later.send_error),
+            storing: [self.storing, later.storing]
+                .into_iter()
+                .flatten()
+                .reduce(Duration::saturating_add),
+            loss: later.loss.or(self.loss.take()),
+            lateness: later.lateness.or(self.lateness),
             ..later
         };
     }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use fabwatch_model::{Carried, Counter, PortId, PortStatus, Reading, Sample, Technology, Topology};
+use fabwatch_model::{
+    Carried, Counter, CounterSet, PortId, PortStatus, Reading, Sample, Technology, Topology,
+};
 use fabwatch_sweep::{Suspicions, ib};
 
 use crate::governor::Drops;
@@ -21,8 +23,10 @@ pub(crate) struct Ledger {
 #[derive(Debug, Default)]
 pub(crate) struct Review {
     pub(crate) suspicions: Suspicions,
-    /// Their LIDs must be verified before their readings are believed or their counters cleared.
+    /// Their readings are the first, or do not go on from the last; in rising order.
     pub(crate) doubtful_agents: Vec<PortId>,
+    /// Ports whose errors have risen in a reply that has nothing else to show whose it is.
+    pub(crate) unwitnessed_rises: Vec<PortId>,
     pub(crate) rebooted_agents: Vec<PortId>,
     pub(crate) nearly_full: Vec<PortId>,
     pub(crate) drops: Drops,
@@ -71,22 +75,33 @@ impl Ledger {
                     }
                     _ => false,
                 };
-                review.suspicions.unread_agents.extend((!is_left_out).then(agent));
+                if !is_left_out {
+                    review.suspicions.unread_agents.push(agent());
+                }
                 continue;
             }
             if clear_at.is_some_and(|fraction| !ib::nearly_full(reading, fraction).is_empty()) {
                 review.nearly_full.push(port);
-                review.doubtful_agents.push(agent());
             }
-            let Some(before) = self.latest.get(port.index()) else { continue };
+            let Some(before) = self.latest.get(port.index()) else {
+                review.doubtful_agents.push(agent());
+                continue;
+            };
+            if !before.is_read() && topology.node_of(port).silent {
+                review.suspicions.returned_agents.push(agent());
+            }
             let sample = Sample::between(before, reading, topology.link_rate(port));
             let rose = |counter| sample.risen().contains(counter);
             review.drops.smp |= rose(Counter::Vl15Dropped);
             review.drops.general |= rose(Counter::Qp1Dropped);
-            review
-                .doubtful_agents
-                .extend((!(sample.cleared | sample.rejected).is_empty()).then(agent));
-            review.rebooted_agents.extend(sample.has_restarted().then(agent));
+            if !(sample.cleared | sample.rejected).is_empty() || has_new_bank(before, reading) {
+                review.doubtful_agents.push(agent());
+            } else if has_unwitnessed_rise(before, reading, &sample) {
+                review.unwitnessed_rises.push(port);
+            }
+            if sample.has_restarted() {
+                review.rebooted_agents.push(agent());
+            }
             review.restarted_ports.extend(
                 (!(sample.wide_restarted | sample.narrow_restarted).is_empty()).then_some(port),
             );
@@ -102,6 +117,7 @@ impl Ledger {
         // An agent's ports are neighbours in the array.
         for agents in [
             &mut review.suspicions.unread_agents,
+            &mut review.suspicions.returned_agents,
             &mut review.doubtful_agents,
             &mut review.rebooted_agents,
         ] {
@@ -130,4 +146,29 @@ impl Ledger {
         self.before_latest = std::mem::replace(&mut self.latest, Arc::new(readings));
         (Arc::clone(&self.before_latest), Arc::clone(&self.latest), Arc::clone(&self.carried))
     }
+}
+
+/// Whether some of the counters have been read for the first time.
+fn has_new_bank(before: &Reading, now: &Reading) -> bool {
+    let banks = |reading: &Reading| match reading.omni_path() {
+        Some(counters) => [counters.data.has, counters.errors.has],
+        None => [reading.infiniband().wide.has, reading.infiniband().narrow.has],
+    };
+    banks(before).into_iter().zip(banks(now)).any(|(had, has)| had.is_empty() && !has.is_empty())
+}
+
+/// Wide traffic counters tell ports apart, so they vouch for the errors in the same reply.
+fn has_unwitnessed_rise(before: &Reading, now: &Reading, sample: &Sample) -> bool {
+    let risen = sample.risen() & (CounterSet::ERRORS | CounterSet::OPA_ERRORS);
+    if risen.is_empty() {
+        return false;
+    }
+    if let Some(counters) = now.omni_path() {
+        return counters.errors_read_at != counters.data.at;
+    }
+    let (before, now) = (before.infiniband(), now.infiniband());
+    risen.iter().any(|counter| {
+        let wide_rose = now.wide.is_fresh && now.wide.get(counter) > before.wide.get(counter);
+        !wide_rose
+    })
 }

@@ -1,9 +1,13 @@
 //! Internal to fabwatch: the repeating loop of sweeps, with the topology kept true between them.
 
+mod checks;
+mod confirm;
 mod follow_up;
 mod governor;
+mod lateness;
 mod ledger;
 mod live_policy;
+mod loss;
 mod past;
 mod watch;
 mod watcher;
@@ -12,30 +16,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fabwatch_model::{
-    Change, Guid, PortId, PortStatus, Reading, SelectError, Selector, Snapshot, Technology,
-    Topology, changes,
+    Change, Guid, Lateness, PortId, PortStatus, Reading, SelectError, Selector, Snapshot,
+    SweepStats, Topology, changes,
 };
 use fabwatch_sweep::{
-    CounterReader, Driver, Explorer, Inspector, Ownership, PortDetail, ReadOptions, Rota,
-    Suspicions, SweepError, Ticks, ib, opa, verify_owners,
+    CounterReader, Deliveries, Driver, Explorer, Inspector, PortDetail, ReadOptions, Suspicions,
+    SweepError, Ticks, ib, opa,
 };
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
+use self::checks::DueOwners;
 use self::governor::Governor;
-use self::ledger::{Ledger, Review};
+use self::ledger::Ledger;
 pub use self::live_policy::LivePolicy;
 use self::past::Past;
 pub use self::watcher::{Round, RoundError, Watcher};
 
-/// How often each LID's owner is verified when nothing is amiss. An Omni-Path sweep takes far
-/// fewer MADs for each LID, so the same share of them buys fewer checks.
-fn owner_period(technology: Technology) -> Duration {
-    Duration::from_secs(if technology == Technology::OmniPath { 240 } else { 120 })
-}
-
-/// Silent nodes are waited for until the next sweep is due, but at least this long.
-const MIN_PATIENCE: Duration = Duration::from_millis(500);
+/// A watch is often shorter than its sweeps, and that is no trouble until they take this long.
+const LONG_SWEEP_OF_A_WATCH: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone, Default)]
 pub struct Options {
@@ -80,7 +79,11 @@ pub struct Monitor {
     published: Arc<Topology>,
     /// On the driver's clock; `None` before the first sweep.
     next_sweep: Option<Duration>,
-    maintained: Duration,
+    has_not_swept: bool,
+    last_sweep_took: Duration,
+    due_owners: DueOwners,
+    /// Of the last sweep, or of a whole watch.
+    deliveries: Deliveries,
 }
 
 impl Monitor {
@@ -111,7 +114,10 @@ impl Monitor {
             suspicions: Suspicions::default(),
             published: Arc::clone(explorer.topology()),
             next_sweep: None,
-            maintained: driver.elapsed(),
+            has_not_swept: true,
+            last_sweep_took: Duration::ZERO,
+            due_owners: DueOwners::new(driver.elapsed()),
+            deliveries: Deliveries::default(),
             driver,
             options,
             explorer,
@@ -127,14 +133,18 @@ impl Monitor {
     /// Drop the last snapshot first, and its memory is used again.
     pub fn next_snapshot(&mut self) -> Result<Snapshot, SweepError> {
         if self.next_sweep.is_some() {
-            self.maintain(Duration::ZERO)?;
+            self.check_in_spare_time()?;
         }
-        self.sweep_when_due()
+        let snapshot = self.sweep_when_due()?;
+        self.inspector.allowance = Some(self.allowance_for_inspection());
+        Ok(snapshot)
     }
 
     fn sweep_when_due(&mut self) -> Result<Snapshot, SweepError> {
         let due = self.next_sweep.unwrap_or_default().max(self.driver.elapsed());
         self.driver.sleep_until(due)?;
+        let is_first = self.has_not_swept;
+        self.has_not_swept = false;
         self.next_sweep = Some(due + self.options.interval);
 
         let elapsed = self.driver.elapsed();
@@ -144,7 +154,14 @@ impl Monitor {
         self.reader.sweep(&self.driver, &topology, self.ledger.latest(), &mut readings)?;
 
         let mut review = self.ledger.review(&topology, &mut readings, self.options.clear_at);
-        self.withhold_unverified(&topology, &mut review, &mut readings)?;
+        if is_first {
+            review.doubtful_agents = answering_agents(&topology, &readings).collect();
+        }
+        let read_at = self.driver.elapsed();
+        if self.confirm(&review, &mut readings)? {
+            review = self.ledger.review(&topology, &mut readings, self.options.clear_at);
+        }
+        let confirming = self.driver.elapsed() - read_at;
         if let Some(fraction) = self.options.clear_at {
             ib::clear_nearly_full(
                 &self.driver,
@@ -154,16 +171,27 @@ impl Monitor {
                 &mut readings,
             )?;
         }
-        let duration = self.driver.elapsed() - elapsed;
+        let duration = self.driver.elapsed() - elapsed - confirming;
+        // Only the first sweep has to confirm every reading.
+        self.last_sweep_took = if is_first { duration } else { duration + confirming };
         if self.options.ticks_at_once || !self.ledger.latest().is_empty() {
             self.ticks.fill(&self.driver, &topology, self.ledger.latest(), &mut readings)?;
         }
-        review.rebooted_agents.iter().for_each(|agent| self.reader.forget(*agent));
+        for agent in &review.rebooted_agents {
+            self.reader.forget(*agent);
+        }
+        // A link that has come up again may lead to a node that has too.
+        for port in &review.suspicions.disturbed_ports {
+            if let Some(peer) = topology.port(*port).peer {
+                self.reader.retry(topology.agent_of(peer));
+            }
+        }
+        review.suspicions.unasked_agents = self.reader.unasked().to_vec();
         self.driver.port.set_windows(self.governor.adapt(review.drops));
         let (earlier, readings, carried) = self.ledger.commit(&topology, &review, readings);
         self.suspicions = review.suspicions;
 
-        let stats = self.driver.take_stats(duration);
+        let stats = self.sweep_stats(duration);
         Ok(Snapshot {
             topology,
             time,
@@ -177,6 +205,29 @@ impl Monitor {
         })
     }
 
+    fn sweep_stats(&mut self, duration: Duration) -> SweepStats {
+        let mut stats = self.driver.take_stats(duration);
+        stats.unasked_agents = self.reader.unasked().len();
+        if let Some(due) = self.explorer.oldest_waiting_check() {
+            stats.checks_behind = self.driver.elapsed().saturating_sub(due);
+        }
+        let is_watch = self.reader.options.is_thorough;
+        if !is_watch {
+            self.deliveries = Deliveries::default();
+        }
+        self.deliveries.add(self.driver.take_deliveries());
+        stats.loss = loss::find(self.explorer.topology(), &self.deliveries);
+
+        let (took, interval) = (self.last_sweep_took, self.options.interval);
+        let is_late = took > interval && !interval.is_zero();
+        if is_late && (!is_watch || took > LONG_SWEEP_OF_A_WATCH) {
+            let config = self.driver.port.config();
+            let cause = lateness::cause((took, interval), &stats, &self.deliveries, &config);
+            stats.lateness = Some(Lateness { took, interval, cause });
+        }
+        stats
+    }
+
     fn publish(&mut self) -> (Vec<Change>, Arc<Topology>) {
         if !Arc::ptr_eq(&self.published, self.explorer.topology()) {
             self.past.review(&mut self.explorer);
@@ -188,91 +239,31 @@ impl Monitor {
         if !Arc::ptr_eq(&old, &topology) {
             // A node that was there at the start may be away just now.
             _ = exclude(&mut self.reader, &topology, &self.options.scope.skip);
+            let was_silent = |it: &PortId| it.index() < old.port_slots() && old.node_of(*it).silent;
+            for agent in topology.agents().filter(was_silent) {
+                if !topology.node_of(agent).silent {
+                    self.reader.retry(agent);
+                }
+            }
         }
         for change in &changes {
             match *change {
-                Change::LidChanged { from, to, .. } => {
-                    [from, to].into_iter().for_each(|lid| self.driver.port.forget(lid))
+                Change::LidChanged { agent, from, to } => {
+                    self.driver.port.forget(from);
+                    self.driver.port.forget(to);
+                    self.reader.retry(agent);
                 }
                 // A host that comes back may have new firmware.
                 Change::LinkAdded(a, b) => {
-                    [a, b].into_iter().for_each(|port| self.reader.forget(port))
+                    for port in [a, b] {
+                        self.reader.forget(port);
+                        self.reader.retry(topology.agent_of(port));
+                    }
                 }
                 _ => {}
             }
         }
         (changes, topology)
-    }
-
-    /// A counter that fell or leapt may be another node's. Its sample stands only if the LID does.
-    fn withhold_unverified(
-        &self,
-        topology: &Topology,
-        review: &mut Review,
-        readings: &mut [Reading],
-    ) -> Result<(), SweepError> {
-        for (agent, ownership) in
-            self.find_unverified(topology, &review.doubtful_agents, readings)?
-        {
-            for port in topology.ports_read_at(agent) {
-                readings[port.index()] =
-                    Reading { status: PortStatus::Unverified, ..Reading::default() };
-                // With no verdict, the same fall would be doubted in every sweep, so start afresh.
-                if ownership == Ownership::Lost {
-                    self.ledger.fill_gaps(port, &mut readings[port.index()]);
-                }
-            }
-            review.suspicions.unread_agents.push(agent);
-        }
-        review.nearly_full.retain(|port| readings[port.index()].status == PortStatus::Ok);
-        Ok(())
-    }
-
-    /// Verifies `agents`, and if one has lost its LID, every agent that answered: a manager that
-    /// moves one LID often moves many.
-    fn find_unverified(
-        &self,
-        topology: &Topology,
-        agents: &[PortId],
-        readings: &[Reading],
-    ) -> Result<Vec<(PortId, Ownership)>, SweepError> {
-        let mut verdicts = verify_owners(&self.driver, topology, agents)?;
-        if verdicts.iter().any(|(_, ownership)| *ownership == Ownership::Lost) {
-            verdicts = verify_owners(
-                &self.driver,
-                topology,
-                &Vec::from_iter(answering_agents(topology, readings)),
-            )?;
-        }
-        verdicts.retain(|(_, ownership)| *ownership != Ownership::Confirmed);
-        Ok(verdicts)
-    }
-
-    /// Also makes the routine checks of the topology that would fall due within `ahead`.
-    fn maintain(&mut self, ahead: Duration) -> Result<(), SweepError> {
-        let rota = Rota { from: self.maintained, to: self.driver.elapsed() };
-        self.maintained = rota.to;
-        let topology = Arc::clone(&self.published);
-        let due: Vec<PortId> = answering_agents(&topology, self.ledger.latest())
-            .filter(|agent| rota.is_due(*agent, owner_period(topology.technology)))
-            .collect();
-        for (agent, ownership) in self.find_unverified(&topology, &due, self.ledger.latest())? {
-            self.suspicions.unread_agents.push(agent);
-            if ownership == Ownership::Lost {
-                topology.ports_read_at(agent).for_each(|port| self.ledger.discard(port));
-            }
-        }
-        // What is sent at the last moment can still take a budget, and so can checking its route.
-        let margin = 2 * self.driver.port.config().smp.budget;
-        let patience_ends =
-            self.next_sweep.unwrap_or_default().saturating_sub(margin).max(rota.to + MIN_PATIENCE);
-        let rota = Rota { to: rota.to + ahead, ..rota };
-        self.explorer.maintain(
-            &self.driver,
-            &std::mem::take(&mut self.suspicions),
-            rota,
-            patience_ends,
-        )
     }
 }
 

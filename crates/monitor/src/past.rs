@@ -19,8 +19,10 @@ impl Past {
             let faster = best.filter(|(with, best)| *with == peer && best.gbps() > rate.gbps());
             *best = faster.or(Some((peer, rate)));
             let former = faster.map(|(_, rate)| rate);
-            corrections.extend((former != port.former_rate).then_some((id, former)));
+            if former != port.former_rate {
+                corrections.push((id, former));
+            }
         }
-        corrections.into_iter().for_each(|(port, rate)| explorer.set_former_rate(port, rate));
+        explorer.set_former_rates(&corrections);
     }
 }

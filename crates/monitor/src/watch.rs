@@ -28,14 +28,14 @@ impl Monitor {
         work: impl FnOnce(&mut Self) -> Result<T, E>,
     ) -> Result<(Snapshot, T), E> {
         self.reader.options.is_thorough = true;
+        self.inspector.allowance = None;
         let mut stats = SweepStats::default();
         let first = self.sweep_when_due()?;
         let (mut baseline, end) = (first.readings, self.next_sweep);
         stats.add(first.stats);
 
         if self.options.interval >= LONG_WATCH && !self.suspicions.unread_agents.is_empty() {
-            self.next_sweep = None;
-            self.maintain(Duration::ZERO)?;
+            self.check_everything(Duration::ZERO)?;
             let again = self.catch_up()?;
             fill_baseline(&mut baseline, &again.readings);
             stats.add(again.stats);
@@ -45,8 +45,11 @@ impl Monitor {
         let result = work(self)?;
         let mut last = self.sweep_when_due()?;
         for extra_sweeps in 0.. {
-            self.next_sweep = None;
-            self.maintain(if extra_sweeps == 0 { EMPTY_PORT_PERIOD } else { Duration::ZERO })?;
+            self.check_everything(if extra_sweeps == 0 {
+                EMPTY_PORT_PERIOD
+            } else {
+                Duration::ZERO
+            })?;
             let swept = Arc::clone(&last.topology);
             (last.changes, last.topology) = self.publish();
             stats.add(std::mem::take(&mut last.stats));

@@ -157,9 +157,7 @@ impl Network {
         let Some(entry) = entry.filter(|_| !header.method().is_response()) else { return };
         let node = self.fabric.topology.port(entry).node.index();
         let behaviour = &self.fabric.behaviours[node];
-        let is_ignored = behaviour
-            .silent_to
-            .is_some_and(|requests| ignores(requests, is_smp, header.attribute_id()));
+        let is_ignored = behaviour.silent_to.is_some_and(|requests| ignores(requests, &header));
         let (latency, loss) = (nanoseconds(behaviour.latency), behaviour.loss);
         if is_ignored || self.happens(loss) {
             return;
@@ -258,12 +256,14 @@ impl Network {
     }
 }
 
-fn ignores(requests: Requests, is_smp: bool, attribute: AttributeId) -> bool {
+fn ignores(requests: Requests, header: &MadHeader) -> bool {
+    let (is_smp, attribute) = (header.class().is_smp(), header.attribute_id());
     match requests {
         Requests::All => true,
         Requests::Counters => !is_smp,
         Requests::ExtendedCounters => !is_smp && attribute == PortCountersExtended::ID,
         Requests::ErrorCounters => !is_smp && attribute == ErrorPortCounters::ID,
         Requests::ErrorInfo => !is_smp && attribute == ErrorInfo::ID,
+        Requests::LidRoutedSmps => header.class() == Class::SMP,
     }
 }

@@ -244,6 +244,7 @@ pub(crate) enum Requests {
     ExtendedCounters,
     ErrorCounters,
     ErrorInfo,
+    LidRoutedSmps,
 }
 
 /// Which counters an agent has.

@@ -1,10 +1,12 @@
 //! Zeroes counters on the user's word, once it is sure who has each LID.
 
 use fabwatch_mad::Failure;
-use fabwatch_model::{Lid, PortId, PortStatus, Technology, Topology};
+use fabwatch_model::{Lid, PortId, PortStatus, Technology};
 use rustc_hash::FxHashMap;
 
-use crate::{Addresses, Answer, Driver, Ownership, SweepError, ib, opa, verify_owners};
+use crate::{
+    Addresses, Answer, Driver, Explorer, LID_CHECKS, Ownership, SweepError, ib, opa, verify_owners,
+};
 
 pub(crate) const PHASE: &str = "clear";
 
@@ -19,11 +21,12 @@ pub enum ClearScope {
 /// Zeroes the counters of `ports`, and says for each why not, if it did not.
 pub fn clear(
     driver: &Driver,
-    topology: &Topology,
+    explorer: &Explorer,
     ports: &[PortId],
     scope: ClearScope,
 ) -> Result<Vec<Answer>, SweepError> {
-    let lids = verified_lids(driver, topology, ports)?;
+    let topology = &**explorer.topology();
+    let lids = verified_lids(driver, explorer, ports)?;
     let lid_of = |port: &PortId| lids[&topology.agent_of(*port)].clone();
     let addressed =
         Vec::from_iter(ports.iter().filter_map(|port| Some((*port, lid_of(port).ok()?))));
@@ -41,9 +44,10 @@ pub fn clear(
 /// For the agent of each of `ports`, its LID or why it cannot be used.
 fn verified_lids(
     driver: &Driver,
-    topology: &Topology,
+    explorer: &Explorer,
     ports: &[PortId],
 ) -> Result<FxHashMap<PortId, Result<Lid, String>>, SweepError> {
+    let topology = &**explorer.topology();
     let addresses = Addresses::new(topology);
     let mut agents = Vec::from_iter(ports.iter().map(|port| topology.agent_of(*port)));
     agents.sort_unstable();
@@ -57,7 +61,7 @@ fn verified_lids(
         agents.iter().map(|agent| (*agent, addresses.of(*agent).map_err(why_not))),
     );
     agents.retain(|agent| lids[agent].is_ok());
-    for (agent, ownership) in verify_owners(driver, topology, &agents)? {
+    for (agent, ownership) in verify_owners(driver, explorer, LID_CHECKS, agents)? {
         match ownership {
             Ownership::Confirmed => None,
             Ownership::Lost => lids.insert(agent, Err("its LID has just moved".to_owned())),

@@ -6,23 +6,28 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use fabwatch_mad::{Completion, Failure, Mad, Session};
-use fabwatch_model::Moment;
+use fabwatch_model::{Moment, PortId};
 use fabwatch_wire::Class;
 use slab::Slab;
 
-use crate::{Driver, SweepError};
+use crate::{Delivery, Driver, SweepError};
 
 /// A node that has answered in this sweep is given up after so many timeouts in a row.
 const STRIKES: u8 = 3;
+/// When more than one in so many requests has to be resent, a first timeout may be chance.
+const LOSSY_ONE_IN: u64 = 20;
 
 /// A technology's side of a sweep. Nodes are numbered in the order in which they should start.
-pub(crate) trait Plan {
+pub(crate) trait ReadPlan {
     /// Enough to build a request and to store its reply.
     type Step: Copy;
 
     fn node_count(&self) -> usize;
+
+    fn agent(&self, node: usize) -> PortId;
 
     /// The node's next request. `None` when there is none, or none before a reply is stored.
     fn next(&mut self, node: usize) -> Option<Self::Step>;
@@ -56,7 +61,10 @@ struct Progress {
     has_answered: bool,
     /// The local port refused its last request, which says nothing about the node.
     was_unsent: bool,
+    /// It timed out while many requests to other nodes were being lost.
+    may_be_unlucky: bool,
     strikes: u8,
+    delivery: Delivery,
 }
 
 impl Progress {
@@ -65,7 +73,7 @@ impl Progress {
     }
 
     fn is_dead(self) -> bool {
-        self.strikes >= if self.is_hopeful() { STRIKES } else { 1 }
+        self.strikes >= if self.is_hopeful() { STRIKES } else { 1 + u8::from(self.may_be_unlucky) }
     }
 }
 
@@ -75,7 +83,7 @@ struct Asked<Step> {
     is_repeat: bool,
 }
 
-struct Dispatcher<'a, P: Plan> {
+struct Dispatcher<'a, P: ReadPlan> {
     driver: &'a Driver,
     plan: &'a mut P,
     session: Session<'a>,
@@ -88,12 +96,15 @@ struct Dispatcher<'a, P: Plan> {
     /// Why a request could not be sent. It fails the sweep if none could.
     refusal: Option<Arc<io::Error>>,
     has_sent: bool,
+    /// Of all nodes together.
+    delivery: Delivery,
+    storing: Duration,
 }
 
 pub(crate) fn dispatch(
     driver: &Driver,
     parallel_nodes: Option<usize>,
-    plan: &mut impl Plan,
+    plan: &mut impl ReadPlan,
 ) -> Result<(), SweepError> {
     let progress = Vec::with_capacity(plan.node_count());
     let (session, windows) = (driver.port.session(), driver.port.config().windows);
@@ -107,11 +118,13 @@ pub(crate) fn dispatch(
         asked: Slab::new(),
         refusal: None,
         has_sent: false,
+        delivery: Delivery::default(),
+        storing: Duration::ZERO,
     }
     .run()
 }
 
-impl<P: Plan> Dispatcher<'_, P> {
+impl<P: ReadPlan> Dispatcher<'_, P> {
     fn run(&mut self) -> Result<(), SweepError> {
         loop {
             while self.may_start_another() && self.session.has_room(Class::PERF) {
@@ -130,9 +143,10 @@ impl<P: Plan> Dispatcher<'_, P> {
                 None => break,
             }
         }
-        match self.refusal.take().filter(|_| !self.has_sent) {
-            Some(error) => Err(fabwatch_mad::Error::Transport(error).into()),
-            None => Ok(()),
+        self.driver.note_storing(self.storing);
+        match self.refusal.take() {
+            Some(error) if !self.has_sent => Err(fabwatch_mad::Error::Transport(error).into()),
+            _ => Ok(()),
         }
     }
 
@@ -148,10 +162,12 @@ impl<P: Plan> Dispatcher<'_, P> {
                 && !self.may_start_another()
                 && self.session.outstanding() < self.windows.general;
             let is_wanted = !progress.is_dead() && (progress.in_flight == 0 || may_have_more);
-            match is_wanted.then(|| self.plan.next(node)).flatten() {
+            let step = if is_wanted { self.plan.next(node) } else { None };
+            match step {
                 Some(step) => self.ask(Asked { node, step, is_repeat: false })?,
                 None if progress.in_flight == 0 => {
                     self.vacancies += 1;
+                    self.driver.note_delivery(self.plan.agent(node), progress.delivery);
                     self.plan.finish(node, progress.is_dead());
                     return Ok(());
                 }
@@ -187,17 +203,25 @@ impl<P: Plan> Dispatcher<'_, P> {
         }
         let progress = &mut self.progress[node];
         progress.in_flight -= 1;
+        progress.delivery.record(done);
+        self.delivery.record(done);
         progress.was_unsent = matches!(done.result, Err(Failure::Transport(_)));
         if done.result.as_ref().err().is_some_and(is_silence) {
             progress.strikes = progress.strikes.saturating_add(1);
+            progress.may_be_unlucky |= self.delivery.resent * LOSSY_ONE_IN > self.delivery.answered;
         } else {
-            (progress.has_answered, progress.strikes) = (true, 0);
+            progress.has_answered = true;
+            progress.strikes = 0;
         }
         match &done.result {
-            Ok(reply) => self.plan.store(node, step, reply, self.driver.moment_of(done)),
+            Ok(reply) => {
+                let began = self.driver.port.now();
+                self.plan.store(node, step, reply, self.driver.moment_of(done));
+                self.storing += self.driver.port.now() - began;
+            }
             // A node that has just been answering has more likely had bad luck than died.
             Err(_)
-                if progress.is_hopeful()
+                if (progress.is_hopeful() || progress.may_be_unlucky)
                     && progress.strikes == 1
                     && !is_repeat
                     && P::may_repeat(step) =>

@@ -7,14 +7,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use fabwatch_mad::{Binding, Completion, Failure, Mad, Port, Stats};
-use fabwatch_model::{Moment, NodeKind, SweepStats, Technology, Topology};
+use fabwatch_model::{Moment, NodeKind, PortId, SweepStats, Technology, Topology};
 use fabwatch_wire::MadHeader;
 use fabwatch_wire::ib::DirectedPath;
 use fabwatch_wire::ib::smp::{NodeInfo, Smp};
 
 use crate::identity::{Identity, Submit};
+use crate::owners::LidRouting;
 use crate::phases::Phases;
-use crate::{Route, discovery, opa};
+use crate::{Deliveries, Delivery, Route, discovery, opa};
 
 /// How soon a sleep notices Ctrl-C.
 const NAP: Duration = Duration::from_millis(50);
@@ -56,6 +57,11 @@ pub struct Driver {
     phases: RefCell<Phases>,
     reported: Cell<Stats>,
     send_error: RefCell<Option<String>>,
+    /// The time spent on storing counter replies, if any counters were asked for.
+    storing: Cell<Option<Duration>>,
+    deliveries: RefCell<Deliveries>,
+    reported_needless_resends: Cell<u64>,
+    pub(crate) lid_routing: Cell<LidRouting>,
     recorded: Option<Recorded>,
 }
 
@@ -71,9 +77,9 @@ impl std::fmt::Debug for Recorded {
 impl Driver {
     /// Work ends with [`SweepError::Interrupted`] soon after `stop` is set.
     pub fn new(port: Port, stop: Arc<AtomicBool>) -> Result<Self, SweepError> {
-        [Binding::IB_SMP_DIRECTED, Binding::IB_SMP, Binding::IB_PERF]
-            .into_iter()
-            .try_for_each(|binding| port.bind(binding))?;
+        for binding in [Binding::IB_SMP_DIRECTED, Binding::IB_SMP, Binding::IB_PERF] {
+            port.bind(binding)?;
+        }
         Ok(Self {
             epoch: port.now(),
             port,
@@ -82,6 +88,10 @@ impl Driver {
             phases: RefCell::default(),
             reported: Cell::default(),
             send_error: RefCell::default(),
+            storing: Cell::default(),
+            deliveries: RefCell::default(),
+            reported_needless_resends: Cell::default(),
+            lid_routing: Cell::default(),
             recorded: None,
         })
     }
@@ -160,7 +170,25 @@ impl Driver {
             smp_window: windows.smp,
             window: windows.general,
             node_window: windows.per_agent,
+            storing: self.storing.take(),
+            ..SweepStats::default()
         }
+    }
+
+    /// How the requests have fared since this was last called.
+    pub fn take_deliveries(&self) -> Deliveries {
+        let stats = self.port.stats();
+        let needless = stats.busy + stats.redirects + stats.late;
+        let needless_resends = needless - self.reported_needless_resends.replace(needless);
+        Deliveries { needless_resends, ..self.deliveries.take() }
+    }
+
+    pub(crate) fn note_delivery(&self, agent: PortId, delivery: Delivery) {
+        self.deliveries.borrow_mut().agents.push((agent, delivery));
+    }
+
+    pub(crate) fn note_storing(&self, time: Duration) {
+        self.storing.set(Some(self.storing.get().unwrap_or_default() + time));
     }
 
     /// A batch that is accounted to `phase` and can be interrupted. Results are in request order.
@@ -170,7 +198,9 @@ impl Driver {
         requests: impl IntoIterator<Item = impl Submit>,
     ) -> Result<Vec<Completion>, SweepError> {
         let mut session = self.port.session();
-        (0..).zip(requests).try_for_each(|(index, request)| request.submit(&mut session, index))?;
+        for (index, request) in (0..).zip(requests) {
+            request.submit(&mut session, index)?;
+        }
         let mut results = Vec::with_capacity(session.outstanding());
         while let Some(done) = session.wait() {
             self.account(phase, &done)?;
@@ -183,6 +213,9 @@ impl Driver {
     /// Books a request's end. Fails if there is no point in going on.
     pub(crate) fn account(&self, phase: &'static str, done: &Completion) -> Result<(), SweepError> {
         self.phases.borrow_mut().record(phase, done);
+        if done.class.is_smp() {
+            self.deliveries.borrow_mut().smps.record(done);
+        }
         if let Err(Failure::Transport(error)) = &done.result {
             self.port.check()?;
             self.send_error.borrow_mut().get_or_insert_with(|| error.to_string());
@@ -196,6 +229,10 @@ impl Driver {
         moment_of: impl Fn(&MadHeader) -> Option<Moment> + Send + 'static,
     ) {
         self.recorded = Some(Recorded(Box::new(moment_of)));
+    }
+
+    pub(crate) fn is_replay(&self) -> bool {
+        self.recorded.is_some()
     }
 
     pub(crate) fn moment_of(&self, done: &Completion) -> Moment {

@@ -145,7 +145,7 @@ fn ask(driver: &Driver, may_set: bool) -> Result<(), SweepError> {
         assert!(answers.is_none_or(|answers| answers.len() == queries.len()));
     }
     if may_set {
-        assert_eq!(clear(driver, topology, &ports, ClearScope::Everything)?.len(), ports.len());
+        assert_eq!(clear(driver, &explorer, &ports, ClearScope::Everything)?.len(), ports.len());
     }
     Ok(())
 }

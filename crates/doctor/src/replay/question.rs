@@ -11,7 +11,7 @@ use fabwatch_mad::wire::opa::perf::{
 use fabwatch_mad::wire::opa::smp::{
     DirectedHeader, LinearForwardingTable, PortInfo, PortStateInfo, SmpAttribute,
 };
-use fabwatch_mad::wire::{Class, Layout, MadHeader, opa};
+use fabwatch_mad::wire::{Class, Layout, MadHeader, Method, opa};
 use rustc_hash::FxBuildHasher;
 
 /// The attributes of an SMP from here on are a vendor's.
@@ -152,6 +152,10 @@ pub(super) fn subjects(header: &MadHeader, request: &[u8]) -> Vec<(Subject, Rang
         // An agent answers the same with or without the flag for extended speeds.
         (false, true, _) => {
             whole(header.modifier() & !ib::smp::PortInfo::MODIFIER_EXTENDED_SPEEDS, 0)
+        }
+        // A Get that confirms a reading has a CounterSelect, and is not one of the sweeps' series.
+        (false, false, _) if header.method() == Method::GET => {
+            whole(byte(ib::perf::PORT_SELECT_OFFSET), byte(ib::perf::PORT_SELECT_OFFSET + 1))
         }
         (false, false, _) => whole(byte(ib::perf::PORT_SELECT_OFFSET), 0),
         (true, true, PortInfo::ID) => counted(PortInfo::STRIDE),

@@ -122,7 +122,7 @@ fn stats(stats: &SweepStats) -> Value {
             "rtt_us": microseconds.map(|[min, mean, max]| json!({"min": min, "mean": mean, "max": max})),
         })
     });
-    json!({
+    let mut fields = json!({
         "seconds": stats.duration.as_secs_f64(),
         "mads_sent": stats.mads_sent(),
         "retries": stats.retries(),
@@ -134,5 +134,21 @@ fn stats(stats: &SweepStats) -> Value {
         "send_error": stats.send_error,
         "windows": {"smp": stats.smp_window, "counters": stats.window, "node": stats.node_window},
         "phases": phases.collect::<Value>(),
-    })
+    });
+    if let Some(storing) = stats.storing {
+        fields["store_seconds"] = storing.as_secs_f64().into();
+    }
+    if stats.unasked_agents > 0 {
+        fields["unasked_nodes"] = stats.unasked_agents.into();
+    }
+    if !stats.checks_behind.is_zero() {
+        fields["checks_behind_seconds"] = stats.checks_behind.as_secs_f64().into();
+    }
+    if let Some(loss) = &stats.loss {
+        fields["management_loss"] = json!({"lost": loss.lost, "sent": loss.sent});
+    }
+    if let Some(lateness) = stats.lateness {
+        fields["late_because"] = lateness.cause.name().into();
+    }
+    fields
 }

@@ -10,6 +10,7 @@ mod file;
 mod merge;
 mod record;
 mod roll_up;
+mod troubles;
 
 use std::ops::Range;
 

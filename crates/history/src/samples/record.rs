@@ -7,6 +7,8 @@ use fabwatch_model::{Change, Lid, PhaseStats, PortId, Snapshot, SweepStats, Tall
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::troubles::{WrittenLateness, WrittenLoss};
+
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Record {
     /// In a roll-up, these are of the last sweep that it stands for.
@@ -71,6 +73,16 @@ struct Written {
     send_failures: u64,
     #[serde(skip_serializing_if = "is_default")]
     send_error: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    store_ns: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    unasked_agents: usize,
+    #[serde(skip_serializing_if = "is_default")]
+    checks_behind_ns: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    loss: Option<WrittenLoss>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    lateness: Option<WrittenLateness>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     changes: Vec<WrittenChange>,
     #[serde(skip_serializing_if = "is_default")]
@@ -125,6 +137,11 @@ impl Details {
             dropped_replies: stats.dropped_replies,
             send_failures: stats.send_failures,
             send_error: stats.send_error.clone(),
+            store_ns: stats.storing.map(nanoseconds),
+            unasked_agents: stats.unasked_agents,
+            checks_behind_ns: nanoseconds(stats.checks_behind),
+            loss: stats.loss.as_ref().map(WrittenLoss::new),
+            lateness: stats.lateness.map(WrittenLateness::new),
             changes: changes.iter().map(change).collect(),
             tallies: *tallies,
         };
@@ -165,6 +182,11 @@ impl Details {
             smp_window,
             window,
             node_window,
+            storing: written.store_ns.map(Duration::from_nanos),
+            unasked_agents: written.unasked_agents,
+            checks_behind: Duration::from_nanos(written.checks_behind_ns),
+            loss: written.loss.map(WrittenLoss::read),
+            lateness: written.lateness.map(WrittenLateness::read),
         };
         let changes = written.changes.into_iter().filter_map(change).collect();
         Ok(Self { stats, changes, tallies: written.tallies })
@@ -202,7 +224,7 @@ fn phase_name(name: String) -> &'static str {
     name
 }
 
-fn nanoseconds(time: Duration) -> u64 {
+pub(super) fn nanoseconds(time: Duration) -> u64 {
     time.as_nanos().try_into().unwrap_or(u64::MAX)
 }
 

@@ -132,6 +132,8 @@ struct Lane {
     answered_up_to: Option<Instant>,
     /// The longest round trip of late, and when it ended.
     slowest: Option<(Duration, Instant)>,
+    /// Set when a request is seen to have been lost, and counted down by the answers after it.
+    loss_memory: u16,
 }
 
 impl Lane {
@@ -389,6 +391,6 @@ impl<T> Engine<T> {
             self.agents[pending.agent].in_flight -= 1;
             self.fill_agent_window(pending.agent);
         }
-        self.agents.leave(pending.agent, self.config.smp.min_wait);
+        self.agents.leave(pending.agent, timers::cautious_wait(self.config.smp));
     }
 }

@@ -39,6 +39,7 @@ impl<T> Engine<T> {
             self.stats.duplicates += 1;
         } else {
             self.record_round_trip(now, &copy);
+            self.note_loss(id, &copy);
             self.settle(id, copy.slot);
             self.handle_reply(now, &copy, header, mad);
         }

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::time::{Duration, Instant};
 
+use super::transactions::SentCopy;
 use super::{Engine, GENERAL_LANE, Key, SMP_LANE};
 use crate::{Failure, Timing};
 
@@ -16,6 +17,14 @@ const MAX_BUDGET: Duration = Duration::from_secs(3600);
 const BACKOFF: f64 = 1.5;
 /// Up to this share is added to a wait, so that requests lost together are not resent together.
 const JITTER: f64 = 0.125;
+/// After so many answers with no loss among them, a lane counts as reliable again.
+const LOSS_MEMORY: u16 = 256;
+
+/// The least wait of an SMP while there is no sign of loss. A switch's processor can be busy for
+/// many times its usual round trip, and a copy would only lengthen its queue.
+pub(super) fn cautious_wait(timing: Timing) -> Duration {
+    timing.min_wait.max(timing.budget / 4)
+}
 
 impl<T> Engine<T> {
     /// When [`Self::handle_timeout`] should be called next.
@@ -45,6 +54,21 @@ impl<T> Engine<T> {
         } else {
             Duration::ZERO
         }
+    }
+
+    /// Learns from the answer to copy `id`. An agent serves in order, so a copy that a later one has
+    /// overtaken was lost; and if a later one is still under way, it was sent too soon.
+    pub(super) fn note_loss(&mut self, id: u32, copy: &SentCopy) {
+        let pending = &self.requests[copy.slot];
+        let previous = copy.previous.and_then(|previous| self.transactions.get(previous));
+        let lane = &mut self.lanes[pending.lane];
+        lane.loss_memory = if pending.last_copy != Some(id) {
+            0
+        } else if previous.is_some_and(|previous| !previous.settled) {
+            LOSS_MEMORY
+        } else {
+            lane.loss_memory.saturating_sub(1)
+        };
     }
 
     fn first_timer(&mut self) -> Option<(Instant, Key)> {
@@ -144,7 +168,11 @@ impl<T> Engine<T> {
     /// The settings for a request, made sane, and how long its agent may take.
     fn timing(&self, slot: usize) -> (Timing, Duration) {
         let pending = &self.requests[slot];
-        let timing = if pending.lane == SMP_LANE { self.config.smp } else { self.config.general };
+        let mut timing =
+            if pending.lane == SMP_LANE { self.config.smp } else { self.config.general };
+        if pending.lane == SMP_LANE && self.lanes[SMP_LANE].loss_memory == 0 && !timing.is_fixed {
+            timing.min_wait = cautious_wait(timing);
+        }
         let round_trip =
             self.agents[pending.agent].round_trip.or(self.lanes[pending.lane].round_trip);
         let sane = |time: Duration| time.clamp(TICK, MAX_BUDGET);

@@ -4,6 +4,8 @@ mod bench;
 mod chaos;
 mod discovery;
 mod findings;
+mod lids;
+mod management;
 mod omni_path;
 mod sweeps;
 mod timing;

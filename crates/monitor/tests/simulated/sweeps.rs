@@ -251,7 +251,7 @@ fn clear_zeroes_the_named_ports_in_every_form_and_says_which_did_not_answer() {
         ]);
         let ports =
             ["leaf002:4", "cn00009", "cn00007"].map(|target| port(explorer.topology(), target));
-        let outcomes = fabwatch_sweep::clear(&driver, explorer.topology(), &ports, scope).unwrap();
+        let outcomes = fabwatch_sweep::clear(&driver, &explorer, &ports, scope).unwrap();
         assert_eq!(
             outcomes,
             [Ok(vec![]), Err("no response".to_owned()), Err("its LID has just moved".to_owned())]

@@ -1,8 +1,8 @@
 //! Turns what is seen through a port into nodes and cables.
 //!
 //! A known GUID at a port that is already taken means either that a cable has moved or that two
-//! nodes have one GUID. The earlier claim is checked first; only if it holds is there a twin.
-//! At a port that says it is down, it means a twin or a flapping link, and the LIDs decide.
+//! nodes have one GUID. The earlier claim is checked first; only if it holds is there a duplicate.
+//! At a port that says it is down, it means a duplicate or a flapping link, and the LIDs decide.
 
 use fabwatch_model::{Guid, LinkState, NodeId, NodeKind, Port, PortId};
 
@@ -49,14 +49,14 @@ impl Explorer {
         self.note_seen(near, seen);
 
         let claimants: Vec<PortId> = self
-            .namesakes(info, kind, true)
+            .nodes_like(info, kind, true)
             .filter_map(|node| self.topology.node(node).port(seen.1))
             .collect();
         if let Some(&far) =
             claimants.iter().find(|far| self.may_join(near, **far, claimants.len() > 1))
         {
             self.join_known(near, far, info);
-        } else if claimants.is_empty() || self.proves_twin(task, &claimants) {
+        } else if claimants.is_empty() || self.proves_duplicate(task, &claimants) {
             let far = self.admit_node(info, kind)?;
             self.link(near, far);
             self.ports[far.index()].seen = Some(self.identity(near));
@@ -73,7 +73,7 @@ impl Explorer {
         kind: NodeKind,
     ) -> Result<PortId, SweepError> {
         let guid = info.guid;
-        let returning = self.namesakes(info, kind, false).next();
+        let returning = self.nodes_like(info, kind, false).next();
         let id = returning
             .or_else(|| self.edit().add_node(guid, kind, info.port_count))
             .ok_or(SweepError::TooLarge)?;
@@ -129,7 +129,7 @@ impl Explorer {
                 },
             );
         } else {
-            // Only the peer said that it was joined to this port. It may have seen a twin.
+            // Only the peer said that it was joined to this port. It may have seen a duplicate.
             self.recheck_if_possible(peer);
         }
     }
@@ -146,7 +146,7 @@ impl Explorer {
             }
             // A switch has other links, by which it will be asked.
             Some(peer) if self.topology.node_of(peer).is_switch() => {
-                self.ports[near.index()].is_shunned = true;
+                self.ports[near.index()].is_distrusted = true;
                 self.routes_are_stale = true;
             }
             Some(peer) => self.note_silent(peer),
@@ -159,11 +159,11 @@ impl Explorer {
 
     fn note_seen(&mut self, near: PortId, seen: (Guid, u8)) {
         let memo = &mut self.ports[near.index()];
-        (memo.seen, memo.is_shunned) = (Some(seen), false);
+        (memo.seen, memo.is_distrusted) = (Some(seen), false);
     }
 
     /// The known nodes that `info` could describe.
-    fn namesakes(
+    fn nodes_like(
         &self,
         info: &Identity,
         kind: NodeKind,
@@ -177,29 +177,28 @@ impl Explorer {
     }
 
     /// Whether nothing speaks against `far` being the port that was seen from `near`.
-    fn may_join(&self, near: PortId, far: PortId, has_twins: bool) -> bool {
+    fn may_join(&self, near: PortId, far: PortId, has_duplicates: bool) -> bool {
         let (port, node) = (self.topology.port(far), self.topology.node_of(far));
-        if node.silent && !has_twins {
+        if node.silent && !has_duplicates {
             // It cannot be asked about its earlier claim, and has just answered from here.
             return true;
         }
         let PortMemo { disputes, far_lid, .. } = self.ports[near.index()];
-        // A cable between twins looks like one that loops back, but for their LIDs.
-        let is_loop_or_twin =
+        // A cable between duplicates looks like one that loops back, but for their LIDs.
+        let is_loop_or_duplicate =
             (node.is_switch() || far == near) && node.guid == self.topology.node_of(near).guid;
-        let is_other_twin =
-            is_loop_or_twin && (disputes == 0 || far_lid != self.topology.lid_of(far));
+        let is_other_duplicate =
+            is_loop_or_duplicate && (disputes == 0 || far_lid != self.topology.lid_of(far));
         port.peer.is_none()
-            && !is_other_twin
+            && !is_other_duplicate
             && match self.ports[far.index()].seen {
                 _ if !self.can_look_through(far) => true,
                 Some(seen) => seen == self.identity(near),
-                None if port.state == Some(LinkState::Down) || has_twins => {
-                    far_lid.is_some_and(|lid| {
+                None if port.state == Some(LinkState::Down) || has_duplicates => far_lid
+                    .is_some_and(|lid| {
                         self.topology.lid_of(far) == Some(lid)
-                            && (!has_twins || port.state == Some(LinkState::Down))
-                    })
-                }
+                            && (!has_duplicates || port.state == Some(LinkState::Down))
+                    }),
                 None => true,
             }
     }
@@ -225,7 +224,7 @@ impl Explorer {
     }
 
     /// Says whether a new node must be made for what `task` saw. If not, it is asked again later.
-    fn proves_twin(&mut self, task: Task, claimants: &[PortId]) -> bool {
+    fn proves_duplicate(&mut self, task: Task, claimants: &[PortId]) -> bool {
         let memo = &mut self.ports[task.port.index()];
         memo.disputes = memo.disputes.saturating_add(1);
         let PortMemo { disputes, far_lid, .. } = *memo;
@@ -238,10 +237,10 @@ impl Explorer {
         let is_proven = disputes >= DISPUTES_WITHOUT_PROOF
             || (disputes > 1 && claimants.iter().all(is_refuted));
         // One switch in a round: its own probes may show that the other disputes are about it.
-        if is_proven && (!is_switch || self.round.twinned.insert(guid)) {
+        if is_proven && (!is_switch || self.round.duplicated.insert(guid)) {
             return true;
         }
-        // With twins already proven among hosts, checking every one again would prove nothing.
+        // With duplicates already proven among hosts, checking every one again would prove nothing.
         for &claimant in claimants.iter().take(if is_switch { claimants.len() } else { 2 }) {
             let witness = if self.can_look_through(claimant) {
                 Some(claimant)

@@ -3,6 +3,7 @@
 //! The explorer works off small tasks (read this port, look through that one), each of which
 //! corrects the topology and may queue more. A first discovery is the same work on an empty one.
 
+mod backlog;
 mod infiniband;
 mod links;
 mod omni_path;
@@ -15,19 +16,24 @@ mod upkeep;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
-use fabwatch_model::{Guid, Lid, LinkRate, NodeId, PortId, Technology, Topology};
+use fabwatch_model::{Guid, Lid, LinkRate, LinkState, NodeId, PortId, Technology, Topology};
 use fabwatch_wire::ib::DirectedPath;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::run::Round;
+use self::backlog::Backlog;
+use self::run::{Round, Turn};
 use self::task::{Kind, Task};
-pub use self::upkeep::{EMPTY_PORT_PERIOD, Suspicions};
+pub use self::upkeep::{Allowance, EMPTY_PORT_PERIOD, Suspicions};
+use crate::backoff::Backoff;
 use crate::ib::decode::SpeedFields;
-use crate::{Driver, SweepError};
+use crate::{Driver, SweepError, TOPOLOGY_CHECKS};
 
 pub(crate) const PHASE: &str = "discovery";
+/// A fabric that changes during every discovery is taken as it was last seen.
+const MAX_DISCOVERIES: u8 = 2;
 
 /// How much is learnt about a link between two switches. Who is at each end is always asked of both.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -40,7 +46,10 @@ pub enum PortDetail {
 
 #[derive(Debug)]
 pub struct Explorer {
+    /// It may be half explored while a run is paused.
     topology: Arc<Topology>,
+    /// The topology at the end of the last run, which is the one that others see.
+    settled: Arc<Topology>,
     origin: PortId,
     detail: PortDetail,
     names: FxHashMap<Guid, String>,
@@ -53,6 +62,13 @@ pub struct Explorer {
     stranded: FxHashSet<(Kind, PortId)>,
     tours: Vec<Vec<PortId>>,
     round: Round,
+    backlog: Backlog,
+    /// The routine checks that fell due up to this time have been added to the backlog.
+    scheduled_until: Duration,
+    /// When each silent node, and each link that may lead to one, is tried again.
+    backoffs: FxHashMap<PortId, Backoff>,
+    /// How many discoveries have begun since the topology last settled.
+    discoveries: u8,
     routes_are_stale: bool,
     has_lost_links: bool,
     /// As when a cable to a switch leads somewhere new, and answers may have come from the wrong nodes.
@@ -81,7 +97,7 @@ struct PortMemo {
     /// The node and port that answered when we looked out through this port.
     seen: Option<(Guid, u8)>,
     /// A request that left by this port was lost, so routes use it only if they must.
-    is_shunned: bool,
+    is_distrusted: bool,
     /// How often what we saw here has contradicted the topology.
     disputes: u8,
     /// In a dispute, the LID of the node behind this port.
@@ -97,6 +113,7 @@ impl Explorer {
     ) -> Result<Self, SweepError> {
         let mut explorer = Self {
             topology: Arc::default(),
+            settled: Arc::default(),
             origin: PortId(0),
             detail,
             names,
@@ -107,17 +124,24 @@ impl Explorer {
             stranded: FxHashSet::default(),
             tours: Vec::new(),
             round: Round::default(),
+            backlog: Backlog::default(),
+            scheduled_until: Duration::ZERO,
+            backoffs: FxHashMap::default(),
+            discoveries: 0,
             routes_are_stale: false,
             has_lost_links: false,
             needs_rediscovery: false,
         };
-        explorer.rediscover(driver)?;
+        explorer.begin_discovery(driver)?;
+        explorer.settle(driver, Turn::UNLIMITED)?;
+        explorer.scheduled_until = driver.elapsed();
         Ok(explorer)
     }
 
     /// The same `Arc` for as long as nothing changes. Ids stay valid in all later ones.
+    #[allow(clippy::misnamed_getters)] // The field of that name may be half explored.
     pub fn topology(&self) -> &Arc<Topology> {
-        &self.topology
+        &self.settled
     }
 
     /// The directed route to the agent of `port`.
@@ -125,33 +149,65 @@ impl Explorer {
         self.path(port, &[])
     }
 
-    pub fn set_former_rate(&mut self, port: PortId, rate: Option<LinkRate>) {
-        self.edit().port_mut(port).former_rate = rate;
+    pub fn set_former_rates(&mut self, rates: &[(PortId, Option<LinkRate>)]) {
+        let was_settled = Arc::ptr_eq(&self.settled, &self.topology);
+        for &(port, rate) in rates {
+            self.edit().port_mut(port).former_rate = rate;
+            if !was_settled {
+                Arc::make_mut(&mut self.settled).port_mut(port).former_rate = rate;
+            }
+        }
+        if was_settled {
+            self.settled = Arc::clone(&self.topology);
+        }
+    }
+
+    /// Works off the tasks, discovers anew if they call for that, and shows the result to others.
+    /// Returns false if some of the work is left for the next call.
+    fn settle(&mut self, driver: &Driver, mut turn: Turn) -> Result<bool, SweepError> {
+        loop {
+            let phase = if self.discoveries > 0 { PHASE } else { TOPOLOGY_CHECKS };
+            if !self.run(driver, phase, turn)? {
+                return Ok(false);
+            }
+            // When a manager arrives, every LID and link state is new.
+            self.needs_rediscovery |=
+                self.discoveries == 0 && !is_managed(&self.settled) && is_managed(&self.topology);
+            if !self.needs_rediscovery || self.discoveries == MAX_DISCOVERIES {
+                self.needs_rediscovery = false;
+                break;
+            }
+            match self.begin_discovery(driver) {
+                // The old topology is untouched, and serves until the next try.
+                Err(SweepError::LocalPortSilent(_)) => break,
+                result => result?,
+            }
+            turn = Turn { deadline: turn.deadline, ..Turn::UNLIMITED };
+        }
+        self.discoveries = 0;
+        self.settled = Arc::clone(&self.topology);
+        Ok(!self.needs_rediscovery)
     }
 
     /// Starts again from the local port. Nodes that are found again keep their ids.
-    fn rediscover(&mut self, driver: &Driver) -> Result<(), SweepError> {
-        for _ in 0..2 {
-            let info = driver.local_identity()?;
-            let kind = info.kind.ok_or(SweepError::LocalPortInvalid)?;
-            self.edit().technology = driver.technology()?;
-            if self.is_omni_path() {
-                self.detail = PortDetail::BothEnds;
-            }
-            let present: Vec<NodeId> = self.topology.nodes().map(|(id, _)| id).collect();
-            present.into_iter().for_each(|node| self.remove_node(node));
-            self.origin = self.admit_node(&info, kind)?;
-            // A switch manages from its port 0, whatever port it names.
-            self.origin = self.topology.agent_of(self.origin);
-            Arc::make_mut(&mut self.topology).origin = Some(self.origin);
-            self.explore_node(self.origin);
-            self.needs_rediscovery = false;
-            self.run(driver, PHASE, None)?;
-            if !self.needs_rediscovery {
-                break;
-            }
+    fn begin_discovery(&mut self, driver: &Driver) -> Result<(), SweepError> {
+        let info = driver.local_identity()?;
+        let kind = info.kind.ok_or(SweepError::LocalPortInvalid)?;
+        self.edit().technology = driver.technology()?;
+        if self.is_omni_path() {
+            self.detail = PortDetail::BothEnds;
         }
+        for node in Vec::from_iter(self.topology.nodes().map(|(id, _)| id)) {
+            self.remove_node(node);
+        }
+        self.origin = self.admit_node(&info, kind)?;
+        // A switch manages from its port 0, whatever port it names.
+        self.origin = self.topology.agent_of(self.origin);
+        Arc::make_mut(&mut self.topology).origin = Some(self.origin);
+        self.explore_node(self.origin);
+        self.backlog = Backlog::default();
         self.needs_rediscovery = false;
+        self.discoveries += 1;
         Ok(())
     }
 
@@ -166,4 +222,9 @@ impl Explorer {
     fn memo_of(&mut self, port: PortId) -> &mut NodeMemo {
         &mut self.nodes[self.topology.port(port).node.index()]
     }
+}
+
+fn is_managed(topology: &Topology) -> bool {
+    let is_active = |origin| topology.port(origin).state == Some(LinkState::Active);
+    topology.manager_lid.is_some() && topology.origin.is_some_and(is_active)
 }

@@ -8,6 +8,7 @@ use fabwatch_wire::opa::smp::{
 };
 
 use super::Explorer;
+use super::backlog::Priority;
 use super::ports::{PortFacts, link_state};
 use super::task::{Kind, Task};
 use crate::identity::{Identity, SmpGet};
@@ -102,9 +103,7 @@ impl Explorer {
             decode::read_link(&mut port, info, facts.state != LinkState::Down);
         }
         let Some(probe) = self.store_port_facts(task, port, facts) else { return Ok(()) };
-        match self
-            .known_neighbour(info)
-            .filter(|_| task.kind == Kind::Explore && !task.is_long_shot)
+        match self.known_neighbour(info).filter(|_| task.kind == Kind::Explore && !task.is_unlikely)
         {
             Some(neighbour) => self.store_probe(probe, &neighbour)?,
             None => self.queue_task(probe),
@@ -133,14 +132,16 @@ impl Explorer {
         })
     }
 
-    /// Queues a look at the state and the lanes of every port of every switch.
-    pub(super) fn queue_surveys(&mut self) {
+    /// Schedules a look at the state and the lanes of every port of every switch.
+    pub(super) fn schedule_surveys(&mut self) {
         let step = usize::from(smp::max_blocks::<PortStateInfo>(Class::SMP_DIRECTED));
         let switches =
             self.topology.nodes().filter(|(id, node)| node.is_switch() && self.is_answering(*id));
         let firsts =
             Vec::from_iter(switches.flat_map(|(_, node)| node.external_ports().step_by(step)));
-        firsts.into_iter().for_each(|first| self.queue(Kind::Survey, first));
+        for first in firsts {
+            self.backlog.add(Priority::Routine, Kind::Survey, first);
+        }
     }
 
     /// For a switch that will not be surveyed.

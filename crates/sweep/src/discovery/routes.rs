@@ -56,9 +56,9 @@ impl Explorer {
     }
 
     /// The next try for a switch takes another cable if there is one, in case this one is at fault.
-    pub(super) fn shun_way_to(&mut self, port: PortId) {
+    pub(super) fn distrust_way_to(&mut self, port: PortId) {
         if let Some(via) = self.memo_of(port).via {
-            self.ports[via.index()].is_shunned = true;
+            self.ports[via.index()].is_distrusted = true;
             self.routes_are_stale = true;
         }
     }
@@ -68,7 +68,7 @@ impl Explorer {
         let is_sound = |end: PortId| {
             let (memo, node) = (&self.ports[end.index()], self.topology.port(end).node);
             memo.seen.is_some()
-                && !memo.is_shunned
+                && !memo.is_distrusted
                 && !self.nodes[node.index()].is_avoided
                 && !self.topology.node(node).silent
         };

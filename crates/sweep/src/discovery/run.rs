@@ -14,6 +14,7 @@ use rustc_hash::FxHashSet;
 use slab::Slab;
 
 use super::Explorer;
+use super::backlog::Priority;
 use super::task::{Kind, Task};
 use crate::dispatch::is_silence;
 use crate::identity::{Identity, Submit};
@@ -24,6 +25,22 @@ const MAX_ROUNDS: usize = 40;
 const TASKS_PER_PORT: usize = 50;
 /// So few unanswered probes cost little to repeat, even with no other sign of loss.
 const FEW_FAILURES: usize = 8;
+
+/// What a run may do, and until when by the driver's clock.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Turn {
+    /// The checks to take from the backlog, and until when.
+    pub(super) backlog: Option<(Priority, Duration)>,
+    /// Nothing is sent after this. The run pauses, and goes on in its next turn.
+    pub(super) deadline: Duration,
+    /// Once a request has timed out, those that are likely to are dropped after this.
+    pub(super) patience_ends: Duration,
+}
+
+impl Turn {
+    pub(super) const UNLIMITED: Self =
+        Self { backlog: None, deadline: Duration::MAX, patience_ends: Duration::MAX };
+}
 
 #[derive(Debug, Default)]
 pub(super) struct Round {
@@ -38,82 +55,99 @@ pub(super) struct Round {
     /// Ports whose switch refused a shortcut; they are asked again without it.
     refused_shortcut: Vec<PortId>,
     /// GUIDs that were given to one more switch in this round.
-    pub(super) twinned: FxHashSet<Guid>,
+    pub(super) duplicated: FxHashSet<Guid>,
     /// A route turned out to be broken, which may explain any failure.
     pub(super) was_rerouted: bool,
     /// These last for a whole run.
     sent: usize,
+    rounds_left: usize,
+    pub(super) is_paused: bool,
     saw_loss: bool,
     saw_timeout: bool,
 }
 
 impl Explorer {
-    /// Long shots are dropped after `patience_ends`, once one has timed out.
+    /// Begins a run, or goes on with one that is paused. Returns whether it has ended.
     pub(super) fn run(
         &mut self,
         driver: &Driver,
         phase: &'static str,
-        patience_ends: Option<Duration>,
-    ) -> Result<(), SweepError> {
-        self.round = Round { number: self.round.number, ..Round::default() };
-        for rounds_left in (0..MAX_ROUNDS).rev() {
-            self.round.number += 1;
-            self.run_round(driver, phase, patience_ends)?;
-            self.judge_round(rounds_left == 0);
-            if !self.has_tasks() {
+        turn: Turn,
+    ) -> Result<bool, SweepError> {
+        if !self.round.is_paused {
+            let number = self.round.number + 1;
+            self.round = Round { number, rounds_left: MAX_ROUNDS, ..Round::default() };
+        }
+        loop {
+            self.run_round(driver, phase, turn)?;
+            self.round.is_paused = self.has_tasks();
+            if self.round.is_paused {
+                return Ok(false);
+            }
+            self.round.rounds_left -= 1;
+            self.judge_round(self.round.rounds_left == 0);
+            if !self.has_tasks() || self.round.rounds_left == 0 {
                 break;
             }
+            self.round.number += 1;
         }
         self.remove_unreachable();
-        Ok(())
+        Ok(true)
     }
 
     fn has_tasks(&self) -> bool {
         !self.busy_nodes.is_empty() || !self.round.urgent.is_empty()
     }
 
+    /// Whether there is a task to send now. Takes some from the backlog if need be.
+    fn has_work(&mut self, now: Duration, turn: Turn) -> bool {
+        if let Some((priority, until)) = turn.backlog
+            && now < until.min(turn.deadline)
+            && !self.has_tasks()
+        {
+            self.take_from_backlog(priority);
+        }
+        now < turn.deadline && self.has_tasks()
+    }
+
     fn run_round(
         &mut self,
         driver: &Driver,
         phase: &'static str,
-        patience_ends: Option<Duration>,
+        turn: Turn,
     ) -> Result<(), SweepError> {
         let mut session = driver.port.session();
         let mut asked = Slab::new();
         loop {
-            while session.has_room(Class::SMP_DIRECTED) {
+            let now = driver.elapsed();
+            while self.has_work(now, turn) && session.has_room(Class::SMP_DIRECTED) {
                 let Some(task) = self.round.urgent.pop().or_else(|| self.next_task()) else {
-                    break;
+                    continue;
                 };
-                let is_out_of_time = self.round.saw_timeout
-                    && patience_ends.is_some_and(|end| driver.elapsed() > end);
-                if !(is_out_of_time && (task.is_long_shot || self.meets_avoided(task.port))) {
+                let is_out_of_patience = self.round.saw_timeout && now > turn.patience_ends;
+                if !(is_out_of_patience && (task.is_unlikely || self.meets_avoided(task.port))) {
                     self.send(task, &mut session, &mut asked)?;
                 }
             }
-            let has_tasks = self.has_tasks();
-            let done = if has_tasks {
+            let has_work = self.has_work(now, turn);
+            let done = if has_work {
                 session.wait_unless_room(Class::SMP_DIRECTED)
             } else {
                 session.wait()
             };
-            match done {
-                Some(done) => {
-                    driver.account(phase, &done)?;
-                    if let Some((first, companions)) =
-                        done.token.try_into().ok().and_then(|key| asked.try_remove(key))
-                    {
-                        for &task in [first].iter().chain(&companions) {
-                            self.complete(
-                                task,
-                                (!companions.is_empty()).then_some(first.port),
-                                &done,
-                            )?;
-                        }
-                    }
-                }
-                None if has_tasks => {}
+            let done = match done {
+                Some(done) => done,
+                None if has_work => continue,
                 None => return Ok(()),
+            };
+            driver.account(phase, &done)?;
+            if let Some((first, companions)) =
+                done.token.try_into().ok().and_then(|key| asked.try_remove(key))
+            {
+                let shared_from = (!companions.is_empty()).then_some(first.port);
+                for &task in [first].iter().chain(&companions) {
+                    self.complete(task, shared_from, &done)?;
+                }
             }
         }
     }
@@ -209,7 +243,7 @@ impl Explorer {
             self.round.refused_shortcut.push(task.port);
         } else if task.kind.reads_port() {
             self.queue_switch_ports(task.port);
-            if task.is_long_shot {
+            if task.is_unlikely {
                 // Another node may be in its place, and have no such port.
                 self.ask_who_is_there(task.port);
             }
@@ -258,7 +292,7 @@ impl Explorer {
             task.failures += u8::from(!is_blameless);
             let tries = match task.kind {
                 Kind::Tour(_) | Kind::FarLid => 0,
-                _ if task.is_long_shot && !self.round.saw_loss => 1,
+                _ if task.is_unlikely && !self.round.saw_loss => 1,
                 Kind::Probe if !is_worth_repeating => 1,
                 _ => 2 + u8::from(self.round.saw_loss),
             };
@@ -268,7 +302,7 @@ impl Explorer {
                 hopeless.push(task)
             }
             if task.kind.is_direct() && !is_blameless {
-                self.shun_way_to(task.port);
+                self.distrust_way_to(task.port);
             }
         }
         if is_last {
@@ -289,7 +323,7 @@ impl Explorer {
             self.requeue_stranded();
         }
         self.round.checked.clear();
-        self.round.twinned.clear();
+        self.round.duplicated.clear();
         self.round.was_rerouted = false;
     }
 

@@ -48,12 +48,12 @@ pub(super) struct Task {
     pub(super) port: PortId,
     pub(super) failures: u8,
     /// It is expected to time out, and can wait for another time if time is short.
-    pub(super) is_long_shot: bool,
+    pub(super) is_unlikely: bool,
 }
 
 impl Task {
     pub(super) fn new(kind: Kind, port: PortId) -> Self {
-        Self { kind, port, failures: 0, is_long_shot: false }
+        Self { kind, port, failures: 0, is_unlikely: false }
     }
 }
 

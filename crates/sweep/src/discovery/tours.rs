@@ -10,14 +10,15 @@ use fabwatch_model::{NodeId, PortId};
 use fabwatch_wire::ib::DirectedPath;
 
 use super::Explorer;
+use super::backlog::Priority;
 use super::task::Kind;
 use crate::identity::Identity;
 
 const LINKS_PER_TOUR: usize = 16;
 
 impl Explorer {
-    /// Queues tours that cross every trusted link between switches, and a reading of the others.
-    pub(super) fn queue_tours(&mut self) {
+    /// Schedules tours that cross every trusted link between switches, and a reading of the others.
+    pub(super) fn schedule_tours(&mut self) {
         let topology = Arc::clone(&self.topology);
         let switch_peer = |port: PortId| {
             topology.port(port).peer.filter(|peer| topology.node_of(*peer).is_switch())
@@ -50,7 +51,8 @@ impl Explorer {
                     else {
                         break;
                     };
-                    (is_covered[exit.index()], is_covered[entry.index()]) = (true, true);
+                    is_covered[exit.index()] = true;
+                    is_covered[entry.index()] = true;
                     tour.push(exit);
                     at = topology.port(entry).node;
                 }
@@ -58,7 +60,7 @@ impl Explorer {
                     break;
                 };
                 self.tours.push(tour);
-                self.queue(Kind::Tour(index), first);
+                self.backlog.add(Priority::Routine, Kind::Tour(index), first);
             }
             if self.is_answering(start) {
                 let is_left = |port: &PortId| {
@@ -67,7 +69,9 @@ impl Explorer {
                             .is_some_and(|peer| self.is_answering(topology.port(peer).node))
                 };
                 let left: Vec<PortId> = node.external_ports().filter(is_left).collect();
-                left.into_iter().for_each(|port| self.queue(Kind::Refresh, port));
+                for port in left {
+                    self.backlog.add(Priority::Routine, Kind::Refresh, port);
+                }
             }
         }
     }
@@ -78,7 +82,9 @@ impl Explorer {
         let expected = tour.last().and_then(|exit| self.ports[exit.index()].seen);
         let reached = end.map(|info| (info.guid, info.local_port));
         if reached.is_none() || reached != expected {
-            tour.into_iter().for_each(|exit| self.queue(Kind::Recheck, exit));
+            for exit in tour {
+                self.queue(Kind::Recheck, exit);
+            }
         }
     }
 }

@@ -1,77 +1,123 @@
-//! Keeps a topology true between sweeps, for a small share of their cost.
+//! Keeps a topology true between sweeps, for a small share of their cost and in the time that they
+//! leave.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use fabwatch_model::{LinkState, NodeId, Port, PortId};
+use fabwatch_model::{LinkState, NodeId, PortId};
 
-use super::Explorer;
-use super::task::{Kind, Task};
-use crate::{Driver, Rota, SweepError, TOPOLOGY_CHECKS};
+use super::backlog::Priority;
+use super::run::Turn;
+use super::task::Kind;
+use super::{Explorer, is_managed};
+use crate::backoff::Backoff;
+use crate::{Driver, Rota, SweepError};
 
-/// How often each empty port and each silent node is looked at. With a sweep every 10 s, a new
-/// link is in the output within a minute.
+/// How often each empty port is looked at, and at first each silent node. With a sweep every 10 s,
+/// a new link is in the output within a minute.
 pub const EMPTY_PORT_PERIOD: Duration = Duration::from_secs(40);
 /// The same for links that wait for the subnet manager.
 const INACTIVE_LINK_PERIOD: Duration = Duration::from_secs(10);
 /// And for everything else: names, rates, and where the manager runs.
 const REFRESH_PERIOD: Duration = Duration::from_secs(600);
+/// How long silent nodes are waited for when no sweep is to follow.
+const PATIENCE: Duration = Duration::from_millis(500);
 
 /// What a sweep found amiss.
 #[derive(Debug, Clone, Default)]
 pub struct Suspicions {
     /// Agents that could not be read at their LID.
     pub unread_agents: Vec<PortId>,
+    /// Those of them that were not asked, having long been silent; in rising order.
+    pub unasked_agents: Vec<PortId>,
+    /// Agents of silent nodes that have begun to give their counters again.
+    pub returned_agents: Vec<PortId>,
     /// Ports whose link has dropped or retrained.
     pub disturbed_ports: Vec<PortId>,
 }
 
+/// The time that the checks may take.
+#[derive(Debug, Clone, Copy)]
+pub enum Allowance {
+    /// They send nothing after `end` by the driver's clock, unless that leaves them less than
+    /// `at_least`. What is left waits for the next time.
+    Until { end: Duration, at_least: Duration },
+    /// All are made, with the routine ones that would fall due within `ahead`.
+    Unlimited { ahead: Duration },
+}
+
+impl Allowance {
+    /// For work that begins `now`.
+    pub(crate) fn deadline(self, now: Duration) -> Duration {
+        match self {
+            Self::Until { end, at_least } => end.max(now + at_least),
+            Self::Unlimited { .. } => Duration::MAX,
+        }
+    }
+}
+
 impl Explorer {
-    /// Follows up a sweep's suspicions, and makes the routine checks that `rota` says are due.
-    /// Nodes that are likely to stay silent are waited for only until `patience_ends`.
+    /// Follows up a sweep's suspicions, and makes the routine checks that are due.
     pub fn maintain(
         &mut self,
         driver: &Driver,
         suspicions: &Suspicions,
-        rota: Rota,
-        patience_ends: Duration,
+        allowance: Allowance,
     ) -> Result<(), SweepError> {
-        let run = |explorer: &mut Self| explorer.run(driver, TOPOLOGY_CHECKS, Some(patience_ends));
-
-        let was_managed = self.is_managed();
         // Without a manager no agent can be read, and that says nothing about any of them.
-        let unread_agents = if was_managed { &suspicions.unread_agents[..] } else { &[] };
+        let is_managed = is_managed(&self.settled);
+        let unread_agents = if is_managed { &suspicions.unread_agents[..] } else { &[] };
         self.avoid(unread_agents);
-        self.queue(Kind::Explore, self.origin);
-        self.queue_follow_ups(unread_agents, &suspicions.disturbed_ports);
-        run(self)?;
-        // When a manager arrives, every LID and link state is new.
-        self.needs_rediscovery |= !was_managed && self.is_managed();
-        if !self.needs_rediscovery {
-            if self.is_omni_path() {
-                self.queue_surveys()
-            } else {
-                self.queue_tours()
+        self.backlog.now = driver.elapsed();
+        self.schedule_follow_ups(unread_agents, suspicions);
+
+        let now = driver.elapsed();
+        let deadline = allowance.deadline(now);
+        let (patience_ends, ahead) = match allowance {
+            Allowance::Until { .. } => (Duration::MAX, Duration::ZERO),
+            Allowance::Unlimited { ahead } => (now + PATIENCE, ahead),
+        };
+        let turn = |backlog| Turn { backlog, deadline, patience_ends };
+        if self.round.is_paused && !self.settle(driver, turn(None))? {
+            return Ok(());
+        }
+        if !self.settle(driver, turn(Some((Priority::FollowUp, deadline))))? {
+            return Ok(());
+        }
+
+        let rota = Rota { from: self.scheduled_until, to: now + ahead };
+        self.scheduled_until = now;
+        self.backlog.now = now;
+        self.schedule_routine(unread_agents, rota);
+        self.schedule_silent(rota);
+        // A long backlog of either kind leaves the other kind half of the time.
+        for priority in [Priority::Routine, Priority::Unlikely, Priority::Routine] {
+            let now = driver.elapsed();
+            let halfway = now + deadline.saturating_sub(now) / 2;
+            let until = match priority {
+                // A timeout calls for a check of its route, which takes time as well.
+                Priority::Unlikely => {
+                    halfway.max(deadline.saturating_sub(driver.port.config().smp.budget * 9 / 8))
+                }
+                _ if self.backlog.is_empty(Priority::Unlikely) => deadline,
+                _ => halfway,
+            };
+            if !self.backlog.is_empty(priority)
+                && !self.settle(driver, turn(Some((priority, until))))?
+            {
+                break;
             }
-            self.queue_rota(unread_agents, rota);
-            run(self)?;
-            self.queue_long_shots(unread_agents, rota);
-            run(self)?;
         }
-        match self.needs_rediscovery.then(|| self.rediscover(driver)) {
-            // The old topology is untouched, and serves until the next try.
-            None | Some(Err(SweepError::LocalPortSilent(_))) => Ok(()),
-            Some(result) => result,
-        }
+        Ok(())
+    }
+
+    /// When the oldest check that is still waiting fell due.
+    pub fn oldest_waiting_check(&self) -> Option<Duration> {
+        self.backlog.oldest()
     }
 
     pub(super) fn is_answering(&self, node: NodeId) -> bool {
         !self.nodes[node.index()].is_avoided && !self.topology.node(node).silent
-    }
-
-    fn is_managed(&self) -> bool {
-        self.topology.manager_lid.is_some()
-            && self.topology.port(self.origin).state == Some(LinkState::Active)
     }
 
     fn avoid(&mut self, agents: &[PortId]) {
@@ -88,84 +134,101 @@ impl Explorer {
         }
     }
 
-    /// Only nodes that are known to answer are asked here, so this is quick.
-    fn queue_follow_ups(&mut self, unread_agents: &[PortId], disturbed_ports: &[PortId]) {
-        let topology = Arc::clone(&self.topology);
+    fn schedule_follow_ups(&mut self, unread_agents: &[PortId], suspicions: &Suspicions) {
+        self.backlog.add(Priority::FollowUp, Kind::Explore, self.origin);
+        let topology = Arc::clone(&self.settled);
+        // Only nodes that are known to answer are asked first, so that is quick.
         let can_ask = |explorer: &Self, port: PortId| {
             explorer.can_look_through(port) && explorer.is_answering(topology.port(port).node)
         };
-        let unread_ports = unread_agents.iter().flat_map(|agent| topology.ports_of_agent(*agent));
-        for neighbour in unread_ports.filter_map(|port| topology.port(port).peer) {
-            if can_ask(self, neighbour) {
-                self.queue(Kind::Refresh, neighbour);
+        for &agent in unread_agents {
+            if suspicions.unasked_agents.binary_search(&agent).is_ok() {
+                continue;
+            }
+            for port in topology.ports_of_agent(agent) {
+                if let Some(neighbour) = topology.port(port).peer
+                    && can_ask(self, neighbour)
+                {
+                    self.backlog.add(Priority::FollowUp, Kind::Refresh, neighbour);
+                }
+            }
+            // One that answers by directed route has most likely been given a new LID.
+            if !topology.node_of(agent).silent {
+                self.backlog.add(Priority::Unlikely, Kind::Refresh, agent);
             }
         }
-        // Both ends of a link may be listed, and one look serves both.
-        let witness = |port: &PortId| {
-            [Some(*port), topology.port(*port).peer]
-                .into_iter()
-                .flatten()
-                .filter(|end| can_ask(self, *end))
-                .min()
-        };
-        let mut witnesses: Vec<PortId> = disturbed_ports.iter().filter_map(witness).collect();
-        witnesses.sort_unstable();
-        witnesses.dedup();
-        witnesses.into_iter().for_each(|port| self.queue(Kind::Recheck, port));
+        for &agent in &suspicions.returned_agents {
+            self.backlog.add(Priority::Unlikely, Kind::Refresh, agent);
+        }
+        for &port in &suspicions.disturbed_ports {
+            // Both ends of a link may be listed, and one look serves both.
+            let ends = [Some(port), topology.port(port).peer].into_iter().flatten();
+            if let Some(witness) = ends.filter(|end| can_ask(self, *end)).min() {
+                self.backoffs.remove(&witness);
+                self.backlog.add(Priority::FollowUp, Kind::Recheck, witness);
+            }
+        }
     }
 
-    fn queue_rota(&mut self, unread_agents: &[PortId], rota: Rota) {
+    fn schedule_routine(&mut self, unread_agents: &[PortId], rota: Rota) {
+        if self.is_omni_path() {
+            self.schedule_surveys();
+        } else if !self.backlog.has_tours() {
+            self.schedule_tours();
+        }
         let mut unread_agents = unread_agents.to_vec();
         unread_agents.sort_unstable();
         let topology = Arc::clone(&self.topology);
-        let is_managed = self.is_managed();
+        let is_managed = is_managed(&topology);
         for agent in topology.agents().filter(|agent| !topology.node_of(*agent).silent) {
             let node = topology.node_of(agent);
             if rota.is_due(agent, REFRESH_PERIOD) && unread_agents.binary_search(&agent).is_err() {
-                self.queue(Kind::Refresh, agent);
-                self.queue(Kind::Describe, agent);
+                self.backlog.add(Priority::Routine, Kind::Refresh, agent);
+                self.backlog.add(Priority::Routine, Kind::Describe, agent);
             }
-            for id in node.external_ports().filter(|_| node.is_switch()) {
+            if !node.is_switch() {
+                continue;
+            }
+            for id in node.external_ports() {
                 let port = topology.port(id);
-                let (kind, period) = match port.state {
-                    _ if port.far_end_silent => (Kind::Refresh, EMPTY_PORT_PERIOD),
+                let (kind, is_due) = match port.state {
+                    _ if port.far_end_silent => (Kind::Refresh, rota.is_due(id, EMPTY_PORT_PERIOD)),
                     // A survey covers the rest. A switch's ports are due together, and share SMPs.
-                    _ if self.is_omni_path() => {
-                        if rota.is_due(agent, REFRESH_PERIOD) {
-                            self.queue(Kind::Refresh, id);
-                        }
-                        continue;
-                    }
-                    _ if port.peer.is_none() => (Kind::Explore, EMPTY_PORT_PERIOD),
+                    _ if self.is_omni_path() => (Kind::Refresh, rota.is_due(agent, REFRESH_PERIOD)),
+                    _ if port.peer.is_none() => (Kind::Explore, rota.is_due(id, EMPTY_PORT_PERIOD)),
                     Some(LinkState::Initialize | LinkState::Armed) if is_managed => {
-                        (Kind::Refresh, INACTIVE_LINK_PERIOD)
+                        (Kind::Refresh, rota.is_due(id, INACTIVE_LINK_PERIOD))
                     }
-                    _ => (Kind::Refresh, REFRESH_PERIOD),
+                    _ => (Kind::Refresh, rota.is_due(id, REFRESH_PERIOD)),
                 };
-                if rota.is_due(id, period) {
-                    self.queue(kind, id);
+                if is_due {
+                    self.backlog.add(Priority::Routine, kind, id);
                 }
             }
         }
     }
 
-    /// Asks the silent themselves. One that answers here has most likely been given a new LID.
-    fn queue_long_shots(&mut self, unread_agents: &[PortId], rota: Rota) {
+    /// Tries the silent nodes, and the links behind which nothing has answered, ever more rarely.
+    fn schedule_silent(&mut self, rota: Rota) {
         let topology = Arc::clone(&self.topology);
-        let is_due = |port: &PortId| rota.is_due(*port, EMPTY_PORT_PERIOD);
-        let newly_silent =
-            unread_agents.iter().copied().filter(|agent| !topology.node_of(*agent).silent);
-        let long_silent =
-            topology.agents().filter(|agent| topology.node_of(*agent).silent).filter(is_due);
-        let is_in_doubt =
-            |(id, port): &(PortId, &Port)| port.far_end_silent || self.ports[id.index()].is_shunned;
-        let links = topology.ports().filter(is_in_doubt).map(|(id, _)| id).filter(is_due);
-
-        let tasks: Vec<Task> = newly_silent
-            .chain(long_silent)
-            .map(|agent| Task::new(Kind::Refresh, agent))
-            .chain(links.map(|port| Task::new(Kind::Probe, port)))
-            .collect();
-        tasks.into_iter().for_each(|task| self.queue_task(Task { is_long_shot: true, ..task }));
+        let mut checks = Vec::new();
+        for agent in topology.agents().filter(|agent| topology.node_of(*agent).silent) {
+            checks.push((Kind::Refresh, agent));
+        }
+        for (id, port) in topology.ports() {
+            if port.far_end_silent || self.ports[id.index()].is_distrusted {
+                checks.push((Kind::Probe, id));
+            }
+        }
+        let known = std::mem::take(&mut self.backoffs);
+        let now = self.backlog.now;
+        for (kind, port) in checks {
+            let mut backoff = known.get(&port).copied().unwrap_or(Backoff::new(now));
+            if rota.is_due(port, EMPTY_PORT_PERIOD) && backoff.is_due(rota.to) {
+                backoff.note_try(now);
+                self.backlog.add(Priority::Unlikely, kind, port);
+            }
+            self.backoffs.insert(port, backoff);
+        }
     }
 }

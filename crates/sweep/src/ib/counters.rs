@@ -12,13 +12,14 @@ use fabwatch_wire::ib::perf::{
 
 use super::capabilities::Capabilities;
 use super::decode;
-use crate::dispatch::{Plan, dispatch, is_silence};
-use crate::reader::Roll;
+use crate::dispatch::{ReadPlan, dispatch, is_silence};
+use crate::reader::{Target, Targets};
 use crate::{Driver, ReadOptions, SweepError};
 
 /// An attribute that times out for so many ports in a row is not asked of that node again in the
 /// same sweep.
 const ATTRIBUTE_STRIKES: u8 = 2;
+const CAPABILITIES_PHASE: &str = "class_port_info";
 
 /// What each agent can do.
 #[derive(Debug, Default)]
@@ -40,16 +41,42 @@ impl Memory {
         }
     }
 
+    /// Asks the agents for their capabilities, as their first sweep would.
+    pub(crate) fn are_all_silent(
+        &mut self,
+        driver: &Driver,
+        Targets { topology, options, agents }: Targets<'_>,
+    ) -> Result<bool, SweepError> {
+        self.agents.resize(topology.port_slots(), AgentMemory::default());
+        let requests = agents.iter().map(|target| {
+            let number = topology.port(target.agent).number;
+            Request::ib_perf(target.lid, PerfMad::get::<ClassPortInfo>(number))
+        });
+        let results = driver.exchange(CAPABILITIES_PHASE, requests)?;
+        for (target, done) in agents.iter().zip(&results) {
+            if let Some(mad) = done.result.as_ref().ok().and_then(|it| it.parse::<PerfMad>().ok()) {
+                self.learn(target.agent, mad.attribute(), options);
+            }
+        }
+        Ok(results.iter().all(|done| matches!(done.result, Err(Failure::Timeout))))
+    }
+
+    fn learn(&mut self, agent: PortId, info: &ClassPortInfo, options: &ReadOptions) {
+        let mut capabilities = Capabilities::new(info);
+        if !options.details {
+            capabilities.details = CounterSet::NONE;
+        }
+        self.agents[agent.index()].capabilities = Some(capabilities);
+    }
+
     pub(crate) fn sweep(
         &mut self,
         driver: &Driver,
-        Roll { topology, options, agents }: Roll<'_>,
+        Targets { topology, options, agents }: Targets<'_>,
         readings: &mut [Reading],
     ) -> Result<(), SweepError> {
         self.agents.resize(topology.port_slots(), AgentMemory::default());
-        let mut jobs = Vec::from_iter(
-            agents.into_iter().map(|(agent, lid, ports)| Job::new(agent, lid, ports, topology)),
-        );
+        let mut jobs = Vec::from_iter(agents.iter().map(|target| Job::new(*target, topology)));
         // What will take longest starts first: the wait for a dead node, then the largest switch.
         jobs.sort_by_key(|job| Reverse((self.agents[job.agent.index()].was_dead, job.ports)));
         dispatch(
@@ -100,7 +127,7 @@ struct Job {
 }
 
 impl Job {
-    fn new(agent: PortId, lid: Lid, ports: usize, topology: &Topology) -> Self {
+    fn new(Target { agent, lid, ports }: Target, topology: &Topology) -> Self {
         let node = topology.node_of(agent);
         let count = if node.is_switch() { u32::from(node.port_count) + 1 } else { 1 };
         Self {
@@ -134,19 +161,19 @@ impl Sweep<'_> {
     }
 
     fn learn(&mut self, node: usize, info: &ClassPortInfo) {
-        let mut capabilities = Capabilities::new(info);
-        if !self.options.details {
-            capabilities.details = CounterSet::NONE;
-        }
-        self.memory(node).capabilities = Some(capabilities);
+        self.reader.learn(self.jobs[node].agent, info, self.options);
     }
 }
 
-impl Plan for Sweep<'_> {
+impl ReadPlan for Sweep<'_> {
     type Step = Step;
 
     fn node_count(&self) -> usize {
         self.jobs.len()
+    }
+
+    fn agent(&self, node: usize) -> PortId {
+        self.jobs[node].agent
     }
 
     fn next(&mut self, node: usize) -> Option<Step> {
@@ -160,9 +187,8 @@ impl Plan for Sweep<'_> {
             let port = PortId(job.remaining.clone().next()?);
             let found = self.topology.port(port);
             let is_wanted = found.is_linked() || (self.options.is_thorough && found.number != 0);
-            match Part::ALL.get(job.next_part).filter(|_| is_wanted) {
-                None => job.skip_rest_of_port(),
-                Some(&part) => {
+            match Part::ALL.get(job.next_part) {
+                Some(&part) if is_wanted => {
                     job.next_part += 1;
                     if !part.offered_by(&capabilities).is_empty()
                         && job.strikes[part as usize] < ATTRIBUTE_STRIKES
@@ -170,6 +196,7 @@ impl Plan for Sweep<'_> {
                         return Some(Step::Read(port, part));
                     }
                 }
+                _ => job.skip_rest_of_port(),
             }
         }
     }
@@ -198,7 +225,7 @@ impl Plan for Sweep<'_> {
 
     fn phase(step: Step) -> &'static str {
         match step {
-            Step::Capabilities => "class_port_info",
+            Step::Capabilities => CAPABILITIES_PHASE,
             Step::Read(_, Part::Narrow) => "port_counters",
             Step::Read(_, Part::Wide) => "port_counters_extended",
             Step::Read(..) => "details",
@@ -267,15 +294,13 @@ impl Plan for Sweep<'_> {
                 }
                 // An invalid value may be this port's fault alone; the other codes are the agent's.
                 let is_unsupported = matches!(failure, Failure::Status(status) if [Status::UNSUPPORTED, Status::BAD_METHOD].contains(&status.code()));
-                if let Some(capabilities) = self
-                    .memory(node)
-                    .capabilities
-                    .as_mut()
-                    .filter(|_| is_unsupported && part != Part::Narrow)
+                if is_unsupported
+                    && part != Part::Narrow
+                    && let Some(capabilities) = &mut self.memory(node).capabilities
                 {
                     let refused = part.offered_by(capabilities);
-                    (capabilities.wide, capabilities.details) =
-                        (capabilities.wide - refused, capabilities.details - refused);
+                    capabilities.wide = capabilities.wide - refused;
+                    capabilities.details = capabilities.details - refused;
                 }
             }
         }

@@ -91,7 +91,7 @@ pub(crate) fn knows_fdr10(vendor_id: u32, device_id: u16) -> bool {
     mellanox || (vendor_id == BULL && (bull_adapter || bull_switch))
 }
 
-pub(super) fn narrow_counters(wire: &PortCounters) -> [(Counter, u32); 18] {
+pub(crate) fn narrow_counters(wire: &PortCounters) -> [(Counter, u32); 18] {
     [
         (XmitData, wire.xmit_data()),
         (RcvData, wire.rcv_data()),
@@ -114,7 +114,7 @@ pub(super) fn narrow_counters(wire: &PortCounters) -> [(Counter, u32); 18] {
     ]
 }
 
-pub(super) fn wide_counters(wire: &PortCountersExtended) -> [(Counter, u64); Counter::MAIN] {
+pub(crate) fn wide_counters(wire: &PortCountersExtended) -> [(Counter, u64); Counter::MAIN] {
     [
         (XmitData, wire.xmit_data()),
         (RcvData, wire.rcv_data()),

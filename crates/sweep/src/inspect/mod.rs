@@ -17,7 +17,7 @@ use fabwatch_wire::ib::DirectedPath;
 use rustc_hash::FxHashSet;
 
 pub use self::ticks::Ticks;
-use crate::{Driver, SweepError};
+use crate::{Allowance, Driver, SweepError};
 
 const PHASE: &str = "inspection";
 /// After this, cables may have been swapped and routes changed.
@@ -27,6 +27,9 @@ const MIN_GAP: Duration = Duration::from_millis(500);
 /// The most blocks of forwarding tables that are read in one shelf life.
 const MAX_BLOCKS: usize = 20_000;
 const MODULE_CHUNK: u8 = 48;
+/// So many ports or blocks are read between two looks at the clock.
+const PORTS_AT_ONCE: usize = 16;
+const BLOCKS_AT_ONCE: usize = 32;
 
 /// The directed route to the agent of a port. It works where the forwarding tables do not.
 pub type PathTo<'a> = &'a dyn Fn(PortId) -> Option<DirectedPath>;
@@ -37,6 +40,8 @@ pub struct Inspector {
     asked_modules: FxHashSet<PortId>,
     expires: Duration,
     counters_read: Option<Duration>,
+    /// The time that the next sweep leaves, if one is to follow.
+    pub allowance: Option<Allowance>,
 }
 
 struct Asking<'a> {
@@ -50,7 +55,7 @@ impl Inspector {
         &self.answers
     }
 
-    /// Reads counters again, and whatever else is asked for and not yet known.
+    /// Reads counters again, and as much of what is asked for and not yet known as there is time for.
     pub fn inspect(
         &mut self,
         driver: &Driver,
@@ -60,7 +65,9 @@ impl Inspector {
     ) -> Result<(), SweepError> {
         let (asking, now) = (Asking { driver, topology, path_to }, driver.elapsed());
         if now >= self.expires {
-            (self.answers.routes, self.answers.modules, self.asked_modules) = Default::default();
+            self.answers.routes = <_>::default();
+            self.answers.modules.clear();
+            self.asked_modules.clear();
             self.expires = now + SHELF_LIFE;
         }
         self.answers.causes.retain(|port, _| questions.causes.contains(port));
@@ -72,8 +79,15 @@ impl Inspector {
             ib::read_counters(&asking, questions, &mut self.answers)?;
             self.counters_read = Some(now);
         }
-        self.read_modules(&asking, &questions.cables)?;
-        self.read_routes(&asking, questions.routes.clone())
+        let deadline = self.allowance.map_or(Duration::MAX, |it| it.deadline(driver.elapsed()));
+        let mut ports = questions.cables.clone();
+        ports.retain(|port| !self.asked_modules.contains(port));
+        for ports in ports.chunks(PORTS_AT_ONCE) {
+            if driver.elapsed() < deadline {
+                self.read_modules(&asking, ports)?;
+            }
+        }
+        self.read_routes(&asking, questions.routes.clone(), deadline)
     }
 
     fn read_modules(&mut self, asking: &Asking<'_>, ports: &[PortId]) -> Result<(), SweepError> {
@@ -104,6 +118,7 @@ impl Inspector {
         &mut self,
         asking: &Asking<'_>,
         mut left: Vec<(PortId, PortId)>,
+        deadline: Duration,
     ) -> Result<(), SweepError> {
         let (routes, is_ib) =
             (&mut self.answers.routes, asking.topology.technology == Technology::InfiniBand);
@@ -123,29 +138,37 @@ impl Inspector {
                 return Ok(());
             }
             let mut blocks = Vec::from_iter(wanted);
-            blocks.sort_unstable();
-            let mut switches: Vec<NodeId> = blocks.iter().map(|(switch, _)| *switch).collect();
-            switches.dedup();
-            switches.retain(|switch| !routes.switches.contains_key(switch));
-            let routings = if is_ib {
-                ib::routings(asking, &switches)?
-            } else {
-                opa::routings(asking, &switches)?
-            };
-            for (switch, routing) in switches.into_iter().zip(routings) {
-                silent.extend(routing.is_none().then_some(switch));
-                routes.switches.insert(switch, routing.unwrap_or_default());
-            }
-            routes.blocks.extend(
-                blocks
-                    .extract_if(.., |(switch, _)| silent.contains(switch))
-                    .map(|block| (block, None)),
-            );
             // Block by block, so that the requests in flight go to different switches.
             blocks.sort_unstable_by_key(|(switch, block)| (*block, *switch));
-            let exits =
-                if is_ib { ib::blocks(asking, &blocks)? } else { opa::blocks(asking, &blocks)? };
-            routes.blocks.extend(blocks.into_iter().zip(exits));
+            for blocks in blocks.chunks(BLOCKS_AT_ONCE) {
+                if asking.driver.elapsed() >= deadline {
+                    return Ok(());
+                }
+                let mut switches = Vec::from_iter(blocks.iter().map(|(switch, _)| *switch));
+                switches.sort_unstable();
+                switches.dedup();
+                switches.retain(|switch| !routes.switches.contains_key(switch));
+                let routings = if is_ib {
+                    ib::routings(asking, &switches)?
+                } else {
+                    opa::routings(asking, &switches)?
+                };
+                for (switch, routing) in switches.into_iter().zip(routings) {
+                    if routing.is_none() {
+                        silent.insert(switch);
+                    }
+                    routes.switches.insert(switch, routing.unwrap_or_default());
+                }
+                let (unread, blocks): (Vec<_>, Vec<_>) =
+                    blocks.iter().copied().partition(|(switch, _)| silent.contains(switch));
+                routes.blocks.extend(unread.into_iter().map(|block| (block, None)));
+                let exits = if is_ib {
+                    ib::blocks(asking, &blocks)?
+                } else {
+                    opa::blocks(asking, &blocks)?
+                };
+                routes.blocks.extend(blocks.into_iter().zip(exits));
+            }
         }
     }
 }

@@ -10,11 +10,11 @@ use fabwatch_wire::Status;
 use fabwatch_wire::opa::PortMask;
 use fabwatch_wire::opa::perf::{DataPortCounters, ErrorInfo, ErrorPortCounters, PerfRequest};
 
-use super::job::{Job, Lore, Stage, Step};
+use super::job::{AgentMemory, Job, Stage, Step};
 use super::packing::Packer;
 use super::{decode, error_info};
-use crate::dispatch::{Plan, dispatch, is_silence};
-use crate::reader::Roll;
+use crate::dispatch::{ReadPlan, dispatch, is_silence};
+use crate::reader::{Target, Targets};
 use crate::{Driver, ReadOptions, SweepError};
 
 /// A summary can stay the same while its terms change, so it is trusted for only so many sweeps.
@@ -22,15 +22,17 @@ const ROTA_SWEEPS: u8 = 10;
 
 #[derive(Debug, Default)]
 pub(crate) struct Memory {
-    lore: rustc_hash::FxHashMap<PortId, Lore>,
+    remembered: rustc_hash::FxHashMap<PortId, AgentMemory>,
     /// Their summaries are not to be trusted in the next sweep.
     disturbed: rustc_hash::FxHashSet<PortId>,
 }
 
 impl Memory {
     pub(crate) fn forget(&mut self, port: PortId) {
-        if !self.lore.is_empty() {
-            self.lore.entry(port).and_modify(|lore| lore.was_greeted = false);
+        if !self.remembered.is_empty() {
+            self.remembered
+                .entry(port)
+                .and_modify(|remembered| remembered.was_asked_class_info = false);
             self.disturbed.insert(port);
         }
     }
@@ -38,16 +40,16 @@ impl Memory {
     pub(crate) fn sweep(
         &mut self,
         driver: &Driver,
-        Roll { topology, options, mut agents }: Roll<'_>,
+        Targets { topology, options, agents }: Targets<'_>,
         earlier: &[Reading],
         readings: &mut [Reading],
     ) -> Result<(), SweepError> {
-        let lore = |agent: &PortId| self.lore.get(agent).copied().unwrap_or_default();
+        let remembered = |agent: &PortId| self.remembered.get(agent).copied().unwrap_or_default();
         // What will take longest starts first: the wait for a dead node, then the largest switch.
-        agents
-            .sort_by_cached_key(|(agent, _, ports)| Reverse((lore(agent).dead_sweeps > 0, *ports)));
-        let job = |(agent, lid, _)| {
-            Job::new(agent, lid, topology.node_of(agent).is_switch(), lore(&agent))
+        let mut agents = agents.to_vec();
+        agents.sort_by_cached_key(|it| Reverse((remembered(&it.agent).dead_sweeps > 0, it.ports)));
+        let job = |Target { agent, lid, .. }| {
+            Job::new(agent, lid, topology.node_of(agent).is_switch(), remembered(&agent))
         };
         let jobs = agents.into_iter().map(job).collect();
         dispatch(
@@ -90,7 +92,7 @@ impl<'a> Sweep<'a> {
 
     /// Whether an unchanged summary may stand for the error counters of `port`.
     pub(super) fn trusts_summary(&self, node: usize, port: PortId) -> bool {
-        self.jobs[node].lore.rota > 1
+        self.jobs[node].remembered.rota > 1
             && !self.options.is_thorough
             && !self.memory.disturbed.contains(&port)
     }
@@ -133,7 +135,8 @@ impl<'a> Sweep<'a> {
                 .collect(),
             Stage::Records if self.options.omni_path.error_info => read()
                 .filter(|number| {
-                    job.lore.records_owed.contains(*number) || self.has_news(self.id(node, *number))
+                    job.remembered.records_owed.contains(*number)
+                        || self.has_news(self.id(node, *number))
                 })
                 .collect(),
             Stage::Clear | Stage::ClearRecords if self.options.clear_at.is_some() => {
@@ -184,11 +187,15 @@ fn to_clear(options: &ReadOptions, stage: Stage, reading: &Reading) -> CounterSe
     }
 }
 
-impl Plan for Sweep<'_> {
+impl ReadPlan for Sweep<'_> {
     type Step = Step;
 
     fn node_count(&self) -> usize {
         self.jobs.len()
+    }
+
+    fn agent(&self, node: usize) -> PortId {
+        self.jobs[node].agent
     }
 
     fn next(&mut self, node: usize) -> Option<Step> {
@@ -213,7 +220,7 @@ impl Plan for Sweep<'_> {
             let next = stage.next().filter(|_| job.in_flight == 0)?;
             let ports = self.ports_for(node, next);
             if next == Stage::Records {
-                self.jobs[node].lore.records_owed = ports;
+                self.jobs[node].remembered.records_owed = ports;
             }
             self.jobs[node].begin(next, ports);
         }
@@ -291,7 +298,7 @@ impl Plan for Sweep<'_> {
                 let is_alive = job.packer.ports().iter().any(|number| {
                     self.readings[port_id(job.agent, job.is_switch, number).index()].is_read()
                 });
-                if is_alive || job.lore.dead_sweeps % 2 == 1 {
+                if is_alive || job.remembered.dead_sweeps % 2 == 1 {
                     job.note_failure(&step, true);
                 }
             }
@@ -305,7 +312,7 @@ impl Plan for Sweep<'_> {
         if is_dead && self.jobs[node].has_unsent {
             self.give_up(node, self.jobs[node].packer.ports(), PortStatus::SendFailed);
         }
-        let (mut lore, mut has_all_errors) = (self.jobs[node].lore, true);
+        let (mut remembered, mut has_all_errors) = (self.jobs[node].remembered, true);
         for number in self.jobs[node].packer.ports().iter() {
             let reading = &mut self.readings[self.id(node, number).index()];
             if !reading.is_read() {
@@ -314,13 +321,14 @@ impl Plan for Sweep<'_> {
             if !reading.has_fresh_errors() {
                 (reading.unread, has_all_errors) = (CounterSet::OPA_ERRORS, false);
             }
-            if lore.records_cleared.contains(number) {
+            if remembered.records_cleared.contains(number) {
                 reading.omni_path_mut().records.get_or_insert_default();
             }
         }
         // Past 255 it goes on between the last odd and even numbers.
-        lore.dead_sweeps = if is_dead { lore.dead_sweeps.checked_add(1).unwrap_or(254) } else { 0 };
-        lore.rota = match lore.rota {
+        remembered.dead_sweeps =
+            if is_dead { remembered.dead_sweeps.checked_add(1).unwrap_or(254) } else { 0 };
+        remembered.rota = match remembered.rota {
             // The nodes' turns are spread evenly from the start.
             0 => 1 + u8::try_from(node % usize::from(ROTA_SWEEPS)).unwrap_or(0),
             1 if has_all_errors && !is_dead => ROTA_SWEEPS,
@@ -328,6 +336,6 @@ impl Plan for Sweep<'_> {
         };
         let job = &mut self.jobs[node];
         (job.packer, job.summaries) = <_>::default();
-        self.memory.lore.insert(job.agent, lore);
+        self.memory.remembered.insert(job.agent, remembered);
     }
 }

@@ -148,7 +148,7 @@ macro_rules! error_counters {
     };
 }
 
-pub(super) use {data_counters, error_counters, vl_data};
+pub(crate) use {data_counters, error_counters, vl_data};
 
 #[cfg(test)]
 mod tests {

@@ -51,8 +51,8 @@ pub(crate) struct Step {
 
 /// What is carried from one sweep of a node to the next.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Lore {
-    pub(super) was_greeted: bool,
+pub(super) struct AgentMemory {
+    pub(super) was_asked_class_info: bool,
     /// In a row, up to the last.
     pub(super) dead_sweeps: u8,
     /// Sweeps until all error counters are read whatever their summaries say; 0 before the first.
@@ -70,7 +70,7 @@ pub(super) struct Job {
     pub(super) agent: PortId,
     pub(super) lid: Lid,
     pub(super) is_switch: bool,
-    pub(super) lore: Lore,
+    pub(super) remembered: AgentMemory,
     pub(super) packer: Packer,
     /// `None` before the first.
     pub(super) stage: Option<Stage>,
@@ -87,12 +87,12 @@ pub(super) struct Job {
 }
 
 impl Job {
-    pub(super) fn new(agent: PortId, lid: Lid, is_switch: bool, lore: Lore) -> Self {
+    pub(super) fn new(agent: PortId, lid: Lid, is_switch: bool, remembered: AgentMemory) -> Self {
         Self {
             agent,
             lid,
             is_switch,
-            lore,
+            remembered,
             packer: Packer::default(),
             stage: None,
             summaries: Vec::new(),
@@ -102,16 +102,17 @@ impl Job {
             alone: PortMask::default(),
             silences: 0,
             // It may be deaf to just one kind of request, so the two take turns to be first.
-            must_prove_life: lore.dead_sweeps % 2 == 1,
+            must_prove_life: remembered.dead_sweeps % 2 == 1,
         }
     }
 
     pub(super) fn begin(&mut self, stage: Stage, ports: PortMask) {
-        let is_spoiler = |port: &u8| self.lore.spoilers.contains(*port);
+        let is_spoiler = |port: &u8| self.remembered.spoilers.contains(*port);
         self.alone = ports.iter().filter(is_spoiler).collect();
         self.shared = ports.iter().filter(|port| !is_spoiler(port)).collect();
         (self.stage, self.silences) = (Some(stage), 0);
-        self.must_prove_life |= stage == Stage::ClassPortInfo && !self.lore.was_greeted;
+        self.must_prove_life |=
+            stage == Stage::ClassPortInfo && !self.remembered.was_asked_class_info;
     }
 
     /// The stage's next request. `to_clear` says what a Set would name on each port.
@@ -122,10 +123,10 @@ impl Job {
             vls: 0,
             counters: CounterSet::NONE,
             is_switch: self.is_switch,
-            is_rota: self.lore.rota == 1,
+            is_rota: self.remembered.rota == 1,
         };
         if std::mem::take(&mut self.must_prove_life) {
-            self.lore.was_greeted = true;
+            self.remembered.was_asked_class_info = true;
             return Some(Step { stage: Stage::ClassPortInfo, ..step });
         }
         let (left, most) = if self.shared.is_empty() {
@@ -159,7 +160,7 @@ impl Job {
 
     pub(super) fn note_success(&mut self, step: &Step) {
         if step.stage == Stage::Data {
-            step.ports.iter().for_each(|port| self.lore.spoilers.remove(port));
+            step.ports.iter().for_each(|port| self.remembered.spoilers.remove(port));
         }
     }
 
@@ -173,7 +174,7 @@ impl Job {
         if is_retried {
             step.ports.iter().for_each(|port| self.alone.insert(port));
         } else if step.stage == Stage::Data {
-            step.ports.iter().for_each(|port| self.lore.spoilers.insert(port));
+            step.ports.iter().for_each(|port| self.remembered.spoilers.insert(port));
         }
         is_retried
     }

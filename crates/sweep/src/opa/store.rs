@@ -35,7 +35,7 @@ impl Sweep<'_> {
                 // An agent that only pretended to clear its counters is not believed in this either.
                 for number in step.ports.iter() {
                     if !self.readings[self.id(node, number).index()].has_failed_clear() {
-                        self.jobs[node].lore.records_cleared.insert(number);
+                        self.jobs[node].remembered.records_cleared.insert(number);
                     }
                 }
             }
@@ -135,8 +135,9 @@ impl Sweep<'_> {
         for (index, number) in step.ports.iter().enumerate() {
             let id = self.id(node, number);
             let known = self.earlier(id).and_then(|earlier| earlier.records.as_deref());
-            let lore = &mut self.jobs[node].lore;
-            let known = if lore.records_cleared.contains(number) { Some(&[][..]) } else { known };
+            let remembered = &mut self.jobs[node].remembered;
+            let known =
+                if remembered.records_cleared.contains(number) { Some(&[][..]) } else { known };
             // A record keeps its first event, so only one that was not there before has an age.
             let dated = |record: ErrorRecord| {
                 let is_old = |old: &ErrorRecord| {
@@ -149,8 +150,8 @@ impl Sweep<'_> {
             };
             let records = error_info::records(shape.port(reply, index).ok()?).map(dated).collect();
             self.readings[id.index()].omni_path_mut().records = Some(records);
-            lore.records_owed.remove(number);
-            lore.records_cleared.remove(number);
+            remembered.records_owed.remove(number);
+            remembered.records_cleared.remove(number);
         }
         Some(())
     }

@@ -14,8 +14,6 @@ pub struct Dice {
     /// As a scenario names them, and each port with the LID that it has at the start.
     nodes: Vec<String>,
     ports: Vec<(String, Lid)>,
-    /// The LIDs that a fault gives to another agent.
-    pub exchanged: Vec<Lid>,
 }
 
 pub fn fabric(technology: Technology, seed: u64) -> Topology {
@@ -49,7 +47,6 @@ impl Dice {
             technology: topology.technology,
             nodes: topology.nodes().map(|(_, node)| node.label()).collect(),
             ports: ports.collect(),
-            exchanged: Vec::new(),
         }
     }
 
@@ -144,7 +141,6 @@ impl Dice {
                 let give = |(port, _): &(String, Lid), (_, lid): &(String, Lid)| {
                     format!("kind = 'lid_change', lid = {lid}, on = '{port}'")
                 };
-                self.exchanged.extend([a.1, b.1]);
                 return vec![give(a, b), give(b, a)];
             }
         };

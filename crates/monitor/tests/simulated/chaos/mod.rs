@@ -3,13 +3,11 @@
 mod dice;
 mod watcher;
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use fabwatch_mad::Port;
-use fabwatch_model::{Counter, CounterSet, Lid, PortId, Snapshot, Technology, Topology};
+use fabwatch_model::{Counter, CounterSet, PortId, Snapshot, Technology, Topology};
 use fabwatch_monitor::Monitor;
-use fabwatch_sim::Sim;
 use fabwatch_sweep::Driver;
 
 use self::dice::Dice;
@@ -31,7 +29,6 @@ struct Tally {
     resends: u64,
     sets: u64,
     right_values: u64,
-    values_of_exchanged_lids: u64,
     rates: u64,
 }
 
@@ -48,24 +45,12 @@ fn plant_marks(truth: &Topology) -> impl Iterator<Item = String> {
 
 /// Holds snapshots to what the simulator knows.
 struct Referee {
-    sim: Arc<Sim>,
     /// The fabric before any fault.
     truth: Topology,
-    exchanged: Vec<Lid>,
-    was_read_rightly: HashSet<PortId>,
 }
 
 impl Referee {
-    /// A counter reply does not say whose it is, so a LID is doubted only when its counters fall or
-    /// leap. That misses an exchange before a port's first reading, and one that is undone between
-    /// the reading and the question of who has the LID.
-    fn could_not_be_known(&self, real: PortId, read_at: Option<Lid>) -> bool {
-        read_at.is_some_and(|lid| self.exchanged.contains(&lid))
-            && (!self.was_read_rightly.contains(&real)
-                || self.sim.topology().lid_of(real) == read_at)
-    }
-
-    fn check(&mut self, snapshot: &Snapshot, tally: &mut Tally) -> Result<(), String> {
+    fn check(&self, snapshot: &Snapshot, tally: &mut Tally) -> Result<(), String> {
         let seen = &snapshot.topology;
         for (id, port) in seen.ports() {
             let place = || format!("{} at {:?}", seen.port_label(id), snapshot.elapsed);
@@ -75,13 +60,7 @@ impl Referee {
             let sample = snapshot.sample(id);
             match sample.value(MARK) {
                 None | Some(0) => {}
-                Some(value) if value == mark(real) => {
-                    self.was_read_rightly.insert(real);
-                    tally.right_values += 1;
-                }
-                Some(_) if self.could_not_be_known(real, seen.lid_of(id)) => {
-                    tally.values_of_exchanged_lids += 1;
-                }
+                Some(value) if value == mark(real) => tally.right_values += 1,
                 Some(value) => return Err(format!("{} has {value} for {}", place(), mark(real))),
             }
             // The cable may have changed since the port was read, but not what the port can do.
@@ -110,8 +89,7 @@ fn run(technology: Technology, seed: u64, tally: &mut Tally) -> Result<(), Strin
     let faults = dice.faults(SWEEPS * options.interval);
     let all = Vec::from_iter(plant_marks(&truth).chain(faults.clone()));
     let bench = Bench::new(topology, &settings, &Vec::from_iter(all.iter().map(String::as_str)));
-    let (sim, exchanged) = (Arc::clone(&bench.sim), dice.exchanged);
-    let mut referee = Referee { sim, truth, exchanged, was_read_rightly: HashSet::new() };
+    let referee = Referee { truth };
     let watcher = Arc::new(Watcher::new(bench.sim, config.clone(), options.clear_at.is_some()));
     let driver = Driver::new(Port::new(Arc::clone(&watcher), config), bench.stop).unwrap();
 

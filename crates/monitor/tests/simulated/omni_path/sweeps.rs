@@ -372,7 +372,7 @@ fn clear_zeroes_the_named_ports_and_their_records() {
         let explorer = Explorer::discover(&driver, PortDetail::OneEnd, <_>::default()).unwrap();
         let ports = [PORT, "cn00007"].map(|target| port(explorer.topology(), target));
         assert_eq!(
-            fabwatch_sweep::clear(&driver, explorer.topology(), &ports, scope).unwrap(),
+            fabwatch_sweep::clear(&driver, &explorer, &ports, scope).unwrap(),
             [Ok(vec![]), Ok(vec![])]
         );
         let snapshot = after(&mut bench.monitor(), 1);
@@ -420,7 +420,6 @@ fn clear_fails_a_port_that_only_acknowledges() {
     let driver = bench.driver(Config::default());
     let explorer = Explorer::discover(&driver, PortDetail::OneEnd, <_>::default()).unwrap();
     let ports = [port(explorer.topology(), PORT)];
-    let answers =
-        fabwatch_sweep::clear(&driver, explorer.topology(), &ports, ClearScope::Errors).unwrap();
+    let answers = fabwatch_sweep::clear(&driver, &explorer, &ports, ClearScope::Errors).unwrap();
     assert_eq!(answers, [Err("it acknowledged the clear, but kept its counts".to_owned())]);
 }

@@ -1,0 +1,136 @@
+//! Makes sure that readings are their ports' own. A counter reply does not say who sent it.
+//!
+//! A reading that goes on from the port's last one is believed. For any other, the owner of the LID
+//! is verified and the port is read again, and both must agree with it.
+
+use fabwatch_model::{PortId, PortStatus, Reading, Topology};
+use fabwatch_sweep::{Continuity, Keep, LID_CHECKS, Ownership, SweepError, reread, verify_owners};
+
+use crate::ledger::Review;
+use crate::{Monitor, answering_agents};
+
+/// The ports whose readings cannot be believed.
+#[derive(Debug, Default)]
+struct Unconfirmed {
+    ports: Vec<PortId>,
+    has_lid_moved: bool,
+}
+
+impl Monitor {
+    /// Withholds the readings that `review` doubts and that are not confirmed, and may bring the
+    /// error counters of others up to date. Returns whether any reading may have changed.
+    pub(crate) fn confirm(
+        &self,
+        review: &Review,
+        readings: &mut [Reading],
+    ) -> Result<bool, SweepError> {
+        let topology = &**self.explorer.topology();
+        let mut doubted = review.doubtful_agents.clone();
+        let mut rising = review.unwitnessed_rises.clone();
+        rising.retain(|port| doubted.binary_search(&topology.agent_of(*port)).is_err());
+        for (port, continuity) in rising.iter().zip(self.reread(&rising, readings, Keep::Older)?) {
+            if continuity == Continuity::Broken {
+                doubted.push(topology.agent_of(*port));
+            }
+        }
+        doubted.sort_unstable();
+        doubted.dedup();
+
+        let mut unconfirmed = Unconfirmed::default();
+        let mut has_changed = self.examine(&doubted, readings, &mut unconfirmed)?;
+        let mut to_clear =
+            Vec::from_iter(review.nearly_full.iter().map(|it| topology.agent_of(*it)));
+        to_clear.dedup();
+        to_clear.retain(|agent| doubted.binary_search(agent).is_err());
+        self.verify(to_clear, readings, &mut unconfirmed)?;
+        // A subnet manager that moves one LID often moves many.
+        if unconfirmed.has_lid_moved {
+            let mut others = Vec::from_iter(answering_agents(topology, readings));
+            others.retain(|agent| doubted.binary_search(agent).is_err());
+            has_changed |= self.examine(&others, readings, &mut unconfirmed)?;
+        }
+
+        for &port in &unconfirmed.ports {
+            let is_expected = topology.port(port).is_linked() || topology.port(port).number == 0;
+            let status = if is_expected { PortStatus::Unverified } else { PortStatus::NotLinked };
+            readings[port.index()] = Reading { status, ..Reading::default() };
+        }
+        Ok(has_changed || !unconfirmed.ports.is_empty())
+    }
+
+    /// Error counters that differ between two readings leave it open which is the port's own. The
+    /// second is then kept, and a third must show that it lies between two true ones.
+    fn examine(
+        &self,
+        agents: &[PortId],
+        readings: &mut [Reading],
+        unconfirmed: &mut Unconfirmed,
+    ) -> Result<bool, SweepError> {
+        let topology = &**self.explorer.topology();
+        let mut ports: Vec<PortId> =
+            agents.iter().flat_map(|agent| read_ports(topology, *agent, readings)).collect();
+        let mut has_changed = false;
+        for keep in [Keep::Newer, Keep::Older] {
+            let mut agents = Vec::from_iter(ports.iter().map(|port| topology.agent_of(*port)));
+            agents.dedup();
+            let owners = self.verify(agents, readings, unconfirmed)?;
+            ports.retain(|port| owners.binary_search(&topology.agent_of(*port)).is_ok());
+
+            let mut rising = Vec::new();
+            for (&port, continuity) in ports.iter().zip(self.reread(&ports, readings, keep)?) {
+                match continuity {
+                    Continuity::Steady => {}
+                    Continuity::Rising => rising.push(port),
+                    Continuity::Unanswered => unconfirmed.ports.push(port),
+                    Continuity::Broken => {
+                        unconfirmed.ports.push(port);
+                        unconfirmed.has_lid_moved = true;
+                    }
+                }
+            }
+            has_changed |= !rising.is_empty();
+            ports = rising;
+        }
+        Ok(has_changed)
+    }
+
+    /// Returns those of `agents` that have their LIDs, in rising order.
+    fn verify(
+        &self,
+        agents: Vec<PortId>,
+        readings: &[Reading],
+        unconfirmed: &mut Unconfirmed,
+    ) -> Result<Vec<PortId>, SweepError> {
+        let mut owners = Vec::new();
+        for (agent, ownership) in verify_owners(&self.driver, &self.explorer, LID_CHECKS, agents)? {
+            if ownership == Ownership::Confirmed {
+                owners.push(agent);
+            } else {
+                unconfirmed.ports.extend(read_ports(self.explorer.topology(), agent, readings));
+                unconfirmed.has_lid_moved |= ownership == Ownership::Lost;
+            }
+        }
+        owners.sort_unstable();
+        Ok(owners)
+    }
+
+    fn reread(
+        &self,
+        ports: &[PortId],
+        readings: &mut [Reading],
+        keep: Keep,
+    ) -> Result<Vec<Continuity>, SweepError> {
+        let how = (keep, self.options.scope.parallel_nodes);
+        reread(&self.driver, self.explorer.topology(), ports, readings, how)
+    }
+}
+
+/// With a switch's empty ports, which a short watch reads too.
+fn read_ports(
+    topology: &Topology,
+    agent: PortId,
+    readings: &[Reading],
+) -> impl Iterator<Item = PortId> {
+    let is_its = move |port: &PortId| topology.agent_of(*port) == agent;
+    topology.node_of(agent).ports().filter(is_its).filter(|port| readings[port.index()].is_read())
+}
