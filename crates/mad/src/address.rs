@@ -3,6 +3,8 @@
 use fabwatch_wire::ib::{perf::PerfMad, smp::Smp};
 use fabwatch_wire::{Class, Lid, Method, opa};
 
+use crate::Error;
+
 /// The other end of a datagram.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
@@ -91,6 +93,21 @@ impl Binding {
     /// A client of `class`.
     pub const fn new(class: Class, version: u8) -> Self {
         Self { class, version, served_methods: 0, oui: 0 }
+    }
+
+    /// Names the vendor of a class from 0x30 to 0x4F. Its MADs carry the same OUI in bytes 37 to 39.
+    #[must_use]
+    pub const fn with_oui(mut self, oui: u32) -> Self {
+        self.oui = oui;
+        self
+    }
+
+    /// The kernel refuses such a binding too, with a code that names no cause.
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        if (0x30..=0x4F).contains(&self.class.0) && !(1..=0xFF_FFFF).contains(&self.oui) {
+            return Err(Error::NeedsOui(self.class));
+        }
+        Ok(())
     }
 
     /// Also receive other programs' requests with `method`.

@@ -15,6 +15,9 @@ pub enum Error {
     /// The class and version have not been bound.
     #[error("class {:#04x} version {} is not bound on this port; bind it first", (.0).0, .1)]
     NotBound(Class, u8),
+    /// The class is a vendor's, and the binding has no OUI of 24 bits.
+    #[error("vendor class {:#04x} needs its vendor's OUI, from 1 to 0xffffff; give it with `Binding::with_oui`", (.0).0)]
+    NeedsOui(Class),
     /// The class and attribute have a handler.
     #[error("class {:#04x} attribute {:#06x} has a handler; unregister it first", (.0).0, (.1).0)]
     HandlerExists(Class, AttributeId),

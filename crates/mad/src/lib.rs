@@ -30,7 +30,14 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! [`Port::register`] shows an agent, and [`Engine`] a request driven by hand.
+//! [`Port::register`] shows an agent, and [`Engine`] a request driven by hand. The example
+//! `vendor_batch` sends a batch in a vendor's class, and reads the data of a refusal.
+//!
+//! # No RMPP
+//!
+//! Each request and each reply is one datagram. The crate neither segments nor reassembles by the
+//! reliable multi-packet protocol (RMPP), and does not ask the kernel to. So it cannot read a table
+//! of the subnet administrator: the reply to `GetTable` would be only its first segment.
 #![warn(missing_docs)]
 
 mod address;

@@ -30,6 +30,9 @@ pub struct Completion<T = u64> {
     pub attribute: AttributeId,
     /// The reply, or why there is none.
     pub result: Result<Mad, Failure>,
+    /// The reply that ended the request in [`Failure::Status`], whose data may say more than its
+    /// status. It is as long as the agent made it. An agent that only stayed busy leaves none.
+    pub refusal: Option<Mad>,
     /// How many times it was sent.
     pub attempts: u32,
     /// When the copy that was answered left; without an answer, when the last one did, or else
@@ -41,8 +44,8 @@ pub struct Completion<T = u64> {
 
 impl<T> Completion<T> {
     pub(crate) fn with_token<U>(self, token: U) -> Completion<U> {
-        let Self { class, attribute, result, attempts, sent_at, ended_at, .. } = self;
-        Completion { token, class, attribute, result, attempts, sent_at, ended_at }
+        let Self { class, attribute, result, refusal, attempts, sent_at, ended_at, .. } = self;
+        Completion { token, class, attribute, result, refusal, attempts, sent_at, ended_at }
     }
 }
 
@@ -61,6 +64,7 @@ pub struct Incoming {
 #[non_exhaustive]
 pub enum Failure {
     /// The agent refused; or it stayed busy for the whole budget; or its redirection led nowhere.
+    /// The reply itself is in [`Completion::refusal`].
     #[error("{0}")]
     Status(Status),
     /// Nothing that fitted came within the budget.

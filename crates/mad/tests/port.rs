@@ -11,7 +11,7 @@ use std::{fs, io, thread};
 use fabwatch_mad::wire::ib::DirectedPath;
 use fabwatch_mad::wire::ib::perf::{PerfAttribute, PerfMad, PortCounters, PortCountersExtended};
 use fabwatch_mad::wire::ib::smp::{PortInfo, Smp, SmpAttribute};
-use fabwatch_mad::wire::{Class, Layout, Lid, MadHeader, Method, Status};
+use fabwatch_mad::wire::{AttributeId, Class, Layout, Lid, MadHeader, Method, Status};
 use fabwatch_mad::*;
 
 const SILENT: u32 = 1001;
@@ -202,6 +202,41 @@ fn handlers_get_requests_replies_and_failures() {
         port.unregister(Class::PERF, PortCounters::ID)
             && !port.unregister(Class::PERF, PortCounters::ID)
     );
+}
+
+#[test]
+fn a_vendors_class_needs_its_oui_and_its_batch_keeps_the_data_of_a_refusal() {
+    const REFUSED: Status = Status(0x0100);
+    let (port, class, attribute) = (port(), Class(0x32), AttributeId(0x10));
+    let binding = Binding::new(class, 1).serving(Method::GET);
+    for oui in [0, 1 << 24] {
+        let message = port.bind(binding.with_oui(oui)).unwrap_err().to_string();
+        assert!(message.contains("0x32 needs its vendor's OUI"), "{message}");
+    }
+    port.bind(binding.with_oui(0x1405)).unwrap();
+    let refuse_odd_numbers = |context: &mut Context, event| {
+        let Event::Incoming(request) = event else { return };
+        let mut reply = request.mad.to_vec();
+        let status = if reply[40] % 2 == 1 { REFUSED } else { Status::OK };
+        MadHeader::parse_mut(&mut reply).unwrap().make_response(status);
+        reply[255] = reply[40] + 100;
+        context.respond(request.from, &reply).unwrap();
+    };
+    port.register(class, attribute, refuse_odd_numbers).unwrap();
+
+    let request = |(lid, number)| {
+        let mut mad = [0; 256];
+        mad[..24].copy_from_slice(MadHeader::new(class, 1, Method::GET, attribute).as_bytes());
+        mad[37..41].copy_from_slice(&[0x00, 0x14, 0x05, number]);
+        Request::new(Address::general(Lid(lid)), mad)
+    };
+    let requests = [(SILENT, 0), (OURSELVES, 1), (OURSELVES, 2)].map(request);
+    let completions = port.batch_completions(requests, Duration::from_millis(100)).unwrap();
+    let [silent, refused, answered] = &completions[..] else { panic!("{completions:?}") };
+    assert!(matches!((&silent.result, &silent.refusal), (Err(Failure::Deadline), None)));
+    assert!(matches!(refused.result, Err(Failure::Status(REFUSED))));
+    assert_eq!(refused.refusal.as_ref().unwrap()[255], 101);
+    assert_eq!((answered.result.as_ref().unwrap()[255], answered.refusal.is_none()), (102, true));
 }
 
 #[test]

@@ -172,9 +172,10 @@ impl<T> Engine<T> {
         }
     }
 
-    /// Allows MADs of a class and version. Binding them twice is an error.
+    /// Allows MADs of a class and version. Binding them twice is an error, and so is a vendor's
+    /// class without [its OUI](Binding::with_oui).
     pub fn bind(&mut self, binding: Binding) -> Result<(), Error> {
-        self.check_unbound(&binding)?;
+        self.check_bindable(&binding)?;
         self.bindings.push((binding.class, binding.version));
         Ok(())
     }
@@ -266,7 +267,8 @@ impl<T> Engine<T> {
         self.stats
     }
 
-    pub(crate) fn check_unbound(&self, binding: &Binding) -> Result<(), Error> {
+    pub(crate) fn check_bindable(&self, binding: &Binding) -> Result<(), Error> {
+        binding.check()?;
         if self.bindings.contains(&(binding.class, binding.version)) {
             return Err(Error::AlreadyBound(binding.class, binding.version));
         }
@@ -347,7 +349,8 @@ impl<T> Engine<T> {
         }
     }
 
-    /// Reports a live request's end. `sent_at` is of the copy that was answered.
+    /// Reports a live request's end. `sent_at` is of the copy that was answered. A reply with a bad
+    /// status becomes a failure here.
     fn end(
         &mut self,
         now: Instant,
@@ -365,12 +368,26 @@ impl<T> Engine<T> {
             last_copy.is_some_and(|copy| !copy.settled) && expires_at.is_some_and(|at| at > now);
 
         let (class, attribute) = (mad.header().class(), mad.header().attribute_id());
-        let result = result.map(|reply| {
-            mad.overwrite(reply);
-            mad
-        });
-        let completion =
-            Completion { token, class, attribute, result, attempts, sent_at, ended_at: now };
+        let (result, refusal) = match result {
+            Ok(reply) => {
+                mad.overwrite(reply);
+                match mad.header().status() {
+                    Status::OK => (Ok(mad), None),
+                    status => (Err(Failure::Status(status)), Some(mad)),
+                }
+            }
+            Err(failure) => (Err(failure), None),
+        };
+        let completion = Completion {
+            token,
+            class,
+            attribute,
+            result,
+            refusal,
+            attempts,
+            sent_at,
+            ended_at: now,
+        };
         self.events.push_back(Event::Completed(completion));
         if in_fabric { self.linger(now, slot) } else { self.release(slot) }
     }

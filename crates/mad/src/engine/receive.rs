@@ -9,7 +9,7 @@ use fabwatch_wire::{Class, Layout, Lid, MadHeader, Status, opa};
 use super::transactions::SentCopy;
 use super::{Engine, Key};
 use crate::request::is_opa;
-use crate::{Address, Event, Failure, Incoming, MAX_MAD_LEN};
+use crate::{Address, Event, Incoming, MAX_MAD_LEN};
 
 /// More than any real chain, and it ends a circle.
 const MAX_REDIRECTS: u8 = 4;
@@ -115,7 +115,7 @@ impl<T> Engine<T> {
                 return self.queue_resend(key);
             }
         }
-        self.end(now, copy.slot, Err(Failure::Status(status)), Some(copy.sent_at));
+        self.end(now, copy.slot, Ok(mad), Some(copy.sent_at));
     }
 }
 

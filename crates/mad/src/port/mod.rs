@@ -69,10 +69,11 @@ impl Port {
         Self { transport: Box::new(transport), state: Mutex::new(state), turn: Condvar::new() }
     }
 
-    /// Allows MADs of a class and version. Binding them twice is an error.
+    /// Allows MADs of a class and version. Binding them twice is an error, and so is a vendor's
+    /// class without [its OUI](Binding::with_oui).
     pub fn bind(&self, binding: Binding) -> Result<(), Error> {
         let mut state = self.lock();
-        state.engine.check_unbound(&binding)?;
+        state.engine.check_bindable(&binding)?;
         self.transport.bind(&binding).map_err(|error| Error::Transport(Arc::new(error)))?;
         state.engine.bind(binding)
     }

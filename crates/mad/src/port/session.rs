@@ -70,11 +70,25 @@ impl Port {
         requests: impl IntoIterator<Item = Request<M>>,
         deadline: Duration,
     ) -> Result<Vec<Result<Mad, Failure>>, Error> {
+        Ok(self
+            .batch_completions(requests, deadline)?
+            .into_iter()
+            .map(|done| done.result)
+            .collect())
+    }
+
+    /// Like [`batch_within`](Self::batch_within), but with all that is known of each request, such
+    /// as the [reply that refused it](Completion::refusal). Each token is the request's index.
+    pub fn batch_completions<M: AsRef<[u8]>>(
+        &self,
+        requests: impl IntoIterator<Item = Request<M>>,
+        deadline: Duration,
+    ) -> Result<Vec<Completion>, Error> {
         let deadline = self.now().checked_add(deadline);
         // The caller's iterator must not run under the lock.
         let requests: Vec<Request<M>> = requests.into_iter().collect();
         let mut session = self.session();
-        let mut results: Vec<_> = requests.iter().map(|_| Err(Failure::Deadline)).collect();
+        let mut completions = Vec::with_capacity(requests.len());
         {
             // One hold of the lock, so that no other thread sends the start of a faulty batch.
             let mut state = self.lock();
@@ -86,22 +100,28 @@ impl Port {
             }
             submitted?;
         }
-        let mut refused = 0;
         while let Some(done) = session.wait_for(deadline, None) {
-            refused += usize::from(
-                done.attempts <= 1 && matches!(done.result, Err(Failure::Transport(_))),
-            );
-            if let Some(result) =
-                usize::try_from(done.token).ok().and_then(|index| results.get_mut(index))
-            {
-                *result = done.result;
+            completions.push(done);
+        }
+        if session.outstanding > 0 {
+            let mut state = self.lock();
+            session.cancel(&mut state);
+            for mut done in state.mailboxes[session.mailbox].drain(..) {
+                if matches!(done.result, Err(Failure::Cancelled)) {
+                    done.result = Err(Failure::Deadline);
+                }
+                completions.push(done);
             }
         }
-        match results.first() {
-            Some(Err(Failure::Transport(error))) if refused == results.len() => {
+        completions.sort_unstable_by_key(|done| done.token);
+        let was_not_sent = |done: &Completion| {
+            done.attempts <= 1 && matches!(done.result, Err(Failure::Transport(_)))
+        };
+        match completions.first().map(|done| &done.result) {
+            Some(Err(Failure::Transport(error))) if completions.iter().all(was_not_sent) => {
                 Err(Error::Transport(error.clone()))
             }
-            _ => Ok(results),
+            _ => Ok(completions),
         }
     }
 }

@@ -22,7 +22,7 @@ const SHORT_HEADER_CAPACITY: usize = 160;
 const STALL_LIMIT: Duration = Duration::from_secs(30);
 /// The largest reassembled record that is read, only to be dropped.
 const MAX_RECORD_LEN: usize = 64 << 20;
-/// While requests are lost, the port's partition keys are read again this often.
+/// While requests are lost, the port's partition keys and service level are read again this often.
 const REFRESH_PERIOD: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
@@ -134,7 +134,11 @@ impl Device {
         record[..size].copy_from_slice(&outgoing.0[..size]);
         record[size..][..mad.len()].copy_from_slice(mad);
         record[size + mad.len()..].fill(0);
-        self.descriptor.write(record).map_err(|error| self.explain_send(header, mad, &error))?;
+        if let Err(error) = self.descriptor.write(record) {
+            // The manager may have moved to a service level that has a lane.
+            state.refresh_if_due();
+            return Err(self.explain_send(header, mad, &error));
+        }
         state.unanswered += usize::from(!timeout.is_zero());
         Ok(())
     }

@@ -19,11 +19,14 @@ use std::time::Duration;
 use fabwatch_wire::{Class, Layout, Lid, MadHeader};
 
 use self::device::Device;
+use self::select::Chosen;
 pub use self::select::OpenError;
 use crate::{Address, Binding, Received, Transport};
 
 /// Which port to open, and how to send on it. By default, the first active InfiniBand or
 /// Omni-Path port; if there is none, the first whose link is up, since directed routes need no subnet manager.
+/// The ports of a GPU board's NVLink bridge are left out unless `device` or `port_guid` names one.
+/// Only root can recognise them.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Options {
@@ -33,8 +36,10 @@ pub struct Options {
     pub port: Option<u8>,
     /// Only the port with this GUID.
     pub port_guid: Option<u64>,
-    /// The service level of all but SMPs.
+    /// The service level of all but SMPs. On Omni-Path, 0 stands for the subnet manager's.
     pub sl: u8,
+    /// Take `sl` as it is, even if it is 0 on Omni-Path.
+    pub is_sl_fixed: bool,
     /// The index into the port's P_Key table. By default that of 0xFFFF, else of 0x7FFF, else 0,
     /// which is looked up again when requests are lost.
     pub pkey_index: Option<u16>,
@@ -61,6 +66,7 @@ pub struct LocalPort {
 #[derive(Debug)]
 pub struct Umad {
     local: LocalPort,
+    others: Vec<LocalPort>,
     /// The port's device and, if SMPs have one of their own, that one last.
     devices: Vec<Device>,
     /// Which device is read first next time.
@@ -70,13 +76,19 @@ pub struct Umad {
 impl Umad {
     /// Opens the port that `options` select. The error says why each port was unfit.
     pub fn open(options: &Options) -> Result<Self, OpenError> {
-        let (local, devices) = select::open(Path::new("/"), options, Device::open)?;
-        Ok(Self { local, devices, turn: AtomicUsize::new(0) })
+        let Chosen { local, others, devices } =
+            select::open(Path::new("/"), options, Device::open)?;
+        Ok(Self { local, others, devices, turn: AtomicUsize::new(0) })
     }
 
     /// The port that was opened.
     pub fn local_port(&self) -> &LocalPort {
         &self.local
+    }
+
+    /// The other ports that the options allowed and whose links are up. They may be on other fabrics.
+    pub fn other_ports(&self) -> &[LocalPort] {
+        &self.others
     }
 
     /// Our own LID, with the service level and partition that were chosen.
@@ -96,6 +108,7 @@ impl Umad {
 
 impl Transport for Umad {
     fn bind(&self, binding: &Binding) -> io::Result<()> {
+        binding.check().map_err(|error| io::Error::new(io::ErrorKind::InvalidInput, error))?;
         self.device_for(binding.class).register(binding)
     }
 

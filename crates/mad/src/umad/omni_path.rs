@@ -69,6 +69,7 @@ mod tests {
             pkey_index: 1,
             is_index_fixed: false,
             sl: 0,
+            follows_manager_sl: false,
             seems_omni_path: true,
             lid: Lid(lid),
             subnet_prefix: 0xFE80 << 48,

@@ -29,12 +29,19 @@ impl fmt::Display for OpenError {
 
 impl std::error::Error for OpenError {}
 
+#[derive(Debug)]
+pub(super) struct Chosen<D> {
+    pub(super) local: LocalPort,
+    pub(super) others: Vec<LocalPort>,
+    pub(super) devices: Vec<D>,
+}
+
 /// Opens the devices of the best port that `options` allow, under the file system at `root`.
 pub(super) fn open<D>(
     root: &Path,
     options: &Options,
     open_device: impl Fn(&Spec) -> io::Result<D>,
-) -> Result<(LocalPort, Vec<D>), OpenError> {
+) -> Result<Chosen<D>, OpenError> {
     let all = sysfs::ports(root);
     if all.is_empty() {
         let summary = "this host has no InfiniBand or Omni-Path port: /sys/class/infiniband lists no adapter; \
@@ -58,18 +65,45 @@ pub(super) fn open<D>(
     });
 
     let mut tried = Vec::new();
-    for port in candidates {
+    if options.device.is_none() && options.port_guid.is_none() {
+        let bridges = sysfs::nvlink_bridges(root);
+        for port in candidates.extract_if(.., |port| bridges.contains(&port.local.device)) {
+            let why = "it leads to a GPU board's NVLink switches; name its device to read those";
+            tried.push((port.local.clone(), why.to_owned()));
+        }
+    }
+    for port in &candidates {
         let opened = pair(port, &all, options).and_then(|ports| {
             let devices: Result<Vec<D>, String> =
                 ports.iter().map(|port| open_one(port, options, &open_device)).collect();
             Ok((ports[0].local.clone(), devices?))
         });
         match opened {
-            Ok(opened) => return Ok(opened),
+            Ok((local, devices)) => {
+                let others = other_ports(&local, &candidates, &all, options);
+                return Ok(Chosen { local, others, devices });
+            }
             Err(why) => tried.push((port.local.clone(), why)),
         }
     }
     Err(OpenError { summary: "no port is usable:".to_owned(), tried })
+}
+
+/// A multi-plane adapter counts once, under its device for counters.
+fn other_ports(
+    chosen: &LocalPort,
+    candidates: &[&SysfsPort],
+    all: &[SysfsPort],
+    options: &Options,
+) -> Vec<LocalPort> {
+    let mut others = Vec::new();
+    for ports in candidates.iter().filter_map(|port| pair(port, all, options).ok()) {
+        let local = &ports[0].local;
+        if local != chosen && !others.contains(local) {
+            others.push(local.clone());
+        }
+    }
+    others
 }
 
 fn is_selected(local: &LocalPort, options: &Options) -> bool {
@@ -154,17 +188,19 @@ fn open_one<D>(
             ));
         }
     };
-    let spec = Spec {
+    let mut spec = Spec {
         path,
         directory: port.directory.clone(),
         pkeys,
         pkey_index,
         is_index_fixed: options.pkey_index.is_some(),
         sl: options.sl,
+        follows_manager_sl: port.is_omni_path && options.sl == 0 && !options.is_sl_fixed,
         seems_omni_path: port.is_omni_path,
         lid: port.local.lid,
         subnet_prefix: port.subnet_prefix,
     };
+    spec.refresh_sl();
     open_device(&spec).map_err(|error| {
         let cure = match error.kind() {
             io::ErrorKind::PermissionDenied => {

@@ -18,6 +18,8 @@ pub(super) struct Spec {
     /// The user chose that index.
     pub(super) is_index_fixed: bool,
     pub(super) sl: u8,
+    /// On Omni-Path a service level need not have a lane, but the manager's always does.
+    pub(super) follows_manager_sl: bool,
     /// Going by the adapter's name. Only an SMP can tell for sure.
     pub(super) seems_omni_path: bool,
     pub(super) lid: Lid,
@@ -29,8 +31,15 @@ impl Spec {
         index_of(&self.pkeys, pkey)
     }
 
+    pub(super) fn refresh_sl(&mut self) {
+        if self.follows_manager_sl {
+            self.sl = sysfs::manager_sl(&self.directory).unwrap_or(self.sl);
+        }
+    }
+
     /// Reads again what a subnet manager may have set since the port was opened.
     pub(super) fn refresh(&mut self) {
+        self.refresh_sl();
         self.lid = sysfs::lid(&self.directory).filter(|lid| lid.0 != 0).unwrap_or(self.lid);
         // Each entry can cost a command to the firmware, and no key is better than this one.
         let now = sysfs::pkey(&self.directory, self.pkey_index);

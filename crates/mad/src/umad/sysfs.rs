@@ -1,5 +1,6 @@
 //! What sysfs says about the local adapters' ports.
 
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -8,6 +9,11 @@ use fabwatch_wire::ib::smp::PortInfo;
 
 use super::LocalPort;
 use super::sys::Descriptor;
+
+/// In the PCI vital product data of the bridge through which a GPU board's NVSwitches are managed.
+const NVLINK_BRIDGE_MARK: &[u8] = b"SMDL=SW_MNG";
+/// PCI addresses vital product data with 15 bits.
+const MAX_VPD_LEN: usize = 1 << 15;
 
 #[derive(Debug, Clone)]
 pub(super) struct SysfsPort {
@@ -61,6 +67,37 @@ pub(super) fn ports(root: &Path) -> Vec<SysfsPort> {
         }
     }
     ports
+}
+
+/// The adapters that are functions of an NVLink bridge. The mark on one counts for all of them.
+pub(super) fn nvlink_bridges(root: &Path) -> Vec<String> {
+    let adapters = entries(&root.join("sys/class/infiniband"));
+    let marked = Vec::from_iter(adapters.iter().filter(|(_, path)| has_nvlink_mark(path)));
+    let slots = Vec::from_iter(marked.iter().filter_map(|(_, path)| pci_slot(path)));
+    let is_bridge = |adapter: &&(String, PathBuf)| {
+        marked.contains(adapter) || pci_slot(&adapter.1).is_some_and(|slot| slots.contains(&slot))
+    };
+    adapters.iter().filter(is_bridge).map(|(name, _)| name.clone()).collect()
+}
+
+/// The PCI address of an adapter, without its function number.
+fn pci_slot(adapter: &Path) -> Option<OsString> {
+    Some(adapter.join("device").read_link().ok()?.file_stem()?.to_owned())
+}
+
+fn has_nvlink_mark(adapter: &Path) -> bool {
+    let Ok(file) = Descriptor::open_for_reading(&adapter.join("device/vpd")) else { return false };
+    let mut vpd = vec![0; MAX_VPD_LEN];
+    let mut len = 0;
+    while let Ok(read @ 1..) = file.read(&mut vpd[len..]) {
+        len += read;
+    }
+    vpd[..len].windows(NVLINK_BRIDGE_MARK.len()).any(|bytes| bytes == NVLINK_BRIDGE_MARK)
+}
+
+/// Omni-Path has 32 service levels.
+pub(super) fn manager_sl(port: &Path) -> Option<u8> {
+    read(&port.join("sm_sl"))?.parse().ok().filter(|sl| *sl < 32)
 }
 
 pub(super) fn lid(port: &Path) -> Option<Lid> {

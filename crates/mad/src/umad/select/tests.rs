@@ -45,6 +45,10 @@ impl Host {
     }
 
     fn open(&self, options: &Options) -> Result<(LocalPort, Vec<Spec>), String> {
+        self.choose(options).map(|chosen| (chosen.local, chosen.devices))
+    }
+
+    fn choose(&self, options: &Options) -> Result<Chosen<Spec>, String> {
         open(self.root.path(), options, |spec| Ok(spec.clone())).map_err(|error| error.to_string())
     }
 }
@@ -187,5 +191,54 @@ fn a_key_that_the_manager_moves_is_followed_but_omni_paths_limited_one_is_never_
         });
         assert_eq!((indices, spec.lid.0), (expected, 2), "{device}");
         assert_eq!(spec.pkeys, [0x8001, 0x7FFF, 0xFFFF]);
+    }
+}
+
+#[test]
+fn an_nvlink_bridge_is_opened_only_by_name() {
+    let mut host = Host::new();
+    let mut add = |device: &str, address: &str, vpd: &str| {
+        host.port(device, &[]).write(&format!("{address}/vpd"), &format!("{vpd:>700}"));
+        let link = host.root.path().join(format!("sys/class/infiniband/{device}/device"));
+        std::os::unix::fs::symlink(format!("../../{address}"), link).unwrap();
+        host.choose(&Options::default())
+    };
+    assert!(add("mlx5_0", "0000:05:00.0", "SMDL=SW_MNG").unwrap_err().contains("NVLink"));
+    assert!(add("mlx5_1", "0000:05:00.2", "MODL=CX7").unwrap_err().contains("mlx5_1 port 1"));
+    let chosen = add("mlx5_4", "0000:18:00.0", "MODL=CX7").unwrap();
+    assert_eq!((&*chosen.local.device, chosen.others), ("mlx5_4", vec![]));
+    let named = Options { device: Some("mlx5_0".into()), ..Options::default() };
+    assert_eq!(host.open(&named).unwrap().0.device, "mlx5_0");
+}
+
+#[test]
+fn the_ports_that_were_passed_over_are_listed_once_each() {
+    let gid = ("gids/0", "fe80:0000:0000:0000:0002:c903:0000:0077");
+    let mut host = Host::new();
+    host.port("a", &[]).port("b", DOWN).port("c", ETHERNET).port("d", UNMANAGED);
+    host.port("planes", &[gid, ("cap_mask", "0xa651ec48")]).port("smi0", &[gid]);
+    let others = |device: Option<&str>| {
+        let options = Options { device: device.map(Into::into), ..Options::default() };
+        Vec::from_iter(host.choose(&options).unwrap().others.into_iter().map(|port| port.device))
+    };
+    assert_eq!(others(None), ["planes", "d"]);
+    assert!(others(Some("a")).is_empty() && others(Some("smi0")).is_empty());
+}
+
+#[test]
+fn omni_path_follows_the_managers_service_level_unless_one_is_given() {
+    for (device, sl, is_sl_fixed, expected) in [
+        ("hfi1_0", 0, false, [12, 17]),
+        ("hfi1_0", 0, true, [0, 0]),
+        ("hfi1_0", 3, false, [3, 3]),
+        ("mlx5_0", 0, false, [0, 0]),
+    ] {
+        let mut host = Host::new();
+        let options = Options { sl, is_sl_fixed, ..Options::default() };
+        let mut spec = host.port(device, &[("sm_sl", "12")]).open(&options).unwrap().1.remove(0);
+        let at_first = spec.sl;
+        host.write(&format!("infiniband/{device}/ports/1/sm_sl"), "17");
+        spec.refresh();
+        assert_eq!([at_first, spec.sl], expected, "{device} {options:?}");
     }
 }
