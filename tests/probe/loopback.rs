@@ -92,6 +92,10 @@ fn bad_usage_names_the_cure_and_could_not_tell() {
         ("run --local --transport tcp --adapter absent0", "no interface absent0"),
         ("run --local --transport verbs --adapter absent0", "it has no RDMA"),
         ("run --local --gid-index 3", "--transport verbs"),
+        ("run --local --transport tcp --pkey 0x8001", "--pkey belongs to --transport verbs"),
+        ("run --local --transport shm --traffic-class 96", "--traffic-class belongs"),
+        ("run --local --pkey 0x8000", "name no partition"),
+        ("run --local --sl 16", "from 0 to 15"),
         ("run --hosts 127.0.0.[1-2] --key-file absent", "key file absent"),
     ] {
         let run = home.run(&format!("probe {line}"));
@@ -160,4 +164,24 @@ fn the_report_of_a_check_under_load_has_the_heat_map() {
     let loaded = home.run(&format!("{check} --load {list} --transport tcp --wait sleep"));
     let has_heat_map = |page: &str| page.contains("\"heat\":{");
     assert!(has_heat_map(&loaded.out) && !has_heat_map(&home.run(check).out), "{}", loaded.err);
+}
+
+#[test]
+fn a_cable_is_named_only_if_the_fabrics_counters_saw_the_traffic() {
+    let home = Home::new();
+    let run = |load: f64| {
+        let scenario = format!(
+            "fabric = 'ib:2'\nload = {load:?}\n\
+             [[fault]]\nkind = 'describe'\non = 'cn00001 mlx5_0'\ntext = 'local1 mlx5_0'\n\
+             [[fault]]\nkind = 'describe'\non = 'cn00002 mlx5_0'\ntext = 'local2 mlx5_0'\n\
+             [[fault]]\nkind = 'errors'\non = 'leaf001:1'\ncounter = 'symbol_errors'\nper_second = 1e5\n"
+        );
+        std::fs::write(home.0.path().join("s.toml"), scenario).unwrap();
+        home.run(&format!("probe run --local --sim s.toml --transport tcp --format json {BRIEF}"))
+    };
+    let (busy, idle) = (run(0.9), run(0.0));
+    busy.assert_finds(2, &["bad_cable"]);
+    idle.assert_finds(0, &[]);
+    let note = "the traffic took another network";
+    assert!(idle.out.contains(note) && !busy.out.contains(note), "{idle:?}");
 }

@@ -23,8 +23,10 @@ fn agents_take_their_rdma_ports_unasked_and_the_data_crosses_them() {
     let agents = [(); 2].map(|()| Agent::start(home.command("probe agent --listen 127.0.0.1:0")));
     let (list, before) =
         (format!("{},{}", agents[0].address, agents[1].address), packets_sent("rxe0"));
+    let path = "--pkey 0xffff --sl 1 --traffic-class 96";
     // Time for messages to grow past what is copied, so that the adapter reads them.
-    let run = home.run(&format!("probe run --hosts {list} --duration 3s --format json {FLAGS}"));
+    let run =
+        home.run(&format!("probe run --hosts {list} --duration 3s --format json {path} {FLAGS}"));
     run.assert_finds(0, &[]);
     let document = run.json();
     assert_eq!(
@@ -62,6 +64,7 @@ fn ports_are_tested_one_by_one_and_one_that_is_down_is_not_replaced_by_tcp() {
     let refusals = [
         (run("--adapter rxe1"), "not active: rxe1:1"),
         (run("--transport verbs --adapter rxe0 --gid-index 200"), "no GID 200"),
+        (run("--adapter rxe0 --pkey 0x8001"), "not in partition 0x8001"),
     ];
     sh("/opt/rdma link delete rxe1");
     assert!(both.status == 0 && sent > 0, "{both:?}");

@@ -72,7 +72,7 @@ fn direct(agents: [&str; 2], duration: Duration) -> Measurement {
         key: key(),
         transport: Some(Transport::Tcp),
         adapters: Vec::new(),
-        gid_index: None,
+        path: Default::default(),
         load,
         // Nothing is judged, so nothing is tried again for a better figure.
         plan: Plan {
@@ -156,7 +156,9 @@ impl Rig {
         let namespaces = [0, 1].map(|side| format!("fabwatch-bench-{}-{side}", std::process::id()));
         let rig = Self { namespaces, is_loopback: path == "loopback", servers: Vec::new() };
         let [first, second] = &rig.namespaces;
-        rig.namespaces.iter().for_each(|name| run(&format!("ip netns add {name}")));
+        for name in &rig.namespaces {
+            run(&format!("ip netns add {name}"));
+        }
         run(&format!("ip -n {first} link add name wire type veth peer name wire netns {second}"));
         for (name, number) in rig.namespaces.iter().zip(1..) {
             run(&format!("ip -n {name} address add 10.79.0.{number}/24 dev wire"));
@@ -199,10 +201,12 @@ impl Rig {
 
 impl Drop for Rig {
     fn drop(&mut self) {
-        self.servers.iter_mut().for_each(|server| drop(server.kill().and(server.wait())));
-        self.namespaces
-            .iter()
-            .for_each(|name| drop(Command::new("ip").args(["netns", "delete", name]).status()));
+        for server in &mut self.servers {
+            drop(server.kill().and(server.wait()));
+        }
+        for name in self.namespaces.iter() {
+            drop(Command::new("ip").args(["netns", "delete", name]).status());
+        }
     }
 }
 

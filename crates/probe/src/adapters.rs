@@ -7,7 +7,7 @@ use fabwatch_model::text::excerpt;
 use via::{Config, Nic};
 
 use crate::control::Adapter;
-use crate::{AgentOptions, Load, Transport, rdma};
+use crate::{AgentOptions, Load, Transport, VerbsPath, rdma};
 
 pub(crate) const MAX_ADAPTERS: usize = 64;
 
@@ -15,7 +15,7 @@ pub(crate) fn open(
     agent: &AgentOptions,
     transport: Transport,
     wanted: &[String],
-    gid_index: Option<u8>,
+    path: VerbsPath,
     load: &Load,
 ) -> Result<Vec<(Adapter, Nic)>, String> {
     let mut config = agent.config();
@@ -41,7 +41,8 @@ pub(crate) fn open(
             rdma::allow_pinning(load)?;
             let open = |rdma::Port { name, guid, .. }| {
                 let mut config = config.clone();
-                (config.adapter, config.gid_index) = (Some(name.clone()), gid_index);
+                config.adapter = Some(name.clone());
+                path.apply(&mut config);
                 (Adapter { name: Some(name), guid, ..any }, config)
             };
             ports.into_iter().map(open).collect()

@@ -50,7 +50,10 @@ impl Limits {
     /// median would be too low.
     pub(crate) fn reference(&self, results: &Results) -> Option<Bandwidth> {
         let rates = results.flows().map(|(_, flow)| flow.bytes_per_second);
-        self.expected.or_else(|| percentile(rates, 90).filter(|_| self.compares).map(Bandwidth))
+        match self.expected {
+            None if self.compares => percentile(rates, 90).map(Bandwidth),
+            expected => expected,
+        }
     }
 }
 
@@ -131,7 +134,7 @@ impl Symptom {
                     .collect()
             }
             Self::Latency => {
-                let Some(usual) = usual_latency(results).filter(|_| limits.compares) else {
+                let (Some(usual), true) = (usual_latency(results), limits.compares) else {
                     return Vec::new();
                 };
                 let limit = (LATENCY_FACTOR * usual).max(usual + limits.latency_margin);
@@ -190,10 +193,14 @@ impl Blame {
             .map(|(direction, _)| (direction, symptom.parts(direction, paths)))
             .collect();
         for (direction, parts) in &open {
-            parts.iter().for_each(|part| blame.suspects.entry(*part).or_default().push(*direction));
+            for part in parts.iter() {
+                blame.suspects.entry(*part).or_default().push(*direction);
+            }
         }
         blame.clear(&others, paths);
-        open.values_mut().for_each(|parts| parts.retain(|part| blame.suspects.contains_key(part)));
+        for parts in open.values_mut() {
+            parts.retain(|part| blame.suspects.contains_key(part));
+        }
         blame.blame_links(&mut open);
         blame.blame_hosts(&mut open);
         blame.unexplained = open.into_keys().collect();
@@ -242,7 +249,9 @@ impl Blame {
                 of.retain(|direction| !explained.contains(direction));
                 certain.contains(other) || !of.is_empty()
             });
-            directions.iter().for_each(|direction| drop(open.remove(direction)));
+            for direction in directions.iter() {
+                drop(open.remove(direction));
+            }
             self.culprits.push(Culprit { part: link, directions, alike });
         }
     }
@@ -268,7 +277,9 @@ impl Blame {
             }
         }
         for culprit in &self.culprits[first..] {
-            culprit.directions.iter().for_each(|direction| drop(open.remove(direction)));
+            for direction in &culprit.directions {
+                drop(open.remove(direction));
+            }
         }
     }
 }

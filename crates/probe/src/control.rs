@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use via::{Attributes, Completion, CompletionQueue, Reliability, Side, Tag, Vi};
 
-use crate::{Flow, Latency, Load, Transport, rdma};
+use crate::{Flow, Latency, Load, Transport, VerbsPath, rdma};
 
 pub(crate) const DISCRIMINATOR: &str = "fabwatch-probe";
 /// Raised when the two sides of an older release would misunderstand each other.
@@ -25,7 +25,8 @@ pub(crate) enum Order {
     Open {
         transport: Transport,
         adapters: Vec<String>,
-        gid_index: Option<u8>,
+        #[serde(flatten)]
+        path: VerbsPath,
         load: Load,
     },
     /// The side that has no peer to `call` waits. Both know the `token`.
@@ -53,6 +54,9 @@ pub(crate) struct Welcome {
     /// Where it believes that others reach it.
     pub address: Option<IpAddr>,
     pub rdma_ports: Vec<rdma::Port>,
+    /// An agent that does not say so would ignore a partition, service level or traffic class.
+    #[serde(default)]
+    pub takes_path: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -79,12 +83,12 @@ pub(crate) fn attributes() -> Attributes {
 
 /// One end of a control connection.
 #[derive(Debug)]
-pub(crate) struct Line {
+pub(crate) struct ControlConnection {
     pub vi: Vi,
     tag: Tag,
 }
 
-impl Line {
+impl ControlConnection {
     /// It has room for `depth` unread messages.
     pub fn new(tag: &Tag, depth: usize, queue: Option<&CompletionQueue>) -> via::Result<Self> {
         let vi = tag.vi_with_queues(attributes(), None, queue)?;

@@ -1,5 +1,5 @@
-//! New pairs that will clear a suspect or convict it: they cross it, and as little else in doubt as
-//! can be.
+//! New pairs that will show whether a suspect is at fault: they cross it, and as little else in
+//! doubt as can be.
 
 use crate::blame::{Blame, Part};
 use crate::{Direction, Pair, Paths, Results};
@@ -9,14 +9,14 @@ const PER_SUSPECT: usize = 2;
 const STRANGERS: usize = 128;
 const NEIGHBOURS: usize = 4;
 
-pub(crate) struct Witnesses<'a> {
+pub(crate) struct CrossChecks<'a> {
     pub blame: &'a Blame,
     pub results: &'a Results,
     pub paths: &'a Paths<'a>,
     pub is_available: &'a [bool],
 }
 
-impl Witnesses<'_> {
+impl CrossChecks<'_> {
     pub fn of(&self, suspect: Part, random: &mut fastrand::Rng) -> Vec<Pair> {
         let bad = &self.blame.suspects[&suspect];
         let mut candidates = self.candidates(bad[random.usize(..bad.len())], random);

@@ -41,6 +41,40 @@ impl fmt::Display for Transport {
     }
 }
 
+/// How packets are addressed over verbs. What is `None` is left to the provider.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct VerbsPath {
+    pub gid_index: Option<u8>,
+    pub pkey: Option<u16>,
+    pub sl: Option<u8>,
+    pub traffic_class: Option<u8>,
+}
+
+impl VerbsPath {
+    /// For `--pkey`.
+    pub fn parse_pkey(text: &str) -> Result<u16, &'static str> {
+        via::Config::parse_pkey(text)
+            .ok_or("write a partition key, such as 0x8001; 0 and 0x8000 name no partition")
+    }
+
+    pub(crate) fn apply(self, config: &mut via::Config) {
+        config.gid_index = self.gid_index;
+        config.pkey = self.pkey;
+        config.sl = self.sl.unwrap_or(0);
+        config.traffic_class = self.traffic_class;
+    }
+
+    /// The first flag given that means nothing without verbs. `--sl` is also the counter requests'.
+    pub(crate) fn flag_for_verbs(self) -> Option<&'static str> {
+        let flags = [
+            ("--gid-index", self.gid_index.is_some()),
+            ("--pkey", self.pkey.is_some()),
+            ("--traffic-class", self.traffic_class.is_some()),
+        ];
+        flags.into_iter().find(|(_, is_given)| *is_given).map(|(flag, _)| flag)
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Load {
     /// Of the bandwidth test in one direction. The other parts take a fifth of it each.

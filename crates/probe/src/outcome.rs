@@ -78,10 +78,9 @@ impl Rail {
     pub fn summaries(&self) -> Vec<Option<HostSummary>> {
         let mut tests = vec![Vec::new(); self.ends.len()];
         for (pair, best) in self.results.measurements() {
-            pair.hosts()
-                .into_iter()
-                .enumerate()
-                .for_each(|(side, host)| tests[host].push((side, best)));
+            for (side, host) in pair.hosts().into_iter().enumerate() {
+                tests[host].push((side, best));
+            }
         }
         let summarise = |tests: Vec<(usize, &crate::Measurement)>| {
             let rate = |reverse: usize| {

@@ -16,19 +16,19 @@ const BATCH: usize = 4096;
 type Reader<'a> = &'a dyn Fn(Vec<(PortId, PortId)>) -> Routes;
 
 /// A fabric's topology, and as much of its forwarding tables as has been needed.
-pub struct Atlas<'a> {
+pub struct RouteMap<'a> {
     pub topology: Arc<Topology>,
     routes: RefCell<Routes>,
     reader: Reader<'a>,
 }
 
-impl fmt::Debug for Atlas<'_> {
+impl fmt::Debug for RouteMap<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Atlas").finish_non_exhaustive()
+        out.debug_struct("RouteMap").finish_non_exhaustive()
     }
 }
 
-impl<'a> Atlas<'a> {
+impl<'a> RouteMap<'a> {
     pub fn new(topology: Arc<Topology>, reader: Reader<'a>) -> Self {
         Self { topology, routes: RefCell::default(), reader }
     }
@@ -70,15 +70,15 @@ impl<'a> Atlas<'a> {
 /// Where the hosts of one rail are.
 #[derive(Debug, Default)]
 pub struct Paths<'a> {
-    atlas: Option<&'a Atlas<'a>>,
+    route_map: Option<&'a RouteMap<'a>>,
     ports: Vec<Option<PortId>>,
     by_switch: FxHashMap<NodeId, Vec<usize>>,
 }
 
 impl<'a> Paths<'a> {
-    pub fn new(atlas: Option<&'a Atlas<'a>>, ends: &[End]) -> Self {
-        let ports = atlas.map(|atlas| atlas.locate(ends)).unwrap_or_default();
-        let mut paths = Self { atlas, ports, by_switch: FxHashMap::default() };
+    pub fn new(route_map: Option<&'a RouteMap<'a>>, ends: &[End]) -> Self {
+        let ports = route_map.map(|route_map| route_map.locate(ends)).unwrap_or_default();
+        let mut paths = Self { route_map, ports, by_switch: FxHashMap::default() };
         for host in 0..ends.len() {
             if let Some(switch) = paths.switch(host) {
                 paths.by_switch.entry(switch).or_default().push(host);
@@ -88,7 +88,7 @@ impl<'a> Paths<'a> {
     }
 
     pub(crate) fn topology(&self) -> Option<&'a Topology> {
-        self.atlas.map(|atlas| &*atlas.topology)
+        self.route_map.map(|route_map| &*route_map.topology)
     }
 
     pub(crate) fn port(&self, host: usize) -> Option<PortId> {
@@ -125,15 +125,15 @@ impl<'a> Paths<'a> {
 
     /// Reads what is needed to follow these.
     pub(crate) fn prepare(&self, directions: impl IntoIterator<Item = Direction>) {
-        if let Some(atlas) = self.atlas {
-            atlas.read(directions.into_iter().filter_map(|direction| self.ends(direction)));
+        if let Some(route_map) = self.route_map {
+            route_map.read(directions.into_iter().filter_map(|direction| self.ends(direction)));
         }
     }
 
     /// The sending port of each link between switches; `None` if the route is unknown, or is one
     /// of many that adaptive routing may take.
     pub(crate) fn trunks(&self, direction: Direction) -> Option<Vec<PortId>> {
-        let route = self.atlas?.follow(self.ends(direction)?);
+        let route = self.route_map?.follow(self.ends(direction)?);
         let between = route.hops.get(1..route.hops.len().saturating_sub(1)).unwrap_or_default();
         let is_known = route.end == RouteEnd::Arrived && (between.is_empty() || !route.is_adaptive);
         is_known.then(|| between.to_vec())

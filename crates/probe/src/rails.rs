@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 /// For each rail its usual name, and for each host the place in its list of its adapter there.
 pub(crate) fn assign<T: Ord + Clone>(hosts: &[Vec<T>]) -> Vec<(T, Vec<Option<usize>>)> {
     let mut counts: BTreeMap<&Vec<T>, usize> = BTreeMap::new();
-    hosts.iter().for_each(|names| *counts.entry(names).or_default() += 1);
+    for names in hosts.iter() {
+        *counts.entry(names).or_default() += 1;
+    }
     let commonest = counts.iter().filter(|(names, _)| !names.is_empty());
     let Some((commonest, _)) = commonest.max_by_key(|(names, count)| (**count, names.len())) else {
         return Vec::new();

@@ -17,6 +17,9 @@ pub(crate) struct Port {
     pub guid: Option<u64>,
     pub is_active: bool,
     pub is_ethernet: bool,
+    /// Of an SMI device or an NVLink bridge, and so tested only if it is named in full.
+    #[serde(default)]
+    pub is_auxiliary: bool,
 }
 
 pub(crate) fn ports() -> Vec<Port> {
@@ -25,6 +28,7 @@ pub(crate) fn ports() -> Vec<Port> {
         guid: port.guid,
         is_active: port.is_active,
         is_ethernet: port.is_ethernet,
+        is_auxiliary: port.is_auxiliary,
     };
     via::RdmaPort::all().into_iter().map(describe).collect()
 }
@@ -32,11 +36,16 @@ pub(crate) fn ports() -> Vec<Port> {
 /// The ports that are meant, in any state. With no names, RoCE counts only on a host with no
 /// InfiniBand, where it is not merely the management network, and only if it is in use.
 fn meant<'a>(ports: &'a [Port], wanted: &[String]) -> Vec<&'a Port> {
-    let has_infiniband = ports.iter().any(|port| !port.is_ethernet);
-    let is_meant = |port: &&Port| match port.name.rsplit_once(':') {
-        _ if wanted.is_empty() => !port.is_ethernet || (port.is_active && !has_infiniband),
-        Some((device, _)) if is_wanted(wanted, device) => true,
-        _ => is_wanted(wanted, &port.name),
+    let has_infiniband = ports.iter().any(|port| !port.is_ethernet && !port.is_auxiliary);
+    let is_meant = |port: &&Port| {
+        let device = port.name.rsplit_once(':').map_or(&*port.name, |(device, _)| device);
+        if port.is_auxiliary {
+            wanted.iter().any(|name| name == device || *name == port.name)
+        } else if wanted.is_empty() {
+            !port.is_ethernet || (port.is_active && !has_infiniband)
+        } else {
+            is_wanted(wanted, device) || is_wanted(wanted, &port.name)
+        }
     };
     ports.iter().filter(is_meant).collect()
 }
@@ -49,11 +58,17 @@ pub(crate) fn to_test(ports: &[Port], wanted: &[String]) -> Result<Vec<Port>, St
         Ok(active.into_iter().cloned().collect())
     } else if ports.is_empty() {
         Err("it has no RDMA adapter; load its driver, or give --transport tcp".to_owned())
+    } else if idle.is_empty() && ports.iter().all(|port| port.is_auxiliary) {
+        Err(format!(
+            "its only RDMA ports are of SMI devices or an NVLink bridge: {}; load its adapter's driver, or give --transport tcp",
+            names(ports.iter().collect())
+        ))
     } else if idle.is_empty() && !wanted.is_empty() {
         let (wanted, all) = (wanted.join(" or "), names(ports.iter().collect()));
         Err(format!("it has no RDMA port {}, only {all}", excerpt(&wanted)))
     } else {
-        let idle = names(if idle.is_empty() { ports.iter().collect() } else { idle });
+        let for_data = ports.iter().filter(|port| !port.is_auxiliary);
+        let idle = names(if idle.is_empty() { for_data.collect() } else { idle });
         Err(format!(
             "its RDMA ports are not active: {idle}; check the cables and the subnet manager"
         ))
@@ -94,13 +109,14 @@ pub(crate) fn allow_pinning(load: &Load) -> Result<(), String> {
 mod tests {
     use super::*;
 
-    /// `e` marks Ethernet and `-` a port that is down.
+    /// `e` marks Ethernet, `+` an auxiliary port and `-` a port that is down.
     fn host(ports: &str) -> Vec<Port> {
         let port = |word: &str| Port {
-            name: word.trim_start_matches(['-', 'e']).to_owned(),
+            name: word.trim_start_matches(['-', 'e', '+']).to_owned(),
             guid: None,
             is_active: !word.contains('-'),
             is_ethernet: word.contains('e'),
+            is_auxiliary: word.contains('+'),
         };
         ports.split_whitespace().map(port).collect()
     }
@@ -115,6 +131,11 @@ mod tests {
             ("a:1 -a:2 b:1 ec:1", "", "a:1 b:1"),
             ("ea:1 -eb:1", "", "a:1"),
             ("a:1 a:2 b:1 b:2 ec:1 d0:1", "a b:2 c d*", "a:1 a:2 b:2 c:1 d0:1"),
+            ("+m0:1 m1:1 +s:1 +s:2", "", "m1:1"),
+            ("+m0:1 m1:1 +s:1 +s:2", "m* s:2", "m1:1 s:2"),
+            ("+m0:1 eb:1", "", "b:1"),
+            ("+m0:1", "m0", "m0:1"),
+            ("+m0:1", "", "NVLink bridge: m0:1;"),
             ("-a:1 eb:1", "", "not active: a:1;"),
             ("-ea:1", "", "not active: a:1;"),
             ("a:1", "ib0", "no RDMA port"),
@@ -140,6 +161,7 @@ mod tests {
         assert_eq!(choose(&["-a:1", "-a:1", "", ""], ""), (Transport::Verbs, None));
         assert_eq!(choose(&["a:1", "a:1"], "a"), (Transport::Verbs, None));
         assert_eq!(choose(&["a:1", "a:1"], "ib0"), (Transport::Tcp, None));
+        assert_eq!(choose(&["+a:1", "+a:1"], "").0, Transport::Tcp);
         let why = "The tests went over TCP, since RDMA ports are on only 1 of 3 hosts.";
         assert_eq!(choose(&["a:1", "-ea:1", ""], ""), (Transport::Tcp, Some(why.to_owned())));
     }

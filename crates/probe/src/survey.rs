@@ -6,9 +6,9 @@ use std::time::Instant;
 use rustc_hash::FxHashMap;
 
 use crate::blame::{Blame, Part, Symptom};
+use crate::cross_checks::CrossChecks;
 use crate::results::Occasion;
 use crate::schedule::pack;
-use crate::witnesses::Witnesses;
 use crate::{Direction, Error, Limits, Measurement, Pair, Paths, Pattern, Results};
 
 /// A slow result stands after this many tries, if so many of them were alone on their links.
@@ -19,7 +19,7 @@ const TRIES_ALONE: usize = 2;
 const SPREADS: [usize; 5] = [8, 32, 128, 512, 512];
 /// Bad results that stand, after which a culprit's others are not tried again.
 const PROOFS: usize = 3;
-const HEARINGS: usize = 2;
+const CROSS_CHECKS: usize = 2;
 /// A lasting probe is judged by so many of its last rounds, since a host may slow down as it warms
 /// up. A host that is left out gets another chance as often.
 const RECENT_ROUNDS: usize = 16;
@@ -71,8 +71,8 @@ pub fn survey(
         progress,
         results: Results::default(),
         is_available: vec![true; hosts],
-        records: vec![Record::default(); hosts],
-        hearings: FxHashMap::default(),
+        tallies: vec![HostTally::default(); hosts],
+        cross_checks_done: FxHashMap::default(),
         random: fastrand::Rng::with_seed(1),
     };
     survey.screen()?;
@@ -81,7 +81,7 @@ pub fn survey(
             Symptom::ALL.map(|symptom| Blame::new(symptom, &survey.results, &plan.limits, paths));
         let mut wanted = survey.doubtful(&blames);
         if wanted.is_empty() {
-            wanted = survey.witnesses(&blames);
+            wanted = survey.cross_checks(&blames);
             wanted.extend(survey.left_out());
         }
         if wanted.is_empty() {
@@ -92,7 +92,7 @@ pub fn survey(
 }
 
 #[derive(Debug, Clone, Copy, Default)]
-struct Record {
+struct HostTally {
     successes: usize,
     failures_in_a_row: usize,
 }
@@ -104,21 +104,21 @@ struct Survey<'a> {
     progress: &'a dyn Fn(Step),
     results: Results,
     is_available: Vec<bool>,
-    records: Vec<Record>,
-    hearings: FxHashMap<(Symptom, Part), usize>,
+    tallies: Vec<HostTally>,
+    cross_checks_done: FxHashMap<(Symptom, Part), usize>,
     random: fastrand::Rng,
 }
 
 impl Survey<'_> {
     fn screen(&mut self) -> Result<(), Error> {
-        let (pattern, hosts, start) = (self.plan.pattern, self.records.len(), self.network.now());
+        let (pattern, hosts, start) = (self.plan.pattern, self.tallies.len(), self.network.now());
         let lasts = if let Pattern::Lasting(time) = pattern { Some(time) } else { None };
         for (number, mut round) in (1..).zip(pattern.rounds(hosts)) {
             // Each test of a host that is cut off holds its round up for a timeout.
             let is_worth_testing = |host: usize| {
                 let has_another_chance = lasts.is_some() && number % RECENT_ROUNDS == 0;
                 self.is_available[host]
-                    && (self.records[host].failures_in_a_row < PROOFS || has_another_chance)
+                    && (self.tallies[host].failures_in_a_row < PROOFS || has_another_chance)
             };
             if (0..hosts).filter(|host| is_worth_testing(*host)).count() < 2
                 || (number > 1 && lasts.is_some_and(|lasts| self.network.now() - start >= lasts))
@@ -147,12 +147,14 @@ impl Survey<'_> {
                     Trial::Measured(measurement) => Ok(measurement),
                     Trial::Failed(reason) => Err(reason),
                     Trial::Lost(hosts) => {
-                        hosts.into_iter().for_each(|host| self.is_available[host] = false);
+                        for host in hosts {
+                            self.is_available[host] = false;
+                        }
                         continue;
                     }
                 };
                 for host in pair.hosts() {
-                    let Record { successes, failures_in_a_row } = &mut self.records[host];
+                    let HostTally { successes, failures_in_a_row } = &mut self.tallies[host];
                     *successes += usize::from(outcome.is_ok());
                     *failures_in_a_row = if outcome.is_ok() { 0 } else { *failures_in_a_row + 1 };
                 }
@@ -205,10 +207,10 @@ impl Survey<'_> {
         wanted
     }
 
-    fn witnesses(&mut self, blames: &[Blame]) -> BTreeSet<Pair> {
+    fn cross_checks(&mut self, blames: &[Blame]) -> BTreeSet<Pair> {
         let mut wanted = BTreeSet::new();
         for blame in blames {
-            let witnesses = Witnesses {
+            let cross_checks = CrossChecks {
                 blame,
                 results: &self.results,
                 paths: self.paths,
@@ -220,17 +222,17 @@ impl Survey<'_> {
                 .filter(|culprit| culprit.directions.len() >= PROOFS && culprit.alike.is_empty());
             let proven = BTreeSet::from_iter(proven.map(|culprit| culprit.part));
             for suspect in blame.suspects.keys() {
-                // Even a proven host is heard once, with its neighbours: all its other tests may
+                // Even a proven host is cross-checked once, with its neighbours: all its other tests may
                 // have shared a link. But that is not worth more timeouts.
                 let due = if proven.contains(suspect) {
                     usize::from(blame.symptom != Symptom::Failure)
                 } else {
-                    HEARINGS
+                    CROSS_CHECKS
                 };
-                let held = self.hearings.entry((blame.symptom, *suspect)).or_default();
+                let held = self.cross_checks_done.entry((blame.symptom, *suspect)).or_default();
                 if *held < due {
                     *held += 1;
-                    wanted.extend(witnesses.of(*suspect, &mut self.random));
+                    wanted.extend(cross_checks.of(*suspect, &mut self.random));
                 }
             }
         }
@@ -239,11 +241,11 @@ impl Survey<'_> {
 
     /// A partner for each host whose own were all lost or passed over.
     fn left_out(&self) -> Vec<Pair> {
-        let available = || (0..self.records.len()).filter(|host| self.is_available[*host]);
+        let available = || (0..self.tallies.len()).filter(|host| self.is_available[*host]);
         let is_untested = |host: &usize| {
-            self.records[*host].successes + self.records[*host].failures_in_a_row == 0
+            self.tallies[*host].successes + self.tallies[*host].failures_in_a_row == 0
         };
-        let sound = Vec::from_iter(available().filter(|host| self.records[*host].successes > 0));
+        let sound = Vec::from_iter(available().filter(|host| self.tallies[*host].successes > 0));
         let partner = |(number, host): (usize, usize)| {
             let other = sound.get(number % sound.len().max(1)).copied();
             Some(Pair::new(host, other.or_else(|| available().find(|other| *other != host))?))

@@ -10,7 +10,7 @@ use fabwatch_mad::umad::Umad;
 use fabwatch_model::text::counted;
 use fabwatch_model::{Finding, PortId, Questions, Report, Routes, Snapshot, Span, Topology};
 use fabwatch_monitor::Monitor;
-use fabwatch_probe::{Atlas, Outcome, Pattern, Step, Swept, Team, TeamOptions, conclude};
+use fabwatch_probe::{Outcome, Pattern, RouteMap, Step, Swept, Team, TeamOptions, conclude};
 use jiff::Timestamp;
 
 use super::args::RunArgs;
@@ -68,7 +68,6 @@ fn find_fabric(args: &RunArgs, settings: &Settings) -> Result<(), Option<String>
 #[derive(Debug)]
 pub struct Loaded {
     pub outcome: Outcome,
-    is_simulated: bool,
 }
 
 /// Probes, and reads the routes that the suspects take. A lasting probe fills the watch.
@@ -78,10 +77,10 @@ pub fn load(monitor: &mut Monitor, watch: &Watch<'_>, mut options: TeamOptions) 
     }
     watch.progress.update(format_args!("Calling {}", counted(options.hosts.len(), "agent")));
     let team = Team::gather(TeamOptions { stop: Arc::clone(&watch.interrupt.stop), ..options })?;
-    let outcome = with_atlas(monitor, |atlas| {
-        team.probe(Some(atlas), &|adapter, step| show(watch.progress, adapter, step))
+    let outcome = with_route_map(monitor, |route_map| {
+        team.probe(Some(route_map), &|adapter, step| show(watch.progress, adapter, step))
     })?;
-    Ok(Loaded { outcome, is_simulated: watch.source.is_simulated() })
+    Ok(Loaded { outcome })
 }
 
 impl Loaded {
@@ -92,16 +91,13 @@ impl Loaded {
         snapshot: &Snapshot,
         findings: &[Finding],
     ) -> Report {
-        with_atlas(monitor, |atlas| {
-            conclude(
-                &self.outcome,
-                Some(&Swept { atlas, snapshot, findings, is_simulated: self.is_simulated }),
-            )
+        with_route_map(monitor, |route_map| {
+            conclude(&self.outcome, Some(&Swept { route_map, snapshot, findings }))
         })
     }
 }
 
-fn with_atlas<T>(monitor: &mut Monitor, work: impl FnOnce(&Atlas<'_>) -> T) -> T {
+fn with_route_map<T>(monitor: &mut Monitor, work: impl FnOnce(&RouteMap<'_>) -> T) -> T {
     let (topology, monitor) = (Arc::clone(monitor.topology()), RefCell::new(monitor));
     let read = |routes: Vec<(PortId, PortId)>| {
         let mut monitor = monitor.borrow_mut();
@@ -109,7 +105,7 @@ fn with_atlas<T>(monitor: &mut Monitor, work: impl FnOnce(&Atlas<'_>) -> T) -> T
         let read = monitor.inspect(&Questions { routes, ..Questions::default() });
         read.map_or_else(|_| Routes::default(), |()| monitor.inspection().routes.clone())
     };
-    work(&Atlas::new(topology, &read))
+    work(&RouteMap::new(topology, &read))
 }
 
 fn show(progress: &Progress, adapter: Option<&str>, step: Step) {

@@ -9,12 +9,12 @@ use std::time::{Duration, Instant};
 use fabwatch_model::Span;
 use via::{Config, ErrorKind, Listener, Nic, Request, SharedKey, Side};
 
-use crate::control::{self, Line, Order, Reply, Welcome};
-use crate::{Error, Load, Transport, adapters, exchange, rdma};
+use crate::control::{self, ControlConnection, Order, Reply, Welcome};
+use crate::{Error, Load, Transport, VerbsPath, adapters, exchange, rdma};
 
 pub const DEFAULT_PORT: u16 = 7642;
 /// How often a wait looks whether it should end.
-const GLANCE: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// A new controller waits this long for the last one's session to end.
 const HANDOVER: Duration = Duration::from_secs(1);
 /// Enough for the heartbeats of a minute.
@@ -134,12 +134,12 @@ impl Agent {
     }
 
     /// Serves on a thread of its own.
-    pub fn spawn(self) -> Background {
+    pub fn spawn(self) -> BackgroundAgent {
         let (address, stop) = (self.address(), Arc::new(AtomicBool::new(false)));
         let own_stop = Arc::clone(&stop);
         // If it fails, its controller finds it unreachable.
         let thread = thread::spawn(move || drop(self.serve(&own_stop, &drop)));
-        Background { address, stop, thread: Some(thread) }
+        BackgroundAgent { address, stop, thread: Some(thread) }
     }
 
     fn next_request(
@@ -148,7 +148,7 @@ impl Agent {
         deadline: Option<Instant>,
     ) -> Result<Option<Request>, Error> {
         while !stop.load(Ordering::Relaxed) && deadline.is_none_or(|end| Instant::now() < end) {
-            match self.listener.wait(Some(GLANCE)) {
+            match self.listener.wait(Some(POLL_INTERVAL)) {
                 Err(error) if error.kind() == ErrorKind::Timeout => {}
                 request => return Ok(Some(request?)),
             }
@@ -158,8 +158,8 @@ impl Agent {
 
     /// Says why the session ended.
     fn attend(&self, request: Request, stop: &AtomicBool) -> String {
-        let accept = || -> via::Result<Line> {
-            let line = Line::new(&self.nic.tag()?, UNREAD_ORDERS, None)?;
+        let accept = || -> via::Result<ControlConnection> {
+            let line = ControlConnection::new(&self.nic.tag()?, UNREAD_ORDERS, None)?;
             line.vi.accept(request)?;
             Ok(line)
         };
@@ -184,13 +184,13 @@ impl Agent {
 
 /// An agent inside this process, which stops when this is dropped.
 #[derive(Debug)]
-pub struct Background {
+pub struct BackgroundAgent {
     pub address: SocketAddr,
     stop: Arc<AtomicBool>,
     thread: Option<JoinHandle<()>>,
 }
 
-impl Drop for Background {
+impl Drop for BackgroundAgent {
     fn drop(&mut self) {
         self.stop.store(true, Ordering::Relaxed);
         // A panic has been printed already.
@@ -199,7 +199,7 @@ impl Drop for Background {
 }
 
 struct Controller<'a> {
-    line: Line,
+    line: ControlConnection,
     stop: &'a AtomicBool,
     heard: Instant,
     max_silence: Duration,
@@ -234,16 +234,16 @@ struct Session<'a> {
 
 impl Session<'_> {
     fn obey(&mut self) -> Result<(), String> {
-        let reply = match self.controller.listen(GLANCE)? {
+        let reply = match self.controller.listen(POLL_INTERVAL)? {
             None | Some(Order::Heartbeat) => return Ok(()),
             Some(Order::Hello { version }) => self.greet(version),
-            Some(Order::Open { transport, adapters, gid_index, load }) => {
-                self.open(transport, &adapters, gid_index, load)
+            Some(Order::Open { transport, adapters, path, load }) => {
+                self.open(transport, &adapters, path, load)
             }
             Some(Order::Test { adapter, token, call }) => {
-                let mut dismissal = None;
-                let reply = self.test(adapter, token, call, &mut dismissal);
-                dismissal.map_or(Ok(reply), Err)?
+                let mut controller_error = None;
+                let reply = self.test(adapter, token, call, &mut controller_error);
+                controller_error.map_or(Ok(reply), Err)?
             }
         };
         self.controller
@@ -261,6 +261,7 @@ impl Session<'_> {
             host_name: rustix::system::uname().nodename().to_string_lossy().into_owned(),
             address: Some(self.agent.nic.address().ip()),
             rdma_ports: rdma::ports().into_iter().take(adapters::MAX_ADAPTERS).collect(),
+            takes_path: true,
         }))
     }
 
@@ -268,15 +269,14 @@ impl Session<'_> {
         &mut self,
         transport: Transport,
         wanted: &[String],
-        gid_index: Option<u8>,
+        path: VerbsPath,
         load: Load,
     ) -> Result<Reply, String> {
         self.nics.clear();
         self.agent.options.allow(&load)?;
-        let (adapters, nics) =
-            adapters::open(&self.agent.options, transport, wanted, gid_index, &load)?
-                .into_iter()
-                .unzip();
+        let (adapters, nics) = adapters::open(&self.agent.options, transport, wanted, path, &load)?
+            .into_iter()
+            .unzip();
         (self.load, self.nics) = (load, nics);
         Ok(Reply::Opened(adapters))
     }
@@ -286,7 +286,7 @@ impl Session<'_> {
         adapter: usize,
         token: u64,
         call: Option<SocketAddr>,
-        dismissal: &mut Option<String>,
+        controller_error: &mut Option<String>,
     ) -> Result<Reply, String> {
         let nic = self.nics.get(adapter).ok_or("it has no such adapter open")?;
         // Any user of this host can direct an agent that has no key.
@@ -296,12 +296,12 @@ impl Session<'_> {
             return Err("its agent has no key, and so calls nobody beyond loopback".to_owned());
         }
         let mut is_wanted = || {
-            *dismissal = match self.controller.listen(Duration::ZERO) {
+            *controller_error = match self.controller.listen(Duration::ZERO) {
                 Ok(None) => None,
                 Ok(Some(_)) => Some("its controller gave an order out of turn".to_owned()),
                 Err(reason) => Some(reason),
             };
-            dismissal.is_none()
+            controller_error.is_none()
         };
         let observed = exchange::run(nic, &self.load, token, call, &mut is_wanted);
         observed.map(Reply::Tested).map_err(|broken| broken.to_string())

@@ -33,7 +33,7 @@ fn gather(agents: &[SocketAddr], key: Option<&SharedKey>, load: Load) -> Result<
         key: key.cloned(),
         transport: Some(Transport::Tcp),
         adapters: Vec::new(),
-        gid_index: None,
+        path: Default::default(),
         load,
         plan: Plan {
             pattern: Pattern::All,
@@ -50,22 +50,27 @@ fn probe(team: Result<Team, Error>) -> Outcome {
 }
 
 /// A controller that says only what the test has it say.
-fn call(agent: SocketAddr, key: Option<&SharedKey>) -> Line {
+fn call(agent: SocketAddr, key: Option<&SharedKey>) -> ControlConnection {
     let tag = Nic::open(options(key).config()).unwrap().tag().unwrap();
-    let line = Line::new(&tag, 1, None).unwrap();
+    let line = ControlConnection::new(&tag, 1, None).unwrap();
     line.vi.connect(&Address::new(agent, control::DISCRIMINATOR).unwrap(), None).unwrap();
     line
 }
 
-fn ask(line: &Line, order: &Order) -> Reply {
+fn ask(line: &ControlConnection, order: &Order) -> Reply {
     line.send(order).unwrap();
     line.read(line.vi.wait(Side::Receive, None).unwrap()).unwrap()
 }
 
-fn open(line: &Line, load: Load) -> Reply {
+fn open(line: &ControlConnection, load: Load) -> Reply {
     ask(
         line,
-        &Order::Open { transport: Transport::Tcp, adapters: Vec::new(), gid_index: None, load },
+        &Order::Open {
+            transport: Transport::Tcp,
+            adapters: Vec::new(),
+            path: Default::default(),
+            load,
+        },
     )
 }
 
@@ -167,7 +172,12 @@ fn a_test_stops_when_its_controller_leaves_or_falls_silent() {
             {
                 line.send(&Order::Test { adapter: 0, token: 1, call }).unwrap();
             }
-            let _kept = Some(lines).filter(|_| !leaves);
+            let _kept = if leaves {
+                drop(lines);
+                None
+            } else {
+                Some(lines)
+            };
             let endings = Vec::from_iter(said.iter().filter(|line| line.contains("ends")).take(2));
             stop.store(true, Ordering::Relaxed);
             endings

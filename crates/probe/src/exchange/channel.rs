@@ -10,7 +10,7 @@ use via::{Address, Buffer, Completion, ErrorKind, Listener, Nic, Side, Vi, Work}
 use super::{Broken, pattern};
 use crate::{Load, control};
 
-const GLANCE: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const POLLS_PER_CLOCK_READ: usize = 256;
 
 /// What a message is, in its immediate.
@@ -69,7 +69,7 @@ impl<'a> Channel<'a> {
                 outcome => return Ok(outcome?),
             }
             thread::sleep(pause);
-            pause = GLANCE.min(2 * pause);
+            pause = POLL_INTERVAL.min(2 * pause);
         }
     }
 
@@ -81,7 +81,7 @@ impl<'a> Channel<'a> {
             thread::Builder::new().spawn_scoped(scope, call).map_err(Broken::NoThread)?;
             let mut still_wanted = Ok(());
             loop {
-                match answered.recv_timeout(GLANCE) {
+                match answered.recv_timeout(POLL_INTERVAL) {
                     Ok(outcome) => return still_wanted.map(|()| outcome),
                     Err(mpsc::RecvTimeoutError::Disconnected) => return Err(Broken::Unwanted),
                     Err(mpsc::RecvTimeoutError::Timeout) => {}
@@ -96,7 +96,7 @@ impl<'a> Channel<'a> {
 
     pub fn answer(&mut self, listener: &Listener) -> Result<(), Broken> {
         loop {
-            match listener.wait(Some(self.time_to_meet()?.min(GLANCE))) {
+            match listener.wait(Some(self.time_to_meet()?.min(POLL_INTERVAL))) {
                 Err(error) if error.kind() == ErrorKind::Timeout => {}
                 request => return Ok(self.vi.accept(request?).map_err(via::Error::from)?),
             }
@@ -115,7 +115,7 @@ impl<'a> Channel<'a> {
         if now < self.next_glance {
             return Ok(());
         }
-        self.next_glance = now + GLANCE;
+        self.next_glance = now + POLL_INTERVAL;
         if now > self.start + self.load.limit() {
             return Err(Broken::Overdue(Span(self.load.limit())));
         }
@@ -132,7 +132,7 @@ impl<'a> Channel<'a> {
                     }
                 }
             } else {
-                match self.vi.wait(side, Some(GLANCE)) {
+                match self.vi.wait(side, Some(POLL_INTERVAL)) {
                     Err(error) if error.kind() == ErrorKind::Timeout => {}
                     finished => return Ok(finished?),
                 }

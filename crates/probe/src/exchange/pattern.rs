@@ -10,8 +10,12 @@ fn words(message: u64) -> impl Iterator<Item = [u8; 8]> {
 
 pub(super) fn fill(bytes: &mut [u8], message: u64) {
     let ((whole, rest), mut words) = (bytes.as_chunks_mut(), words(message));
-    whole.iter_mut().zip(&mut words).for_each(|(place, word)| *place = word);
-    rest.iter_mut().zip(words.flatten()).for_each(|(place, byte)| *place = byte);
+    for (place, word) in whole.iter_mut().zip(&mut words) {
+        *place = word;
+    }
+    for (place, byte) in rest.iter_mut().zip(words.flatten()) {
+        *place = byte;
+    }
 }
 
 pub(super) fn is_intact(bytes: &[u8], message: u64) -> bool {

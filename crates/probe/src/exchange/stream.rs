@@ -19,7 +19,7 @@ pub(super) fn send(channel: &mut Channel<'_>) -> Result<(), Broken> {
 }
 
 pub(super) fn receive(channel: &mut Channel<'_>) -> Result<Flow, Broken> {
-    let mut meter = Meter::new(Instant::now(), channel.load.duration);
+    let mut meter = RateMeter::new(Instant::now(), channel.load.duration);
     receive_all(channel, |bytes, _, now| meter.add(bytes.len() as u64, now))?;
     let (mut checked_bytes, mut corrupt_messages) = (0, 0);
     receive_all(channel, |bytes, number, _| {
@@ -99,7 +99,7 @@ fn receive_all(
 }
 
 /// The rate at which bytes arrive, after a first fifth in which windows and messages grow.
-struct Meter {
+struct RateMeter {
     start: Instant,
     duration: Duration,
     /// A time, and the bytes that had come by then.
@@ -107,7 +107,7 @@ struct Meter {
     latest: (Instant, u64),
 }
 
-impl Meter {
+impl RateMeter {
     fn new(start: Instant, duration: Duration) -> Self {
         Self { start, duration, warm: None, latest: (start, 0) }
     }
@@ -134,7 +134,7 @@ mod tests {
 
     fn rate(arrivals: impl IntoIterator<Item = (u64, u64)>) -> f64 {
         let start = Instant::now();
-        let mut meter = Meter::new(start, Duration::from_secs(1));
+        let mut meter = RateMeter::new(start, Duration::from_secs(1));
         for (millisecond, bytes) in arrivals {
             meter.add(bytes, start + Duration::from_millis(millisecond));
         }

@@ -85,7 +85,9 @@ fn one_bit_flipped_on_the_way_is_found_in_its_direction() {
     thread::spawn(move || {
         for inner in relay.incoming().flatten() {
             let outer = TcpStream::connect(far).unwrap();
-            [&inner, &outer].into_iter().for_each(|socket| socket.set_nodelay(true).unwrap());
+            for socket in [&inner, &outer] {
+                socket.set_nodelay(true).unwrap();
+            }
             let (mut back_from, mut back_to) =
                 (outer.try_clone().unwrap(), inner.try_clone().unwrap());
             thread::spawn(move || {

@@ -5,30 +5,31 @@ use std::collections::BTreeSet;
 use fabwatch_model::text::counted;
 use fabwatch_model::{Counter, Finding, FindingKind, PortId, Snapshot};
 
-use super::Case;
-use crate::{Atlas, Rail};
+use super::RailContext;
+use crate::{Rail, RouteMap};
 
 #[derive(Debug)]
 pub struct Swept<'a> {
-    pub atlas: &'a Atlas<'a>,
+    pub route_map: &'a RouteMap<'a>,
     /// Its rises span the probe.
     pub snapshot: &'a Snapshot,
     /// What `check` makes of it.
     pub findings: &'a [Finding],
-    /// Its counters then know nothing of the probe's traffic.
-    pub is_simulated: bool,
 }
 
 impl Swept<'_> {
     /// Whether the rail's traffic went through this fabric, and not over Ethernet beside it.
     pub(super) fn carried(&self, rail: &Rail, notes: &mut Vec<String>) -> bool {
         let mut sent = vec![0.0; rail.ends.len()];
-        rail.results
-            .flows()
-            .for_each(|(direction, flow)| sent[direction.from] += flow.bytes as f64);
-        let ports = self.atlas.locate(&rail.ends);
+        for (direction, flow) in rail.results.flows() {
+            sent[direction.from] += flow.bytes as f64;
+        }
+        let ports = self.route_map.locate(&rail.ends);
         let saw = |(port, sent): (&Option<PortId>, f64)| {
-            let sample = self.snapshot.sample(port.filter(|_| sent > 0.0)?);
+            if sent == 0.0 {
+                return None;
+            }
+            let sample = self.snapshot.sample((*port)?);
             Some(sample.rate(Counter::XmitData)? * sample.seconds(Counter::XmitData)? >= sent / 2.0)
         };
         let verdicts = Vec::from_iter(ports.iter().zip(sent).filter_map(saw));
@@ -37,7 +38,7 @@ impl Swept<'_> {
             rail.adapter.as_ref().map(|adapter| format!(" over {adapter}")).unwrap_or_default();
         if ports.iter().all(Option::is_none) {
             notes.push(format!("No link is named{over}: the hosts were not found on the fabric, each with one port."));
-        } else if 2 * missed > verdicts.len() && !self.is_simulated {
+        } else if 2 * missed > verdicts.len() {
             notes.push(format!("No link is named{over}: the fabric's counters show that the traffic took another network."));
         } else {
             return true;
@@ -61,11 +62,14 @@ impl Swept<'_> {
 }
 
 /// Adds the ports that the rail's tests crossed, and says if some are unknown.
-pub(super) fn add_crossed(case: &Case<'_>, crossed: &mut BTreeSet<PortId>) -> Option<String> {
-    let (paths, pairs) = (&case.paths, &case.rail.results.pairs);
+pub(super) fn add_crossed(
+    context: &RailContext<'_>,
+    crossed: &mut BTreeSet<PortId>,
+) -> Option<String> {
+    let (paths, pairs) = (&context.paths, &context.rail.results.pairs);
     paths.prepare(pairs.keys().flat_map(|pair| pair.directions()));
     let mut senders =
-        BTreeSet::from_iter((0..case.rail.ends.len()).filter_map(|host| paths.port(host)));
+        BTreeSet::from_iter((0..context.rail.ends.len()).filter_map(|host| paths.port(host)));
     let mut unknown = 0_usize;
     for pair in pairs.keys() {
         let routes = pair.directions().map(|direction| paths.trunks(direction));
@@ -88,7 +92,7 @@ pub(super) fn add_crossed(case: &Case<'_>, crossed: &mut BTreeSet<PortId>) -> Op
         format!(
             "The routes of {}{} are unknown or adaptive, so no link is blamed for their speed, and errors on any link between switches are reported.",
             counted(unknown, "pair"),
-            case.over()
+            context.over()
         )
     })
 }

@@ -3,13 +3,13 @@
 use fabwatch_model::text::counted;
 use fabwatch_model::{Finding, FindingKind, ProbeEvidence};
 
-use super::{Case, Group};
+use super::{Group, RailContext};
 use crate::Direction;
 
 const ADVICE: &str = "Keep jobs off until it is explained. A link's checksum would have caught a bad cable, so test the memory, the PCIe slots and the adapters.";
 
-pub(super) fn findings(case: &Case<'_>) -> Vec<Finding> {
-    let results = &case.rail.results;
+pub(super) fn findings(context: &RailContext<'_>) -> Vec<Finding> {
+    let results = &context.rail.results;
     let corrupt =
         |direction: Direction| results.flow(direction).map_or(0, |flow| flow.corrupt_messages);
     let pairs = results
@@ -24,20 +24,20 @@ pub(super) fn findings(case: &Case<'_>) -> Vec<Finding> {
         let summary = format!(
             "{} arrived changed {}, sent by {} to {}.",
             counted(count, "message"),
-            group.place(case),
-            case.list(senders.clone()),
-            case.list(receivers.clone())
+            group.place(context),
+            context.list(senders.clone()),
+            context.list(receivers.clone())
         );
         let evidence = ProbeEvidence {
             corrupt_messages: Some(count),
-            senders: case.names(senders),
-            receivers: case.names(receivers),
-            partners: case.names(group.partners()),
+            senders: context.names(senders),
+            receivers: context.names(receivers),
+            partners: context.names(group.partners()),
             ..ProbeEvidence::default()
         };
         Finding {
             weight: count as f64,
-            ..case.finding(FindingKind::CorruptData, &group.accused(), summary, ADVICE, evidence)
+            ..context.finding(FindingKind::CorruptData, &group.accused(), summary, ADVICE, evidence)
         }
     };
     Group::around_hosts(pairs, 2).into_iter().map(of_group).collect()

@@ -26,14 +26,17 @@ pub fn conclude(outcome: &Outcome, swept: Option<&Swept<'_>>) -> Report {
     let mut crossed = BTreeSet::new();
     for rail in &outcome.rails {
         let swept = swept.filter(|swept| swept.carried(rail, &mut report.notes));
-        let case =
-            Case { outcome, rail, paths: Paths::new(swept.map(|swept| swept.atlas), &rail.ends) };
-        report.findings.extend(reach::findings(&case));
-        report.findings.extend(integrity::findings(&case));
-        report.findings.extend(speed::findings(&case));
-        report.notes.extend(reach::notes(&case).chain(speed::note(&case)));
+        let context = RailContext {
+            outcome,
+            rail,
+            paths: Paths::new(swept.map(|swept| swept.route_map), &rail.ends),
+        };
+        report.findings.extend(reach::findings(&context));
+        report.findings.extend(integrity::findings(&context));
+        report.findings.extend(speed::findings(&context));
+        report.notes.extend(reach::notes(&context).chain(speed::note(&context)));
         if swept.is_some() {
-            report.notes.extend(fabric::add_crossed(&case, &mut crossed));
+            report.notes.extend(fabric::add_crossed(&context, &mut crossed));
         }
         report.judged_ports += rail.summaries().iter().flatten().count();
     }
@@ -44,13 +47,13 @@ pub fn conclude(outcome: &Outcome, swept: Option<&Swept<'_>>) -> Report {
 }
 
 /// Everything that the findings of one rail rest on.
-struct Case<'a> {
+struct RailContext<'a> {
     outcome: &'a Outcome,
     rail: &'a Rail,
     paths: Paths<'a>,
 }
 
-impl Case<'_> {
+impl RailContext<'_> {
     fn blame(&self, symptom: Symptom) -> Blame {
         Blame::new(symptom, &self.rail.results, &self.outcome.plan.limits, &self.paths)
     }
@@ -140,9 +143,9 @@ impl Group {
         let mut left = BTreeSet::from_iter(pairs);
         let mut by_host: BTreeMap<usize, BTreeSet<Pair>> = BTreeMap::new();
         for pair in &left {
-            pair.hosts()
-                .into_iter()
-                .for_each(|host| _ = by_host.entry(host).or_default().insert(*pair));
+            for host in pair.hosts() {
+                by_host.entry(host).or_default().insert(*pair);
+            }
         }
         let mut groups = Vec::new();
         while let Some((&hub, pairs)) = by_host
@@ -153,9 +156,9 @@ impl Group {
             let pairs = Vec::from_iter(pairs.iter().copied());
             for pair in &pairs {
                 left.remove(pair);
-                pair.hosts()
-                    .into_iter()
-                    .for_each(|host| _ = by_host.entry(host).or_default().remove(pair));
+                for host in pair.hosts() {
+                    by_host.entry(host).or_default().remove(pair);
+                }
             }
             groups.push(Self { hub: Some(hub), pairs });
         }
@@ -186,18 +189,22 @@ impl Group {
     }
 
     /// `between a and b`, and the like.
-    fn place(&self, case: &Case<'_>) -> String {
+    fn place(&self, context: &RailContext<'_>) -> String {
         let hosts = match (self.hub, &self.pairs[..]) {
             (Some(hub), _) => {
-                format!("between {} and {}", case.list([hub]), case.list(self.partners()))
+                format!("between {} and {}", context.list([hub]), context.list(self.partners()))
             }
             (None, [pair]) => {
-                format!("between {}", pair.hosts().map(|host| case.list([host])).join(" and "))
+                format!("between {}", pair.hosts().map(|host| context.list([host])).join(" and "))
             }
             (None, pairs) => {
-                format!("in {} of the {} pairs tested", pairs.len(), case.rail.results.pairs.len())
+                format!(
+                    "in {} of the {} pairs tested",
+                    pairs.len(),
+                    context.rail.results.pairs.len()
+                )
             }
         };
-        hosts + &case.over()
+        hosts + &context.over()
     }
 }

@@ -7,7 +7,7 @@ use fabwatch_model::{
     Finding, FindingKind, Observation, PortId, ProbeEvidence, Severity, Subject, Verdict,
 };
 
-use super::{Case, Group};
+use super::{Group, RailContext};
 use crate::blame::{Blame, Culprit, Part, Symptom, usual_latency};
 use crate::units::percentile;
 use crate::{Bandwidth, Direction, Micros, Pair};
@@ -17,18 +17,18 @@ const LINK_ADVICE: &str =
     "Check the link's rate and errors with `fabwatch check`, and whether other traffic fills it.";
 const LATENCY_ADVICE: &str = "Check what else runs on the hosts, and their power settings.";
 
-pub(super) fn findings(case: &Case<'_>) -> Vec<Finding> {
-    let bandwidth = case.blame(Symptom::Bandwidth);
+pub(super) fn findings(context: &RailContext<'_>) -> Vec<Finding> {
+    let bandwidth = context.blame(Symptom::Bandwidth);
     let mut findings = Vec::new();
-    if let Some(reference) = case.outcome.reference(case.rail) {
-        let speeds = Speeds { case, reference };
+    if let Some(reference) = context.outcome.reference(context.rail) {
+        let speeds = Speeds { context, reference };
         // The two directions of a host or a cable are one finding.
         let mut hosts: BTreeMap<usize, Vec<&Culprit>> = BTreeMap::new();
         let mut cables: BTreeMap<Option<PortId>, Vec<&Culprit>> = BTreeMap::new();
         for culprit in &bandwidth.culprits {
             match culprit.part {
                 Part::Link(port) => {
-                    cables.entry(case.paths.cable(port).min()).or_default().push(culprit)
+                    cables.entry(context.paths.cable(port).min()).or_default().push(culprit)
                 }
                 Part::Host(host) | Part::Sender(host) | Part::Receiver(host) => {
                     hosts.entry(host).or_default().push(culprit)
@@ -39,33 +39,33 @@ pub(super) fn findings(case: &Case<'_>) -> Vec<Finding> {
         findings.extend(cables.values().map(|sides| speeds.link(sides)));
         findings.extend(speeds.pairs(&bandwidth));
     }
-    findings.extend(latency(case, &bandwidth));
+    findings.extend(latency(context, &bandwidth));
     findings
 }
 
-pub(super) fn note(case: &Case<'_>) -> Option<String> {
-    let limits = case.outcome.plan.limits;
-    let is_lone_pair = case.rail.results.measurements().count() == 1;
+pub(super) fn note(context: &RailContext<'_>) -> Option<String> {
+    let limits = context.outcome.plan.limits;
+    let is_lone_pair = context.rail.results.measurements().count() == 1;
     (limits.compares && limits.expected.is_none() && is_lone_pair).then(|| {
-        format!("With one pair{}, each direction is judged only against the other; --expect gives the rate to judge by.", case.over())
+        format!("With one pair{}, each direction is judged only against the other; --expect gives the rate to judge by.", context.over())
     })
 }
 
 struct Speeds<'a> {
-    case: &'a Case<'a>,
+    context: &'a RailContext<'a>,
     reference: Bandwidth,
 }
 
 impl Speeds<'_> {
     fn rate(&self, directions: &[Direction]) -> Bandwidth {
         let flows =
-            directions.iter().filter_map(|direction| self.case.rail.results.flow(*direction));
+            directions.iter().filter_map(|direction| self.context.rail.results.flow(*direction));
         Bandwidth(percentile(flows.map(|flow| flow.bytes_per_second), 50).unwrap_or_default())
     }
 
     /// `55% of the 190 Gb/s that others reach`.
     fn comparison(&self, rate: Bandwidth) -> String {
-        let source = if self.case.outcome.plan.limits.expected.is_some() {
+        let source = if self.context.outcome.plan.limits.expected.is_some() {
             "expected"
         } else {
             "that the fastest reach"
@@ -91,13 +91,13 @@ impl Speeds<'_> {
 
     fn graded(&self, rate: Bandwidth, finding: Finding) -> Finding {
         let share = rate.0 / self.reference.0;
-        let is_critical = self.case.outcome.plan.limits.verdict(share) == Verdict::Critical;
+        let is_critical = self.context.outcome.plan.limits.verdict(share) == Verdict::Critical;
         let severity = if is_critical { Severity::Critical } else { Severity::Warning };
         Finding { severity, weight: (1.0 - share).max(0.0), ..finding }
     }
 
     fn cable_name(&self, port: PortId) -> String {
-        let paths = &self.case.paths;
+        let paths = &self.context.paths;
         let labels = paths.cable(port).filter_map(|end| Some(paths.topology()?.port_label(end)));
         Vec::from_iter(labels).join(" to ")
     }
@@ -107,7 +107,7 @@ impl Speeds<'_> {
         let mut names = Vec::new();
         for link in sides.iter().flat_map(|side| &side.alike) {
             if !finding.ports.contains(link) {
-                finding.ports.extend(self.case.paths.cable(*link));
+                finding.ports.extend(self.context.paths.cable(*link));
                 names.push(self.cable_name(*link));
             }
         }
@@ -131,18 +131,18 @@ impl Speeds<'_> {
         let worst = self.worst(sides);
         let summary = format!(
             "{} {}, {}. It was slow with {}.",
-            self.case.label(host),
+            self.context.label(host),
             rates.join(" and "),
             self.comparison(worst),
-            self.case.list(group.partners())
+            self.context.list(group.partners())
         );
         let direction = if let [side] = sides { verb(side) } else { "both" };
         let evidence = ProbeEvidence {
             direction: Some(direction.to_owned()),
-            ..self.evidence(worst, self.case.names(group.partners()))
+            ..self.evidence(worst, self.context.names(group.partners()))
         };
         let finding =
-            self.case.finding(FindingKind::SlowHost, &[host], summary, HOST_ADVICE, evidence);
+            self.context.finding(FindingKind::SlowHost, &[host], summary, HOST_ADVICE, evidence);
         self.with_alike(sides, self.graded(worst, finding))
     }
 
@@ -156,43 +156,44 @@ impl Speeds<'_> {
             counted(pairs.len(), "slow pair"),
             self.comparison(worst)
         );
-        let partners = self.case.names(pairs.iter().flat_map(|pair| pair.hosts()));
+        let partners = self.context.names(pairs.iter().flat_map(|pair| pair.hosts()));
         let evidence = ProbeEvidence {
             direction: Some(if sides.len() > 1 { "both" } else { "send" }.to_owned()),
             pairs: Some(pairs.len()),
             ..self.evidence(worst, partners)
         };
         let mut finding =
-            self.case.finding(FindingKind::SlowLink, &[], summary, LINK_ADVICE, evidence);
-        finding.ports.extend(self.case.paths.cable(port));
-        if let Some(topology) = self.case.paths.topology() {
+            self.context.finding(FindingKind::SlowLink, &[], summary, LINK_ADVICE, evidence);
+        finding.ports.extend(self.context.paths.cable(port));
+        if let Some(topology) = self.context.paths.topology() {
             finding.subject = Subject::at(topology, port);
         }
         self.with_alike(sides, self.graded(worst, finding))
     }
 
     fn pairs(&self, blame: &Blame) -> Vec<Finding> {
-        let (case, slow) = (self.case, BTreeSet::from_iter(blame.unexplained.iter().copied()));
+        let (context, slow) =
+            (self.context, BTreeSet::from_iter(blame.unexplained.iter().copied()));
         let of_group = |group: Group| {
             let directions = group.pairs.iter().flat_map(|pair| pair.directions());
             let directions =
                 Vec::from_iter(directions.filter(|direction| slow.contains(direction)));
             let (rate, one_way) =
-                (self.rate(&directions), Some(directions[0]).filter(|_| directions.len() == 1));
+                (self.rate(&directions), (directions.len() == 1).then_some(directions[0]));
             let place = one_way.map_or_else(
-                || group.place(case),
+                || group.place(context),
                 |it| {
                     format!(
                         "from {} to {}{}",
-                        case.list([it.from]),
-                        case.list([it.to]),
-                        case.over()
+                        context.list([it.from]),
+                        context.list([it.to]),
+                        context.over()
                     )
                 },
             );
             let summary = format!("The rate {place} is {rate}, {}.", self.comparison(rate));
             let advice = match group.hub.is_none()
-                && (group.pairs.len() > 1 || case.rail.ends.len() < 3)
+                && (group.pairs.len() > 1 || context.rail.ends.len() < 3)
             {
                 true => {
                     "No host stands out. Check the links' rates, the PCIe slots and the MTU, and what else is running."
@@ -201,16 +202,18 @@ impl Speeds<'_> {
                     "No one host explains it. Look at the links between them, with `fabwatch path`."
                 }
             };
-            let sender = one_way.map(|direction| case.names([direction.from]).remove(0));
+            let sender = one_way.map(|direction| context.names([direction.from]).remove(0));
             let evidence = ProbeEvidence {
                 sender,
                 pairs: Some(group.pairs.len()),
-                ..self.evidence(rate, case.names(group.partners()))
+                ..self.evidence(rate, context.names(group.partners()))
             };
             let mut finding =
-                case.finding(FindingKind::SlowPair, &group.accused(), summary, advice, evidence);
-            let links =
-                directions.iter().filter_map(|direction| case.paths.trunks(*direction)).flatten();
+                context.finding(FindingKind::SlowPair, &group.accused(), summary, advice, evidence);
+            let links = directions
+                .iter()
+                .filter_map(|direction| context.paths.trunks(*direction))
+                .flatten();
             let links = BTreeSet::from_iter(
                 links.filter(|link| blame.suspects.contains_key(&Part::Link(*link))),
             );
@@ -218,7 +221,8 @@ impl Speeds<'_> {
                 let names = Vec::from_iter(links.iter().map(|link| self.cable_name(*link)));
                 finding.summary +=
                     &format!(" No fast pair crossed the link from {}.", names.join(", or from "));
-                finding.ports = links.into_iter().flat_map(|link| case.paths.cable(link)).collect();
+                finding.ports =
+                    links.into_iter().flat_map(|link| context.paths.cable(link)).collect();
             }
             self.graded(rate, finding)
         };
@@ -235,8 +239,8 @@ fn pairs_of(culprits: &[&Culprit]) -> Vec<Pair> {
 }
 
 /// Leaves out the pairs whose bandwidth is already reported.
-fn latency(case: &Case<'_>, bandwidth: &Blame) -> Vec<Finding> {
-    let (blame, results) = (case.blame(Symptom::Latency), &case.rail.results);
+fn latency(context: &RailContext<'_>, bandwidth: &Blame) -> Vec<Finding> {
+    let (blame, results) = (context.blame(Symptom::Latency), &context.rail.results);
     let mut reported = BTreeSet::from_iter(pairs_of(&Vec::from_iter(&bandwidth.culprits)));
     reported.extend(bandwidth.unexplained.iter().map(|direction| direction.pair()));
     let hosts = blame
@@ -260,7 +264,7 @@ fn latency(case: &Case<'_>, bandwidth: &Blame) -> Vec<Finding> {
         )?;
         let summary = format!(
             "The latency {} is {}, where {} is usual.",
-            group.place(case),
+            group.place(context),
             Micros(found),
             Micros(usual)
         );
@@ -269,12 +273,12 @@ fn latency(case: &Case<'_>, bandwidth: &Blame) -> Vec<Finding> {
             direction: Some("both".to_owned()),
             latency_us: Some(found),
             reference_latency_us: Some(usual),
-            partners: case.names(group.partners()),
+            partners: context.names(group.partners()),
             ..ProbeEvidence::default()
         };
         Some(Finding {
             severity: Severity::Warning,
-            ..case.finding(kind, &group.accused(), summary, LATENCY_ADVICE, evidence)
+            ..context.finding(kind, &group.accused(), summary, LATENCY_ADVICE, evidence)
         })
     };
     hosts.map(|group| (FindingKind::SlowHost, group)).chain(pairs).filter_map(of_group).collect()

@@ -12,23 +12,23 @@ use via::{CompletionQueue, Config, ErrorKind, Nic, Side, ViId};
 use super::TeamOptions;
 use super::dial::{allow_descriptors, dial, in_parallel};
 use crate::Error;
-use crate::control::{self, Line, Order, Reply};
+use crate::control::{self, ControlConnection, Order, Reply};
 
-const GLANCE: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// How much later than the time that it was given an agent may reply.
 const GRACE: Duration = Duration::from_secs(2);
 
 /// A reply, or why there will be none.
-type Heard = Result<Reply, String>;
+type ReplyOrLoss = Result<Reply, String>;
 
 #[derive(Debug)]
 struct Member {
-    line: Arc<Line>,
+    line: Arc<ControlConnection>,
     address: SocketAddr,
 }
 
 #[derive(Debug)]
-pub(super) struct Roster {
+pub(super) struct AgentConnections {
     /// By host; the error says why it is not, or no longer, a member.
     members: Vec<Result<Member, String>>,
     hosts_by_vi: FxHashMap<ViId, usize>,
@@ -36,10 +36,10 @@ pub(super) struct Roster {
     timeout: Duration,
     stop: Arc<AtomicBool>,
     /// The heartbeats end when it is dropped.
-    _heart: mpsc::Sender<()>,
+    _heartbeat_guard: mpsc::Sender<()>,
 }
 
-impl Roster {
+impl AgentConnections {
     pub fn call(options: &TeamOptions) -> Result<Self, Error> {
         let count = options.hosts.len();
         allow_descriptors(count)?;
@@ -51,7 +51,9 @@ impl Roster {
         let is_far = |found: &via::Result<Vec<SocketAddr>>| {
             found.iter().flatten().any(|address| !address.ip().to_canonical().is_loopback())
         };
-        if let Some(host) = addresses.iter().position(is_far).filter(|_| options.key.is_none()) {
+        if let Some(host) = addresses.iter().position(is_far)
+            && options.key.is_none()
+        {
             return Err(Error::Setup(format!(
                 "{} is beyond loopback, so a key is needed; make one with `fabwatch probe key`, and give every host a copy",
                 options.hosts[host].0
@@ -60,11 +62,13 @@ impl Roster {
 
         let (tag, replies, start) = (nic.tag()?, nic.completion_queue()?, Instant::now());
         let lines = Arc::new(Mutex::new(Vec::new()));
-        let heart = beat(Arc::clone(&lines));
+        let heartbeat_guard = start_heartbeats(Arc::clone(&lines));
         let members = in_parallel(count, |host| {
             let addresses = addresses[host].as_ref().map_err(ToString::to_string)?;
-            let line =
-                Arc::new(Line::new(&tag, 1, Some(&replies)).map_err(|error| error.to_string())?);
+            let line = Arc::new(
+                ControlConnection::new(&tag, 1, Some(&replies))
+                    .map_err(|error| error.to_string())?,
+            );
             let address = for_other_hosts(dial(&line, addresses, options, start)?, addresses);
             lines.lock().expect("nothing panics under it").push(Arc::downgrade(&line));
             Ok(Member { line, address })
@@ -79,7 +83,7 @@ impl Roster {
             replies,
             timeout: options.load.timeout,
             stop: Arc::clone(&options.stop),
-            _heart: heart,
+            _heartbeat_guard: heartbeat_guard,
         })
     }
 
@@ -182,9 +186,9 @@ impl Roster {
     }
 
     /// `None` if nothing came for a moment.
-    fn next_reply(&self) -> Result<Option<(usize, Heard)>, Error> {
+    fn next_reply(&self) -> Result<Option<(usize, ReplyOrLoss)>, Error> {
         loop {
-            let id = match self.replies.wait(Some(GLANCE)) {
+            let id = match self.replies.wait(Some(POLL_INTERVAL)) {
                 Err(error) if error.kind() == ErrorKind::Timeout => return Ok(None),
                 entry => entry?.0,
             };
@@ -205,19 +209,18 @@ fn for_other_hosts(called: SocketAddr, of_name: &[SocketAddr]) -> SocketAddr {
 }
 
 /// Tells every agent, from a thread, that its controller is still there.
-fn beat(lines: Arc<Mutex<Vec<Weak<Line>>>>) -> mpsc::Sender<()> {
-    let (heart, stopped) = mpsc::channel();
+fn start_heartbeats(lines: Arc<Mutex<Vec<Weak<ControlConnection>>>>) -> mpsc::Sender<()> {
+    let (heartbeat_guard, stopped) = mpsc::channel();
     thread::spawn(move || {
         while stopped.recv_timeout(control::HEARTBEAT) == Err(mpsc::RecvTimeoutError::Timeout) {
             let lines = lines.lock().expect("nothing panics under it").clone();
             // A failure shows when the agent is next asked something.
-            lines
-                .iter()
-                .filter_map(Weak::upgrade)
-                .for_each(|line| drop(line.send(&Order::Heartbeat)));
+            for line in lines.iter().filter_map(Weak::upgrade) {
+                drop(line.send(&Order::Heartbeat));
+            }
         }
     });
-    heart
+    heartbeat_guard
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use via::{Address, ErrorKind};
 
 use super::TeamOptions;
 use crate::Error;
-use crate::control::{self, Line};
+use crate::control::{self, ControlConnection};
 
 const THREADS: usize = 256;
 /// Beyond one for each host: what the threads need while they connect, and the rest of the program.
@@ -32,8 +32,9 @@ pub(super) fn in_parallel<T: Send>(count: usize, work: impl Fn(usize) -> T + Syn
     };
     thread::scope(|scope| {
         // With fewer threads it only takes longer.
-        (1..THREADS.min(count))
-            .for_each(|_| drop(thread::Builder::new().spawn_scoped(scope, worker)));
+        for _ in 1..THREADS.min(count) {
+            drop(thread::Builder::new().spawn_scoped(scope, worker));
+        }
         worker();
     });
     let mut done = done.into_inner().expect("nothing panics under it");
@@ -57,7 +58,7 @@ pub(super) fn allow_descriptors(hosts: usize) -> Result<(), Error> {
 
 /// Calls each of a host's addresses in turn. The error is the first one's.
 pub(super) fn dial(
-    line: &Line,
+    line: &ControlConnection,
     addresses: &[SocketAddr],
     options: &TeamOptions,
     start: Instant,

@@ -1,7 +1,7 @@
 //! The controller: it gathers the agents, and has them test each other. It sends no test traffic.
 
+mod connections;
 mod dial;
-mod roster;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -13,11 +13,11 @@ use fabwatch_model::text::counted;
 use rustc_hash::FxHashMap;
 use via::SharedKey;
 
-use self::roster::Roster;
+use self::connections::AgentConnections;
 use crate::control::{self, Adapter, Observed, Order, Reply, Welcome};
 use crate::{
-    Atlas, End, Error, Load, Measurement, Network, Outcome, Pair, Paths, Pattern, Plan, Rail, Step,
-    Transport, Trial, rails, rdma, survey,
+    End, Error, Load, Measurement, Network, Outcome, Pair, Paths, Pattern, Plan, Rail, RouteMap,
+    Step, Transport, Trial, VerbsPath, rails, rdma, survey,
 };
 
 /// As many as a subnet has LIDs.
@@ -35,8 +35,7 @@ pub struct TeamOptions {
     /// By default verbs if the hosts have RDMA ports, and otherwise TCP.
     pub transport: Option<Transport>,
     pub adapters: Vec<String>,
-    /// For verbs.
-    pub gid_index: Option<u8>,
+    pub path: VerbsPath,
     pub load: Load,
     pub plan: Plan,
     /// How long an agent that is not listening yet is waited for.
@@ -56,8 +55,10 @@ impl TeamOptions {
         if self.transport == Some(Transport::Shm) && !self.adapters.is_empty() {
             return Err("shared memory uses no adapter; leave out --adapter".to_owned());
         }
-        if self.gid_index.is_some() && self.transport != Some(Transport::Verbs) {
-            return Err("--gid-index belongs to --transport verbs".to_owned());
+        if let Some(flag) = self.path.flag_for_verbs()
+            && matches!(self.transport, Some(Transport::Tcp | Transport::Shm))
+        {
+            return Err(format!("{flag} belongs to --transport verbs"));
         }
         match self.hosts.len() {
         ..2 => Err(
@@ -80,7 +81,7 @@ impl TeamOptions {
 #[derive(Debug)]
 pub struct Team {
     options: TeamOptions,
-    roster: Roster,
+    connections: AgentConnections,
     transport: Transport,
     why_tcp: Option<String>,
     welcomes: FxHashMap<usize, Welcome>,
@@ -91,39 +92,58 @@ impl Team {
     /// It fails only if no agent at all can be used.
     pub fn gather(options: TeamOptions) -> Result<Self, Error> {
         options.check().map_err(Error::Setup)?;
-        let mut roster = Roster::call(&options)?;
+        let mut connections = AgentConnections::call(&options)?;
         let hello = Order::Hello { version: control::VERSION };
-        let welcomes =
-            roster.ask_all(
-                &hello,
-                |reply| if let Reply::Welcome(it) = reply { Some(it) } else { None },
-            )?;
+        let welcomes = connections.ask_all(&hello, |reply| {
+            if let Reply::Welcome(it) = reply { Some(it) } else { None }
+        })?;
         let ports = Vec::from_iter(welcomes.values().map(|welcome| &welcome.rdma_ports[..]));
         let (transport, why_tcp) = match options.transport {
             Some(named) => (named, None),
             None => rdma::choose_transport(&ports, &options.adapters),
         };
+        if let Some(flag) = options.path.flag_for_verbs()
+            && transport != Transport::Verbs
+            && !welcomes.is_empty()
+        {
+            return Err(Error::Setup(format!(
+                "{flag} belongs to --transport verbs, and under half the hosts have such RDMA ports"
+            )));
+        }
+        let VerbsPath { pkey, sl, traffic_class, .. } = options.path;
+        let sets_path = pkey.is_some() || sl.is_some() || traffic_class.is_some();
+        if let Some((host, _)) = welcomes.iter().find(|(_, welcome)| !welcome.takes_path)
+            && sets_path
+            && transport == Transport::Verbs
+        {
+            return Err(Error::Setup(format!(
+                "the agent of {} is too old for --pkey, --sl and --traffic-class; upgrade it",
+                options.hosts[*host].0
+            )));
+        }
         let open = Order::Open {
             transport,
             adapters: options.adapters.clone(),
-            gid_index: options.gid_index,
+            path: options.path,
             load: options.load,
         };
-        let adapters = roster
+        let adapters = connections
             .ask_all(&open, |reply| if let Reply::Opened(it) = reply { Some(it) } else { None })?;
-        if let Some((host, reason)) = roster.losses().next().filter(|_| adapters.is_empty()) {
+        if let Some((host, reason)) = connections.losses().next()
+            && adapters.is_empty()
+        {
             let (all, first) = (counted(options.hosts.len(), "host"), &options.hosts[host].0);
             return Err(Error::Setup(format!(
                 "none of the {all} can be probed; {first}: {reason}"
             )));
         }
-        Ok(Self { options, roster, transport, why_tcp, welcomes, adapters })
+        Ok(Self { options, connections, transport, why_tcp, welcomes, adapters })
     }
 
     /// Surveys one rail after another, so that a host's adapters do not compete for its memory.
     pub fn probe(
         mut self,
-        atlas: Option<&Atlas<'_>>,
+        route_map: Option<&RouteMap<'_>>,
         progress: &dyn Fn(Option<&str>, Step),
     ) -> Result<Outcome, Error> {
         let (start, mut plan) = (Instant::now(), self.options.plan);
@@ -142,22 +162,26 @@ impl Team {
         let mut rails = Vec::new();
         for (adapter, places) in layout {
             let mut rail = Rail { adapter, ..Rail::default() };
-            let mut seats = Vec::new();
+            let mut endpoints = Vec::new();
             for (host, place) in
-                places.into_iter().enumerate().filter(|(host, _)| self.roster.has(*host))
+                places.into_iter().enumerate().filter(|(host, _)| self.connections.has(*host))
             {
                 match place {
-                    Some(place) => seats.push(self.seat(host, place, &mut rail)),
+                    Some(place) => endpoints.push(self.endpoint(host, place, &mut rail)),
                     None => rail.lacking.push(self.options.hosts[host].0.clone()),
                 }
             }
-            let mut network = Seated { roster: &mut self.roster, seats, load: self.options.load };
+            let mut network = RailNetwork {
+                connections: &mut self.connections,
+                endpoints,
+                load: self.options.load,
+            };
             let progress = |step| progress(rail.adapter.as_deref(), step);
             rail.results = survey(
                 &mut network,
                 rail.ends.len(),
                 &plan,
-                &Paths::new(atlas, &rail.ends),
+                &Paths::new(route_map, &rail.ends),
                 &progress,
             )?;
             rails.push(rail);
@@ -169,7 +193,7 @@ impl Team {
             load: self.options.load,
             plan: self.options.plan,
             unreachable: self
-                .roster
+                .connections
                 .losses()
                 .map(|(host, reason)| (hosts[host].clone(), reason.to_owned()))
                 .collect(),
@@ -179,7 +203,7 @@ impl Team {
         })
     }
 
-    fn seat(&self, host: usize, place: usize, rail: &mut Rail) -> Seat {
+    fn endpoint(&self, host: usize, place: usize, rail: &mut Rail) -> RailEndpoint {
         let (adapter, welcome) = (&self.adapters[&host][place], &self.welcomes[&host]);
         let name = self.options.hosts[host].0.clone();
         rail.ends.push(End {
@@ -188,54 +212,57 @@ impl Team {
             adapter: adapter.name.clone(),
             guid: adapter.guid.map(Guid),
         });
-        let mut address = self.roster.address(host);
+        let mut address = self.connections.address(host);
         // This host's own name often stands for loopback, where no other host can follow.
-        let own = welcome.address.filter(|_| address.ip().is_loopback());
+        let own = if address.ip().is_loopback() { welcome.address } else { None };
         address.set_ip(adapter.address.or(own).unwrap_or(address.ip()));
         address.set_port(adapter.port);
-        Seat { host, name, adapter: place, address }
+        RailEndpoint { host, name, adapter: place, address }
     }
 }
 
 /// A host's adapter on one rail.
-struct Seat {
+struct RailEndpoint {
     host: usize,
     name: String,
     adapter: usize,
     address: SocketAddr,
 }
 
-struct Seated<'a> {
-    roster: &'a mut Roster,
-    seats: Vec<Seat>,
+struct RailNetwork<'a> {
+    connections: &'a mut AgentConnections,
+    endpoints: Vec<RailEndpoint>,
     load: Load,
 }
 
-impl Network for Seated<'_> {
+impl Network for RailNetwork<'_> {
     fn measure(&mut self, pairs: &[Pair]) -> Result<Vec<Trial>, Error> {
         let orders = pairs.iter().map(|pair| {
             let ([caller, callee], token) =
-                (pair.hosts().map(|end| &self.seats[end]), fastrand::u64(..));
-            let order =
-                |seat: &Seat, call| (seat.host, Order::Test { adapter: seat.adapter, token, call });
+                (pair.hosts().map(|end| &self.endpoints[end]), fastrand::u64(..));
+            let order = |endpoint: &RailEndpoint, call| {
+                (endpoint.host, Order::Test { adapter: endpoint.adapter, token, call })
+            };
             [order(callee, None), order(caller, Some(callee.address))]
         });
-        let mut replies = self.roster.ask_pairs(orders.collect(), self.load.limit())?;
+        let mut replies = self.connections.ask_pairs(orders.collect(), self.load.limit())?;
         let trial = |pair: &Pair| {
-            let seats = pair.hosts().map(|end| &self.seats[end]);
-            match seats.map(|seat| replies.remove(&seat.host)) {
+            let endpoints = pair.hosts().map(|end| &self.endpoints[end]);
+            match endpoints.map(|endpoint| replies.remove(&endpoint.host)) {
                 [
                     Some(Reply::Tested(Observed { latency: Some(latency), received })),
                     Some(Reply::Tested(callee)),
                 ] => Trial::Measured(Measurement { latency, flows: [callee.received, received] }),
                 [Some(caller), Some(callee)] => {
-                    let complaint = |(seat, reply): (&&Seat, Reply)| match reply {
-                        Reply::Failed(reason) => Some(format!("{} says: {reason}", seat.name)),
+                    let complaint = |(endpoint, reply): (&&RailEndpoint, Reply)| match reply {
+                        Reply::Failed(reason) => Some(format!("{} says: {reason}", endpoint.name)),
                         _ => None,
                     };
                     Trial::Failed(
-                        Vec::from_iter(seats.iter().zip([caller, callee]).filter_map(complaint))
-                            .join("; "),
+                        Vec::from_iter(
+                            endpoints.iter().zip([caller, callee]).filter_map(complaint),
+                        )
+                        .join("; "),
                     )
                 }
                 replies => Trial::Lost(

@@ -45,8 +45,12 @@ fn plant_hosts(cluster: &mut Cluster, random: &mut fastrand::Rng) -> BTreeSet<St
     let hosts = random.choose_multiple(0..cluster.ends.len(), 30);
     let plant = |(host, direction): (usize, &str)| {
         let share = 0.1 + 0.5 * random.f64();
-        cluster.sends.extend((direction != "receive").then_some((host, share)));
-        cluster.receives.extend((direction != "send").then_some((host, share)));
+        if direction != "receive" {
+            cluster.sends.insert(host, share);
+        }
+        if direction != "send" {
+            cluster.receives.insert(host, share);
+        }
         format!("slow_host {} {direction}", host + 1)
     };
     hosts.into_iter().zip(["send", "receive", "both"].into_iter().cycle()).map(plant).collect()

@@ -38,7 +38,9 @@ impl Cluster {
         );
         let by_name = Hosts::new(&topology);
         let ports = Vec::from_iter(ends.iter().map(|end| by_name.ports(&end.host)[0]));
-        (1..).zip(&ports).for_each(|(lid, port)| topology.port_mut(*port).lid = Some(Lid(lid)));
+        for (lid, port) in (1..).zip(&ports) {
+            topology.port_mut(*port).lid = Some(Lid(lid));
+        }
         Self {
             routes: tables(&topology, &ports),
             topology: Arc::new(topology),
@@ -84,7 +86,7 @@ impl Cluster {
             limits: Limits { expected: self.expected, ..Limits::new(&load) },
             parallel: usize::MAX,
         };
-        let atlas = knows_routes.then(|| Atlas::new(Arc::clone(&self.topology), &read));
+        let route_map = knows_routes.then(|| RouteMap::new(Arc::clone(&self.topology), &read));
         let mut network = Run {
             cluster: self,
             random: fastrand::Rng::with_seed(self.seed),
@@ -95,7 +97,7 @@ impl Cluster {
             &mut network,
             self.ends.len(),
             &plan,
-            &Paths::new(atlas.as_ref(), &self.ends),
+            &Paths::new(route_map.as_ref(), &self.ends),
             &drop,
         )
         .unwrap();
@@ -111,11 +113,10 @@ impl Cluster {
         };
         let snapshot: Snapshot =
             fabwatch_formats::Recording::new((*self.topology).clone()).into_snapshot();
-        let swept = atlas.as_ref().map(|atlas| Swept {
-            atlas,
+        let swept = route_map.as_ref().map(|route_map| Swept {
+            route_map,
             snapshot: &snapshot,
             findings: &[],
-            is_simulated: true,
         });
         let report = conclude(&outcome, swept.as_ref());
         (outcome, report)
@@ -133,9 +134,9 @@ fn tables(topology: &Topology, hosts: &[PortId]) -> Routes {
         exits.filter(|(_, next)| topology.node(*next).is_switch())
     };
     let mut leaves: FxHashMap<NodeId, Vec<(u32, PortId)>> = FxHashMap::default();
-    (1..).zip(hosts).for_each(|(lid, host)| {
+    for (lid, host) in (1..).zip(hosts) {
         leaves.entry(beyond(*host).unwrap()).or_default().push((lid, *host))
-    });
+    }
     let mut routes = Routes::default();
     for (goal, hosts) in &leaves {
         let (mut hops, mut queue) = (vec![u8::MAX; topology.node_slots()], VecDeque::from([*goal]));
@@ -147,7 +148,9 @@ fn tables(topology: &Topology, hosts: &[PortId]) -> Routes {
                     hops[next.index()] = hops[at.index()] + 1;
                     queue.push_back(next);
                 }
-                nearer.extend((hops[next.index()] < hops[at.index()]).then_some(exit));
+                if hops[next.index()] < hops[at.index()] {
+                    nearer.push(exit);
+                }
             }
             for (lid, host) in hosts {
                 let turn = if leaves.contains_key(&at) {
@@ -197,7 +200,9 @@ impl Network for Run<'_> {
         // All pairs send one way together, and then the other.
         let mut sharers: FxHashMap<(usize, PortId), f64> = FxHashMap::default();
         for (side, route) in routes.iter().flat_map(|routes| routes.iter().enumerate()) {
-            route.iter().for_each(|hop| *sharers.entry((side, *hop)).or_default() += 1.0);
+            for hop in route.iter() {
+                *sharers.entry((side, *hop)).or_default() += 1.0;
+            }
         }
         let trial = |(pair, routes): (&Pair, &[Vec<PortId>; 2])| {
             let has = |host: Option<usize>| host.is_some_and(|host| pair.hosts().contains(&host));
