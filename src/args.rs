@@ -223,7 +223,7 @@ pub struct FabricArgs {
     /// The subnet's management key; other users can see a flag, but not the variable
     #[arg(long, value_name = "KEY", env = "FABWATCH_M_KEY", hide_env_values = true)]
     pub m_key: Option<String>,
-    /// The service level of counter requests [default: 0]
+    /// The service level of counter requests, and of a probe over verbs [default: 0; for counters on Omni-Path, the manager's]
     #[arg(long, value_name = "N")]
     pub sl: Option<u8>,
     /// The index of their partition key [default: that of 0xffff]

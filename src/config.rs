@@ -195,7 +195,9 @@ fn attachment(flags: &FabricArgs, file: &File, directory: &Path) -> Result<Attac
         return Ok(Attachment::Replay(path.clone()));
     }
     let mut options = umad::Options::default();
-    options.sl = within("sl", flags.sl.or(file.sl), 0..=15)?.unwrap_or(0);
+    let sl = within("sl", flags.sl.or(file.sl), 0..=15)?;
+    options.sl = sl.unwrap_or(0);
+    options.is_sl_fixed = sl.is_some();
     options.pkey_index = flags.pkey_index.or(file.pkey_index);
 
     // A fabric named by flags replaces the file's choice, except that a port may refine its device.

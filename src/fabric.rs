@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow};
 use fabwatch_doctor::{Replay, bundle};
 use fabwatch_formats::saved::Contents;
 use fabwatch_formats::{Recording, Source, name_map, text_file};
-use fabwatch_mad::umad::Umad;
+use fabwatch_mad::umad::{LocalPort, Umad};
 use fabwatch_mad::{Address, Capture, Port, Transport};
 use fabwatch_model::{Guid, Lid, Snapshot};
 use fabwatch_sim::{ADAPTER_TYPE, Clock, Scenario, Sim, fat_tree, opa_fat_tree};
@@ -85,6 +85,7 @@ pub fn open(attachment: &Attachment) -> Result<(Source, SharedTransport, Address
             let umad = Umad::open(options).map_err(|error| {
                 anyhow!("{error}\nTo try fabwatch without hardware, run `fabwatch demo`.")
             })?;
+            note_other_ports(&umad);
             let (local, address) = (umad.local_port().clone(), umad.local_address());
             Ok((port_source(local.device, local.port), Arc::new(umad), address, Clock::Real))
         }
@@ -102,6 +103,19 @@ pub fn port_source(device: String, port: u8) -> Source {
     let file = Path::new("/sys/class/infiniband").join(&device).join("hca_type");
     let is_simulated = fs::read_to_string(file).is_ok_and(|text| text.trim() == ADAPTER_TYPE);
     Source::Port { device, port, is_simulated }
+}
+
+/// A host's ports can be on different fabrics, and all that is reported is of the chosen one.
+pub fn note_other_ports(umad: &Umad) {
+    let name = |local: &LocalPort| format!("{} port {}", local.device, local.port);
+    let others = Vec::from_iter(umad.other_ports().iter().map(name));
+    if !others.is_empty() {
+        note(format_args!(
+            "using {}; -C and -P can choose {}",
+            name(umad.local_port()),
+            others.join(", ")
+        ));
+    }
 }
 
 pub fn replay_must_end() -> Usage {

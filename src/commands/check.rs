@@ -77,7 +77,7 @@ pub fn check(args: &CheckArgs) -> Result<ExitCode> {
         Some(moment) => Input::Past(moment, args.report.interval.unwrap_or_default().0),
         None => Input::of_files(&args.from, args.report.interval),
     };
-    judge(input, &args.report, &args.brief, args.load.options()?, &args.fabric)
+    judge(input, &args.report, &args.brief, args.load.options(&args.fabric)?, &args.fabric)
         .map(exit::of_verdict)
 }
 

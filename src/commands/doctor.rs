@@ -101,6 +101,7 @@ fn open(attachment: &Attachment, checks: &mut Vec<Check>) -> Result<(Source, Opt
     }
     Ok(match Umad::open(options) {
         Ok(umad) => {
+            crate::fabric::note_other_ports(&umad);
             let (local, address) = (umad.local_port().clone(), umad.local_address());
             checks.push(Check::new(
                 "port",

@@ -9,7 +9,7 @@ use anyhow::Result;
 use clap::{Args, Subcommand, ValueEnum};
 use fabwatch_model::{Span, host_list};
 use fabwatch_probe::{
-    Bandwidth, DEFAULT_PORT, Limits, Load, Pattern, Plan, TeamOptions, Transport, key,
+    Bandwidth, DEFAULT_PORT, Limits, Load, Pattern, Plan, TeamOptions, Transport, VerbsPath, key,
 };
 
 use crate::args::FabricArgs;
@@ -130,6 +130,12 @@ pub struct TeamArgs {
     /// Over verbs, the GID that every port sends from [default: for RoCE, v2 and IPv4 first]
     #[arg(long, value_name = "N")]
     gid_index: Option<u8>,
+    /// Over verbs, the partition, as in 0x8001 [default: the first with full membership]
+    #[arg(long, value_name = "KEY", value_parser = VerbsPath::parse_pkey)]
+    pkey: Option<u16>,
+    /// Over verbs, the traffic class; on RoCE, the IP type of service
+    #[arg(long, value_name = "N")]
+    traffic_class: Option<u8>,
     /// How long a silent host is waited for [default: 5s]
     #[arg(long, value_name = "TIME")]
     pair_timeout: Option<Span>,
@@ -174,7 +180,12 @@ pub enum ProbeFormat {
 
 impl TeamArgs {
     /// For `hosts`, with everything else at its default.
-    pub fn options(&self, hosts: Vec<String>, pattern: Pattern) -> TeamOptions {
+    pub fn options(
+        &self,
+        hosts: Vec<String>,
+        pattern: Pattern,
+        fabric: &FabricArgs,
+    ) -> TeamOptions {
         let mut load = Load { spins: self.wait != Some(Wait::Sleep), ..Load::default() };
         load.timeout = self.pair_timeout.map_or(load.timeout, |timeout| timeout.0);
         TeamOptions {
@@ -187,7 +198,12 @@ impl TeamArgs {
                 TransportName::Shm => Transport::Shm,
             }),
             adapters: self.adapter.clone(),
-            gid_index: self.gid_index,
+            path: VerbsPath {
+                gid_index: self.gid_index,
+                pkey: self.pkey,
+                sl: fabric.sl,
+                traffic_class: self.traffic_class,
+            },
             load,
             plan: Plan { pattern, limits: Limits::new(&load), parallel: usize::MAX },
             start_time: Duration::ZERO,
@@ -201,9 +217,9 @@ impl TeamArgs {
 }
 
 impl LoadArgs {
-    pub fn options(&self) -> Result<Option<TeamOptions>> {
+    pub fn options(&self, fabric: &FabricArgs) -> Result<Option<TeamOptions>> {
         let Some(list) = &self.load else { return Ok(None) };
-        let options = self.team.options(expand(list)?, Pattern::Lasting(Duration::ZERO));
+        let options = self.team.options(expand(list)?, Pattern::Lasting(Duration::ZERO), fabric);
         options.check().map_err(Usage)?;
         Ok(Some(TeamOptions { key: self.team.key()?, ..options }))
     }
@@ -231,7 +247,7 @@ impl RunArgs {
         if self.slow_below.is_some_and(|share| !(share > 0.0 && share <= 1.0)) {
             return usage("--slow-below is a fraction above 0 and up to 1, such as 0.8");
         }
-        let mut options = self.team.options(hosts, pattern);
+        let mut options = self.team.options(hosts, pattern, &self.fabric);
         let (load, plan) = (&mut options.load, &mut options.plan);
         load.duration = self.duration.map_or(load.duration, |duration| duration.0);
         load.size = self.size.unwrap_or(load.size);
