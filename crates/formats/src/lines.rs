@@ -1,6 +1,25 @@
 //! The lines of a file that may have been captured from a terminal.
 
+use std::borrow::Cow;
+
 use crate::LineError;
+
+/// Without the escapes that `grep --color` and the like put around a part of a line.
+pub(crate) fn without_colours(text: &str) -> Cow<'_, str> {
+    if !text.contains('\x1b') {
+        return text.into();
+    }
+    let mut parts = text.split("\x1b[");
+    let mut plain = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let command = part.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';');
+        match command.strip_prefix(['m', 'K']) {
+            Some(rest) => plain.push_str(rest),
+            None => plain.extend(["\x1b[", part]),
+        }
+    }
+    plain.into()
+}
 
 /// Each line with its number, as the terminal showed it and without white space at its ends.
 pub(crate) fn numbered(text: &str) -> impl Iterator<Item = (usize, &str)> {

@@ -115,6 +115,7 @@ pub fn open(path: &Path) -> Result<Contents, OpenError> {
 }
 
 pub fn parse(text: &str) -> Result<Contents, LineError> {
+    let text = &*lines::without_colours(text);
     let (format, start) = recognise(text)?;
     let fabric = Contents::Fabric;
     let plan = |(plan, warnings)| Contents::Plan(plan, warnings);

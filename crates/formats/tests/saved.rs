@@ -260,9 +260,10 @@ fn what_a_terminal_or_windows_does_to_a_file_changes_nothing() {
     for (name, _) in FILES {
         let text = file(name);
         let utf16 = format!("\u{FEFF}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-        let damaged: [(&str, Vec<u8>); 8] = [
+        let damaged: [(&str, Vec<u8>); 9] = [
             ("Windows", format!("\u{FEFF}{}", text.replace('\n', "\r\n")).into()),
             ("UTF-16", utf16),
+            ("coloured", text.replace('1', "\x1b[01;31m\x1b[K1\x1b[m\x1b[K").into()),
             ("session", format!("{banner}\n{text}[root@ufm ~]# ").into()),
             ("no last line end", text.trim_end().into()),
             ("tabs lost", text.replace('\t', "").into()),

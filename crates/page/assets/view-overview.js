@@ -18,7 +18,7 @@ function verdictOf(overview) {
   const { status, fabric, finding_counts: counts, seconds } = overview;
   const doubt = seconds === null ? "No verdict yet: rates need two sweeps" : "No fault seen, but some ports could not be judged";
   const title = countsInWords(counts) || (status === "ok" ? "No fault in what was checked" : doubt);
-  const census = [counted(fabric.switches, "switch"), counted(fabric.hosts, "host"), fabric.routers > 0 && counted(fabric.routers, "router"), counted(fabric.links, "link")];
+  const census = [counted(fabric.switches, "switch"), counted(fabric.hosts, "host"), fabric.adapters !== fabric.hosts && counted(fabric.adapters, "adapter"), fabric.routers > 0 && counted(fabric.routers, "router"), counted(fabric.links, "link")];
   const about = [capitalized(overview.title), technologyOf(overview), census.filter(Boolean).join(", "), counts.silenced > 0 && counted(counts.silenced, "silenced finding")];
   return banner(status, title, about.filter(Boolean).join(" · "));
 }

@@ -50,8 +50,9 @@ fn cabled(hosts: &[usize], trunks: impl IntoIterator<Item = (usize, usize)>) -> 
         Vec::from_iter((0..hosts.len()).map(|n| add(NodeKind::Switch, format!("s{n}"), 40)));
     let mut cables = Vec::new();
     for (switch, count) in hosts.iter().enumerate() {
-        for _ in 0..*count {
-            cables.push((free[switch].next(), add(NodeKind::Host, "h".to_owned(), 1).next()));
+        for rail in 0..*count {
+            let name = format!("h{switch} mlx5_{rail}");
+            cables.push((free[switch].next(), add(NodeKind::Host, name, 1).next()));
         }
     }
     cables.extend(trunks.into_iter().map(|(a, b)| (free[a].next(), free[b].next())));
@@ -109,6 +110,8 @@ fn a_spine_with_a_few_hosts_and_a_leaf_with_none_keep_their_tiers() {
         (0..4).flat_map(|leaf| [(leaf, 4), (leaf, 5)]).chain([(0, 4)]).filter(|it| *it != (2, 4)),
     );
     assert_eq!((tier(&map, 0), tier(&map, 1)), (vec!["s0", "s1", "s2", "s3"], vec!["s4", "s5"]));
+    let nine_adapters = map.blocks.iter().find(|block| block.label == "s0").unwrap();
+    assert_eq!((nine_adapters.cells.len(), nine_adapters.hosts), (9, 1));
 }
 
 #[test]

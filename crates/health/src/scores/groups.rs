@@ -1,7 +1,7 @@
 //! Sets of ports: the built-in ones, a site's own, and those of a virtual fabric.
 
 use fabwatch_model::text::excerpt;
-use fabwatch_model::{NodeKind, PortId, Selector, Topology, host_list};
+use fabwatch_model::{Node, NodeKind, PortId, Selector, Topology, host_list};
 
 use super::{Scoring, VlSet};
 
@@ -75,7 +75,10 @@ impl Group {
     }
 
     fn of_kind(name: &str, topology: &Topology, kind: Option<NodeKind>) -> Self {
-        let is_member = |id| kind.is_none_or(|kind| topology.node_of(id).kind == kind);
+        // An aggregation node is part of its switch.
+        let kind_of =
+            |node: &Node| if node.is_aggregation_node() { NodeKind::Switch } else { node.kind };
+        let is_member = |id| kind.is_none_or(|kind| kind_of(topology.node_of(id)) == kind);
         let is_member = (0..).map(PortId).take(topology.port_slots()).map(is_member).collect();
         Self { name: name.to_owned(), missing: Vec::new(), is_member }
     }

@@ -5,10 +5,10 @@ mod layout;
 mod mark;
 mod tiers;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use fabwatch_health::scores::Link;
-use fabwatch_model::{Guid, PortId, PortKey, host_list};
+use fabwatch_model::{Guid, Hosts, Node, PortId, PortKey, host_list};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::layout::Layout;
@@ -172,6 +172,15 @@ impl Scene {
         })
     }
 
+    /// A machine with an adapter on several of them counts once.
+    fn machines_on<'n>(&self, switches: impl Iterator<Item = &'n Node>) -> usize {
+        let topology = self.topology();
+        let ports = switches.flat_map(Node::external_ports);
+        let far_ends = ports.filter_map(|port| Link::at(topology, port).far);
+        let names = far_ends.filter_map(|far| topology.node_of(far).host_name());
+        names.map(Hosts::key).collect::<HashSet<_>>().len()
+    }
+
     /// The blocks with nothing in them yet, and each hub's place among them.
     fn blocks(
         &self,
@@ -196,7 +205,7 @@ impl Scene {
                     guid: is_open(hubs[0]).then(|| node(hubs[0]).guid),
                     tier: layout.tiers[hubs[0]],
                     fold: fold.kind.map(|_| index),
-                    hosts: hubs.iter().map(|hub| layout.graph.hosts[*hub]).sum(),
+                    hosts: self.machines_on(hubs.iter().map(|hub| node(*hub))),
                     mark: Mark::default(),
                     cells: Vec::new(),
                 });
