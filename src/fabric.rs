@@ -202,7 +202,7 @@ fn read_original(path: &Path) -> Result<Snapshot> {
                 .map_err(|(line, why)| anyhow!("{}: line {line}: {why}", path.display()))?,
         ),
     };
-    fabwatch_health::enable_lost_lanes(&mut recording.topology);
+    fabwatch_health::enable_expected_rates(&mut recording.topology);
     Ok(recording.into_snapshot())
 }
 

@@ -127,12 +127,16 @@ fn a_router_that_grouping_leaves_out_is_known_from_its_cable() {
 }
 
 #[test]
-fn a_narrow_link_is_found_in_a_file_and_in_its_twin() {
-    let mut hosts = [("n", "4xNDR"); 10];
-    hosts[2].1 = "2xNDR";
-    let desk = desk(&net(&[("leaf", &hosts)]));
-    for line in ["check --from f", "check --sim f --interval 10ms"] {
-        assert_eq!(column(&desk.json(line)["findings"], "kind"), ["link_degraded"], "{line}");
+fn a_degraded_link_is_found_in_a_file_and_in_its_twin() {
+    for (rate, links) in [("2xNDR", 10), ("1xSDR", 4), ("4xSDR", 4), ("1xNDR", 1)] {
+        let mut hosts = vec![("n", "4xNDR"); links];
+        hosts[0].1 = rate;
+        let text = net(&[("leaf", &hosts)]).replace("Ca 1", "devid=0x1021\nCa 1");
+        let desk = desk(&format!("devid=0xd2f2\n{text}"));
+        for line in ["check --from f", "check --sim f --interval 10ms"] {
+            let report = desk.json(line);
+            assert_eq!(column(&report["findings"], "kind"), ["link_degraded"], "{rate}: {line}");
+        }
     }
 }
 

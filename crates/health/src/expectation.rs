@@ -182,16 +182,17 @@ fn has_one_lane_of_four(rate: LinkRate) -> bool {
     rate.width == 1 && rate.speed < Speed::Xdr
 }
 
-/// Gives the ends of each link that has lost lanes the rate that is expected of them, where a file
-/// does not say what they have enabled. Its twin then has a narrow link, and not a split port.
-pub fn enable_lost_lanes(topology: &mut Topology) {
+/// Gives the ends of each link that is narrow or far too slow the rate that is expected of them,
+/// where a file does not say what they have enabled. Its twin then has a degraded link, and not
+/// one that is slow by design.
+pub fn enable_expected_rates(topology: &mut Topology) {
     let expectations = Expectations::new(topology);
     let mut expected = Vec::new();
     for (id, port) in topology.ports() {
         if port.enabled == Ability::default()
             && let Some((best, _)) = expectations.shortfall(id)
             && let Some(rate) = topology.link_rate(id)
-            && rate.width < best.width
+            && (rate.width < best.width || rate.gbps() <= FAR_BELOW * best.gbps())
         {
             expected.push((id, Ability::new([rate.width, best.width], [rate.speed, best.speed])));
         }

@@ -34,7 +34,7 @@ mod tracker;
 
 pub use self::assess::{assess, check};
 pub use self::diff::diff;
-pub use self::expectation::enable_lost_lanes;
+pub use self::expectation::enable_expected_rates;
 pub use self::focus::{Focus, NoSuchHosts};
 use self::jobs::name_jobs;
 pub use self::limits::Limits;
