@@ -169,3 +169,21 @@ fn a_finding_that_a_webhook_refused_is_posted_again_after_a_restart() {
     let again: Value = serde_json::from_slice(&hook.posts(2)[1].body).unwrap();
     assert_eq!(again["status"], "firing");
 }
+
+#[test]
+fn an_end_that_a_webhook_could_not_take_outlives_a_restart() {
+    let fault = format!("{BAD_CABLE}, for = '1s'");
+    let (desk, hook) = (desk_with(&[&fault]), Receiver::start(&[200, 503]));
+    let line = format!("--webhook http://{}/ --state-dir state --hold 500ms", hook.address);
+    let first = Server::start(desk.path(), &format!("--sim s.toml {line}"));
+    first.await_log("finding_resolved", 1);
+    first.stop();
+
+    hook.answer(&[200]);
+    let _second = Server::start(desk.path(), &format!("--sim ib:4 {line}"));
+    eventually("the end", || {
+        let taken = hook.posts(1).into_iter().filter(|post| post.status == 200);
+        let mut bodies = taken.map(|post| serde_json::from_slice::<Value>(&post.body).unwrap());
+        bodies.find(|body| body["status"] == "resolved")
+    });
+}

@@ -110,7 +110,7 @@ impl Collector {
         };
         collector.configure(config);
         let alerts = collector.alerts();
-        collector.webhooks.resume(&alerts, findings.is_posted);
+        collector.webhooks.resume(&alerts, findings.is_posted, findings.unposted_ends);
         Ok(collector)
     }
 
@@ -296,6 +296,7 @@ impl Collector {
                 events: events.map(|event| Event::clone(event)).collect(),
                 event_count: self.events.count,
                 is_posted: self.webhooks.has_told_all(),
+                unposted_ends: self.webhooks.unposted_ends(),
                 trouble: self.trouble.clone(),
             });
             batch.totals = unsaved.totals.then(|| self.ledger.saved_totals(self.is_stopping));

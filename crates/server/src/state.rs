@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use fabwatch_export::metrics::SavedTotal;
+use fabwatch_export::push::Ends;
 use fabwatch_formats::disk::{Draft, Lock};
 use fabwatch_health::Memory;
 use fabwatch_model::{Event, rfc3339};
@@ -29,6 +30,8 @@ pub(crate) struct Findings {
     pub(crate) event_count: u64,
     /// The webhooks have been told of every open finding.
     pub(crate) is_posted: bool,
+    #[serde(default, skip_serializing_if = "Ends::is_empty")]
+    pub(crate) unposted_ends: Ends,
     pub(crate) trouble: Option<Trouble>,
 }
 

@@ -7,4 +7,4 @@ mod webhook;
 
 pub use self::outbox::{Counts, Delivery};
 pub use self::remote_write::RemoteWrite;
-pub use self::webhook::Webhooks;
+pub use self::webhook::{Ends, Webhooks};

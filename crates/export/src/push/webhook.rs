@@ -23,6 +23,9 @@ const REPEAT: Duration = Duration::from_secs(4 * 3600);
 /// An alert's labels are its identity.
 type Labels = BTreeMap<String, String>;
 
+/// Alerts that have ended, as they are posted, by fingerprint.
+pub type Ends = BTreeMap<String, Value>;
+
 #[derive(Debug, Default)]
 pub struct Webhooks {
     outboxes: Vec<Outbox>,
@@ -30,6 +33,7 @@ pub struct Webhooks {
     firing: BTreeMap<Labels, Alert>,
     /// Those that were firing when a silence came to cover them.
     silenced: BTreeMap<Labels, Alert>,
+    unposted_ends: Ends,
 }
 
 impl Webhooks {
@@ -44,9 +48,15 @@ impl Webhooks {
         !self.outboxes.is_empty() && self.outboxes.iter().all(is_told)
     }
 
+    /// The ends that some receiver may not have taken. Without them, its tickets would stay open.
+    pub fn unposted_ends(&self) -> Ends {
+        if self.has_told_all() { Ends::new() } else { self.unposted_ends.clone() }
+    }
+
     /// An earlier run left `alerts` firing. If it posted them all, only Alertmanager, which forgets,
     /// is told again.
-    pub fn resume(&mut self, alerts: &[Alert], were_posted: bool) {
+    pub fn resume(&mut self, alerts: &[Alert], were_posted: bool, unposted_ends: Ends) {
+        self.unposted_ends = unposted_ends;
         self.firing = self.by_labels(alerts);
         for outbox in &mut self.outboxes {
             if were_posted && !is_alertmanager(outbox) {
@@ -74,6 +84,13 @@ impl Webhooks {
         silenced
             .retain(|labels, _| before.contains_key(labels) || self.silenced.contains_key(labels));
         let was_silenced = std::mem::replace(&mut self.silenced, silenced);
+        if self.outboxes.is_empty() || self.has_told_all() {
+            self.unposted_ends.clear();
+        }
+        for labels in self.firing.keys().filter(|labels| !before.contains_key(*labels)) {
+            self.unposted_ends.remove(&fingerprint(labels));
+        }
+
         for outbox in &mut self.outboxes {
             let is_alertmanager = is_alertmanager(outbox);
             // A receiver that refused or missed a post must not wait hours to hear of an open finding.
@@ -81,6 +98,9 @@ impl Webhooks {
             let is_due = outbox
                 .last_full_update()
                 .is_none_or(|last| last.elapsed() >= period && outbox.is_idle());
+            let has_missed_some = outbox.has_lost_some() || outbox.last_full_update().is_none();
+            let mut ends =
+                if is_due && has_missed_some { self.unposted_ends.clone() } else { Ends::new() };
             if is_due {
                 outbox.mark_full_update();
             }
@@ -94,18 +114,19 @@ impl Webhooks {
                 Vec::from_iter(new.map(|(labels, alert)| entry(labels, alert, "firing", lapses)));
             for (labels, alert) in before.iter().chain(&was_silenced) {
                 let was_firing = before.contains_key(labels);
-                match self.silenced.get(labels) {
-                    _ if self.firing.contains_key(labels) => {}
-                    Some(alert) if was_firing => {
-                        news.push(entry(labels, alert, "silenced", Some(time)))
-                    }
+                let status = match self.silenced.get(labels) {
+                    _ if self.firing.contains_key(labels) => None,
+                    Some(alert) if was_firing => Some((alert, "silenced")),
                     // Alertmanager knows no silence but its own, so its alert ended with ours.
-                    None if was_firing || !is_alertmanager => {
-                        news.push(entry(labels, alert, "resolved", Some(time)))
-                    }
-                    _ => {}
+                    None if was_firing || !is_alertmanager => Some((alert, "resolved")),
+                    _ => None,
+                };
+                if let Some((alert, status)) = status {
+                    ends.insert(fingerprint(labels), entry(labels, alert, status, Some(time)));
                 }
             }
+            news.extend(ends.values().cloned());
+            self.unposted_ends.extend(ends);
             for alerts in news.chunks(ALERTS_A_REQUEST) {
                 let body = if is_alertmanager { json!(alerts) } else { notification(alerts) };
                 let body = body.to_string().into_bytes().into();
