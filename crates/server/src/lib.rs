@@ -9,9 +9,9 @@
 mod collector;
 mod config;
 mod disk_writer;
+mod gzipped;
 pub mod logging;
 mod once;
-mod packed;
 mod state;
 mod supervisor;
 mod sweeper;

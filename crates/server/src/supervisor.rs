@@ -20,7 +20,7 @@ use crate::{Config, Error, lock};
 /// on. A signal that comes this soon after the first is such a copy.
 pub const SIGNAL_ECHO: Duration = Duration::from_millis(500);
 
-enum Call {
+enum Command {
     Reload,
     Stop,
     /// A thread has ended that was not told to.
@@ -29,8 +29,8 @@ enum Call {
 
 /// Serves until SIGTERM or SIGINT. On SIGHUP, `reload` gives the settings anew.
 pub fn run(mut config: Config, reload: impl Fn() -> Result<Config, String>) -> Result<(), Error> {
-    let (caller, calls) = mpsc::channel();
-    forward_signals(caller.clone())?;
+    let (supervisor, commands) = mpsc::channel();
+    forward_signals(supervisor.clone())?;
     let shared = Arc::new(SharedState::default());
     let web = Web::bind(&config)?;
     let collector = Collector::new(config.clone(), web.instance(), Arc::clone(&shared))?;
@@ -39,17 +39,17 @@ pub fn run(mut config: Config, reload: impl Fn() -> Result<Config, String>) -> R
 
     // A sweep is handed over directly, so that none piles up.
     let (messages, inbox) = mpsc::sync_channel(0);
-    let collecting = Task::start("collector", &caller, move |_| collector.run(&inbox))?;
+    let collecting = Task::start("collector", &supervisor, move |_| collector.run(&inbox))?;
     let policy = Arc::new(Mutex::new(Arc::clone(&config.policy)));
     let sweep = |config: &Config, is_patient| {
         let (config, collector) = (config.clone(), messages.clone());
         let (policy, tracker) = (Arc::clone(&policy), Arc::clone(&tracker));
-        Task::start("sweeper", &caller, move |stop| {
+        Task::start("sweeper", &supervisor, move |stop| {
             Sweeper { config, policy, tracker, stop, collector, is_patient }.run()
         })
     };
     let mut sweeping = sweep(&config, config.waits_for_fabric)?;
-    while let Ok(Call::Reload) = calls.recv() {
+    while let Ok(Command::Reload) = commands.recv() {
         let new = match reload() {
             Ok(new) => new,
             Err(why) => {
@@ -87,7 +87,7 @@ pub fn run(mut config: Config, reload: impl Fn() -> Result<Config, String>) -> R
 }
 
 /// A second SIGTERM or SIGINT does not wait.
-fn forward_signals(caller: Sender<Call>) -> Result<(), Error> {
+fn forward_signals(supervisor: Sender<Command>) -> Result<(), Error> {
     let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM])
         .map_err(|error| Error(format!("cannot handle signals: {error}")))?;
     let mut first_stop = None;
@@ -98,7 +98,7 @@ fn forward_signals(caller: Sender<Call>) -> Result<(), Error> {
             {
                 let _ = signal_hook::low_level::emulate_default_handler(signal);
             }
-            let _ = caller.send(if signal == SIGHUP { Call::Reload } else { Call::Stop });
+            let _ = supervisor.send(if signal == SIGHUP { Command::Reload } else { Command::Stop });
         }
     });
     Ok(())
@@ -111,12 +111,13 @@ struct Task {
     thread: JoinHandle<Result<(), Error>>,
 }
 
-struct Alarm(Arc<AtomicBool>, Sender<Call>);
+/// Tells the supervisor when its thread ends without having been told to.
+struct ExitGuard(Arc<AtomicBool>, Sender<Command>);
 
-impl Drop for Alarm {
+impl Drop for ExitGuard {
     fn drop(&mut self) {
         if !self.0.load(Ordering::SeqCst) {
-            let _ = self.1.send(Call::Failure);
+            let _ = self.1.send(Command::Failure);
         }
     }
 }
@@ -124,14 +125,14 @@ impl Drop for Alarm {
 impl Task {
     fn start(
         name: &'static str,
-        caller: &Sender<Call>,
+        supervisor: &Sender<Command>,
         work: impl FnOnce(Arc<AtomicBool>) -> Result<(), Error> + Send + 'static,
     ) -> Result<Self, Error> {
         let stop = Arc::<AtomicBool>::default();
-        let alarm = Alarm(Arc::clone(&stop), caller.clone());
+        let guard = ExitGuard(Arc::clone(&stop), supervisor.clone());
         let spawned = thread::Builder::new().name(name.to_owned()).spawn(move || {
-            let alarm = alarm;
-            work(Arc::clone(&alarm.0))
+            let guard = guard;
+            work(Arc::clone(&guard.0))
         });
         let thread = spawned.map_err(|error| Error(format!("cannot start the {name}: {error}")))?;
         Ok(Self { name, stop, thread })

@@ -13,8 +13,8 @@ use fabwatch_model::{Event, FabricStatus, Report, Snapshot, Verdict};
 use fabwatch_monitor::Round;
 use fabwatch_view::Reel;
 
+use crate::gzipped::Gzipped;
 use crate::lock;
-use crate::packed::Gzipped;
 
 /// The metrics are gzipped ahead of time while two scrapes come within this many sweeps.
 const SCRAPED_WITHIN: u64 = 32;

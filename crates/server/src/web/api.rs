@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::response::{Answer, JSON, gzipped, refusal, small_json};
 use super::routes::{Latest, Query, Sources, blocking, problem};
-use crate::packed::Gzipped;
+use crate::gzipped::Gzipped;
 use crate::view::{EventLog, Sweep, View};
 
 const USUAL_EVENTS: usize = 1000;

@@ -15,7 +15,7 @@ use tokio::sync::Semaphore;
 
 use super::response::{Answer, ApiError, JSON, gzipped, refusal};
 use super::routes::{Query, Sources, blocking};
-use crate::packed::{Budget, GzipWriter, Gzipped};
+use crate::gzipped::{Budget, GzipWriter, Gzipped};
 
 /// How long a request waits for its turn, and what it may then cost.
 const WAIT: Duration = Duration::from_secs(30);

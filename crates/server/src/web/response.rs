@@ -15,7 +15,7 @@ use hyper::body::{Frame, SizeHint};
 use serde_json::json;
 
 use super::connection::Activity;
-use crate::packed::Gzipped;
+use crate::gzipped::Gzipped;
 
 pub(super) const JSON: &str = "application/json";
 const CHUNK_BYTES: u64 = 1 << 16;

@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::response::{Answer, ApiError, JSON, gzipped, refusal};
 use super::routes::{Query, Sources, blocking, problem};
-use crate::packed::Gzipped;
+use crate::gzipped::Gzipped;
 
 const USUAL_LINKS: usize = 100;
 const MAX_LINKS: usize = 5000;
