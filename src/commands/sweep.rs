@@ -59,6 +59,7 @@ pub fn run(args: &SweepArgs) -> Result<ExitCode> {
             skips_the_absent: false,
             names: fabric.names,
             virtual_start: fabric.virtual_start,
+            handover: None,
         };
         let progress = Progress::show(format_args!("Discovering {source}"));
         let mut monitor = Monitor::start(fabric.driver, options)?;

@@ -132,7 +132,7 @@ pub(super) fn write_remarks(
         write!(out, "  {} {value}", counter.name())?;
         let rise = sample
             .rise(counter)
-            .filter(|rise| *rise > 0 && sample.rated().contains(counter))
+            .filter(|rise| *rise > 0 && !flagged.contains(counter))
             .map(|rise| format!("+{rise}"));
         let states = flags
             .iter()

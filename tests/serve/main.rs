@@ -9,6 +9,7 @@ mod receiver;
 mod rig;
 mod secrets;
 mod survival;
+mod totals;
 mod views;
 mod web;
 

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fabwatch_model::{
-    Carried, Change, Inspection, Module, Plan, PortId, PortStatus, Reading, Snapshot, SweepStats,
-    Topology,
+    Change, Inspection, Module, Plan, PortId, PortStatus, Reading, Snapshot, SweepStats, Topology,
 };
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
@@ -59,7 +58,6 @@ pub struct Recording {
     /// Only our own snapshots have the rest.
     pub elapsed: Duration,
     pub earlier: Vec<Reading>,
-    pub carried: Carried,
     pub changes: Vec<Change>,
 }
 
@@ -85,7 +83,6 @@ impl Recording {
             elapsed: self.elapsed,
             readings: Arc::new(self.readings),
             earlier: Arc::new(self.earlier),
-            carried: Arc::new(self.carried),
             inspection: Inspection { modules: self.modules, ..Inspection::default() }.into(),
             changes: self.changes,
             stats: SweepStats::default(),

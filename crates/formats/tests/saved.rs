@@ -435,7 +435,16 @@ fn snapshots_of_version_1_open_whole() {
             (&again.topology, &again.readings, &again.earlier),
             (topology, &*snapshot.readings, &*snapshot.earlier)
         );
-        assert!(text.lines().skip(1).eq(str::from_utf8(&written).unwrap().lines().skip(1)));
+        for (old, new) in text.lines().zip(str::from_utf8(&written).unwrap().lines()).skip(1) {
+            // What was carried over a clear is written as offsets now.
+            assert!(old == new || (old.contains("\"carried\"") && new.contains("\"offsets\"")));
+        }
+        let totals = topology.ports().flat_map(|(id, _)| snapshot.totals(id, &snapshot.sample(id)));
+        assert!(
+            totals
+                .into_iter()
+                .any(|(it, total)| it == Counter::XmitData && total > 1_083_279_862_649)
+        );
 
         // A later release's counters and fields are passed over.
         let newer = text

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use fabwatch_model::{Counter, CounterSet};
 
-use crate::samples::{EXTRA, FLAGS, LESS_ALL, STEP, VOIDING_FLAGS, whole_of};
+use crate::samples::{EXTRA, FLAGS, LESS_ALL, STEP, UNTIMED, VOIDING_FLAGS, whole_of};
 
 /// Statements that make the views `topology`, `events`, `rises` and `samples` of the history in
 /// `root`.
@@ -17,7 +17,7 @@ pub fn duckdb_views(root: &Path) -> String {
     include_str!("views.sql")
         .replace("{absent}", &format!("{flags},\n    {}", each(absent)))
         .replace("{flags}", &FLAGS.join(", "))
-        .replace("{voiding}", &FLAGS[..VOIDING_FLAGS].join(", "))
+        .replace("{voiding}", &format!("{}, {UNTIMED}", FLAGS[..VOIDING_FLAGS].join(", ")))
         .replace("{shares}", &shares())
         .replace("{rates}", &each(rate))
         .replace("{totals}", &each(total))

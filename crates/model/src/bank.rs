@@ -2,18 +2,31 @@
 
 use std::time::Duration;
 
+use crate::total::Form;
 use crate::{Counter, CounterSet};
 
+/// Firmware may serve counters that are this many seconds old.
+const AGENT_LAG: f64 = 0.01;
+/// The share of an interval by which it may be wrong, and still give a rate.
+const TOLERANCE: f64 = 0.05;
+
 /// When an agent made a reply, on the watcher's own steady clock.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+// Every port has three. Without the padding they take a quarter less.
+#[repr(Rust, packed(4))]
 pub struct Moment {
-    micros: u64,
+    /// Below 0 for a reading from an earlier run.
+    micros: i64,
     /// How far off that may be, either way.
     spread_micros: u32,
 }
 
 impl Moment {
     pub fn new(micros: u64, spread_micros: u32) -> Self {
+        Self::signed(micros.try_into().unwrap_or(i64::MAX), spread_micros)
+    }
+
+    pub fn signed(micros: i64, spread_micros: u32) -> Self {
         Self { micros, spread_micros }
     }
 
@@ -21,13 +34,18 @@ impl Moment {
     pub fn between(sent: Duration, answered: Duration) -> Self {
         let nanoseconds = |time: Duration| u64::try_from(time.as_nanos()).unwrap_or(u64::MAX);
         let (sent, answered) = (nanoseconds(sent), nanoseconds(answered));
-        Self {
-            micros: sent.midpoint(answered).div_ceil(1000),
-            spread_micros: u32::try_from(sent.abs_diff(answered) / 2000).unwrap_or(u32::MAX),
-        }
+        Self::new(
+            sent.midpoint(answered).div_ceil(1000),
+            u32::try_from(sent.abs_diff(answered) / 2000).unwrap_or(u32::MAX),
+        )
     }
 
+    /// 0 for a reading from an earlier run.
     pub fn micros(self) -> u64 {
+        self.micros.try_into().unwrap_or(0)
+    }
+
+    pub fn signed_micros(self) -> i64 {
         self.micros
     }
 
@@ -36,16 +54,53 @@ impl Moment {
     }
 
     pub fn elapsed(self) -> Duration {
-        Duration::from_micros(self.micros)
+        Duration::from_micros(self.micros())
     }
 
-    /// The seconds since `earlier`: the best guess, and the most that they can be.
-    pub(crate) fn seconds_since(self, earlier: Self) -> (f64, f64) {
-        let seconds = self.micros.saturating_sub(earlier.micros) as f64 / 1e6;
-        (
+    pub(crate) fn shifted(self, micros: i64) -> Self {
+        Self { micros: self.micros.saturating_add(micros), ..self }
+    }
+
+    pub(crate) fn was_asked_before(self, other: Self) -> bool {
+        let asked = |moment: Self| moment.micros.saturating_sub(moment.spread_micros.into());
+        // Each is rounded by up to a microsecond.
+        asked(self).saturating_add(2) < asked(other)
+    }
+
+    #[inline]
+    pub(crate) fn since(self, earlier: Self) -> Interval {
+        let seconds = self.micros.saturating_sub(earlier.micros).max(0) as f64 / 1e6;
+        let spreads = f64::from(self.spread_micros) + f64::from(earlier.spread_micros);
+        // An agent that is always slow shifts both readings alike. A pause or a late reply shifts one.
+        let shift = f64::from(self.spread_micros.abs_diff(earlier.spread_micros)) / 1e6;
+        Interval {
             seconds,
-            seconds + (f64::from(self.spread_micros) + f64::from(earlier.spread_micros)) / 1e6,
-        )
+            most_seconds: seconds + spreads / 1e6,
+            is_certain: shift <= (TOLERANCE * seconds).max(2.0 * AGENT_LAG),
+        }
+    }
+}
+
+/// The time between two readings.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Interval {
+    /// The best guess; 0 if the second is not the later.
+    pub(crate) seconds: f64,
+    pub(crate) most_seconds: f64,
+    /// Whether `seconds` is good enough for a rate.
+    pub(crate) is_certain: bool,
+}
+
+impl Interval {
+    /// Whether something that takes `seconds` can have happened in it.
+    #[inline]
+    pub(crate) fn could_hold(self, seconds: f64) -> bool {
+        seconds <= self.most_seconds + AGENT_LAG
+    }
+
+    pub(crate) fn shorter(self, other: Self) -> Self {
+        // Two forms that were read in the same sweeps differ by a round trip or so.
+        if other.seconds < 0.75 * self.seconds { other } else { self }
     }
 }
 
@@ -102,12 +157,14 @@ impl<T: Copy + Into<u64>, const SET: u64, const N: usize> Bank<T, SET, N> {
         for (counter, value) in values.iter().filter(|(counter, _)| Self::ROOM.contains(*counter)) {
             self.values[Self::slot(*counter)] = *value;
         }
-        (self.has, self.at, self.is_fresh) = (self.has | (offered & Self::ROOM), at, true);
+        self.has |= offered & Self::ROOM;
+        self.at = at;
+        self.is_fresh = true;
     }
 
     /// The counters that it has with a value above zero.
     #[inline]
-    pub(crate) fn nonzero(&self) -> CounterSet {
+    pub fn nonzero(&self) -> CounterSet {
         let mut set = CounterSet::NONE;
         for (value, counter) in self.values.iter().zip(Self::MEMBERS) {
             set.insert_if(counter, (*value).into() != 0);
@@ -117,6 +174,12 @@ impl<T: Copy + Into<u64>, const SET: u64, const N: usize> Bank<T, SET, N> {
 
     pub fn fresh(&self) -> CounterSet {
         if self.is_fresh { self.has } else { CounterSet::NONE }
+    }
+
+    #[inline]
+    pub(crate) fn form(&self, counter: Counter) -> Form {
+        let at = (!self.has.is_empty()).then_some(self.at);
+        Form { value: self.get(counter), at, is_fresh: self.is_fresh, ..Form::default() }
     }
 
     pub(crate) fn fill_from(&mut self, older: &Self) {

@@ -1,6 +1,8 @@
 //! What only an Omni-Path port has to say.
 
 use crate::bank::bank;
+use crate::reading::IMPLAUSIBLE_ERRORS;
+use crate::total::Form;
 use crate::{Counter, CounterSet, LinkRate, Moment, PortId, Technology, Topology};
 
 /// The counters of an Omni-Path port. A switch gives its data and its errors in separate replies.
@@ -28,10 +30,27 @@ impl OpaCounters {
         self.data.get(counter).or(self.errors.get(counter))
     }
 
+    pub(crate) fn form(&self, counter: Counter, was_zeroed: bool) -> Form {
+        if CounterSet::OPA_DATA.contains(counter) {
+            return Form { was_zeroed, ..self.data.form(counter) };
+        }
+        let mut form = Form { was_zeroed, ..self.errors.form(counter) };
+        if self.coarse.contains(counter) {
+            form.at = form.at.and(Some(self.errors_read_at));
+            form.is_fresh = false;
+        }
+        if form.value >= Some(IMPLAUSIBLE_ERRORS) {
+            form.value = None;
+        }
+        form
+    }
+
     /// Takes over the error counters of `older`, as they were.
     pub fn keep_errors_of(&mut self, older: &Self) {
-        (self.errors, self.coarse) = (older.errors, older.coarse);
-        (self.errors_read_at, self.summary) = (older.errors_read_at, older.summary);
+        self.errors = older.errors;
+        self.coarse = older.coarse;
+        self.errors_read_at = older.errors_read_at;
+        self.summary = older.summary;
         for vl in &mut self.vls {
             vl.xmit_discards = older.vl(vl.number).and_then(|vl| vl.xmit_discards);
         }

@@ -1,7 +1,11 @@
 //! A port's counters exactly as its agent gave them.
 
 use crate::bank::bank;
-use crate::{Counter, CounterSet, OpaCounters, Recorded, Technology};
+use crate::total::{Form, NARROW, Offset, Offsets, WIDE};
+use crate::{Counter, CounterSet, LinkRate, Moment, OpaCounters, Recorded, Sample, Technology};
+
+/// Some 64-bit error counters read just under 2^64. No link can have had this many errors.
+pub(crate) const IMPLAUSIBLE_ERRORS: u64 = 1 << 56;
 
 /// What became of a port in one sweep.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -109,6 +113,8 @@ pub struct Reading {
     pub clear_confirmed: CounterSet,
     /// PortSamplesControl's Tick, which scales `xmit_wait` on InfiniBand.
     pub tick: Option<u8>,
+    /// What turns its values into totals.
+    pub offsets: Offsets,
     /// In a sweep from the history, its sample as it was then. That counts in place of a new one.
     pub recorded: Option<Box<Recorded>>,
 }
@@ -190,17 +196,92 @@ impl Reading {
         !((self.clear_sent - self.clear_confirmed) & self.clearable()).is_empty()
     }
 
-    /// The wide form of a counter, which on Omni-Path is the only one.
-    pub(crate) fn wide(&self, counter: Counter) -> Option<u64> {
-        self.omni_path().map_or(self.infiniband().wide.get(counter), |port| port.get(counter))
+    /// Whether a later reading has anything to go on from.
+    pub fn has_counts(&self) -> bool {
+        let has = match &self.counters {
+            Counters::InfiniBand(ib) => ib.wide.has | ib.narrow.has,
+            Counters::OmniPath(opa) => opa.data.has | opa.errors.has,
+        };
+        !(has | self.offsets.counters()).is_empty()
     }
 
-    pub(crate) fn narrow(&self, counter: Counter) -> Option<u64> {
-        self.infiniband().narrow.get(counter).or(self.infiniband().details.get(counter))
+    /// When its counters were last read, in this sweep or before.
+    pub fn last_read(&self) -> Moment {
+        match &self.counters {
+            Counters::OmniPath(opa) => opa.data.at,
+            Counters::InfiniBand(IbCounters { wide, narrow, .. }) => {
+                let is_wide = wide.is_fresh || !(narrow.is_fresh || wide.has.is_empty());
+                if is_wide { wide.at } else { narrow.at }
+            }
+        }
+    }
+
+    /// What `counter` would read had nobody zeroed it since it was first read, at least.
+    #[inline]
+    pub fn total(&self, counter: Counter) -> u64 {
+        let (forms, offsets) = (self.forms(counter), self.offsets.of(counter));
+        offsets[WIDE].bound(forms[WIDE]).max(offsets[NARROW].bound(forms[NARROW]))
+    }
+
+    /// Makes its totals go on from those of `before`, the port's last reading. It is needed only
+    /// where their sample [has new offsets](Sample::has_new_offsets).
+    pub fn continue_totals(&mut self, before: &Self, link: Option<LinkRate>) {
+        let new = Sample::between(before, self, link).new_offsets;
+        self.offsets = new.into_iter().chain(before.offsets.iter()).collect();
+    }
+
+    /// The wide and the narrow form of a counter, without a value where it must not be counted.
+    #[inline]
+    pub(crate) fn forms(&self, counter: Counter) -> [Form; 2] {
+        let was_zeroed = self.clear_confirmed.contains(counter);
+        let ib = match &self.counters {
+            Counters::OmniPath(opa) => return [opa.form(counter, was_zeroed), Form::default()],
+            Counters::InfiniBand(ib) => ib,
+        };
+        if CounterSet::DETAILS.contains(counter) {
+            return [Form::default(), ib.details.form(counter)];
+        }
+        let (mut wide, mut narrow) = (ib.wide.form(counter), ib.narrow.form(counter));
+        let is_unread = self.is_read() && self.unread.contains(counter);
+        if CounterSet::TRAFFIC.contains(counter) {
+            // A narrow traffic counter fills in seconds, so it counts only for want of a wide one.
+            let is_needed = match wide.value {
+                None => true,
+                Some(_) if wide.is_fresh => false,
+                Some(_) => narrow.is_fresh || self.offsets.of(counter)[NARROW] != Offset::default(),
+            };
+            if is_unread || !is_needed {
+                narrow.value = None;
+            }
+        } else if wide.value >= Some(IMPLAUSIBLE_ERRORS) || (is_unread && !narrow.is_fresh) {
+            // Without its narrow form an error counter is unknown, so its rise must wait.
+            wide.value = None;
+        }
+        narrow.is_saturated = narrow.value == Some(counter.narrow_max());
+        narrow.was_zeroed = was_zeroed;
+        [wide, narrow]
+    }
+
+    /// Moves its times to a clock that reads `micros` more.
+    pub fn shift_times(&mut self, micros: i64) {
+        let moments = match &mut self.counters {
+            Counters::InfiniBand(ib) => [&mut ib.wide.at, &mut ib.narrow.at, &mut ib.details.at],
+            Counters::OmniPath(opa) => {
+                [&mut opa.data.at, &mut opa.errors.at, &mut opa.errors_read_at]
+            }
+        };
+        for moment in moments {
+            *moment = moment.shifted(micros);
+        }
     }
 
     /// Keeps what `older` knew of the banks that were not read, so that no rise is lost in a gap.
     pub fn fill_gaps_from(&mut self, older: &Self) {
+        self.offsets.clone_from(&older.offsets);
+        if !self.is_read() && self.infiniband().details.is_fresh {
+            // Details alone make no sample, so their rises must wait.
+            self.infiniband_mut().details = Default::default();
+        }
         let fresh = self.clearable();
         self.clear_sent |= older.clear_sent - fresh;
         self.clear_confirmed |= older.clear_confirmed - fresh;

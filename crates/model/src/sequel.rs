@@ -7,7 +7,8 @@ use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Counters, Guid, LinkState, Moment, Node, NodeId, PortId, Reading, Snapshot, Topology, changes,
+    Counters, Guid, LinkState, Moment, Node, NodeId, Offsets, PortId, Reading, Snapshot, Topology,
+    changes,
 };
 
 impl Topology {
@@ -17,7 +18,9 @@ impl Topology {
         for (id, node) in other.nodes() {
             for guid in other.guids(node) {
                 let nodes = by_guid.entry(guid).or_default();
-                nodes.extend((nodes.last() != Some(&id)).then_some(id));
+                if nodes.last() != Some(&id) {
+                    nodes.push(id);
+                }
             }
         }
         let mut counterparts = vec![None; self.node_slots()];
@@ -105,6 +108,7 @@ impl Snapshot {
         let elapsed = before.elapsed.saturating_add(gap);
         let mut readings = Arc::unwrap_or_clone(self.readings);
         for reading in &mut readings {
+            reading.offsets = Offsets::default();
             move_clock(reading, |at| {
                 let since_start = at.elapsed().saturating_sub(self.elapsed);
                 let micros = elapsed.saturating_add(since_start).as_micros();
@@ -117,7 +121,6 @@ impl Snapshot {
             elapsed,
             earlier: Arc::new(if readings.is_empty() { Vec::new() } else { earlier }),
             readings: Arc::new(readings),
-            carried: Arc::default(),
             ..self
         }
     }

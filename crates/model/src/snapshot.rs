@@ -2,7 +2,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use rustc_hash::FxHashMap;
 
 use crate::{
     Change, Counter, ErrorRecord, Inspection, Moment, PortId, PortStatus, Reading, Sample,
@@ -18,9 +17,8 @@ pub struct Snapshot {
     pub time: Timestamp,
     pub elapsed: Duration,
     pub readings: Arc<Vec<Reading>>,
-    /// Each port's latest reading before this sweep.
+    /// Each port's latest reading before this sweep, which may be from an earlier run.
     pub earlier: Arc<Vec<Reading>>,
-    pub carried: Arc<Carried>,
     /// What was read of some ports only.
     pub inspection: Arc<Inspection>,
     /// What changed in the topology since the sweep before.
@@ -68,6 +66,11 @@ impl Snapshot {
         counters.and_then(|counters| counters.records.as_deref()).unwrap_or_default()
     }
 
+    /// When the clock of a snapshot's `Moment`s read 0, in microseconds since 1970.
+    pub fn epoch_of(time: Timestamp, elapsed: Duration) -> i64 {
+        time.as_microsecond().saturating_sub(elapsed.as_micros().try_into().unwrap_or(0))
+    }
+
     /// In a roll-up, a port's last reading can be older than the last sweep.
     pub fn time_of(&self, moment: Moment) -> Timestamp {
         let time = match moment.elapsed().checked_sub(self.elapsed) {
@@ -80,55 +83,14 @@ impl Snapshot {
     /// The counters of `port` that have been zeroed while watched, each with what it would read
     /// had they not been.
     pub fn totals(&self, port: PortId, sample: &Sample) -> Vec<(Counter, u64)> {
-        let Some(carried) = self.carried.0.get(&port) else { return Vec::new() };
-        let reading = &self.readings[port.index()];
-        let total = |&(counter, wide, narrow): &(Counter, u64, u64)| {
-            let value = sample.value(counter)?;
-            let wide = reading.wide(counter).map(|now| now.saturating_add(wide));
-            let narrow = reading.narrow(counter).map(|now| now.saturating_add(narrow));
-            Some((counter, wide.max(narrow)?)).filter(|(_, total)| *total > value)
-        };
-        carried.iter().filter_map(total).collect()
-    }
-}
-
-/// What each form of a counter, wide and narrow, had reached at the times that it was zeroed.
-#[derive(Debug, Clone, Default)]
-pub struct Carried(FxHashMap<PortId, Vec<(Counter, u64, u64)>>);
-
-impl Carried {
-    /// Each counter, in rising order, with its wide and its narrow sum.
-    pub fn of(&self, port: PortId) -> &[(Counter, u64, u64)] {
-        self.0.get(&port).map_or(&[], Vec::as_slice)
-    }
-
-    pub fn set(&mut self, port: PortId, mut entries: Vec<(Counter, u64, u64)>) {
-        entries.sort_unstable();
-        if entries.is_empty() {
-            self.0.remove(&port)
-        } else {
-            self.0.insert(port, entries)
-        };
-    }
-
-    /// Adds what `sample` shows to have been zeroed since `before`.
-    pub fn add(&mut self, port: PortId, before: &Reading, sample: &Sample) {
-        // A narrow traffic counter has long been full, and has no total to carry.
-        let narrow_restarted =
-            sample.narrow_restarted - (before.infiniband().wide.has & crate::CounterSet::TRAFFIC);
-        for counter in (sample.wide_restarted | narrow_restarted).iter() {
-            let entries = self.0.entry(port).or_default();
-            let at = entries.binary_search_by_key(&counter, |entry| entry.0).unwrap_or_else(|at| {
-                entries.insert(at, (counter, 0, 0));
-                at
-            });
-            let (_, wide, narrow) = &mut entries[at];
-            if sample.wide_restarted.contains(counter) {
-                *wide = wide.saturating_add(before.wide(counter).unwrap_or(0));
-            }
-            if narrow_restarted.contains(counter) {
-                *narrow = narrow.saturating_add(before.narrow(counter).unwrap_or(0));
+        let mut totals = Vec::new();
+        let Some(reading) = self.readings.get(port.index()) else { return totals };
+        for counter in (reading.offsets.counters() & sample.known).iter() {
+            let total = reading.total(counter);
+            if Some(total) > sample.value(counter) {
+                totals.push((counter, total));
             }
         }
+        totals
     }
 }

@@ -115,12 +115,7 @@ impl Monitor {
             if ownership != Ownership::Confirmed {
                 self.suspicions.unread_agents.push(agent);
             }
-            if ownership == Ownership::Lost {
-                has_lid_moved = true;
-                for port in self.published.ports_read_at(agent) {
-                    self.ledger.discard(port);
-                }
-            }
+            has_lid_moved |= ownership == Ownership::Lost;
         }
         Ok(has_lid_moved)
     }

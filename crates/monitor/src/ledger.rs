@@ -1,9 +1,9 @@
-//! Each port's last reading and carried totals, and what a new sweep shows against them.
+//! Each port's last reading, and what a new sweep shows against them.
 
 use std::sync::Arc;
 
 use fabwatch_model::{
-    Carried, Counter, CounterSet, PortId, PortStatus, Reading, Sample, Technology, Topology,
+    Counter, CounterSet, LastReadings, PortId, PortStatus, Reading, Sample, Technology, Topology,
 };
 use fabwatch_sweep::{Suspicions, ib};
 
@@ -16,7 +16,6 @@ pub(crate) struct Ledger {
     latest: Readings,
     /// Kept only for its memory.
     before_latest: Readings,
-    carried: Arc<Carried>,
 }
 
 /// What stands out in a sweep.
@@ -30,12 +29,17 @@ pub(crate) struct Review {
     pub(crate) rebooted_agents: Vec<PortId>,
     pub(crate) nearly_full: Vec<PortId>,
     pub(crate) drops: Drops,
-    restarted_ports: Vec<PortId>,
+    ports_with_new_offsets: Vec<PortId>,
 }
 
 impl Ledger {
     pub(crate) fn latest(&self) -> &[Reading] {
         &self.latest
+    }
+
+    /// Takes the last readings that an earlier monitor had of ports that this one has just found.
+    pub(crate) fn resume(&mut self, last: &mut LastReadings, topology: &Arc<Topology>, epoch: i64) {
+        last.resume(topology, &mut self.latest, epoch);
     }
 
     pub(crate) fn spare_readings(&mut self) -> Vec<Reading> {
@@ -45,13 +49,6 @@ impl Ledger {
     pub(crate) fn fill_gaps(&self, port: PortId, reading: &mut Reading) {
         if let Some(older) = self.latest.get(port.index()) {
             reading.fill_gaps_from(older);
-        }
-    }
-
-    /// Forgets a reading that may have been another node's.
-    pub(crate) fn discard(&mut self, port: PortId) {
-        if let Some(reading) = Arc::make_mut(&mut self.latest).get_mut(port.index()) {
-            *reading = Reading::default();
         }
     }
 
@@ -102,9 +99,9 @@ impl Ledger {
             if sample.has_restarted() {
                 review.rebooted_agents.push(agent());
             }
-            review.restarted_ports.extend(
-                (!(sample.wide_restarted | sample.narrow_restarted).is_empty()).then_some(port),
-            );
+            if sample.has_new_offsets() {
+                review.ports_with_new_offsets.push(port);
+            }
             // A leap may also mean that the link is faster than we think.
             if rose(Counter::LinkDowned)
                 || rose(Counter::LinkErrorRecoveries)
@@ -126,25 +123,24 @@ impl Ledger {
         review
     }
 
-    /// Makes `readings` the latest. Returns those before, those, and the carried totals.
+    /// Makes `readings` the latest. Returns those before, and those.
     pub(crate) fn commit(
         &mut self,
         topology: &Topology,
         review: &Review,
-        readings: Vec<Reading>,
-    ) -> (Readings, Readings, Arc<Carried>) {
+        mut readings: Vec<Reading>,
+    ) -> (Readings, Readings) {
         // Ports that were cleared have been read again since the review.
-        let mut ports = [&review.restarted_ports[..], &review.nearly_full].concat();
+        let mut ports = [&review.ports_with_new_offsets[..], &review.nearly_full].concat();
         ports.sort_unstable();
         ports.dedup();
         for (port, before) in
             ports.into_iter().filter_map(|port| Some((port, self.latest.get(port.index())?)))
         {
-            let sample = Sample::between(before, &readings[port.index()], topology.link_rate(port));
-            Arc::make_mut(&mut self.carried).add(port, before, &sample);
+            readings[port.index()].continue_totals(before, topology.link_rate(port));
         }
         self.before_latest = std::mem::replace(&mut self.latest, Arc::new(readings));
-        (Arc::clone(&self.before_latest), Arc::clone(&self.latest), Arc::clone(&self.carried))
+        (Arc::clone(&self.before_latest), Arc::clone(&self.latest))
     }
 }
 

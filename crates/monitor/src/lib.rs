@@ -4,6 +4,7 @@ mod checks;
 mod confirm;
 mod follow_up;
 mod governor;
+mod handover;
 mod lateness;
 mod ledger;
 mod live_policy;
@@ -28,6 +29,7 @@ use rustc_hash::FxHashMap;
 
 use self::checks::DueOwners;
 use self::governor::Governor;
+pub use self::handover::Handover;
 use self::ledger::Ledger;
 pub use self::live_policy::LivePolicy;
 use self::past::Past;
@@ -52,6 +54,8 @@ pub struct Options {
     pub names: FxHashMap<Guid, String>,
     /// The calendar time at the start, for a clock that is not the real one.
     pub virtual_start: Option<Timestamp>,
+    /// The readings to go on from. The monitor keeps them up to date for the next.
+    pub handover: Option<Handover>,
 }
 
 /// Which nodes a sweep reads, and what of them.
@@ -150,6 +154,9 @@ impl Monitor {
         let elapsed = self.driver.elapsed();
         let time = self.options.virtual_start.map_or_else(Timestamp::now, |start| start + elapsed);
         let (changes, topology) = self.publish();
+        if let Some(handover) = &self.options.handover {
+            self.ledger.resume(&mut handover.lock(), &topology, Snapshot::epoch_of(time, elapsed));
+        }
         let mut readings = self.ledger.spare_readings();
         self.reader.sweep(&self.driver, &topology, self.ledger.latest(), &mut readings)?;
 
@@ -188,21 +195,24 @@ impl Monitor {
         }
         review.suspicions.unasked_agents = self.reader.unasked().to_vec();
         self.driver.port.set_windows(self.governor.adapt(review.drops));
-        let (earlier, readings, carried) = self.ledger.commit(&topology, &review, readings);
+        let (earlier, readings) = self.ledger.commit(&topology, &review, readings);
         self.suspicions = review.suspicions;
 
         let stats = self.sweep_stats(duration);
-        Ok(Snapshot {
+        let snapshot = Snapshot {
             topology,
             time,
             elapsed,
             readings,
             earlier,
-            carried,
             inspection: Arc::default(),
             changes,
             stats,
-        })
+        };
+        if let Some(handover) = &self.options.handover {
+            handover.lock().note(&snapshot);
+        }
+        Ok(snapshot)
     }
 
     fn sweep_stats(&mut self, duration: Duration) -> SweepStats {

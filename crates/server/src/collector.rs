@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use fabwatch_export::metrics::{Alert, Exposition, Ledger, Table};
+use fabwatch_export::metrics::{Alert, Exposition, Table, TableBuilder};
 use fabwatch_export::push::{RemoteWrite, Webhooks};
 use fabwatch_export::{Family, Label};
 use fabwatch_health::{Memory, Tracker};
 use fabwatch_history::Writer;
 use fabwatch_model::text::counted;
 use fabwatch_model::{Event, EventKind, FabricStatus, Severity};
+use fabwatch_monitor::Handover;
 use fabwatch_view::Scene;
 use jiff::Timestamp;
 
@@ -19,7 +20,7 @@ use crate::logging::ALWAYS;
 use crate::state::{Findings, StateDir, Trouble};
 use crate::view::{EventLog, SharedState, Sweep, View};
 use crate::vitals::{self, Vitals};
-use crate::{Config, Error, Storage};
+use crate::{Config, Error, Storage, totals_file};
 
 const EVENTS_LOGGED_A_SWEEP: usize = 50;
 const EVENTS_SAVED: usize = 1000;
@@ -47,7 +48,8 @@ pub(crate) struct Collector {
     /// The tracker's, as of the last sweep.
     memory: Memory,
     status: Arc<FabricStatus>,
-    ledger: Ledger,
+    tables: TableBuilder,
+    pub(crate) handover: Handover,
     vitals: Vitals,
     events: Arc<EventLog>,
     last: Option<Arc<Sweep>>,
@@ -58,20 +60,18 @@ pub(crate) struct Collector {
     unsaved: Unsaved,
     /// The history has yet to learn that ids are new.
     is_new_monitor: bool,
-    /// Every total is saved then, since anyone may clear a counter before the next run.
-    is_stopping: bool,
+    is_first_sweep: bool,
 }
 
 #[derive(Debug, Default)]
 struct Unsaved {
     findings: bool,
-    totals: bool,
     /// `None` if it is urgent.
     not_before: Option<Instant>,
 }
 
 impl Unsaved {
-    const ALL: Self = Self { findings: true, totals: true, not_before: None };
+    const ALL: Self = Self { findings: true, not_before: None };
 }
 
 impl Collector {
@@ -85,8 +85,9 @@ impl Collector {
         let history = history.transpose().map_err(|error| Error(error.to_string()))?;
         let state = state_dir.as_deref().map(StateDir::open).transpose()?;
         let findings: Findings =
-            state.as_ref().map(StateDir::load).transpose()?.unwrap_or_default();
-        let totals = state.as_ref().map(StateDir::load).transpose()?.unwrap_or_default();
+            state.as_ref().map(StateDir::load_findings).transpose()?.unwrap_or_default();
+        let next_sweep = history.as_ref().map(Writer::next_number);
+        let readings = state.as_ref().map(|it| totals_file::load(it, next_sweep)).transpose()?;
         let count = findings.event_count.max(findings.events.len() as u64);
         let latest = findings.events.into_iter().map(Arc::new).collect();
         let mut collector = Self {
@@ -95,7 +96,8 @@ impl Collector {
             shared,
             status: findings.tracker.status().into(),
             memory: findings.tracker,
-            ledger: Ledger::new(config.policy.fixed().hold_times.expire_after, totals),
+            tables: TableBuilder::new(config.policy.fixed().hold_times.expire_after),
+            handover: Handover::new(readings.unwrap_or_default()),
             vitals: Vitals::default(),
             events: Arc::new(EventLog { latest, count }),
             last: None,
@@ -105,7 +107,7 @@ impl Collector {
             disk: state.map(|state| DiskWriter::start(state, history)).transpose()?,
             unsaved: Unsaved::default(),
             is_new_monitor: true,
-            is_stopping: false,
+            is_first_sweep: true,
             config: config.clone(),
         };
         collector.configure(config);
@@ -125,6 +127,7 @@ impl Collector {
             match message {
                 Message::Attached => {
                     self.is_new_monitor = true;
+                    self.is_first_sweep = true;
                     self.vitals.pause();
                 }
                 Message::Swept(sweep) => {
@@ -140,7 +143,7 @@ impl Collector {
             }
         }
         self.webhooks.flush(Instant::now() + FLUSH);
-        (self.unsaved, self.is_stopping) = (Unsaved::ALL, true);
+        self.unsaved = Unsaved::ALL;
         if self.disk.as_mut().is_some_and(DiskWriter::wait) && self.keep(None) {
             self.disk.take().into_iter().for_each(DiskWriter::close);
         }
@@ -158,7 +161,7 @@ impl Collector {
         }
         self.remote_write.configure(&config.remote_write, &labels);
         self.webhooks.configure(&config.webhooks, &labels);
-        self.ledger.forget_after = config.policy.fixed().hold_times.expire_after;
+        self.tables.forget_after = config.policy.fixed().hold_times.expire_after;
         self.shared.reel.set_history(config.storage.history.clone(), config.policy.fixed());
         self.config = config;
     }
@@ -174,7 +177,7 @@ impl Collector {
             events.insert(0, own_event(snapshot.time, EventKind::FabricRegained, summary));
         }
         self.last = Some(Arc::clone(&sweep));
-        if snapshot.earlier.is_empty() {
+        if std::mem::take(&mut self.is_first_sweep) {
             let (nodes, links) =
                 (snapshot.topology.nodes().count(), snapshot.topology.link_count());
             log::info!(target: ALWAYS, nodes, links; "watching {}", sweep.source);
@@ -184,8 +187,7 @@ impl Collector {
             target: ALWAYS, seconds = snapshot.stats.duration.as_secs_f64(), mads = snapshot.stats.mads_sent();
             "swept"
         );
-        let table = self.ledger.record(snapshot);
-        self.unsaved.totals |= self.ledger.take_has_carried();
+        let table = self.tables.record(snapshot);
         self.publish(table, snapshot.time, events);
     }
 
@@ -203,7 +205,7 @@ impl Collector {
         }
         self.trouble = Some(Trouble { why, since });
         self.vitals.pause();
-        let table = self.ledger.lose_sight();
+        let table = self.tables.lose_sight();
         self.publish(table, now, events);
     }
 
@@ -215,7 +217,7 @@ impl Collector {
 
         let (alerts, interval) = (self.alerts(), self.config.sweeps.interval);
         let between_sweeps = interval.max(self.vitals.gap.unwrap_or_default());
-        self.webhooks.update(&alerts, &self.ledger.alerts(&status.silenced), time, between_sweeps);
+        self.webhooks.update(&alerts, &self.tables.alerts(&status.silenced), time, between_sweeps);
         let is_keeping = self.keep(self.last.clone().filter(|_| self.trouble.is_none()));
 
         let (shape, families) = (self.config.shape, self.families());
@@ -253,7 +255,7 @@ impl Collector {
     }
 
     fn alerts(&self) -> Vec<Alert> {
-        let mut alerts = self.ledger.alerts(&self.status.findings);
+        let mut alerts = self.tables.alerts(&self.status.findings);
         alerts.extend(self.trouble.as_ref().map(|Trouble { why, since }| {
             let advice = "Check this host's adapter, its driver and its cable. Nothing is watched meanwhile.";
             Alert::new("fabric_lost", Severity::Critical, &lost_summary(why), advice, *since)
@@ -288,10 +290,10 @@ impl Collector {
         if disk.is_failing {
             *unsaved = Unsaved::ALL;
         }
-        if (unsaved.findings || unsaved.totals) && unsaved.not_before <= Some(Instant::now()) {
+        if unsaved.findings && unsaved.not_before <= Some(Instant::now()) {
             let latest = &self.events.latest;
             let events = latest.range(latest.len().saturating_sub(EVENTS_SAVED)..);
-            batch.findings = unsaved.findings.then(|| Findings {
+            batch.findings = Some(Findings {
                 tracker: self.memory.clone(),
                 events: events.map(|event| Event::clone(event)).collect(),
                 event_count: self.events.count,
@@ -299,17 +301,13 @@ impl Collector {
                 unposted_ends: self.webhooks.unposted_ends(),
                 trouble: self.trouble.clone(),
             });
-            batch.totals = unsaved.totals.then(|| self.ledger.saved_totals(self.is_stopping));
             *unsaved =
                 Unsaved { not_before: Some(Instant::now() + SAVE_PERIOD), ..Unsaved::default() };
         }
         if let Some(sweep) = sweep {
-            let mut snapshot = sweep.snapshot.clone();
-            // That is how the history knows a new monitor, whose first sweep it may have missed.
-            if std::mem::take(&mut self.is_new_monitor) {
-                snapshot.earlier = Arc::default();
-            }
-            batch.sweep = Some((sweep.source.clone(), snapshot));
+            batch.sweep = Some((sweep.source.clone(), sweep.snapshot.clone()));
+            batch.begins_run = std::mem::take(&mut self.is_new_monitor);
+            batch.readings = Some(self.handover.as_of(&sweep.snapshot));
         }
         disk.submit(batch);
         true

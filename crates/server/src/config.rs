@@ -124,3 +124,12 @@ impl TryFrom<String> for RoutePrefix {
         text.parse()
     }
 }
+
+impl Config {
+    /// The same, for a monitor that goes on from `handover`.
+    pub(crate) fn with_handover(&self, handover: &fabwatch_monitor::Handover) -> Self {
+        let mut config = self.clone();
+        config.sweeps.handover = Some(handover.clone());
+        config
+    }
+}

@@ -5,12 +5,11 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::Duration;
 
-use fabwatch_export::metrics::SavedTotal;
 use fabwatch_history::{FabricIdentity, Writer};
-use fabwatch_model::{Event, Snapshot, Source, Topology};
+use fabwatch_model::{Event, LastReadings, Snapshot, Source, Topology};
 
-use crate::Error;
 use crate::state::{Findings, StateDir};
+use crate::{Error, totals_file};
 
 /// While the disk hangs, the newest of this many events wait in memory.
 const MAX_WAITING_EVENTS: usize = 200_000;
@@ -21,7 +20,10 @@ const LONGEST_WAIT: Duration = Duration::from_secs(10);
 pub(crate) struct Batch {
     pub(crate) sweep: Option<(Source, Snapshot)>,
     pub(crate) findings: Option<Findings>,
-    pub(crate) totals: Option<Vec<SavedTotal>>,
+    /// The sweep is of a new monitor, whose first the history may have missed.
+    pub(crate) begins_run: bool,
+    /// Those that the next run goes on from, if this sweep is the last.
+    pub(crate) readings: Option<LastReadings>,
 }
 
 #[derive(Debug)]
@@ -47,9 +49,12 @@ impl DiskWriter {
         let (outbox, results) = mpsc::channel();
         thread::spawn(move || {
             for (batch, events) in inbox {
+                let number = history.as_ref().map(Writer::next_number);
+                let prepared =
+                    batch.readings.as_ref().map(|it| totals_file::prepare(&state, it, number));
                 let stored = history.as_mut().map_or(Ok(()), |it| store(it, &batch, &events));
                 // One cause, such as a full disk, gets one message.
-                let written = stored.and(save(&mut state, &batch));
+                let written = stored.and(save(&mut state, &batch, prepared));
                 drop(batch);
                 let written = written.inspect_err(|why| log::error!("{why}; the metrics go on"));
                 let _ = outbox.send(written.is_ok());
@@ -139,6 +144,9 @@ impl DiskWriter {
 }
 
 fn store(history: &mut Writer, batch: &Batch, events: &[Event]) -> Result<(), String> {
+    if batch.begins_run {
+        history.begin_run();
+    }
     let stored = match &batch.sweep {
         Some((source, snapshot)) => history.append(source, snapshot, events),
         None => history.append_events(events),
@@ -156,7 +164,12 @@ fn log_news(history: &mut Writer) {
     }
 }
 
-fn save(state: &mut StateDir, batch: &Batch) -> Result<(), String> {
+/// `prepared` is how the first half of saving the totals went.
+fn save(
+    state: &mut StateDir,
+    batch: &Batch,
+    prepared: Option<std::io::Result<()>>,
+) -> Result<(), String> {
     if state.keep_lock().map_err(|error| error.to_string())? {
         // The failure makes the next batch bring all of the state.
         return Err(format!(
@@ -164,7 +177,8 @@ fn save(state: &mut StateDir, batch: &Batch) -> Result<(), String> {
             state.path.display()
         ));
     }
-    let saved = batch.findings.iter().try_for_each(|findings| state.save(findings));
-    let saved = saved.and_then(|()| batch.totals.iter().try_for_each(|totals| state.save(totals)));
+    let saved = batch.findings.iter().try_for_each(|findings| state.save_findings(findings));
+    let saved =
+        saved.and(prepared.map_or(Ok(()), |it| it.and_then(|()| totals_file::commit(state))));
     saved.map_err(|error| format!("cannot save the state in {}: {error}", state.path.display()))
 }

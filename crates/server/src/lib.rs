@@ -15,6 +15,7 @@ mod once;
 mod state;
 mod supervisor;
 mod sweeper;
+mod totals_file;
 mod view;
 mod vitals;
 mod web;

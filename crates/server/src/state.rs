@@ -1,27 +1,22 @@
-//! What outlives a restart: findings, the latest events, and totals that carry a clear.
+//! The directory of what outlives a restart: findings, the latest events, and totals.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
-use fabwatch_export::metrics::SavedTotal;
 use fabwatch_export::push::Ends;
 use fabwatch_formats::disk::{Draft, Lock};
 use fabwatch_health::Memory;
 use fabwatch_model::{Event, rfc3339};
 use jiff::Timestamp;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
 
-const VERSION: u32 = 1;
+const FINDINGS_FILE: &str = "findings.json";
+const FINDINGS_VERSION: u32 = 1;
 const LIMIT_BYTES: u64 = 1 << 30;
-
-/// The contents of one file.
-pub(crate) trait Part: Serialize + DeserializeOwned + Default {
-    const FILE: &str;
-}
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Findings {
@@ -41,14 +36,6 @@ pub(crate) struct Trouble {
     pub(crate) why: String,
     #[serde(with = "rfc3339")]
     pub(crate) since: Timestamp,
-}
-
-impl Part for Findings {
-    const FILE: &str = "findings.json";
-}
-
-impl Part for Vec<SavedTotal> {
-    const FILE: &str = "totals.json";
 }
 
 #[derive(Serialize, Deserialize)]
@@ -84,35 +71,59 @@ impl StateDir {
         Ok(true)
     }
 
-    /// A damaged file is set aside: it must not keep the fabric unwatched.
-    pub(crate) fn load<T: Part>(&self) -> Result<T, Error> {
-        let path = self.path.join(T::FILE);
+    pub(crate) fn load_findings(&self) -> Result<Findings, Error> {
+        let findings = self.read(FINDINGS_FILE, FINDINGS_VERSION, |_, json| Self::parse(json))?;
+        Ok(findings.unwrap_or_default())
+    }
+
+    pub(crate) fn save_findings(&self, findings: &Findings) -> io::Result<()> {
+        self.write(FINDINGS_FILE, FINDINGS_VERSION, findings)
+    }
+
+    /// `parse` gets the file's version, which is at most `newest`, and its text. A damaged file is
+    /// set aside: it must not keep the fabric unwatched.
+    pub(crate) fn read<T>(
+        &self,
+        name: &str,
+        newest: u32,
+        parse: impl FnOnce(u32, &[u8]) -> serde_json::Result<T>,
+    ) -> Result<Option<T>, Error> {
+        let path = self.path.join(name);
         let (place, mut bytes) = (path.display(), Vec::new());
         match File::open(&path).and_then(|file| file.take(LIMIT_BYTES).read_to_end(&mut bytes)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(T::default()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             Err(error) => return Err(Error(format!("cannot read {place}: {error}"))),
             Ok(_) => {}
         }
-        if let Ok(Versioned::<serde::de::IgnoredAny> { version, .. }) =
-            serde_json::from_slice(&bytes)
-            && version > VERSION
+        let version = serde_json::from_slice(&bytes).map(|it: Versioned<IgnoredAny>| it.version);
+        if let Ok(version) = version
+            && version > newest
         {
             return Err(Error(format!(
-                "{place} is of version {version}, and this fabwatch reads version {VERSION}; upgrade fabwatch, or remove the file"
+                "{place} is of version {version}, and this fabwatch reads version {newest}; upgrade fabwatch, or remove the file"
             )));
         }
-        Ok(serde_json::from_slice(&bytes).map_or_else(
-            |error| {
+        match version.and_then(|version| parse(version, &bytes)) {
+            Ok(state) => Ok(Some(state)),
+            Err(error) => {
                 let _ = fs::rename(&path, path.with_extension("json.damaged"));
                 log::error!(detail:% = error; "{place} is damaged, so it is renamed and begun anew");
-                T::default()
-            },
-            |file: Versioned<T>| file.state,
-        ))
+                Ok(None)
+            }
+        }
     }
 
-    pub(crate) fn save<T: Part>(&self, state: &T) -> io::Result<()> {
-        Draft::create_locked(&self.path.join(T::FILE), ".tmp")?
-            .write(|out| Ok(serde_json::to_writer(out, &Versioned { version: VERSION, state })?))
+    /// The state in the text of a file.
+    pub(crate) fn parse<T: DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
+        serde_json::from_slice(json).map(|file: Versioned<T>| file.state)
+    }
+
+    pub(crate) fn write(&self, name: &str, version: u32, state: &impl Serialize) -> io::Result<()> {
+        Draft::create_locked(&self.path.join(name), ".tmp")?.write(|out| {
+            // `out` is a trait object, and serde writes a few bytes at a time.
+            let mut out = BufWriter::with_capacity(1 << 16, out);
+            serde_json::to_writer(&mut out, &Versioned { version, state })?;
+            out.flush()
+        })
     }
 }

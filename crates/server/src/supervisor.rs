@@ -35,6 +35,7 @@ pub fn run(mut config: Config, reload: impl Fn() -> Result<Config, String>) -> R
     let web = Web::bind(&config)?;
     let collector = Collector::new(config.clone(), web.instance(), Arc::clone(&shared))?;
     let tracker = Arc::new(Mutex::new(collector.tracker()));
+    let handover = collector.handover.clone();
     let web = web.serve(&config, shared)?;
 
     // A sweep is handed over directly, so that none piles up.
@@ -42,7 +43,7 @@ pub fn run(mut config: Config, reload: impl Fn() -> Result<Config, String>) -> R
     let collecting = Task::start("collector", &supervisor, move |_| collector.run(&inbox))?;
     let policy = Arc::new(Mutex::new(Arc::clone(&config.policy)));
     let sweep = |config: &Config, is_patient| {
-        let (config, collector) = (config.clone(), messages.clone());
+        let (config, collector) = (config.with_handover(&handover), messages.clone());
         let (policy, tracker) = (Arc::clone(&policy), Arc::clone(&tracker));
         Task::start("sweeper", &supervisor, move |stop| {
             Sweeper { config, policy, tracker, stop, collector, is_patient }.run()

@@ -48,7 +48,7 @@ pub struct CounterRow {
     pub unit_bytes: Option<f64>,
     pub value: Option<u64>,
     pub rate: Option<f64>,
-    /// `saturated`, `cleared`, `reset`, `rejected`, `coarse` or `unread`.
+    /// `saturated`, `cleared`, `reset`, `untimed`, `rejected`, `coarse` or `unread`.
     pub flag: Option<String>,
     /// Its rate at each of the page's times.
     pub series: Vec<Option<f64>>,
@@ -133,6 +133,7 @@ fn flag(sample: &Sample, counter: Counter) -> Option<&'static str> {
         (sample.saturated, "saturated"),
         (sample.cleared, "cleared"),
         (sample.reset, "reset"),
+        (sample.untimed, "untimed"),
         (sample.rejected, "rejected"),
         (sample.coarse, "coarse"),
         (sample.unread, "unread"),

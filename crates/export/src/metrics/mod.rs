@@ -1,19 +1,18 @@
 //! The series of one sweep.
 
 mod alerts;
+mod builder;
 mod compatible;
-mod ledger;
 mod names;
 mod own;
 mod rows;
 mod shape;
 mod table;
-mod total;
 
 use jiff::Timestamp;
 
 pub use self::alerts::Alert;
-pub use self::ledger::{Ledger, SavedTotal};
+pub use self::builder::TableBuilder;
 pub use self::shape::{Collector, Counters, Shape};
 pub use self::table::Table;
 use crate::Family;
@@ -33,7 +32,9 @@ pub struct Exposition {
 
 impl Exposition {
     pub(crate) fn visit(&self, sink: &mut impl Sink) {
-        self.families.iter().for_each(|family| family.visit(sink));
+        for family in &self.families {
+            family.visit(sink);
+        }
         // One sweep is too little to judge by.
         if !self.shape.is_once {
             alerts::visit(&self.alerts, sink);

@@ -47,7 +47,7 @@ pub(super) struct Row {
     /// This and the rate are the last known.
     pub(super) peer: Option<(Arc<Device>, u8)>,
     pub(super) rate: Option<LinkRate>,
-    /// On the ledger's clock.
+    /// In the time for which the fabric has been watched.
     lost: Option<Duration>,
 }
 

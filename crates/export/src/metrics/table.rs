@@ -18,9 +18,6 @@ pub(super) struct State {
     pub(super) quality: Option<u8>,
     /// The counters that have a total.
     pub(super) known: CounterSet,
-    pub(super) doubted: CounterSet,
-    /// Those whose wide form has not been read yet, and may be far ahead.
-    pub(super) partial: CounterSet,
     pub(super) was_missed: bool,
 }
 

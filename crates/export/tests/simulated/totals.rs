@@ -2,10 +2,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::bench::{Bench, port};
-use fabwatch_export::metrics::{Exposition, Ledger, Shape};
+use fabwatch_export::metrics::{Exposition, Shape, TableBuilder};
 use fabwatch_export::write_text;
 use fabwatch_model::Counter;
-use fabwatch_monitor::Monitor;
+use fabwatch_monitor::{Handover, Monitor};
 
 const PORT_7: &str = "{guid=\"0x248a070301000001\",port=\"7\"}";
 const SYMBOLS: &str = "infiniband_switch_port_symbol_error_total";
@@ -15,23 +15,28 @@ type Series = BTreeMap<String, f64>;
 struct Scraper {
     bench: Bench,
     monitor: Monitor,
-    ledger: Ledger,
+    handover: Handover,
+    tables: TableBuilder,
 }
 
 impl Scraper {
     fn new(faults: &[&str]) -> Self {
         let bench = Bench::fat_tree(40, faults);
-        Self {
-            monitor: bench.monitor(),
-            bench,
-            ledger: Ledger::new(Duration::from_secs(120), Vec::new()),
-        }
+        let handover = Handover::default();
+        let monitor = bench.monitor_with(|options| options.handover = Some(handover.clone()));
+        Self { bench, monitor, handover, tables: TableBuilder::new(Duration::from_secs(120)) }
+    }
+
+    fn restart(&mut self) {
+        self.tables = TableBuilder::new(Duration::MAX);
+        let handover = Some(self.handover.clone());
+        self.monitor = self.bench.monitor_with(|options| options.handover = handover);
     }
 
     /// The next sweep's series, none of which may be there twice.
     fn next(&mut self) -> Series {
         let snapshot = self.monitor.next_snapshot().unwrap();
-        let (time, table) = (snapshot.time, self.ledger.record(&snapshot));
+        let (time, table) = (snapshot.time, self.tables.record(&snapshot));
         let exposition =
             Exposition { time, shape: Shape::default(), table, alerts: vec![], families: vec![] };
         let (mut text, mut all) = (Vec::new(), Series::new());
@@ -95,8 +100,7 @@ fn a_total_counts_each_error_once_whichever_form_was_cleared_and_across_a_restar
             [0.0, 100.0, 100.0, 200.0, 200.0, 300.0].map(Some),
             "{agent}"
         );
-        scraper.ledger = Ledger::new(Duration::MAX, scraper.ledger.saved_totals(false));
-        scraper.monitor = scraper.bench.monitor();
+        scraper.restart();
         scraper.bench.inject(&[&count(0)]);
         let sim = &scraper.bench.sim;
         let truth = sim.true_count(port(&sim.topology(), "leaf001:7"), Counter::SymbolErrors);
@@ -179,7 +183,7 @@ fn a_lost_reply_with_the_wide_counters_is_neither_a_clear_nor_a_leap() {
         Scraper::new(&[wide, &count(500, 0), clear, &lose(15), &count(3, 15), &count(4, 25)]);
     assert_eq!(scraper.values(SYMBOLS, 5), [500.0, 500.0, 503.0, 507.0, 507.0].map(Some));
 
-    let mut scraper = Scraper::new(&[wide, &count(500, 0), clear, &lose(5), &count(4, 15)]);
-    scraper.monitor.next_snapshot().unwrap();
+    let mut scraper =
+        Scraper::new(&[wide, &count(500, 0), "kind = 'foreign_clear'", &lose(0), &count(4, 5)]);
     assert_eq!(scraper.values(SYMBOLS, 3), [0.0, 4.0, 4.0].map(Some));
 }

@@ -108,6 +108,7 @@ impl Text {
         for (start, set) in [
             (",\"unread\":[", sample.unread),
             (",\"rejected\":[", sample.rejected),
+            (",\"untimed\":[", sample.untimed),
             (",\"reset\":[", sample.reset),
             (",\"coarse\":[", sample.coarse),
         ] {

@@ -48,8 +48,10 @@ macro_rules! record {
 type End = (u32, u8);
 /// A position in the header's `counter_sets`.
 type Set = Option<usize>;
-/// Microseconds on the sweeper's clock, and how far off they may be.
-type At = (u64, u32);
+/// Microseconds on the sweeper's clock, below 0 for an earlier run, and how far off they may be.
+type At = (i64, u32);
+/// What is added to a form's value, and the value that was last counted if that is another.
+type Offset = (u64, Option<u64>);
 
 record!(Header {
     fabwatch_snapshot: u32,
@@ -121,7 +123,7 @@ record!(Port {
     far_end_silent: bool,
     now: Option<Reading>,
     earlier: Option<Reading>,
-    /// A counter, and what its wide and its narrow form had reached when they were zeroed.
+    /// Only in older files: a counter, and what `now` adds to its wide and its narrow form.
     carried: Vec<(String, u64, u64)>,
 });
 
@@ -141,6 +143,7 @@ record!(Reading {
     unread: Set,
     clear_sent: Set,
     clear_confirmed: Set,
+    offsets: Vec<(String, [Offset; 2])>,
 });
 
 record!(Bank {

@@ -84,7 +84,15 @@ fn rate(text: &str) -> Result<LinkRate, String> {
 }
 
 fn moment((micros, spread): At) -> Moment {
-    Moment::new(micros, spread)
+    Moment::signed(micros, spread)
+}
+
+fn offsets(stored: impl IntoIterator<Item = (String, [Offset; 2])>) -> model::Offsets {
+    let entry = |(name, forms): (String, [Offset; 2])| {
+        let forms = forms.map(|(added, base)| model::Offset { added, base });
+        Some((Counter::from_name(&name)?, forms))
+    };
+    stored.into_iter().filter_map(entry).collect()
 }
 
 impl Reader {
@@ -138,10 +146,11 @@ impl Reader {
     fn add_port(&mut self, id: PortId, stored: Port) -> Result<(), String> {
         self.recording.readings[id.index()] = self.reading(stored.now)?;
         self.recording.earlier[id.index()] = self.reading(stored.earlier)?;
-        let carried = stored.carried.iter();
-        let carried = carried
-            .filter_map(|(name, wide, narrow)| Some((Counter::from_name(name)?, *wide, *narrow)));
-        self.recording.carried.set(id, carried.collect());
+        if !stored.carried.is_empty() {
+            let entry = |(name, wide, narrow)| (name, [(wide, None), (narrow, None)]);
+            self.recording.readings[id.index()].offsets =
+                offsets(stored.carried.into_iter().map(entry));
+        }
 
         let topology = &mut self.recording.topology;
         stored.panel.iter().for_each(|label| topology.set_panel_label(id, label));
@@ -248,6 +257,7 @@ impl Reader {
             unread: self.set(stored.unread)?,
             clear_sent: self.set(stored.clear_sent)?,
             clear_confirmed: self.set(stored.clear_confirmed)?,
+            offsets: offsets(stored.offsets),
             ..model::Reading::default()
         };
         if self.recording.topology.technology == Technology::InfiniBand {

@@ -56,7 +56,7 @@ fn write_line(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
 }
 
 fn at(moment: model::Moment) -> At {
-    (moment.micros(), moment.spread_micros())
+    (moment.signed_micros(), moment.spread_micros())
 }
 
 struct Writer<'a> {
@@ -105,9 +105,6 @@ impl Writer<'_> {
         let state = STATES.iter().find(|(state, _)| Some(*state) == port.state);
         let [now, earlier] = [&snapshot.readings, &snapshot.earlier]
             .map(|readings| readings.get(id.index()).and_then(|reading| self.reading(reading)));
-        let carried = |(counter, wide, narrow): &(Counter, u64, u64)| {
-            (counter.name().to_owned(), *wide, *narrow)
-        };
         Port {
             port: port.number,
             guid: port.guid,
@@ -129,7 +126,7 @@ impl Writer<'_> {
             far_end_silent: port.far_end_silent,
             now,
             earlier,
-            carried: snapshot.carried.of(id).iter().map(carried).collect(),
+            carried: Vec::new(),
         }
     }
 
@@ -137,7 +134,11 @@ impl Writer<'_> {
         if *reading == model::Reading::default() {
             return None;
         }
+        let offsets = |(counter, forms): (Counter, [model::Offset; 2])| {
+            (counter.name().to_owned(), forms.map(|offset| (offset.added, offset.base)))
+        };
         let mut stored = Reading {
+            offsets: reading.offsets.iter().map(offsets).collect(),
             status: status_name(reading.status).to_owned(),
             tick: reading.tick,
             unread: self.set(reading.unread),

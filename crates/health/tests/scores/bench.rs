@@ -71,7 +71,6 @@ impl Bench {
             elapsed: Duration::ZERO,
             readings: readings(true),
             earlier: readings(false),
-            carried: Arc::default(),
             inspection: Default::default(),
             changes: Vec::new(),
             stats: SweepStats::default(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fabwatch_formats::{Excerpt, Source};
-use fabwatch_model::{Carried, PortId, Reading, Snapshot};
+use fabwatch_model::{PortId, Reading, Snapshot};
 
 use rustc_hash::FxHashMap;
 
@@ -187,15 +187,13 @@ impl SnapshotBuilder {
         is_narrowed: bool,
     ) -> Snapshot {
         let topology = Arc::clone(&self.timeline.topology);
-        let (readings, mut carried) = (Arc::make_mut(&mut self.readings), Carried::default());
+        let readings = Arc::make_mut(&mut self.readings);
         for id in &self.chosen {
             readings[id.index()] = Reading::default();
         }
         for (key, stored) in samples {
             let Some(&id) = self.ids.get(&key) else { continue };
-            let (reading, zeroed) = stored.into_reading(topology.technology, record.epoch_us());
-            readings[id.index()] = reading;
-            carried.set(id, zeroed);
+            readings[id.index()] = stored.into_reading(topology.technology, record.epoch_us());
         }
         let Details { stats, mut changes, tallies } = details;
         self.excerpt.tallies = tallies;
@@ -211,7 +209,6 @@ impl SnapshotBuilder {
             elapsed: Duration::from_nanos(record.clock_ns),
             readings: Arc::clone(&self.readings),
             earlier: Arc::default(),
-            carried: carried.into(),
             inspection: Default::default(),
             changes,
             stats,

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use fabwatch_model::{
-    Count, Counter, CounterSet, ErrorRecord, Moment, PortStatus, Reading, Recorded, Technology,
+    Count, Counter, CounterSet, ErrorRecord, Moment, Offset, PortStatus, Reading, Recorded,
+    Technology,
 };
 use serde::Deserialize;
 
@@ -21,7 +22,7 @@ pub(crate) struct Stored {
     pub(crate) status: PortStatus,
     pub(crate) recorded: Recorded,
     read_at_us: i64,
-    carried: Vec<(Counter, u64, u64)>,
+    carried: Vec<(Counter, [Offset; 2])>,
     plausible: Vec<(Counter, u32)>,
     quality: Option<u8>,
     tick: Option<u8>,
@@ -43,14 +44,9 @@ impl Stored {
         *self = later;
     }
 
-    /// The reading, and what its counters had reached when they were zeroed.
-    pub(crate) fn into_reading(
-        mut self,
-        technology: Technology,
-        epoch_us: i64,
-    ) -> (Reading, Vec<(Counter, u64, u64)>) {
+    pub(crate) fn into_reading(mut self, technology: Technology, epoch_us: i64) -> Reading {
         if self.status != PortStatus::Ok {
-            return (Reading { status: self.status, ..Reading::default() }, Vec::new());
+            return Reading { status: self.status, ..Reading::default() };
         }
         let at = Moment::new(self.read_at_us.saturating_sub(epoch_us).try_into().unwrap_or(0), 0);
         self.recorded.at = at;
@@ -64,7 +60,8 @@ impl Stored {
         }
         (reading.unread, reading.tick) = (self.recorded.unread, self.tick);
         reading.recorded = Some(Box::new(self.recorded));
-        (reading, self.carried)
+        reading.offsets = self.carried.into_iter().collect();
+        reading
     }
 }
 
@@ -137,9 +134,10 @@ impl<'a> Decoder<'a> {
         }
         for columns in &self.whole.counters {
             if let Some(carried) = columns.carried.get(shown).map(i64::cast_unsigned) {
+                let (offset, none) = (Offset { added: carried, base: None }, Offset::default());
                 let is_narrow = CounterSet::DETAILS.contains(columns.counter);
-                let (wide, narrow) = if is_narrow { (0, carried) } else { (carried, 0) };
-                stored.carried.push((columns.counter, wide, narrow));
+                let forms = if is_narrow { [none, offset] } else { [offset, none] };
+                stored.carried.push((columns.counter, forms));
             }
             let plausible = columns.plausible.get(shown).and_then(|value| value.try_into().ok());
             stored.plausible.extend(plausible.map(|value| (columns.counter, value)));
@@ -208,12 +206,13 @@ impl<'a> Counts<'a> {
 
     fn decode(&mut self, skipped: &Range<Row>, rows: &Range<Row>, micros: u64) -> Recorded {
         let (last, is_single) = (rows.end - 1, rows.len() == 1);
-        let [saturated, cleared, rejected, reset, unread, coarse] = std::array::from_fn(|index| {
-            let from = if index < VOIDING_FLAGS { rows.start } else { last };
-            let lists = self.flags[index].runs(from..rows.end);
-            let names = lists.flat_map(|(_, list)| self.flags[index].text_of(list).split(' '));
-            names.filter_map(Counter::from_name).collect()
-        });
+        let [saturated, cleared, rejected, reset, unread, coarse, untimed] =
+            std::array::from_fn(|index| {
+                let from = if index < VOIDING_FLAGS { rows.start } else { last };
+                let lists = self.flags[index].runs(from..rows.end);
+                let names = lists.flat_map(|(_, list)| self.flags[index].text_of(list).split(' '));
+                names.filter_map(Counter::from_name).collect()
+            });
         let mut recorded = Recorded {
             micros,
             saturated,
@@ -222,6 +221,7 @@ impl<'a> Counts<'a> {
             reset,
             unread,
             coarse,
+            untimed,
             ..Recorded::default()
         };
         for CounterColumns { counter, running, carried, extra, .. } in &mut self.counters {

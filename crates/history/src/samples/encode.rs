@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fabwatch_model::{Counter, CounterSet, Moment, PortId, PortStatus, Reading, Sample, Snapshot};
+use fabwatch_model::{Counter, CounterSet, PortId, PortStatus, Reading, Sample, Snapshot};
 use serde_json::json;
 
 use super::{
@@ -106,8 +106,8 @@ impl Counts {
                 narrow.into_iter().for_each(|narrow| plausible.set(row, narrow.cast_signed()));
             }
         }
-        let Sample { saturated, cleared, rejected, reset, unread, coarse, .. } = *sample;
-        let sets = [saturated, cleared, rejected, reset, unread, coarse];
+        let Sample { saturated, cleared, rejected, reset, unread, coarse, untimed, .. } = *sample;
+        let sets = [saturated, cleared, rejected, reset, unread, coarse, untimed];
         for ((column, last, names), set) in self.flags.iter_mut().zip(sets) {
             if set.is_empty() {
                 continue;
@@ -151,17 +151,9 @@ fn set_total(rises: &mut Column, steps: &mut Column, row: Row, rise: Option<i64>
 /// The time since the port's last reading, if anything can have risen in it.
 fn span_of(sample: &Sample, earlier: Option<&Reading>) -> Option<i64> {
     let of_a_rise = sample.known.iter().find_map(|counter| sample.seconds(counter)).map(micros)?;
-    let last_read = |reading: &Reading| -> Moment {
-        let (wide, narrow) = (&reading.infiniband().wide, &reading.infiniband().narrow);
-        match reading.omni_path() {
-            Some(counters) => counters.data.at,
-            None if wide.is_fresh || !(narrow.is_fresh || wide.has.is_empty()) => wide.at,
-            None => narrow.at,
-        }
-    };
-    let span =
-        earlier.and_then(|reading| sample.at.micros().checked_sub(last_read(reading).micros()));
-    Some(span.and_then(|span| span.try_into().ok()).filter(|span| *span > 0).unwrap_or(of_a_rise))
+    let since =
+        |last: &Reading| sample.at.signed_micros().checked_sub(last.last_read().signed_micros());
+    Some(earlier.and_then(since).filter(|span| *span > 0).unwrap_or(of_a_rise))
 }
 
 /// A time that a full link proved is no whole number. Rounded down, it is proved again on replay.

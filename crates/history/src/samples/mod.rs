@@ -34,8 +34,10 @@ const QUALITY: &str = "quality";
 const TICK: &str = "tick";
 const ERROR_RECORDS: &str = "error_records";
 /// Each lists counters by name. The first four void a rate, and so hold for a whole period.
-pub(crate) const FLAGS: [&str; 6] =
-    ["saturated", "cleared", "rejected", "reset", "unread", "coarse"];
+pub(crate) const FLAGS: [&str; 7] =
+    ["saturated", "cleared", "rejected", "reset", "unread", "coarse", UNTIMED];
+/// It voids a rate too, but a period's time is uncertain only at its ends.
+pub(crate) const UNTIMED: &str = "untimed";
 pub(crate) const VOIDING_FLAGS: usize = 4;
 
 /// After a counter's name: the other columns about it.

@@ -5,10 +5,11 @@ mod compactor;
 mod schedule;
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use fabwatch_formats::disk::Lock;
-use fabwatch_model::{Event, Snapshot, Source};
+use fabwatch_model::{Event, Reading, Snapshot, Source};
 use jiff::Timestamp;
 
 use self::clock::Stamp;
@@ -32,6 +33,9 @@ pub struct Writer {
     topology: Option<TopologyLog>,
     events: EventLog,
     last_sweep: Option<Stamp>,
+    is_new_run: bool,
+    /// The readings that the stored rises of this run lead up to.
+    stored_readings: Arc<Vec<Reading>>,
     /// Another writer may have stored another fabric while our lock was gone.
     found_on_relock: Option<FabricIdentity>,
     compactor: Compactor,
@@ -61,6 +65,8 @@ impl Writer {
             topology: None,
             events,
             last_sweep,
+            is_new_run: true,
+            stored_readings: Arc::default(),
             found_on_relock: None,
             compactor,
             lock,
@@ -70,6 +76,16 @@ impl Writer {
     /// The fabric of the stored sweeps. The caller holds each new run's first sweep against it.
     pub fn identity(&self) -> Result<FabricIdentity, Error> {
         FabricIdentity::stored(&self.directory)
+    }
+
+    /// The number that the next sweep will have.
+    pub fn next_number(&self) -> u64 {
+        self.next_number
+    }
+
+    /// The next snapshot is of a new monitor, even if it has `earlier` readings.
+    pub fn begin_run(&mut self) {
+        self.is_new_run = true;
     }
 
     /// Once it has returned, the sweep and the events are on the disk.
@@ -84,10 +100,17 @@ impl Writer {
         events: &[Event],
     ) -> Result<(), Error> {
         let now = Stamp::of(Record::new(0, 0, snapshot));
-        self.note_clock(now, snapshot.earlier.is_empty());
-        if snapshot.earlier.is_empty() {
+        let is_new_run = std::mem::take(&mut self.is_new_run) || snapshot.earlier.is_empty();
+        self.note_clock(now, is_new_run);
+        if is_new_run {
             self.topology = None;
+            self.stored_readings = Arc::default();
         }
+        // The rises of sweeps that could not be stored are stored with this one.
+        if self.stored_readings.is_empty() {
+            self.stored_readings = Arc::clone(&snapshot.earlier);
+        }
+        let snapshot = &Snapshot { earlier: Arc::clone(&self.stored_readings), ..snapshot.clone() };
         self.events.add(events);
         self.keep_lock().map_err(|error| self.failed(error))?;
         if let Some(Err(error)) =
@@ -100,6 +123,9 @@ impl Writer {
             .flush_events(snapshot.time)
             .and_then(|()| self.store_retention())
             .and_then(|()| self.store(source, snapshot));
+        if stored.is_ok() {
+            self.stored_readings = Arc::clone(&snapshot.readings);
+        }
         // Even after a failure, since dropping old files can make room on a full disk.
         self.compactor.wake(now);
         stored.map_err(|error| self.failed(error))

@@ -107,9 +107,12 @@ fn the_topology_of_the_run_is_mended() {
 }
 
 #[test]
-fn a_disk_that_takes_no_writes_gives_one_message_and_loses_only_the_sweeps_made_meanwhile() {
+fn a_disk_that_takes_no_writes_gives_one_message_and_loses_the_sweeps_made_meanwhile_but_no_count()
+{
     let (mut store, mut monitor) = (Store::new(), monitor(4, &[]));
-    store.record(&mut monitor, 3);
+    store.record(&mut monitor, 2);
+    let last_stored = monitor.next_snapshot().unwrap();
+    store.add(&last_stored);
     let (mut messages, mut events) = (Vec::new(), Vec::new());
     for _ in 0..3 {
         let snapshot = monitor.next_snapshot().unwrap();
@@ -133,7 +136,11 @@ fn a_disk_that_takes_no_writes_gives_one_message_and_loses_only_the_sweeps_made_
     }
     messages.dedup();
     assert!(messages.len() == 1 && messages[0].contains("File exists"), "{messages:?}");
-    store.record(&mut monitor, 6);
+    let mut next = monitor.next_snapshot().unwrap();
+    store.writer().append(&source(), &next, &[]).unwrap();
+    next.earlier = last_stored.readings;
+    store.printed.push(document(&next));
+    store.record(&mut monitor, 5);
     store.assert_replays_exactly();
     assert_eq!(store.open().events(&Query::default(), 10).unwrap(), events);
     assert_eq!(store.writer().take_notices(), [""; 0]);

@@ -1,6 +1,8 @@
 //! An InfiniBand counter has a narrow form, and often a wide one that need not agree with it.
 
-use super::{IMPLAUSIBLE_ERRORS, Sample, Step};
+use super::Sample;
+use crate::reading::IMPLAUSIBLE_ERRORS;
+use crate::total::Step;
 use crate::{Counter, CounterSet, LinkRate, Reading};
 
 impl Sample {
@@ -13,76 +15,61 @@ impl Sample {
         let (before, now) = (earlier.infiniband(), reading.infiniband());
         let fresh = now.wide.fresh() | now.narrow.fresh() | now.details.fresh();
         self.at = if now.wide.is_fresh { now.wide.at } else { now.narrow.at };
-        if reading.is_read() {
-            // A narrow error counter still shows growth when its wide twin could not be read.
-            self.known = fresh - (reading.unread - (now.narrow.fresh() & CounterSet::ERRORS));
+        if !reading.is_read() {
+            return;
         }
+        // A narrow error counter still shows growth when its wide form could not be read.
+        self.known = fresh - (reading.unread - (now.narrow.fresh() & CounterSet::ERRORS));
         let capacity = link.unwrap_or(LinkRate::FASTEST).data_bytes_per_second();
-        let wide_seconds = now.wide.at.seconds_since(before.wide.at);
-        let narrow_seconds = now.narrow.at.seconds_since(before.narrow.at);
-        let detail_seconds = now.details.at.seconds_since(before.details.at);
+        let wide_interval = now.wide.at.since(before.wide.at);
+        let narrow_seconds = now.narrow.at.since(before.narrow.at).seconds;
+        let detail_seconds = now.details.at.since(before.details.at).seconds;
 
         // Most counters are zero and stay so. They are settled together, for speed.
-        let with_step = |fresh: CounterSet, had: CounterSet, seconds: (f64, f64)| {
-            if seconds.0 > 0.0 { fresh & had } else { CounterSet::NONE }
+        let with_step = |fresh: CounterSet, had: CounterSet, seconds: f64| {
+            if seconds > 0.0 { fresh & had } else { CounterSet::NONE }
         };
-        let stepped = with_step(now.wide.fresh(), before.wide.has, wide_seconds)
-            | (with_step(now.narrow.fresh(), before.narrow.has, narrow_seconds)
-                - (now.wide.fresh() & CounterSet::TRAFFIC));
-        let moving = now.nonzero() | before.nonzero() | CounterSet::DETAILS;
+        let wide_traffic = now.wide.fresh() & CounterSet::TRAFFIC;
+        let stepped = with_step(now.wide.fresh(), before.wide.has, wide_interval.seconds)
+            | with_step(now.narrow.fresh() - wide_traffic, before.narrow.has, narrow_seconds)
+            | with_step(now.details.fresh(), before.details.has, detail_seconds);
+        let with_offset = earlier.offsets.counters();
+        // The details take two requests, and one may have failed.
+        let dropped = before.details.has - now.details.has;
+        let moving = now.nonzero() | before.nonzero() | with_offset | dropped;
         self.has_rise = (self.known & stepped) - moving;
-        self.seconds = [if narrow_seconds.0 > 0.0 { narrow_seconds.0 } else { wide_seconds.0 }; _];
+        self.seconds =
+            [if narrow_seconds > 0.0 { narrow_seconds } else { wide_interval.seconds }; _];
 
-        for counter in (fresh & moving).iter() {
-            let wide = now.wide.get(counter).filter(|_| now.wide.is_fresh);
-            let wide_step = Step::new(before.wide.get(counter), wide, false, wide_seconds);
-            let (narrow, narrow_step) = if CounterSet::DETAILS.contains(counter) {
-                let narrow = now.details.get(counter);
-                (narrow, Step::new(before.details.get(counter), narrow, false, detail_seconds))
-            } else {
-                let narrow = now.narrow.get(counter).filter(|_| now.narrow.is_fresh);
-                let was_zeroed = earlier.clear_confirmed.contains(counter);
-                (narrow, Step::new(before.narrow.get(counter), narrow, was_zeroed, narrow_seconds))
-            };
-            // Totals follow each form even while the counter as a whole is unknown.
-            self.wide_restarted.insert_if(counter, wide_step.is_some_and(|step| step.restarted));
-            self.narrow_restarted
-                .insert_if(counter, narrow_step.is_some_and(|step| step.restarted));
-            if !self.known.contains(counter) {
-                continue;
+        let plain = (wide_traffic & self.known) - with_offset;
+        for counter in ((fresh | dropped) & moving).iter() {
+            let wide = if now.wide.is_fresh { now.wide.get(counter) } else { None };
+            if self.known.contains(counter) {
+                let narrow = if now.narrow.is_fresh { now.narrow.get(counter) } else { None };
+                self.set_value(counter, wide, narrow.or(now.details.get(counter)));
             }
-            self.set_value(counter, wide, narrow);
-            let was_cleared = was_cleared(counter, wide_step, narrow_step);
-            self.cleared.insert_if(counter, was_cleared && !earlier.clear_sent.contains(counter));
-
-            let step = match (wide_step, narrow_step) {
-                _ if wide.is_some() && CounterSet::TRAFFIC.contains(counter) => wide_step,
-                // The wide step spans a sweep in which the narrow form alone gave a rise.
-                (Some(_), Some(step))
-                    if before.narrow.is_fresh
-                        && !before.wide.is_fresh
-                        && !step.restarted
-                        && narrow != Some(counter.narrow_max()) =>
-                {
-                    Some(step)
+            if plain.contains(counter) {
+                let values = (before.wide.get(counter), wide.unwrap_or(0));
+                if self.try_plain_rise(counter, values, wide_interval, capacity) {
+                    continue;
                 }
-                // Some adapters count errors in the narrow form alone, and leave the wide one at 0.
-                (Some(wide), Some(narrow)) => {
-                    Some(if narrow.rise > wide.rise { narrow } else { wide })
-                }
-                (wide, narrow) => wide.or(narrow),
-            };
-            if let Some(step) = step {
-                self.set_rise(counter, step, capacity);
+            }
+            let last = (earlier.forms(counter), earlier.offsets.of(counter));
+            let steps = self.advance(counter, last, reading.forms(counter), capacity);
+            self.cleared
+                .insert_if(counter, was_cleared(steps) && !earlier.clear_sent.contains(counter));
+            if CounterSet::ERRORS.contains(counter) && wide >= Some(IMPLAUSIBLE_ERRORS) {
+                let has_leapt = before.wide.get(counter).is_some_and(|it| it < IMPLAUSIBLE_ERRORS);
+                self.rejected.insert_if(counter, has_leapt && self.known.contains(counter));
             }
         }
     }
 
     fn set_value(&mut self, counter: Counter, wide: Option<u64>, narrow: Option<u64>) {
         let is_pinned = narrow == Some(counter.narrow_max());
-        // A narrow traffic counter fills in seconds, so beside a wide twin that says nothing.
-        let narrow = narrow
-            .filter(|_| !(is_pinned && wide.is_some() && CounterSet::TRAFFIC.contains(counter)));
+        // A narrow traffic counter fills in seconds, so beside a wide one that says nothing.
+        let is_ignored = is_pinned && wide.is_some() && CounterSet::TRAFFIC.contains(counter);
+        let narrow = if is_ignored { None } else { narrow };
         self.values[counter as usize] = wide.max(narrow).unwrap_or(0);
         self.nonzero.insert_if(counter, self.values[counter as usize] > 0);
         let believed =
@@ -93,16 +80,8 @@ impl Sample {
 }
 
 /// A narrow form that began again matters only if it was the one on show.
-fn was_cleared(counter: Counter, wide: Option<Step>, narrow: Option<Step>) -> bool {
-    let was_shown = |narrow: Step| match wide {
-        Some(_)
-            if CounterSet::TRAFFIC.contains(counter) && narrow.before == counter.narrow_max() =>
-        {
-            false
-        }
-        Some(wide) => narrow.before > wide.before,
-        None => true,
-    };
+fn was_cleared([wide, narrow]: [Option<Step>; 2]) -> bool {
+    let was_shown = |narrow: Step| wide.is_none_or(|wide| narrow.before > wide.before);
     wide.is_some_and(|wide| wide.restarted)
         || narrow.is_some_and(|narrow| narrow.restarted && was_shown(narrow))
 }
@@ -151,10 +130,10 @@ mod tests {
     }
 
     #[test]
-    fn a_pinned_narrow_traffic_counter_is_ignored_beside_its_twin_and_saturated_alone() {
-        let twin = step(XmitData, (Some(10), PINNED), (Some(30), PINNED));
+    fn a_pinned_narrow_traffic_counter_is_ignored_beside_its_wide_form_and_saturated_alone() {
+        let both = step(XmitData, (Some(10), PINNED), (Some(30), PINNED));
         assert_eq!(
-            (twin.value(XmitData), twin.rate(XmitData), twin.saturated),
+            (both.value(XmitData), both.rate(XmitData), both.saturated),
             (Some(30), Some(40.0), CounterSet::NONE)
         );
         assert!(step(XmitData, (Some(10), PINNED), (Some(30), 5)).cleared.is_empty());
@@ -206,20 +185,88 @@ mod tests {
         for (counter, value) in [(XmitData, 2 * full), (RcvErrors, u64::MAX - 39)] {
             let sample = step(counter, (Some(0), 0), (Some(value), 0));
             assert_eq!(
-                (sample.rejected, sample.rise(counter), sample.value(counter)),
+                (sample.rejected, sample.rate(counter), sample.value(counter)),
                 (counter.into(), None, Some(value))
             );
         }
     }
 
+    /// The rises from each reading to the next, as a monitor takes them.
+    fn rises(counter: Counter, mut readings: Vec<Reading>) -> Vec<Option<u64>> {
+        let link = Some(LinkRate { width: 4, speed: Speed::Edr });
+        let mut before = readings.remove(0);
+        let rise = |mut now: Reading| {
+            now.fill_gaps_from(&before);
+            now.continue_totals(&before, link);
+            let rise = Sample::between(&before, &now, link).rise(counter);
+            before = now;
+            rise
+        };
+        readings.into_iter().map(rise).collect()
+    }
+
+    /// Each is a wide and a narrow value, two seconds after the last. `None` was not read.
+    fn error_rises(values: &[(Option<u64>, Option<u32>)]) -> Vec<Option<u64>> {
+        let readings = (0..).step_by(2).zip(values).map(|(second, (wide, narrow))| {
+            let mut reading = reading(second, RcvErrors, *wide, narrow.unwrap_or(0));
+            if narrow.is_none() {
+                reading.infiniband_mut().narrow = Default::default();
+            }
+            reading.unread.insert_if(RcvErrors, wide.is_none() || narrow.is_none());
+            reading
+        });
+        rises(RcvErrors, readings.collect())
+    }
+
     #[test]
-    fn errors_are_counted_once_around_a_sweep_that_lacked_the_wide_form() {
-        let (first, last) =
-            (reading(0, RcvErrors, Some(500), 0), reading(4, RcvErrors, Some(507), 7));
-        let mut gap = Reading { unread: RcvErrors.into(), ..reading(2, RcvErrors, None, 3) };
-        gap.fill_gaps_from(&first);
-        let rise = |before, now| Sample::between(before, now, None).rise(RcvErrors);
-        assert_eq!([rise(&first, &gap), rise(&gap, &last)], [Some(3), Some(4)]);
+    fn a_burst_between_the_reads_of_the_two_forms_is_counted_once() {
+        let both = |wide, narrow| (Some(wide), Some(narrow));
+        assert_eq!(error_rises(&[both(0, 0), both(500, 0), both(500, 500)]), [Some(500), Some(0)]);
+        assert_eq!(error_rises(&[both(0, 0), both(0, 500), both(500, 500)]), [Some(500), Some(0)]);
+        assert_eq!(error_rises(&[both(500, 0), both(500, 500)]), [Some(0)]);
+    }
+
+    #[test]
+    fn errors_are_counted_once_around_a_sweep_that_lacked_a_form() {
+        let (first, last) = ((Some(500), Some(0)), (Some(507), Some(7)));
+        assert_eq!(error_rises(&[first, first, (None, Some(3)), last]), [0, 3, 4].map(Some));
+        assert_eq!(error_rises(&[first, (Some(503), None), last]), [None, Some(7)]);
+        assert_eq!(error_rises(&[(None, Some(0)), (Some(503), Some(3)), last]), [3, 4].map(Some));
+    }
+
+    #[test]
+    fn a_wide_form_counts_on_behind_a_full_narrow_one() {
+        let full = Some(65_535);
+        assert_eq!(error_rises(&[(Some(10), full), (Some(15), full)]), [Some(5)]);
+    }
+
+    #[test]
+    fn a_leap_is_a_rise_only_once_it_is_borne_out_and_if_some_link_could_have_made_it() {
+        let data = |values: [u64; 3]| {
+            let at = |(second, value)| reading(second, XmitData, Some(value), PINNED);
+            rises(XmitData, (0..).step_by(2).zip(values).map(at).collect())
+        };
+        let (fast, absurd) = (20_000_000_000, 1 << 60);
+        assert_eq!(data([100, fast, fast + 10]), [None, Some(fast - 90)]);
+        assert_eq!(data([100, fast, 110]), [None, Some(10)]);
+        assert_eq!(data([100, absurd, absurd + 10]), [None, Some(10)]);
+    }
+
+    #[test]
+    fn a_late_reply_gives_a_rise_but_no_rate_and_a_slow_agent_gives_both() {
+        let read = |sent: u64, round_trip: u64, value| {
+            let [sent, answered] = [sent, sent + round_trip].map(Duration::from_millis);
+            let mut reading = reading(0, XmitData, Some(value), PINNED);
+            reading.infiniband_mut().wide.at = Moment::between(sent, answered);
+            reading
+        };
+        let outcome = |before, now| {
+            let sample = Sample::between(&before, &now, None);
+            (sample.rise(XmitData), sample.rate(XmitData))
+        };
+        assert_eq!(outcome(read(0, 10, 0), read(4000, 3000, 1000)), (Some(1000), None));
+        assert_eq!(outcome(read(0, 3000, 0), read(4000, 10, 1000)), (Some(1000), None));
+        assert_eq!(outcome(read(0, 600, 0), read(4000, 600, 1000)), (Some(1000), Some(1000.0)));
     }
 
     #[test]

@@ -5,13 +5,10 @@ mod omni_path;
 mod recorded;
 
 pub use self::recorded::{Count, Recorded};
-use crate::bank::bank;
+use crate::bank::{Interval, bank};
+use crate::reading::IMPLAUSIBLE_ERRORS;
+use crate::total::{self, Form, Offset, Step};
 use crate::{Counter, CounterSet, LinkRate, Moment, OpaCounters, PortStatus, Reading, Technology};
-
-/// Firmware may serve counters that are this many seconds old.
-const AGENT_LAG: f64 = 0.01;
-/// Some 64-bit error counters read just under 2^64. No link can have had this many errors.
-const IMPLAUSIBLE_ERRORS: u64 = 1 << 56;
 
 #[derive(Debug, Clone)]
 pub struct Sample {
@@ -28,6 +25,8 @@ pub struct Sample {
     pub cleared: CounterSet,
     /// They rose by more than the link could produce.
     pub rejected: CounterSet,
+    /// Their rise is right, but the time that it took is uncertain, as after a pause.
+    pub untimed: CounterSet,
     /// Omni-Path: zeroed by the link coming up again. The rise is a lower bound.
     pub reset: CounterSet,
     /// Omni-Path: the value is from an earlier sweep, and has risen since by less than the
@@ -35,9 +34,8 @@ pub struct Sample {
     pub coarse: CounterSet,
     /// Omni-Path: from 1, bad, to 5, excellent; 0 while the link is down.
     pub quality: Option<u8>,
-    /// Forms that began again from zero, whoever did it.
-    pub wide_restarted: CounterSet,
-    pub narrow_restarted: CounterSet,
+    /// The offsets that differ from those of the reading before.
+    pub(crate) new_offsets: Vec<(Counter, [Offset; 2])>,
     narrow: bank!(u32, CounterSet::MAIN),
     nonzero: CounterSet,
     risen: CounterSet,
@@ -45,29 +43,6 @@ pub struct Sample {
     values: [u64; Counter::COUNT],
     rises: [u64; Counter::COUNT],
     seconds: [f64; Counter::COUNT],
-}
-
-/// One form of a counter, wide or narrow, from one reading to the next.
-#[derive(Clone, Copy)]
-struct Step {
-    before: u64,
-    /// After a restart, the least that it can be.
-    rise: u64,
-    restarted: bool,
-    seconds: (f64, f64),
-}
-
-impl Step {
-    fn new(
-        before: Option<u64>,
-        now: Option<u64>,
-        was_zeroed: bool,
-        seconds: (f64, f64),
-    ) -> Option<Self> {
-        let (before, now) = (before?, now?);
-        let restarted = was_zeroed || now < before;
-        Some(Self { before, rise: if restarted { now } else { now - before }, restarted, seconds })
-    }
 }
 
 impl Sample {
@@ -80,7 +55,7 @@ impl Sample {
             Some(counters) => {
                 let none = OpaCounters::default();
                 let earlier = before.omni_path().unwrap_or(&none);
-                sample.compare_opa((before, earlier), (now, counters), link);
+                sample.compare_opa((before, earlier), (now, counters), &before.offsets, link);
             }
             None => sample.compare_ib(before, now, link),
         }
@@ -98,11 +73,11 @@ impl Sample {
             saturated: CounterSet::NONE,
             cleared: CounterSet::NONE,
             rejected: CounterSet::NONE,
+            untimed: CounterSet::NONE,
             reset: CounterSet::NONE,
             coarse: CounterSet::NONE,
             quality: None,
-            wide_restarted: CounterSet::NONE,
-            narrow_restarted: CounterSet::NONE,
+            new_offsets: Vec::new(),
             narrow: now.infiniband().narrow,
             nonzero: CounterSet::NONE,
             risen: CounterSet::NONE,
@@ -135,7 +110,7 @@ impl Sample {
         self.risen
     }
 
-    /// Since the last reading; a lower bound if the counter is saturated or was cleared.
+    /// How much its total rose since the last reading; a lower bound if the counter is saturated or was cleared.
     pub fn rise(&self, counter: Counter) -> Option<u64> {
         self.has_rise.contains(counter).then_some(self.rises[counter as usize])
     }
@@ -145,9 +120,9 @@ impl Sample {
         self.has_rise.contains(counter).then_some(self.seconds[counter as usize])
     }
 
-    /// The counters whose rise is exact, and so have a rate.
+    /// The counters whose rise and time are exact, and which so have a rate.
     pub fn rated(&self) -> CounterSet {
-        self.has_rise - self.saturated - self.cleared - self.reset
+        self.has_rise - self.saturated - self.cleared - self.reset - self.rejected - self.untimed
     }
 
     /// Bytes or events a second.
@@ -164,21 +139,72 @@ impl Sample {
         self.cleared & CounterSet::DATA == CounterSet::DATA
     }
 
-    fn set_rise(&mut self, counter: Counter, step: Step, bytes_per_second: f64) {
+    /// Whether [`Reading::continue_totals`] has anything to do.
+    pub fn has_new_offsets(&self) -> bool {
+        !self.new_offsets.is_empty()
+    }
+
+    /// The least time in which a link of `bytes_per_second` can make `counter` rise by one.
+    #[inline]
+    fn seconds_per_count(&self, counter: Counter, bytes_per_second: f64) -> f64 {
         // No packet is shorter than a word, and no error or tick shorter than a bit.
         let is_words = CounterSet::TRAFFIC.contains(counter) && counter != Counter::XmitWait;
-        let least_seconds = step.rise as f64
-            * if is_words { self.technology.units_per_count(Counter::XmitData) } else { 0.125 }
-            / bytes_per_second;
-        let (seconds, most_seconds) = step.seconds;
-        if least_seconds > most_seconds + AGENT_LAG {
-            self.rejected |= counter.into();
-        } else if seconds > 0.0 {
-            self.has_rise |= counter.into();
-            self.risen.insert_if(counter, step.rise > 0);
-            self.rises[counter as usize] = step.rise;
-            // A full link proves how long the interval was, better than our clock does.
-            self.seconds[counter as usize] = seconds.max(least_seconds);
+        let bytes =
+            if is_words { self.technology.units_per_count(Counter::XmitData) } else { 0.125 };
+        bytes / bytes_per_second
+    }
+
+    /// The short way for a counter with one form and no offset, as nearly all that move are. False
+    /// if it fell or leapt, and so needs [`Self::advance`].
+    #[inline]
+    fn try_plain_rise(
+        &mut self,
+        counter: Counter,
+        (before, now): (Option<u64>, u64),
+        interval: Interval,
+        bytes_per_second: f64,
+    ) -> bool {
+        let Some(rise) = before.and_then(|before| now.checked_sub(before)) else { return false };
+        let least_seconds = rise as f64 * self.seconds_per_count(counter, bytes_per_second);
+        let is_plain = interval.seconds > 0.0 && interval.could_hold(least_seconds);
+        if is_plain {
+            self.set_rise(counter, rise, interval, bytes_per_second);
         }
+        is_plain
+    }
+
+    /// Returns the step of each form, if the readings are in order of time.
+    fn advance(
+        &mut self,
+        counter: Counter,
+        (before, offsets): ([Form; 2], [Offset; 2]),
+        now: [Form; 2],
+        bytes_per_second: f64,
+    ) -> [Option<Step>; 2] {
+        let seconds_per_count = self.seconds_per_count(counter, bytes_per_second);
+        let advance = total::advance(before, offsets, now, seconds_per_count);
+        if advance.offsets != offsets {
+            self.new_offsets.push((counter, advance.offsets));
+        }
+        self.rejected.insert_if(counter, advance.is_rejected);
+        let Some((rise, interval)) = advance.rise else { return [None; 2] };
+        if rise > 0 || !advance.is_rejected {
+            self.set_rise(counter, rise, interval, bytes_per_second);
+        }
+        // A total that stood still while a form rose is waiting for the other form.
+        let has_moved = advance.steps.iter().flatten().any(|step| step.rise > 0);
+        self.untimed.insert_if(counter, has_moved && !interval.is_certain);
+        advance.steps
+    }
+
+    #[inline]
+    fn set_rise(&mut self, counter: Counter, rise: u64, interval: Interval, bytes_per_second: f64) {
+        self.has_rise |= counter.into();
+        self.risen.insert_if(counter, rise > 0);
+        self.untimed.insert_if(counter, rise > 0 && !interval.is_certain);
+        self.rises[counter as usize] = rise;
+        // A full link proves how long the interval was, better than our clock does.
+        let least_seconds = rise as f64 * self.seconds_per_count(counter, bytes_per_second);
+        self.seconds[counter as usize] = interval.seconds.max(least_seconds);
     }
 }

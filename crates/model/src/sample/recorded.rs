@@ -1,6 +1,7 @@
 //! A sample that was worked out earlier and stored, so that history replays what was said then.
 
-use super::{Sample, Step};
+use super::Sample;
+use crate::bank::Interval;
 use crate::{Counter, CounterSet, LinkRate, Moment, Reading, Technology};
 
 /// The sets are those of a [`Sample`].
@@ -14,6 +15,7 @@ pub struct Recorded {
     pub saturated: CounterSet,
     pub cleared: CounterSet,
     pub rejected: CounterSet,
+    pub untimed: CounterSet,
     pub reset: CounterSet,
     pub unread: CounterSet,
     pub coarse: CounterSet,
@@ -45,7 +47,9 @@ impl Recorded {
         self.cleared |= earlier.cleared;
         self.rejected |= earlier.rejected;
         self.reset |= earlier.reset;
-        self.counts.iter_mut().for_each(|count| count.extra_micros = 0);
+        for count in &mut self.counts {
+            count.extra_micros = 0;
+        }
         for old in earlier.counts.iter().filter(|count| count.rise > 0) {
             match self.counts.iter_mut().find(|count| count.counter == old.counter) {
                 Some(count) => count.rise = count.rise.saturating_add(old.rise),
@@ -53,7 +57,9 @@ impl Recorded {
             }
         }
         for (number, vl) in &mut self.vls {
-            earlier.vl(*number).into_iter().for_each(|old| vl.extend_back(old));
+            if let Some(old) = earlier.vl(*number) {
+                vl.extend_back(old);
+            }
         }
     }
 
@@ -104,6 +110,7 @@ impl Recorded {
             saturated,
             cleared,
             rejected,
+            untimed: self.untimed,
             reset,
             unread,
             coarse,
@@ -118,11 +125,12 @@ impl Recorded {
             sample.values[count.counter as usize] = count.value;
             sample.nonzero.insert_if(count.counter, count.value > 0);
             if count.rise > 0 {
-                // It was believed when it was made, so no time is too short for it.
                 let micros = self.micros.saturating_add_signed(count.extra_micros);
-                let seconds = (micros as f64 / 1e6, f64::INFINITY);
-                let step = Step { before: 0, rise: count.rise, restarted: false, seconds };
-                sample.set_rise(count.counter, step, capacity);
+                let seconds = micros as f64 / 1e6;
+                if seconds > 0.0 {
+                    let interval = Interval { seconds, most_seconds: seconds, is_certain: true };
+                    sample.set_rise(count.counter, count.rise, interval, capacity);
+                }
             }
         }
         sample

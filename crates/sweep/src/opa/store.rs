@@ -25,11 +25,8 @@ impl Sweep<'_> {
             Stage::Data => self.store_status(node, step, reply, at)?,
             Stage::Errors => self.store_errors(node, step, reply, at)?,
             Stage::Records => self.store_records(node, step, reply)?,
-            Stage::Clear => {
-                for number in step.ports.iter() {
-                    self.readings[self.id(node, number).index()].clear_confirmed = step.counters;
-                }
-            }
+            // Some agents acknowledge a clear and keep the count, so only a reading confirms it.
+            Stage::Clear => {}
             Stage::Confirm => self.store_confirmation(node, step, reply)?,
             Stage::ClearRecords => {
                 // An agent that only pretended to clear its counters is not believed in this either.

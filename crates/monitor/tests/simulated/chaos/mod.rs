@@ -1,5 +1,6 @@
 //! Random faults on random fabrics, and what must hold whatever happens.
 
+mod counts;
 mod dice;
 mod watcher;
 
@@ -8,8 +9,10 @@ use std::sync::Arc;
 use fabwatch_mad::Port;
 use fabwatch_model::{Counter, CounterSet, PortId, Snapshot, Technology, Topology};
 use fabwatch_monitor::Monitor;
+use fabwatch_sim::Sim;
 use fabwatch_sweep::Driver;
 
+use self::counts::Counts;
 use self::dice::Dice;
 use self::watcher::Watcher;
 use crate::bench::{Bench, seeds};
@@ -30,6 +33,7 @@ struct Tally {
     sets: u64,
     right_values: u64,
     rates: u64,
+    exact_counts: u64,
 }
 
 /// One fault for each bit of the marks, since one for each port is slow to read.
@@ -47,10 +51,12 @@ fn plant_marks(truth: &Topology) -> impl Iterator<Item = String> {
 struct Referee {
     /// The fabric before any fault.
     truth: Topology,
+    sim: Arc<Sim>,
+    counts: Counts,
 }
 
 impl Referee {
-    fn check(&self, snapshot: &Snapshot, tally: &mut Tally) -> Result<(), String> {
+    fn check(&mut self, snapshot: &Snapshot, tally: &mut Tally) -> Result<(), String> {
         let seen = &snapshot.topology;
         for (id, port) in seen.ports() {
             let place = || format!("{} at {:?}", seen.port_label(id), snapshot.elapsed);
@@ -63,6 +69,8 @@ impl Referee {
                 Some(value) if value == mark(real) => tally.right_values += 1,
                 Some(value) => return Err(format!("{} has {value} for {}", place(), mark(real))),
             }
+            let counted = self.counts.check(&self.sim, (snapshot, id, &sample), real);
+            counted.map_err(|breach| format!("{} {breach}", place()))?;
             // The cable may have changed since the port was read, but not what the port can do.
             let ability = self.truth.port(real).enabled;
             let links = [seen.link_rate(id), ability.best_with(ability)].into_iter().flatten();
@@ -87,9 +95,11 @@ fn run(technology: Technology, seed: u64, tally: &mut Tally) -> Result<(), Strin
     let mut dice = Dice::new(&truth, seed);
     let (config, options, settings) = (dice.config(), dice.options(), dice.settings());
     let faults = dice.faults(SWEEPS * options.interval);
-    let all = Vec::from_iter(plant_marks(&truth).chain(faults.clone()));
+    let errors = counts::faults(&truth, SWEEPS * options.interval, options.interval, seed);
+    let all = Vec::from_iter(plant_marks(&truth).chain(errors).chain(faults.clone()));
     let bench = Bench::new(topology, &settings, &Vec::from_iter(all.iter().map(String::as_str)));
-    let referee = Referee { truth };
+    let counts = Counts::new(technology, &faults);
+    let mut referee = Referee { truth, sim: Arc::clone(&bench.sim), counts };
     let watcher = Arc::new(Watcher::new(bench.sim, config.clone(), options.clear_at.is_some()));
     let driver = Driver::new(Port::new(Arc::clone(&watcher), config), bench.stop).unwrap();
 
@@ -98,6 +108,7 @@ fn run(technology: Technology, seed: u64, tally: &mut Tally) -> Result<(), Strin
         let Ok(mut monitor) = Monitor::start(driver, options) else { return Ok(()) };
         let mut accounted = 0;
         for _ in 0..SWEEPS {
+            referee.counts.note_truth(&referee.sim, &referee.truth);
             let snapshot = monitor.next_snapshot().map_err(|error| error.to_string())?;
             // A request is accounted when it ends, with all of its copies.
             accounted += snapshot.stats.mads_sent();
@@ -114,6 +125,7 @@ fn run(technology: Technology, seed: u64, tally: &mut Tally) -> Result<(), Strin
     let result = watch();
     let mut seen = watcher.seen();
     tally.sets += seen.sets;
+    tally.exact_counts += referee.counts.exact;
     let result = seen.first_breach.take().map_or(result, Err);
     result.map_err(|breach| format!("seed {seed}: {breach}\n  {settings:?} {faults:#?}"))
 }
@@ -125,6 +137,7 @@ fn holds_on(technology: Technology) {
     println!("{} seeds on {}: {tally:?}", seeds(100).end, technology.title());
     assert!(breaches.is_empty(), "{} seeds failed:\n{}", breaches.len(), breaches.join("\n"));
     assert!(tally.resends > 0 && tally.sets > 0 && tally.right_values > 0 && tally.rates > 0);
+    assert!(tally.exact_counts > 0);
 }
 
 #[test]
