@@ -11,7 +11,7 @@ use fabwatch_formats::saved::Contents;
 use fabwatch_formats::{Recording, Source, name_map, text_file};
 use fabwatch_mad::umad::{LocalPort, Umad};
 use fabwatch_mad::{Address, Capture, Port, Transport};
-use fabwatch_model::{Guid, Lid, Snapshot};
+use fabwatch_model::{Guid, Lid, PortKey, Snapshot};
 use fabwatch_sim::{ADAPTER_TYPE, Clock, Scenario, Sim, fat_tree, opa_fat_tree};
 use fabwatch_sweep::Driver;
 use jiff::Timestamp;
@@ -34,6 +34,8 @@ pub struct Fabric {
     pub source: Source,
     pub driver: Driver,
     pub names: FxHashMap<Guid, String>,
+    /// Those of the file that a simulator is the twin of.
+    pub panel_labels: Vec<(PortKey, String)>,
     /// The calendar time at which a simulator's own clock began.
     pub virtual_start: Option<Timestamp>,
     pub interrupt: Interrupt,
@@ -44,7 +46,7 @@ type SharedTransport = Arc<dyn Transport>;
 /// Runs `work` on the fabric, and completes the capture however the work ends.
 pub fn attach<T>(settings: &Settings, work: impl FnOnce(Fabric) -> Result<T>) -> Result<T> {
     let names = read_names(settings)?;
-    let mut recording = None;
+    let (mut recording, mut panel_labels) = (None, Vec::new());
     let (source, mut transport, address, clock) = match &settings.attachment {
         Attachment::Replay(path) => {
             let (source, replay) = replay(path)?;
@@ -55,7 +57,12 @@ pub fn attach<T>(settings: &Settings, work: impl FnOnce(Fabric) -> Result<T>) ->
                 Clock::Virtual,
             )
         }
-        live => open(live)?,
+        Attachment::Simulator { spec, relative_to } => {
+            let (sim, clock) = simulate(spec, relative_to)?;
+            panel_labels = sim.panel_labels();
+            open_simulator(spec, sim, clock)
+        }
+        port => open(port)?,
     };
     let mut capture = None;
     if let Some(path) = &settings.capture {
@@ -72,7 +79,7 @@ pub fn attach<T>(settings: &Settings, work: impl FnOnce(Fabric) -> Result<T>) ->
         virtual_start = Timestamp::UNIX_EPOCH.checked_add(replay.start).ok();
         driver.date_replies_by(move |reply| replay.moment_of(reply));
     }
-    let result = work(Fabric { source, driver, names, virtual_start, interrupt });
+    let result = work(Fabric { source, driver, names, panel_labels, virtual_start, interrupt });
     let captured = capture.map_or(Ok(()), |(capture, path)| {
         capture.finish().with_context(|| format!("the capture {} is incomplete", path.display()))
     });
@@ -92,8 +99,7 @@ pub fn open(attachment: &Attachment) -> Result<(Source, SharedTransport, Address
         Attachment::Replay(_) => Err(replay_must_end().into()),
         Attachment::Simulator { spec, relative_to } => {
             let (sim, clock) = simulate(spec, relative_to)?;
-            let address = Address::general(sim.local_lid());
-            Ok((Source::Simulator(spec.clone()), Arc::new(sim), address, clock))
+            Ok(open_simulator(spec, sim, clock))
         }
     }
 }
@@ -142,6 +148,11 @@ pub fn replay(path: &Path) -> Result<(Source, Arc<Replay>)> {
         Source::Recording { file, earlier: None, is_simulated: manifest.simulated },
         Arc::new(replay),
     ))
+}
+
+fn open_simulator(spec: &str, sim: Sim, clock: Clock) -> (Source, SharedTransport, Address, Clock) {
+    let address = Address::general(sim.local_lid());
+    (Source::Simulator(spec.to_owned()), Arc::new(sim), address, clock)
 }
 
 pub fn simulate(spec: &str, relative_to: &Path) -> Result<(Sim, Clock)> {

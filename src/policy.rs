@@ -1,15 +1,17 @@
 //! The policy, as the configuration and the flags write it.
 
+use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use fabwatch_formats::{squeue, text_file};
+use fabwatch_formats::squeue::{self, Listing};
+use fabwatch_formats::{Source, text_file};
 use fabwatch_health::{HoldTimes, Limits, Policy, Silence};
 use fabwatch_model::text::excerpt;
-use fabwatch_model::{Check, FindingKind, Jobs, Plan, host_list};
+use fabwatch_model::{Check, FindingKind, Jobs, Plan, Snapshot, host_list};
 use fabwatch_monitor::LivePolicy;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
@@ -18,7 +20,7 @@ use serde::Deserialize;
 
 use crate::config::Settings;
 use crate::exit::Usage;
-use crate::input;
+use crate::input::{self, Stored};
 
 /// Every `[[silence]]`.
 #[derive(Debug, Default, Deserialize)]
@@ -120,7 +122,7 @@ fn limits(mut written: toml::Table, flags: &[String]) -> Result<Limits, Usage> {
 
 #[derive(Debug, Default, Args)]
 pub struct PolicyArgs {
-    /// Name the jobs that findings touch, from the output of squeue; - is standard input
+    /// Name the jobs that findings touch, from the output of squeue or sacct; - is standard input
     #[arg(long, value_name = "FILE")]
     pub jobs: Option<PathBuf>,
     /// Change a limit, as in stalled=0.1 or bit_error_rate=1e-13; it can be repeated
@@ -130,13 +132,33 @@ pub struct PolicyArgs {
 
 /// For a command that judges once.
 pub fn load(args: &PolicyArgs, settings: &Settings) -> Result<Policy> {
-    let read = |path: &PathBuf| {
-        let parse = || anyhow::Ok(squeue::parse(&text_file::read(path, squeue::LIMIT_MIB)?)?);
-        parse().map(|jobs| Arc::new(Jobs::new(jobs))).with_context(|| path.display().to_string())
+    load_for(args, settings, None)
+}
+
+/// With the jobs that ran when `stored` was taken, if it has a time, and else those that run now.
+pub fn load_for(args: &PolicyArgs, settings: &Settings, stored: Option<&Stored>) -> Result<Policy> {
+    let mut policy = without_files(settings, &args.limit)?;
+    let Some(path) = args.jobs.as_ref().or(settings.jobs.as_ref()) else { return Ok(policy) };
+    let parse = || anyhow::Ok(Listing::parse(&text_file::read(path, squeue::LIMIT_MIB)?)?);
+    let listing = parse().with_context(|| path.display().to_string())?;
+    let jobs = match stored {
+        Some(Stored { source, snapshot, .. }) if snapshot.time != Snapshot::UNKNOWN_TIME => {
+            // A list that came with a dump has been copied, so its file's time says nothing.
+            let listed = matches!(source, Source::Past { .. }).then(|| written_at(path));
+            let (jobs, note) = listing.running_at(snapshot.time, listed);
+            policy.notes.extend(note);
+            jobs
+        }
+        _ => listing.running_now(),
     };
-    let policy = without_files(settings, &args.limit)?;
-    let jobs = args.jobs.as_ref().or(settings.jobs.as_ref()).map(read).transpose()?;
-    Ok(Policy { jobs, ..policy })
+    Ok(Policy { jobs: Some(Arc::new(Jobs::new(jobs))), ..policy })
+}
+
+/// What comes through a pipe is written now.
+fn written_at(path: &Path) -> Timestamp {
+    let file = path.metadata().ok().filter(Metadata::is_file);
+    let written = file.and_then(|file| Timestamp::try_from(file.modified().ok()?).ok());
+    written.unwrap_or_else(Timestamp::now)
 }
 
 #[derive(Debug, Default, Args)]

@@ -35,11 +35,12 @@ pub struct BriefArgs {
 }
 
 impl BriefArgs {
-    fn load(&self, settings: &Settings) -> Result<Policy> {
+    fn load(&self, settings: &Settings, stored: Option<&Stored>) -> Result<Policy> {
         let hosts = self.hosts.as_ref().or(settings.hosts.as_ref());
         let hosts =
             hosts.map(|list| host_list::expand(list).map_err(|error| Usage(error.to_string())));
-        let (hosts, policy) = (hosts.transpose()?, policy::load(&self.policy, settings)?);
+        let (hosts, policy) =
+            (hosts.transpose()?, policy::load_for(&self.policy, settings, stored)?);
         Ok(Policy {
             checks: self.choice.or_configured(settings),
             hosts,
@@ -94,8 +95,9 @@ fn judge(
     flags: &FabricArgs,
 ) -> Result<Verdict> {
     let settings = Settings::load(flags)?;
-    let policy = brief.load(&settings)?;
-    if let Some(Stored { source, snapshot }) = input.stored(&settings)? {
+    let stored = input.stored(&settings)?;
+    let policy = brief.load(&settings, stored.as_ref())?;
+    if let Some(Stored { source, snapshot }) = stored {
         let mut report = assess(&snapshot, &brief.fit(policy, &snapshot.topology)?);
         if let Input::Past(_, window) = input {
             past::note_shortfall(&mut report, window);

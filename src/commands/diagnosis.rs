@@ -37,6 +37,7 @@ pub fn watch<T>(
             interval: interval.0,
             scope: settings.scope.clone(),
             names: fabric.names,
+            panel_labels: fabric.panel_labels,
             virtual_start: fabric.virtual_start,
             ..Options::default()
         };

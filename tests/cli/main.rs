@@ -7,8 +7,10 @@ mod dumps;
 mod files;
 mod generate;
 mod history;
+mod jobs;
 mod manual;
 mod omni_path;
+mod plans;
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};

@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 
 use fabwatch_model::{
-    Acceptance, Difference, Finding, ListedCable, NamedPort, Observation, Plan, PlanTally,
-    PlannedDevices, PortId, Topology,
+    Acceptance, Difference, Finding, ListedCable, NamedPort, NodeKind, Observation, Plan,
+    PlanTally, PlannedDevices, PortId, Topology,
 };
 use serde_json::{Value, json};
 
@@ -71,7 +71,7 @@ pub fn write_plan_json(
         json!({
             "a": a, "b": b,
             "width": planned.rate.width, "speed": speed, "gbps": planned.rate.gbps,
-            "label": planned.label, "line": planned.line,
+            "label": planned.label, "line": planned.line, "sheet": planned.sheet.as_deref(),
         })
     };
     let contested = match contradiction.map(|finding| &finding.evidence.observed) {
@@ -96,12 +96,18 @@ pub fn write_plan_json(
 pub fn write_plan_csv(out: &mut impl Write, source: &Source, plan: &Plan) -> io::Result<()> {
     let mut table = Table::new(out, source);
     table.header(["a_guid", "a_port", "a_name", "b_guid", "b_port", "b_name", "rate", "label"])?;
-    for ListedCable { planned, .. } in plan.devices().cables {
-        let ends = planned
-            .ends
-            .iter()
-            .flat_map(|end| [optional(end.guid), end.port.clone(), end.device.clone()]);
-        table.row(ends.chain([planned.rate.to_string(), optional(planned.label.as_ref())]))?;
+    let PlannedDevices { devices, cables } = plan.devices();
+    for ListedCable { planned, ends } in cables {
+        let ends = planned.ends.iter().zip(ends).flat_map(|(end, (device, port))| {
+            // These headings do not say that a number counts adapters, so the cell must.
+            let counts_adapters = devices[device].1 == NodeKind::Host
+                && port.part.is_empty()
+                && port.adapter_number(end.column).is_some();
+            let port = if counts_adapters { format!("HCA {}", end.port) } else { end.port.clone() };
+            [optional(end.guid), port, end.device.clone()]
+        });
+        let rate = planned.unread_rate.clone().unwrap_or_else(|| planned.rate.to_string());
+        table.row(ends.chain([rate, optional(planned.label.as_ref())]))?;
     }
     table.finish()
 }

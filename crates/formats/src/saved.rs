@@ -1,5 +1,6 @@
 //! Opens a file of any format that describes a fabric or plans one. Its content tells which.
 
+use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 use crate::ibdiagnet::{self, db_csv, lst, net_dump};
 use crate::ibnetdiscover::{self, ports};
-use crate::plan::{ibdm, spreadsheet};
+use crate::plan::{ibdm, spreadsheet, workbook};
 use crate::text_file::{self, ReadError};
 use crate::{LineError, diags, json, lines, opareport, snapshot};
 
@@ -67,6 +68,8 @@ pub enum OpenError {
     Read(#[from] ReadError),
     #[error(transparent)]
     Line(#[from] LineError),
+    #[error(transparent)]
+    Workbook(#[from] workbook::WorkbookError),
     #[error("it has no ibdiagnet2.db_csv; name a file, or ibdiagnet's output directory")]
     Directory,
 }
@@ -108,7 +111,16 @@ pub fn open(path: &Path) -> Result<Contents, OpenError> {
         let mut files = ibdiagnet::FILES.iter().map(|name| path.join(name));
         return open(&files.find(|file| file.is_file()).ok_or(OpenError::Directory)?);
     }
-    Ok(parse(&text_file::read(path, LIMIT_MIB)?)?)
+    // The file may be a pipe, so its first bytes are read once and put back.
+    let (mut input, mut start) = (text_file::open(path, LIMIT_MIB)?, Vec::new());
+    let mut mark = input.by_ref().take(workbook::MARK.len() as u64);
+    mark.read_to_end(&mut start).map_err(ReadError::Io)?;
+    let input = start.as_slice().chain(input);
+    if start == workbook::MARK {
+        let (plan, warnings) = workbook::read(input)?;
+        return Ok(Contents::Plan(plan, warnings));
+    }
+    Ok(parse(&text_file::read_from(input, LIMIT_MIB)?)?)
 }
 
 pub fn parse(text: &str) -> Result<Contents, LineError> {

@@ -17,7 +17,11 @@ const GZIP: &[u8] = &[0x1F, 0x8B];
 /// By offset and mark.
 const PACKINGS: [(usize, &[u8], &str); 6] = [
     (0, b"PK\x03\x04", "a zip archive or a workbook; unpack it, or save the sheet as CSV"),
-    (0, b"\xD0\xCF\x11\xE0", "a workbook; save the sheet as CSV"),
+    (
+        0,
+        b"\xD0\xCF\x11\xE0",
+        "an .xls workbook, or one with a password; save it as a plain .xlsx or as CSV",
+    ),
     (0, b"\xFD7zXZ", "compressed with xz; unpack it with `xzcat`"),
     (0, b"\x28\xB5\x2F\xFD", "compressed with zstd; unpack it with `zstdcat`"),
     (4, b"1AY&SY", "compressed with bzip2; unpack it with `bzcat`"),
@@ -46,14 +50,19 @@ pub enum ReadError {
 
 /// Reads `path`, or standard input for `-`, up to `limit_mib`.
 pub fn read(path: &Path, limit_mib: u64) -> Result<String, ReadError> {
+    read_from(open(path, limit_mib)?, limit_mib)
+}
+
+/// Refuses a file that is known to be too large.
+pub(crate) fn open(path: &Path, limit_mib: u64) -> Result<Box<dyn Read>, ReadError> {
     if path == Path::new("-") {
-        return read_from(io::stdin().lock(), limit_mib);
+        return Ok(Box::new(io::stdin().lock()));
     }
     let file = File::open(path)?;
     if file.metadata()?.len() > limit_mib * MIB {
         return Err(ReadError::TooLarge(limit_mib));
     }
-    read_from(file, limit_mib)
+    Ok(Box::new(file))
 }
 
 /// Takes UTF-8 and UTF-16, gzipped or not, drops a byte-order mark, and ends every line with `\n`.

@@ -187,6 +187,9 @@ pub enum Observation {
         count: usize,
         ports: Vec<ContestedPort>,
     },
+    UnmatchedCells {
+        cells: Vec<UnmatchedCell>,
+    },
     Probe(Box<ProbeEvidence>),
     /// Stored in a form that this release does not know. It is kept as it is.
     Unknown(serde_json::Map<String, serde_json::Value>),
@@ -327,6 +330,8 @@ pub struct SaturatedPort {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PlanLine {
     pub line: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sheet: Option<String>,
     pub label: Option<String>,
     pub ends: [PlanLineEnd; 2],
 }
@@ -352,6 +357,17 @@ pub struct ContestedPort {
     pub device: String,
     pub port: String,
     pub lines: Vec<usize>,
+}
+
+/// A cell of a plan that cannot be read, or matched with a port.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct UnmatchedCell {
+    pub line: Option<usize>,
+    pub sheet: Option<String>,
+    /// `None` for a rate.
+    pub device: Option<String>,
+    pub text: String,
+    pub cause: String,
 }
 
 /// What an active test found. Each kind of finding has some of the optional fields.

@@ -41,6 +41,7 @@ finding_kinds! {
     LidMissing "lid_missing",
     RouteBroken "route_broken",
     PlanContradiction "plan_contradiction",
+    PlanUnmatched "plan_unmatched",
     Miscabled "miscabled",
     LinkMissing "link_missing",
     BadCable "bad_cable",

@@ -65,8 +65,8 @@ pub use last_readings::LastReadings;
 pub use module::Module;
 pub use omni_path::{ActiveLanes, DownReason, ErrorRecord, OpaCounters, VlCounters};
 pub use plan::{
-    ListedCable, Plan, PlanTally, PlannedCable, PlannedDevices, PlannedEnd, PlannedRate, PortName,
-    name_key,
+    CellFault, FaultyCell, ListedCable, Plan, PlanTally, PlannedCable, PlannedDevices, PlannedEnd,
+    PlannedRate, PortColumn, PortName, name_key,
 };
 pub use port_key::{PortIndex, PortKey};
 pub use rate::{Ability, LinkRate, Speed};

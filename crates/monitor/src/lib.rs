@@ -52,6 +52,7 @@ pub struct Options {
     /// A target to skip that is not in the fabric at the start is no error: it may be switched off.
     pub skips_the_absent: bool,
     pub names: FxHashMap<Guid, String>,
+    pub panel_labels: Vec<(fabwatch_model::PortKey, String)>,
     /// The calendar time at the start, for a clock that is not the real one.
     pub virtual_start: Option<Timestamp>,
     /// The readings to go on from. The monitor keeps them up to date for the next.
@@ -95,6 +96,7 @@ impl Monitor {
     pub fn start(driver: Driver, mut options: Options) -> Result<Self, SweepError> {
         let mut explorer =
             Explorer::discover(&driver, PortDetail::BothEnds, std::mem::take(&mut options.names))?;
+        explorer.set_panel_labels(&options.panel_labels);
         let mut past = Past::default();
         past.review(&mut explorer);
         let mut reader = CounterReader::new(ReadOptions {

@@ -6,7 +6,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use fabwatch_mad::{Address, Binding, Received, Transport};
-use fabwatch_model::{Counter, Lid, PortId, Topology};
+use fabwatch_model::{Counter, Lid, PortId, PortKey, Topology};
 use fabwatch_wire::ib::MAD_LEN;
 use fabwatch_wire::ib::smp::Smp;
 use fabwatch_wire::opa::smp::{DirectedHeader, SmpHeader};
@@ -83,6 +83,14 @@ impl Sim {
     /// The truth about the cables. A link is up if its ports have a rate.
     pub fn topology(&self) -> Topology {
         self.up_to_date().0.fabric.topology.clone()
+    }
+
+    /// What is printed beside the ports of the original, which no attribute tells.
+    pub fn panel_labels(&self) -> Vec<(PortKey, String)> {
+        let (network, _) = self.up_to_date();
+        let topology = &network.fabric.topology;
+        let labels = topology.panel_labels.iter();
+        labels.map(|(port, label)| (topology.key_of(*port), label.clone())).collect()
     }
 
     /// The truth about a counter of a port of [`Self::topology`], whoever has cleared it.

@@ -1,6 +1,6 @@
 //! `topology.xml`: the cables that an Omni-Path fabric should have.
 
-use fabwatch_model::{Guid, Plan, PlannedCable, PlannedEnd, Technology};
+use fabwatch_model::{Guid, Plan, PlannedCable, PlannedEnd, PortColumn, Technology};
 
 use super::walk;
 use crate::plan::{self, Parsed};
@@ -17,7 +17,7 @@ pub(crate) fn parse(text: &str, start: usize) -> Result<Parsed, LineError> {
         let value = element.text.trim();
         match inner {
             [_, ..] if value.is_empty() && inner != ["Port"] => {}
-            ["Rate"] => cable.rate = plan::rate(value),
+            ["Rate"] => plan::set_rate(&mut cable, value, ""),
             ["Cable", "CableLabel"] => cable.label = Some(value.to_owned()),
             ["Port", "NodeGUID"] => end.guid = Some(Guid(element.number()?)),
             ["Port", "PortGUID"] => end.guid = end.guid.or(Some(Guid(element.number()?))),
@@ -28,6 +28,9 @@ pub(crate) fn parse(text: &str, start: usize) -> Result<Parsed, LineError> {
                 return Err("this <Port> names no node; add <NodeDesc> or <NodeGUID>".to_owned());
             }
             ["Port"] => {
+                if end.port.is_empty() {
+                    end.column = PortColumn::Absent;
+                }
                 cable.ends[ends % 2] = std::mem::take(&mut end);
                 ends += 1;
             }
@@ -46,5 +49,5 @@ pub(crate) fn parse(text: &str, start: usize) -> Result<Parsed, LineError> {
         let message = "this XML has no <LinkSummary> with links; make it with `opareport -o topology` or `opareport -s -o snapshot`";
         return Err(LineError::new(lines::at(text, start), message));
     }
-    Ok((plan, Vec::new()))
+    Ok(plan::with_faulty_cells(plan, Vec::new()))
 }

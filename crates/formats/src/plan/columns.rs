@@ -29,6 +29,8 @@ const ROLES: [(Role, &[&str]); 6] = [
             "deviceport",
             "nodeport",
             "switchport",
+            "termination",
+            "hcaorport",
         ],
     ),
     (Role::Guid, &["guid", "nodeguid", "portguid"]),
@@ -104,6 +106,10 @@ pub(super) struct Columns {
     ends: [[Option<usize>; ROLES.len()]; 2],
     /// For each end, whether its heading says that it is a switch.
     pub(super) is_switch: [bool; 2],
+    /// For each end, whether its ports are headed `HCA/Port`.
+    pub(super) counts_adapters: [bool; 2],
+    /// What the cable carries or is made of, and whether it is in service.
+    pub(super) descriptions: Vec<usize>,
     pub(super) rate: Option<usize>,
     pub(super) width: Option<usize>,
     pub(super) label: Option<usize>,
@@ -114,6 +120,13 @@ struct Heading {
     column: usize,
     role: Role,
     side: usize,
+}
+
+/// A heading in the spelling that [`Columns`] compares.
+pub(super) fn heading_key(cell: &str) -> String {
+    // NVIDIA's `HCA/Port` and `SRC_HCA_PORT` hold an adapter or a port, and `HCA port` a port.
+    let key = squashed(cell);
+    if cell.contains(['/', '_']) { key.replace("hcaport", "hcaorport") } else { key }
 }
 
 fn heading(column: usize, text: &str) -> Option<Heading> {
@@ -150,8 +163,28 @@ impl Columns {
         [needed(0), needed(1)].into_iter().flatten().flatten().max().unwrap_or(0)
     }
 
-    /// From a row of headings, each squashed.
-    pub(super) fn of_headings(cells: &[String]) -> Option<Self> {
+    /// From a row of headings and the row above it, each cell as its [`heading_key`].
+    pub(super) fn of_headings(above: &[String], cells: &[String]) -> Option<Self> {
+        let joined = joined(above, cells);
+        let mut columns = Self::of_ends(&joined).or_else(|| Self::of_ends(cells))?;
+        // A heading that was merged over both rows is saved in the upper one.
+        let own = |column: usize| match &*cells[column] {
+            "" => above.get(column).map_or("", String::as_str),
+            text => text,
+        };
+        let all = |names: &[&str]| -> Vec<usize> {
+            (0..cells.len()).filter(|at| names.contains(&own(*at))).take(4).collect()
+        };
+        let find = |names: &[&str]| all(names).first().copied();
+        // Our own CSV has both, and on Omni-Path its speed is one lane's.
+        columns.rate = find(&["gbps"]).or(find(&["speed", "rate", "linkspeed", "linkrate"]));
+        columns.width = find(&["width", "linkwidth"]);
+        columns.label = find(&["label", "cablelabel", "cableid", "cable", "cablename"]);
+        columns.descriptions = all(&["protocol", "type", "cabletype", "status"]);
+        Some(columns)
+    }
+
+    fn of_ends(cells: &[String]) -> Option<Self> {
         let mut headings: Vec<Heading> =
             (0..).zip(cells).filter_map(|(column, text)| heading(column, text)).collect();
         // Beside a host, `HCA` is its adapter; alone, it is the device.
@@ -161,6 +194,7 @@ impl Columns {
         for heading in headings.iter_mut().filter(|h| has_host && cells[h.column] == "hca") {
             heading.role = Role::Adapter;
         }
+        resolve_names(&mut headings, cells);
         let anchors =
             [Role::Device, Role::Guid].into_iter().find_map(|role| two_ends(&headings, role))?;
         let mut columns = Self::default();
@@ -170,10 +204,10 @@ impl Columns {
                 ["switch", "leaf", "spine"].iter().any(|word| cells[anchor.column].contains(word));
         }
         let side_of = |heading: &Heading| {
-            anchors
-                .iter()
-                .position(|anchor| anchor.side == heading.side)
-                .filter(|_| anchors[0].side != anchors[1].side)
+            if anchors[0].side == anchors[1].side {
+                return None;
+            }
+            anchors.iter().position(|anchor| anchor.side == heading.side)
         };
         // Those that say whose they are come first. The others go with the device before them.
         headings.sort_by_key(|heading| side_of(heading).is_none());
@@ -190,27 +224,13 @@ impl Columns {
             && a > b
             && headings.iter().all(|h| h.role != Role::Port || side_of(h).is_none())
         {
-            (columns.ends[0][Role::Port as usize], columns.ends[1][Role::Port as usize]) =
-                (Some(b), Some(a));
+            columns.ends[0][Role::Port as usize] = Some(b);
+            columns.ends[1][Role::Port as usize] = Some(a);
         }
-        let find = |names: &[&str]| cells.iter().position(|cell| names.contains(&cell.as_str()));
-        // Our own CSV has both, and on Omni-Path its speed is one lane's.
-        columns.rate = find(&["gbps"]).or(find(&["speed", "rate", "linkspeed", "linkrate"]));
-        columns.width = find(&["width", "linkwidth"]);
-        columns.label = find(&["label", "cablelabel", "cableid", "cable", "cablename"]);
-        (0..2).any(|end| columns.get(end, Role::Port).is_some()).then_some(columns)
-    }
-
-    /// From headings under a row such as `Source,,,Destination,,`, whose cells were merged.
-    pub(super) fn of_two_rows(above: &[String], cells: &[String]) -> Option<Self> {
-        let mut group = "";
-        let joined = cells.iter().enumerate().map(|(column, cell)| {
-            group = above.get(column).filter(|text| !text.is_empty()).map_or(group, String::as_str);
-            // It is copied for each cell under it.
-            group = &group[..group.floor_char_boundary(2 * MAX_HEADING_BYTES)];
-            if cell.is_empty() { String::new() } else { format!("{group}{cell}") }
+        columns.counts_adapters = [0, 1].map(|end| {
+            columns.get(end, Role::Port).is_some_and(|column| cells[column].contains("hcaorport"))
         });
-        Self::of_headings(&joined.collect::<Vec<_>>())
+        (0..2).any(|end| columns.get(end, Role::Port).is_some()).then_some(columns)
     }
 
     /// For a first row that is already a cable: `device, port, device, port`, or one of the two
@@ -238,6 +258,44 @@ impl Columns {
             _ => return None,
         };
         Some(Self { ends, rate, label, ..Self::default() })
+    }
+}
+
+/// Headings with their groups from a row such as `Source,,,Destination,,`, whose cells were merged.
+fn joined(above: &[String], cells: &[String]) -> Vec<String> {
+    let mut group = "";
+    let joined = cells.iter().enumerate().map(|(column, cell)| {
+        group = above.get(column).filter(|text| !text.is_empty()).map_or(group, String::as_str);
+        // The group is copied for each cell under it.
+        group = &group[..group.floor_char_boundary(2 * MAX_HEADING_BYTES)];
+        if cell.is_empty() { String::new() } else { format!("{group}{cell}") }
+    });
+    joined.collect()
+}
+
+/// Settles what `Name` heads where an end has another column for its device.
+fn resolve_names(headings: &mut Vec<Heading>, cells: &[String]) {
+    // In NetBox's `side_a_device,side_a_name` the name is the port's.
+    let has_port = headings.iter().any(|heading| heading.role == Role::Port);
+    for side in 0..2 {
+        let devices = headings.iter().filter(|h| h.side == side && h.role == Role::Device).count();
+        if devices == 2 && !has_port {
+            let is_name = |h: &&mut Heading| {
+                h.side == side && h.role == Role::Device && cells[h.column].contains("name")
+            };
+            if let Some(name) = headings.iter_mut().rfind(is_name) {
+                name.role = Role::Port;
+            }
+        }
+    }
+    // NVIDIA's sample is headed `Rack,U,Name,HCA/Port,Rack,Name,Name,Port`: one `Name` is a height.
+    let devices: Vec<usize> =
+        headings.iter().filter(|h| h.role == Role::Device).map(|h| h.column).collect();
+    if let [_, height, name] = devices[..]
+        && height + 1 == name
+        && cells[height] == cells[name]
+    {
+        headings.retain(|heading| heading.column != height);
     }
 }
 

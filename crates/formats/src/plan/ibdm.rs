@@ -44,8 +44,8 @@ pub(crate) fn parse(text: &str) -> Result<Parsed, LineError> {
                 })?;
                 *bare = None;
                 let ends = [end(kind, name, port), end(far_type, far_name, far_port)];
-                super::add(&mut plan, PlannedCable { ends, rate, line: number, label: None })
-                    .map_err(at_line)?;
+                let cable = PlannedCable { ends, rate, line: number, ..PlannedCable::default() };
+                super::add(&mut plan, cable).map_err(at_line)?;
             }
             [kind, name] | [kind, name, _]
                 if words.get(2).is_none_or(|third| third.starts_with("CFG:")) && is_type(kind) =>
@@ -60,14 +60,18 @@ pub(crate) fn parse(text: &str) -> Result<Parsed, LineError> {
             _ => {
                 warnings.push(at_line(format!("{:?} is no system or cable", excerpt(line))));
                 // The cables below may be those of a system whose line is damaged.
-                system = system.filter(|_| !words.first().is_some_and(|word| is_type(word)));
+                if words.first().is_some_and(|word| is_type(word)) {
+                    system = None;
+                }
             }
         }
     }
-    if let Some((.., Some(line))) = system.filter(|_| !text.ends_with('\n')) {
+    if let Some((.., Some(line))) = system
+        && !text.ends_with('\n')
+    {
         return Err(lines::truncated(line, "it ends before this system's cables"));
     }
-    Ok((plan, warnings))
+    Ok(super::with_faulty_cells(plan, warnings))
 }
 
 fn without_comment(line: &str) -> &str {
@@ -86,7 +90,7 @@ fn end(system_type: &str, name: &str, port: &str) -> PlannedEnd {
         }
         _ => None,
     };
-    PlannedEnd { device: name.to_owned(), guid: None, kind, port: port.to_owned() }
+    PlannedEnd { device: name.to_owned(), kind, port: port.to_owned(), ..PlannedEnd::default() }
 }
 
 /// `P1 -4x-25G-> TYPE NAME P7`, where the width and the lane's speed may be left out.

@@ -27,21 +27,25 @@ pub(super) fn find(
     // Each cable and end that is there.
     let mut uses: FxHashMap<Place<'_>, Vec<(usize, usize)>> = FxHashMap::default();
     for (cable, listed) in cables.iter().enumerate() {
-        for (end, written) in listed.ends.iter().enumerate().filter(|(_, (_, port))| !port.is_any())
-        {
+        for (end, written) in listed.ends.iter().enumerate() {
+            if written.1.is_empty() || listed.planned.ends[end].faulty_cell().is_some() {
+                continue;
+            }
             let place = targets[cable][end].exact().map_or(Place::Written(written), Place::Found);
             uses.entry(place).or_default().push((cable, end));
         }
     }
     // A host has a port 1 on each of its adapters.
-    let room = |target: &Target| if target.is_loose { 1 } else { target.ports.len().max(1) };
+    let room = |target: &Target| if target.fault.is_some() { 1 } else { target.ports.len().max(1) };
     let mut contested: Vec<Vec<(usize, usize)>> = uses
         .into_values()
         .filter(|uses| uses.len() > room(&targets[uses[0].0][uses[0].1]))
         .collect();
     contested.sort_unstable();
     let mut is_contested = vec![false; cables.len()];
-    contested.iter().flatten().for_each(|(cable, _)| is_contested[*cable] = true);
+    for (cable, _) in contested.iter().flatten() {
+        is_contested[*cable] = true;
+    }
     if contested.is_empty() {
         return (None, is_contested);
     }
@@ -51,8 +55,10 @@ pub(super) fn find(
         Vec::from_iter(uses.iter().map(|(cable, _)| cables[*cable].planned.line))
     };
     let named = contested.iter().take(PORTS_NAMED).map(|uses| {
-        let lines = lines(uses).into_iter().filter(|line| *line > 0).take(LINES_NAMED);
-        match Vec::from_iter(lines.map(|line| line.to_string())) {
+        let places = uses.iter().filter_map(|(cable, _)| cables[*cable].planned.place());
+        let lines =
+            places.take(LINES_NAMED).map(|place| place.trim_start_matches("line ").to_owned());
+        match Vec::from_iter(lines) {
             lines if lines.is_empty() => end(uses).to_string(),
             lines => format!("{} (lines {})", end(uses), lines.join(", ")),
         }

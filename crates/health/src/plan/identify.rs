@@ -1,9 +1,11 @@
 //! Which nodes each device of a plan is: by GUID, by name, or by where its cables lead.
 
-use fabwatch_model::{Guid, Hosts, Node, NodeId, PlannedDevices, Topology, name_key};
-use rustc_hash::FxHashMap;
+use fabwatch_model::{
+    CellFault, Guid, Hosts, Node, NodeId, NodeKind, PlannedDevices, Topology, name_key,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::targets::Targets;
+use super::targets::{Target, Targets};
 
 /// More than any chassis has chips. A name that so many nodes share names none of them.
 const MAX_NODES_OF_DEVICE: usize = 256;
@@ -24,7 +26,10 @@ pub(super) struct Identities {
 /// The name that the chips of a director share: `core1` in `MF0;core1:MCS8500/L01/U1` and in
 /// Omni-Path's `core1 L101A`.
 pub(super) fn chassis(node: &Node) -> Option<&str> {
-    let name = node.description.as_deref().filter(|_| node.is_switch())?.trim();
+    if !node.is_switch() {
+        return None;
+    }
+    let name = node.description.as_deref()?.trim();
     match name.strip_prefix("MF0;").and_then(|rest| rest.split_once(':')) {
         Some((chassis, model)) => (model.matches('/').count() > 1).then_some(chassis),
         None => name.rsplit_once(' ').and_then(|(chassis, chip)| {
@@ -41,7 +46,9 @@ fn has_factory_name(node: &Node) -> bool {
 }
 
 fn add(nodes: &mut Vec<NodeId>, id: NodeId) {
-    nodes.extend((nodes.last() != Some(&id)).then_some(id));
+    if nodes.last() != Some(&id) {
+        nodes.push(id);
+    }
 }
 
 impl Identities {
@@ -65,9 +72,40 @@ impl Identities {
         a != b && self.is_claimed(a) && self.device_of[a.index()] == self.device_of[b.index()]
     }
 
+    /// Takes an adapter without a name for the one that belongs in its place, if that one is not
+    /// found. `targets` are by cable. Gives the number of such adapters.
+    pub(super) fn place_unnamed_adapters(
+        &self,
+        plan: &PlannedDevices<'_>,
+        topology: &Topology,
+        targets: &mut [[Target; 2]],
+    ) -> usize {
+        let mut placed = FxHashSet::default();
+        for (cable, ends) in plan.cables.iter().zip(targets) {
+            let Some(lost) = ends.iter().position(Target::is_absent) else { continue };
+            let Some(peer) = ends[1 - lost].exact().and_then(|port| topology.port(port).peer)
+            else {
+                continue;
+            };
+            let node = topology.node_of(peer);
+            if plan.devices[cable.ends[lost].0].1 == NodeKind::Host
+                && matches!(ends[lost].fault, None | Some(CellFault::NoSuchPort))
+                && node.kind == NodeKind::Host
+                && node.host_name().is_none()
+                && !self.is_claimed(topology.port(peer).node)
+                && placed.insert(peer)
+            {
+                ends[lost] = Target { ports: [peer].into(), fault: None };
+            }
+        }
+        placed.len()
+    }
+
     fn bind(&mut self, device: usize, nodes: Vec<NodeId>) {
         if nodes.len() <= MAX_NODES_OF_DEVICE {
-            nodes.iter().for_each(|node| self.device_of[node.index()] = Some(device));
+            for node in &nodes {
+                self.device_of[node.index()] = Some(device);
+            }
             self.nodes[device] = nodes;
         }
     }
@@ -75,10 +113,12 @@ impl Identities {
     fn by_guid(&mut self, plan: &PlannedDevices<'_>, topology: &Topology) {
         let mut known: FxHashMap<Guid, Vec<NodeId>> = FxHashMap::default();
         for (id, node) in topology.nodes() {
-            topology.guids(node).for_each(|guid| add(known.entry(guid).or_default(), id));
+            for guid in topology.guids(node) {
+                add(known.entry(guid).or_default(), id);
+            }
         }
         for (device, (end, _)) in plan.devices.iter().enumerate() {
-            let written = || end.device.parse().ok().filter(|_| end.device.len() >= 16);
+            let written = || if end.device.len() >= 16 { end.device.parse().ok() } else { None };
             if let Some(nodes) = end.guid.or_else(written).and_then(|guid| known.get(&guid)) {
                 self.bind(device, nodes.clone());
             }
@@ -91,7 +131,8 @@ impl Identities {
         for (id, node) in topology.nodes().filter(|(id, _)| !self.is_claimed(*id)) {
             let label = node.label();
             // Old drivers put the name before the factory's text.
-            let prefix = label.split_whitespace().next().filter(|_| has_factory_name(node));
+            let prefix =
+                if has_factory_name(node) { label.split_whitespace().next() } else { None };
             let names = [
                 node.name(),
                 node.description.as_deref(),
@@ -100,10 +141,9 @@ impl Identities {
                 chassis(node),
                 node.host_name(),
             ];
-            names
-                .into_iter()
-                .flatten()
-                .for_each(|name| add(known.entry(name_key(name)).or_default(), id));
+            for name in names.into_iter().flatten() {
+                add(known.entry(name_key(name)).or_default(), id);
+            }
         }
         known.retain(|name, nodes| {
             let is_stock = || FACTORY_WORDS.iter().any(|word| name.contains(&word.to_lowercase()));
@@ -114,7 +154,9 @@ impl Identities {
         for (device, (end, _)) in plan.devices.iter().enumerate() {
             let name = name_key(&end.device);
             let nodes = known.get(&name).or_else(|| known.get(&Hosts::key(&name)));
-            if let Some(nodes) = nodes.filter(|_| self.nodes[device].is_empty()) {
+            if let Some(nodes) = nodes
+                && self.nodes[device].is_empty()
+            {
                 self.bind(device, nodes.clone());
             }
         }
@@ -132,25 +174,29 @@ impl Identities {
         for (id, _) in topology.nodes().filter(|(_, node)| node.is_switch()) {
             chips.entry(system(id)).or_default().push(id);
         }
-        let mut targets = Targets::new(topology);
+        let mut targets = Targets::new(topology, plan, &self.nodes);
         for _ in 0..MAX_ROUNDS {
             // Each lost device, and a node that is where the plan has it.
             let mut votes: Vec<(usize, NodeId, bool)> = Vec::new();
             for cable in &plan.cables {
-                for (lost, known) in [(0, 1), (1, 0)].map(|(a, b)| (&cable.ends[a], &cable.ends[b]))
-                {
-                    if !self.nodes[lost.0].is_empty() || self.nodes[known.0].is_empty() {
+                for (lost_end, known_end) in [(0, 1), (1, 0)] {
+                    let (lost, lost_port) = &cable.ends[lost_end];
+                    let known = &self.nodes[cable.ends[known_end].0];
+                    if !self.nodes[*lost].is_empty()
+                        || known.is_empty()
+                        || !cable.planned.ends[lost_end].names_device()
+                    {
                         continue;
                     }
-                    let port = targets.of(known.0, &self.nodes[known.0], &known.1).exact();
-                    let peer = port.and_then(|port| topology.port(port).peer);
-                    let is_chassis = !lost.1.part.is_empty();
-                    votes.extend(peer.map(|peer| {
-                        let node = topology.port(peer).node;
-                        let first_chip =
-                            chips.get(&system(node)).filter(|_| is_chassis).map(|chips| chips[0]);
-                        (lost.0, first_chip.unwrap_or(node), is_chassis)
-                    }));
+                    let port = targets.of(cable, known_end, known).exact();
+                    let Some(peer) = port.and_then(|port| topology.port(port).peer) else {
+                        continue;
+                    };
+                    let (node, is_chassis) = (topology.port(peer).node, !lost_port.part.is_empty());
+                    match chips.get(&system(node)) {
+                        Some(chips) if is_chassis => votes.push((*lost, chips[0], true)),
+                        _ => votes.push((*lost, node, is_chassis)),
+                    }
                 }
             }
             votes.sort_unstable();

@@ -1,14 +1,16 @@
 //! A fabric's cables against those of a plan.
 
+mod adapters;
 mod contradiction;
 mod identify;
 mod targets;
+mod unmatched;
 mod wording;
 
 use fabwatch_model::text::{counted, grouped};
 use fabwatch_model::{
-    Finding, FindingKind, ListedCable, NodeId, NodeKind, Plan, PlanTally, PlannedDevices, PortId,
-    Report, Snapshot, Technology, Topology,
+    CellFault, Finding, FindingKind, ListedCable, NodeId, NodeKind, Plan, PlanTally,
+    PlannedDevices, PortId, Report, Snapshot, Technology, Topology,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -39,14 +41,12 @@ pub fn check_plan(plan: &Plan, snapshot: &Snapshot, report: &mut Report) -> Vec<
 
     let devices = plan.devices();
     let identities = Identities::new(&devices, topology);
-    let mut targets = Targets::new(topology);
+    let mut targets = Targets::new(topology, &devices, &identities.nodes);
     let of_cable = |cable: &ListedCable<'_>| {
-        cable
-            .ends
-            .each_ref()
-            .map(|(device, port)| targets.of(*device, &identities.nodes[*device], port))
+        [0, 1].map(|end| targets.of(cable, end, &identities.nodes[cable.ends[end].0]))
     };
-    let targets: Vec<[Target; 2]> = devices.cables.iter().map(of_cable).collect();
+    let mut targets: Vec<[Target; 2]> = devices.cables.iter().map(of_cable).collect();
+    let unnamed_adapters = identities.place_unnamed_adapters(&devices, topology, &mut targets);
     let (contradiction, is_contested) = contradiction::find(&devices.cables, &targets);
     let mut comparison = Comparison {
         topology,
@@ -56,7 +56,6 @@ pub fn check_plan(plan: &Plan, snapshot: &Snapshot, report: &mut Report) -> Vec<
         found: vec![None; targets.len()],
         is_settled: is_contested,
         is_explained: vec![false; topology.port_slots()],
-        unnamed_adapters: 0,
     };
     comparison.find_right_cables();
     let is_degraded: FxHashSet<PortId> = report
@@ -66,6 +65,7 @@ pub fn check_plan(plan: &Plan, snapshot: &Snapshot, report: &mut Report) -> Vec<
         .flat_map(|finding| finding.ports.iter().copied())
         .collect();
     report.findings.extend(contradiction);
+    report.findings.extend(unmatched::find(&devices.cables, &targets, &comparison.found));
     report
         .findings
         .extend(comparison.slow_links().filter(|slow| !is_degraded.contains(&slow.ports[0])));
@@ -79,10 +79,10 @@ pub fn check_plan(plan: &Plan, snapshot: &Snapshot, report: &mut Report) -> Vec<
         hosts: devices.count(NodeKind::Host),
         routers: devices.count(NodeKind::Router),
         cables: devices.cables.len(),
-        cables_in_place: comparison.found.iter().flatten().count(),
+        cables_in_place: (0..targets.len()).filter(|cable| comparison.is_in_place(*cable)).count(),
         links_outside,
     };
-    report.notes.push(comparison.note(&tally));
+    report.notes.push(note(&tally, identities.by_place + unnamed_adapters));
     report.plan = Some(tally);
     report.settle();
     let cables = comparison.found.iter().zip(&devices.cables);
@@ -96,14 +96,12 @@ struct Comparison<'a> {
     identities: &'a Identities,
     /// This and the next two are by cable of `devices`.
     targets: &'a [[Target; 2]],
-    /// The link that is the cable.
+    /// The link that is the cable, or that joins its devices if a cell of it has a fault.
     found: Vec<Option<[PortId; 2]>>,
     /// Nothing more is to be said of it.
     is_settled: Vec<bool>,
     /// By port: its link is planned, or has a finding.
     is_explained: Vec<bool>,
-    /// Those without a name that were taken for the host that belongs in their place.
-    unnamed_adapters: usize,
 }
 
 impl<'a> Comparison<'a> {
@@ -115,58 +113,71 @@ impl<'a> Comparison<'a> {
 
     fn explain(&mut self, cable: usize, link: [PortId; 2]) {
         self.is_settled[cable] = true;
-        link.iter().for_each(|port| self.is_explained[port.index()] = true);
+        for port in link {
+            self.is_explained[port.index()] = true;
+        }
+    }
+
+    fn has_fault(&self, cable: usize) -> bool {
+        self.targets[cable].iter().any(|end| end.fault.is_some())
+    }
+
+    fn is_in_place(&self, cable: usize) -> bool {
+        self.found[cable].is_some()
+            && !self.has_fault(cable)
+            && self.devices.cables[cable].planned.unread_rate.is_none()
     }
 
     fn find_right_cables(&mut self) {
         // A cable that could be one of many links takes what the exact ones leave.
         let mut order: Vec<usize> = (0..self.targets.len()).collect();
         order.sort_by_key(|cable| {
-            self.targets[*cable].iter().map(|end| end.ports.len()).sum::<usize>()
+            let choices: usize = self.targets[*cable].iter().map(|end| end.ports.len()).sum();
+            (self.has_fault(*cable), choices)
         });
+        let named: FxHashSet<PortId> =
+            self.targets.iter().flatten().filter_map(Target::exact).collect();
         for cable in order {
             let mut ends = self.targets[cable].each_ref();
             ends.sort_by_key(|end| end.ports.len());
-            let link = self.free_links(ends[0]).find(|[_, far]| ends[1].has(*far));
+            // An adapter that another row names is not this one misspelled, but is misplaced.
+            let is_another = |end: &Target, port: &PortId| {
+                end.is_absent() && named.contains(port) && !self.topology.node_of(*port).is_switch()
+            };
+            let link = self.free_links(ends[0]).find(|[near, far]| {
+                ends[1].has(*far) && !is_another(ends[0], near) && !is_another(ends[1], far)
+            });
             if let Some(link) = link {
                 self.found[cable] = Some(link);
-                self.explain(cable, link);
-            }
-        }
-        for cable in 0..self.targets.len() {
-            if let Some(link) = self.unnamed_adapter(cable).filter(|_| self.found[cable].is_none())
-            {
-                (self.found[cable], self.unnamed_adapters) =
-                    (Some(link), self.unnamed_adapters + 1);
                 self.explain(cable, link);
             }
         }
         // Where the plan is in doubt, or the far end does not say who it is, no cable is wrong.
         for (cable, ends) in self.targets.iter().enumerate() {
             let exact = || ends.iter().filter_map(Target::exact);
-            if self.is_settled[cable] && self.found[cable].is_none() {
-                let links: Vec<_> = exact()
-                    .filter_map(|port| Some([port, self.topology.port(port).peer?]))
-                    .collect();
-                links.into_iter().for_each(|link| self.explain(cable, link));
+            if self.found[cable].is_none() && (self.is_settled[cable] || self.lacks_an_end(cable)) {
+                self.is_settled[cable] = true;
+                for port in exact() {
+                    if let Some(peer) = self.topology.port(port).peer {
+                        self.explain(cable, [port, peer]);
+                    }
+                }
             }
             self.is_settled[cable] |= exact().any(|port| self.topology.port(port).far_end_silent);
         }
     }
 
-    /// The link from a cable's one end, if the other is not found and an adapter without a name is
-    /// in its place.
-    fn unnamed_adapter(&self, cable: usize) -> Option<[PortId; 2]> {
-        let ends = &self.targets[cable];
-        let lost = ends.iter().position(|end| end.ports.is_empty())?;
-        let (device, _) = self.devices.cables[cable].ends[lost];
-        let link = ends[1 - lost].exact().and_then(|_| self.free_links(&ends[1 - lost]).next())?;
-        let node = self.topology.node_of(link[1]);
-        let fits = self.devices.devices[device].1 == NodeKind::Host
-            && node.kind == NodeKind::Host
-            && node.host_name().is_none()
-            && !self.identities.is_claimed(self.topology.port(link[1]).node);
-        fits.then_some(link)
+    /// Whether the plan does not say to which one device of the fabric the cable leads.
+    fn lacks_an_end(&self, cable: usize) -> bool {
+        let written = &self.devices.cables[cable].planned.ends;
+        written.iter().zip(&self.targets[cable]).any(|(end, target)| {
+            !end.names_device()
+                || (target.ports.is_empty()
+                    && matches!(
+                        target.fault,
+                        Some(CellFault::PatchPanel | CellFault::SeveralPorts)
+                    ))
+        })
     }
 
     fn slow_links(&self) -> impl Iterator<Item = Finding> {
@@ -204,6 +215,10 @@ impl<'a> Comparison<'a> {
         let fits = |[near, far]: &[PortId; 2]| match likelihood {
             // Among the many ports of a switch, any link at all would be taken.
             _ if ends[stays].exact().is_none() && !is_host(*near) => false,
+            // Which of the host's cables is meant is known only if it leads to the right switch.
+            _ if ends[stays].is_absent() || (ends[stays].fault.is_some() && likelihood > 0) => {
+                false
+            }
             0 => {
                 !is_host(*far) && wanted_nodes.binary_search(&self.topology.port(*far).node).is_ok()
             }
@@ -217,7 +232,7 @@ impl<'a> Comparison<'a> {
             from,
             to: ends[1 - stays].exact(),
             to_written: &listed.planned.ends[1 - stays],
-            is_to_found: !ends[1 - stays].ports.is_empty(),
+            is_to_found: !ends[1 - stays].is_absent(),
         })
     }
 
@@ -266,8 +281,11 @@ impl<'a> Comparison<'a> {
             found.unwrap_or(self.devices.devices[device].1) == NodeKind::Switch
         };
         let mut covers = [false; 2];
-        for cable in &self.devices.cables {
-            covers[usize::from(cable.ends.iter().all(|(device, _)| is_switch(*device)))] = true;
+        for (cable, listed) in self.devices.cables.iter().enumerate() {
+            if !self.lacks_an_end(cable) {
+                covers[usize::from(listed.ends.iter().all(|(device, _)| is_switch(*device)))] =
+                    true;
+            }
         }
         let (mut findings, mut outside) = (Vec::new(), 0);
         for (a, b) in topology.sorted_links() {
@@ -289,33 +307,23 @@ impl<'a> Comparison<'a> {
         }
         (findings, outside)
     }
+}
 
-    fn note(&self, tally: &PlanTally) -> String {
-        let is_loose = |(link, ends): (&Option<_>, &[Target; 2])| {
-            link.is_some() && ends.iter().any(|end| end.is_loose)
-        };
-        let loose = self.found.iter().zip(self.targets).filter(|cable| is_loose(*cable)).count();
-        let by_place = self.identities.by_place + self.unnamed_adapters;
-        let mut note = format!(
-            "In place: {} of the plan's {}.",
-            grouped(tally.cables_in_place as u64),
-            counted(tally.cables, "cable")
-        );
-        for (count, noun, remark) in [
-            (by_place, "node", "Known by place alone, not by name or GUID"),
-            (
-                loose,
-                "cable",
-                "Checked to the chassis or board but not the port, for lack of labels",
-            ),
-            (tally.links_outside, "link", "Outside the plan"),
-        ] {
-            if count > 0 {
-                note += &format!(" {remark}: {}.", counted(count, noun));
-            }
+fn note(tally: &PlanTally, known_by_place: usize) -> String {
+    let mut note = format!(
+        "In place: {} of the plan's {}.",
+        grouped(tally.cables_in_place as u64),
+        counted(tally.cables, "cable")
+    );
+    for (count, noun, remark) in [
+        (known_by_place, "node", "Known by place alone, not by name or GUID"),
+        (tally.links_outside, "link", "Outside the plan"),
+    ] {
+        if count > 0 {
+            note += &format!(" {remark}: {}.", counted(count, noun));
         }
-        note
     }
+    note
 }
 
 /// Whether a link between these is no cable: it joins two chips of a chassis, or a switch to its

@@ -42,7 +42,7 @@ fn finding(
 
 /// `the plan (line 7, cable A17)`.
 fn the_plan(cable: &PlannedCable) -> String {
-    let line = (cable.line > 0).then(|| format!("line {}", cable.line));
+    let line = cable.place();
     let label = cable.label.as_ref().map(|label| format!("cable {label}"));
     match Vec::from_iter(line.into_iter().chain(label)) {
         details if details.is_empty() => "the plan".to_owned(),
@@ -54,6 +54,7 @@ fn as_planned(cable: &PlannedCable) -> PlanLine {
     let end = |end: &PlannedEnd| PlanLineEnd { device: end.device_label(), port: end.port.clone() };
     PlanLine {
         line: (cable.line > 0).then_some(cable.line),
+        sheet: cable.sheet.as_deref().map(str::to_owned),
         label: cable.label.clone(),
         ends: cable.ends.each_ref().map(end),
     }
@@ -135,7 +136,7 @@ pub(super) fn missing_cable(
         ends[end].exact().map_or(cable.ends[end].to_string(), |port| topology.port_label(port))
     });
     let summary = format!("There is no link between {a} and {b}, as {} has.", the_plan(cable));
-    let advice = match ends.iter().position(|end| end.ports.is_empty()) {
+    let advice = match ends.iter().position(Target::is_absent) {
         Some(end) => format!(
             "{} shows no port {:?}. If that is an adapter, plug its cable in; otherwise correct the plan.",
             cable.ends[end].device_label(),

@@ -11,7 +11,23 @@ const MADE_UP_GUIDS: u64 = 0x10_0000;
 impl Plan {
     /// The error gives the line of the first cable that cannot be laid, and why.
     pub fn to_topology(&self) -> Result<Topology, (usize, String)> {
-        let PlannedDevices { devices, cables } = self.devices();
+        let plan = self.devices();
+        let first_adapter = plan.first_adapter_number();
+        let PlannedDevices { devices, mut cables } = plan;
+        for cable in &mut cables {
+            if let Some(cell) = cable.planned.faulty_cells().find(|cell| cell.end.is_some()) {
+                let (cause, cure) = (cell.fault.cause(), cell.fault.cure());
+                return Err((cable.planned.line, format!("cannot read {cell}: {cause}; {cure}")));
+            }
+            for ((device, port), written) in cable.ends.iter_mut().zip(&cable.planned.ends) {
+                if let Some((adapter, number)) = port.adapter_number(written.column)
+                    && devices[*device].1 == NodeKind::Host
+                {
+                    let part = format!("mlx5_{}", adapter.saturating_sub(first_adapter));
+                    *port = PortName { part, numbers: Vec::from_iter(number) };
+                }
+            }
+        }
         // A node for each switch, however many chips it has, and for each adapter of a host.
         let unit = |(device, port): &'_ (usize, PortName)| -> (usize, String) {
             (
@@ -58,7 +74,7 @@ impl Plan {
                     *last
                 });
                 let port = topology.node(*id).port(number).expect("it was counted");
-                if !end.1.is_any() && ports.insert(end, ()).is_some() {
+                if !end.1.is_empty() && ports.insert(end, ()).is_some() {
                     return Err(fail("has a second cable; remove one"));
                 }
                 if kind == NodeKind::Switch && own_number(end).is_none() {

@@ -1,19 +1,23 @@
 //! The many ways in which people write a port.
 
+use super::PortColumn;
+
+/// A higher number is a switch's port, whatever its column is called.
+const MAX_ADAPTERS: u16 = 16;
+
 /// A port as a plan names it, in one spelling.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PortName {
     /// The board, chip or adapter, as [`Self::words`] joined by `/`: `l16/u2`, `mlx5_0`.
     pub part: String,
-    /// One number, or those of a panel label. None for any port of the part.
+    /// One number, or those of a panel label. None if it names only the part.
     pub numbers: Vec<u16>,
 }
 
 impl PortName {
     pub fn parse(text: &str) -> Self {
         let text = text.trim().to_lowercase();
-        // A spreadsheet may have made 7.0 of 7.
-        let text = text.strip_suffix(".0").unwrap_or(&text);
+        let text = without_decimals(&text);
         if let Some(numbers) = numbers(text) {
             return Self { part: String::new(), numbers };
         }
@@ -54,13 +58,43 @@ impl PortName {
         if let [number] = self.numbers[..] { number.try_into().ok() } else { None }
     }
 
-    pub fn is_any(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
 
+    /// The number of a host's adapter and its port, from `HCA 2` or `adapter 2/1`, or from a bare
+    /// number in a column that counts adapters.
+    pub fn adapter_number(&self, column: PortColumn) -> Option<(u16, Option<u16>)> {
+        let counts_adapters = match &*self.part {
+            "" => column == PortColumn::Adapter,
+            word => ["hca", "adapter"].contains(&word),
+        };
+        match self.numbers[..] {
+            [adapter] if counts_adapters && adapter <= MAX_ADAPTERS => Some((adapter, None)),
+            [adapter, port @ (1 | 2)] if counts_adapters && adapter <= MAX_ADAPTERS => {
+                Some((adapter, Some(port)))
+            }
+            _ => None,
+        }
+    }
+
     /// An adapter has two ports at most, and no cages.
-    pub(super) fn is_on_switch(&self) -> bool {
-        self.numbers.len() > 1 || self.numbers.first().is_some_and(|number| *number > 2)
+    pub(super) fn is_on_switch(&self, column: PortColumn) -> bool {
+        self.adapter_number(column).is_none()
+            && (self.numbers.len() > 1 || self.numbers.first().is_some_and(|number| *number > 2))
+    }
+
+    /// Whether it holds the name that a driver gives an adapter.
+    pub(super) fn is_on_host(&self) -> bool {
+        ["mlx4_", "mlx5_", "hfi1_", "hca-"].iter().any(|driver| self.part.contains(driver))
+    }
+}
+
+/// A spreadsheet may have made `7.0` or `7,00` of 7.
+pub(super) fn without_decimals(text: &str) -> &str {
+    match text.split_once(['.', ',']) {
+        Some((whole, "0" | "00")) if whole.bytes().all(|byte| byte.is_ascii_digit()) => whole,
+        _ => text,
     }
 }
 

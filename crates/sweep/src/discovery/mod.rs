@@ -144,6 +144,15 @@ impl Explorer {
         &self.settled
     }
 
+    /// Labels the ports that have been found.
+    pub fn set_panel_labels(&mut self, labels: &[(fabwatch_model::PortKey, String)]) {
+        let index = fabwatch_model::PortIndex::new(&self.topology);
+        let found = labels.iter().filter_map(|(key, label)| Some((index.find(*key)?, label)));
+        for (port, label) in Vec::from_iter(found) {
+            self.edit().set_panel_label(port, label);
+        }
+    }
+
     /// The directed route to the agent of `port`.
     pub fn path_to(&self, port: PortId) -> Option<DirectedPath> {
         self.path(port, &[])
