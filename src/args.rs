@@ -42,6 +42,8 @@ pub enum Command {
     Top(Box<crate::commands::top::TopArgs>),
     /// Sweep for ever, and serve metrics, findings and history
     Serve(Box<crate::commands::serve::ServeArgs>),
+    /// Tell `serve` that a node or a link is gone, or slower, on purpose
+    Retire(crate::commands::retire::RetireArgs),
     /// Query what `serve --history` stored: series, the busiest and worst links, events
     #[command(after_help = TARGETS)]
     History(crate::commands::history::HistoryArgs),

@@ -66,6 +66,7 @@ struct File {
     clear_classes: Option<Vec<Class>>,
     hosts: Option<String>,
     jobs: Option<PathBuf>,
+    nodes: Option<PathBuf>,
     #[serde(default)]
     limit: toml::Table,
     #[serde(default)]
@@ -102,6 +103,7 @@ pub struct Settings {
     pub checks: Option<Vec<fabwatch_model::Check>>,
     pub hosts: Option<String>,
     pub jobs: Option<PathBuf>,
+    pub nodes: Option<PathBuf>,
     /// For [`crate::policy::limits`].
     pub written_limits: toml::Table,
     pub silences: Vec<fabwatch_health::Silence>,
@@ -148,6 +150,7 @@ impl Settings {
             checks: file.checks,
             hosts: file.hosts,
             jobs: path(&None, &file.jobs),
+            nodes: path(&None, &file.nodes),
             scoring: file.scores,
             written_limits: file.limit,
             silences: file.silence.0,

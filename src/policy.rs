@@ -8,11 +8,11 @@ use anyhow::{Context, Result};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use fabwatch_formats::squeue::{self, Listing};
-use fabwatch_formats::{Source, text_file};
+use fabwatch_formats::{retirements, text_file};
 use fabwatch_health::{HoldTimes, Limits, Policy, Silence};
 use fabwatch_model::text::excerpt;
-use fabwatch_model::{Check, FindingKind, Jobs, Plan, Snapshot, host_list};
-use fabwatch_monitor::LivePolicy;
+use fabwatch_model::{Check, FindingKind, Jobs, Plan, Snapshot, Source, host_list};
+use fabwatch_monitor::{LivePolicy, PolicyFiles};
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
@@ -190,6 +190,9 @@ pub struct LivePolicyArgs {
     /// Name the jobs in this output of squeue, which is read again whenever it changes
     #[arg(long, value_name = "FILE", help_heading = "Findings")]
     pub jobs: Option<PathBuf>,
+    /// Raise no alert for hosts that this output of sinfo has as drained or powered down
+    #[arg(long, value_name = "FILE", help_heading = "Findings")]
+    pub nodes: Option<PathBuf>,
     /// Compare the cables with this plan, as `check --plan` does
     #[arg(long, value_name = "FILE", help_heading = "Findings")]
     pub plan: Option<PathBuf>,
@@ -201,6 +204,7 @@ pub fn load_live(
     args: &LivePolicyArgs,
     settings: &Settings,
     hold_times: HoldTimes,
+    state_dir: Option<&Path>,
 ) -> Result<LivePolicy> {
     let policy = without_files(settings, &args.limit)?;
     let policy = Policy {
@@ -209,7 +213,12 @@ pub fn load_live(
         hold_times,
         ..policy
     };
-    Ok(LivePolicy::new(policy, args.jobs.clone().or(settings.jobs.clone())))
+    let files = PolicyFiles {
+        jobs: args.jobs.clone().or(settings.jobs.clone()),
+        nodes: args.nodes.clone().or(settings.nodes.clone()),
+        retirements: state_dir.map(|directory| directory.join(retirements::FILE)),
+    };
+    Ok(LivePolicy::new(policy, files))
 }
 
 /// That of the flag, or else that of the configuration.

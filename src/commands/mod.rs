@@ -11,6 +11,7 @@ pub mod path;
 pub mod probe;
 mod query;
 pub mod ranking;
+pub mod retire;
 pub mod serve;
 pub mod sim;
 mod sweep;
@@ -33,6 +34,7 @@ pub fn run(command: Command) -> Result<ExitCode> {
         Command::Sweep(args) => sweep::run(&args),
         Command::Top(args) => top::run(&args),
         Command::Serve(args) => serve::run(&args, serve::Persona::Serve),
+        Command::Retire(args) => retire::run(&args),
         Command::History(args) => history::run(&args),
         Command::Topology(args) => topology::run(&args),
         Command::Path(args) => path::run(&args),

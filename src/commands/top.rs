@@ -37,7 +37,7 @@ const OWN_PERIOD: Duration = Duration::from_millis(100);
 #[command(group = clap::ArgGroup::new("elsewhere").args(["connect", "history", "from"]).conflicts_with_all(LIVE_FLAGS))]
 pub struct TopArgs {
     /// Follow a `fabwatch serve`, and send nothing to the fabric; with no URL, that in FABWATCH_URL
-    #[arg(long, value_name = "URL", conflicts_with_all = ["limit", "plan", "jobs", "checks", "node_name_map"])]
+    #[arg(long, value_name = "URL", conflicts_with_all = ["limit", "plan", "jobs", "nodes", "checks", "node_name_map"])]
     #[arg(value_parser = server_url)]
     connect: Option<Option<Url>>,
     /// Trust only these certificate authorities for --connect
@@ -83,7 +83,7 @@ pub fn run(args: &TopArgs) -> Result<ExitCode> {
         return Err(Usage(problem.to_owned()).into());
     }
     let settings = Settings::load(&args.fabric)?;
-    let policy = policy::load_live(&args.policy, &settings, HoldTimes::default())?;
+    let policy = policy::load_live(&args.policy, &settings, HoldTimes::default(), None)?;
     let look = Look {
         has_colour: !args.no_color && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty()),
         is_ascii: args.ascii || term == "linux" || term.starts_with("vt"),

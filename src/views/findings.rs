@@ -83,13 +83,15 @@ pub(super) fn advice(advisory: &Finding) -> String {
     format!("Advisory: {} {}", advisory.summary, advisory.advice)
 }
 
-pub(super) fn silence(
-    topology: &Topology,
-    Silenced { finding, reason, until }: &Silenced,
-) -> String {
+pub(super) fn silence(topology: &Topology, Silenced { finding, note }: &Silenced) -> String {
     let place = finding.ports.first().map(|port| format!(" at {}", topology.port_label(*port)));
-    let (kind, until) = (finding.kind.name(), until.strftime("%F %R UTC"));
-    format!("Silenced until {until}: {kind}{} ({reason}).", place.unwrap_or_default())
+    let until = note.until.map(|until| format!(" until {}", until.strftime("%F %R UTC")));
+    let (kind, reason) = (finding.kind.name(), &note.reason);
+    format!(
+        "Silenced{}: {kind}{} ({reason}).",
+        until.unwrap_or_default(),
+        place.unwrap_or_default()
+    )
 }
 
 /// Whether a row says all that there is to say of each, and one heading and advice serve both.

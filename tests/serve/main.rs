@@ -1,5 +1,6 @@
 //! `fabwatch serve` as a site runs it, on the simulator and on loopback.
 
+mod baseline;
 mod exporter;
 mod history;
 mod one_verdict;

@@ -42,7 +42,8 @@ fn await_top(fabric: &str, text: &str, wanted: &(Value, BTreeSet<String>)) {
     let driver = Driver::new(Port::new(sim, Config::default()), Arc::default()).unwrap();
     let options = Options { interval: Duration::from_secs(2), ..Options::default() };
     let (monitor, reel) = (Monitor::start(driver, options).unwrap(), Reel::default());
-    let (policy, stop) = (LivePolicy::new(Policy::default(), None), AtomicBool::new(false));
+    let (policy, stop) =
+        (LivePolicy::new(Policy::default(), Default::default()), AtomicBool::new(false));
     let (source, pace) = (Source::Simulator(fabric.to_owned()), Duration::from_millis(10));
     std::thread::scope(|scope| {
         scope.spawn(|| fabwatch_top::sweep(monitor, &source, (&reel, &policy), pace, &stop));

@@ -15,7 +15,7 @@ pub fn assess(snapshot: &Snapshot, policy: &Policy) -> Report {
         without_counters = Snapshot { readings, earlier, ..snapshot.clone() };
         &without_counters
     };
-    let case = Case::new(snapshot, &policy.limits);
+    let case = Case::new(snapshot, policy);
     let mut report = rules::judge(&case);
     let mut planned_rates = Vec::new();
     if let Some(plan) = &policy.plan

@@ -358,7 +358,7 @@ impl<'a> Cable<'a> {
             _ if self.is_down() => (
                 InactiveState::Down,
                 Severity::Critical,
-                "went down while it was watched",
+                "has gone down",
                 "Check that both nodes have power, then reseat the cable.",
             ),
             // A node that does not answer cannot be configured, and is reported as silent.
@@ -388,7 +388,7 @@ impl<'a> Cable<'a> {
             1.0,
             self.switch_end(),
             texts,
-            Observation::Inactive { state },
+            Observation::Inactive { state, expected_by: Observation::by_baseline(self.is_down()) },
         ))
     }
 

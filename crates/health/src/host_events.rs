@@ -27,7 +27,7 @@ impl Symptom {
         match (kind, observed) {
             (FindingKind::NodeRebooted, _) => Some(Self::Restarted),
             (FindingKind::NodeSilent, Observation::SilentNode { .. }) => Some(Self::Silent),
-            (_, Observation::Inactive { state: InactiveState::Down }) => Some(Self::Down),
+            (_, Observation::Inactive { state: InactiveState::Down, .. }) => Some(Self::Down),
             (_, Observation::Inactive { .. }) => Some(Self::NotActive),
             (FindingKind::LinkFlapping, Observation::Count { count, .. }) => {
                 (*count <= DROPS_PER_BOOT).then_some(Self::Dropped)
@@ -129,8 +129,12 @@ fn event(topology: &Topology, key: &str, links: usize, shown: &[(Symptom, &Findi
         weight: named.len() as f64,
         summary,
         advice: advice.to_owned(),
-        evidence: Observation::HostLinks { host: host.to_owned(), links_dropped: named.len() }
-            .into(),
+        evidence: Observation::HostLinks {
+            host: host.to_owned(),
+            links_dropped: named.len(),
+            expected_by: Observation::by_baseline(named[0].0 == Symptom::Down),
+        }
+        .into(),
         ports,
         ..Finding::new(kind, severity, Subject::Host { name: key.to_owned() })
     }

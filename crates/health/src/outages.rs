@@ -125,13 +125,21 @@ pub(crate) fn merge_hosts(case: &Case<'_>, findings: &mut Vec<Finding>) {
     for (index, finding) in findings.iter().enumerate() {
         let adapter = finding.ports.iter().find(|port| topology.node_of(**port).is_adapter());
         let Some(&adapter) = adapter else { continue };
+        // A host that is out of service on purpose is no part of an outage.
+        if topology
+            .node_of(adapter)
+            .host_name()
+            .is_some_and(|it| case.policy.idle_state(it).is_some())
+        {
+            continue;
+        }
         let links = || topology.node_of(adapter).host_name().map_or(1, |it| hosts.ports(it).len());
         let links_down = match (finding.kind, &finding.evidence.observed) {
             (FindingKind::NodeRebooted, _) => {
                 restarted.push(index);
                 continue;
             }
-            (_, Observation::Inactive { state: InactiveState::Down }) => 1,
+            (_, Observation::Inactive { state: InactiveState::Down, .. }) => 1,
             (FindingKind::LinkNotActive, Observation::HostLinks { links_dropped, .. })
                 if finding.ports.iter().all(|port| !topology.port(*port).is_linked()) =>
             {
@@ -180,7 +188,7 @@ fn of_hosts(topology: &Topology, kind: FindingKind, merged: &[&Finding]) -> Find
         ports,
         summary: format!("{} {happened}{names}.", counted(merged.len(), "host")),
         advice: "The cables are not to blame. If that was not planned, look at what these hosts share, such as their power.".to_owned(),
-        evidence: Observation::ManyHosts { hosts: list, count: merged.len() }.into(),
+        evidence: Observation::ManyHosts { hosts: list, count: merged.len(), expected_by: Observation::by_baseline(kind == FindingKind::HostMissing) }.into(),
         ..Finding::new(kind, severity, Subject::Fabric)
     }
 }

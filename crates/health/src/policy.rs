@@ -3,7 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use fabwatch_model::{Check, Jobs, Plan, PortId, Report, Snapshot, Topology};
+use fabwatch_model::{
+    Check, FindingKind, Hosts, Jobs, Plan, PortId, Report, Retirement, SilenceNote, Silenced,
+    Snapshot, Subject, Topology,
+};
+use rustc_hash::FxHashMap;
 
 use crate::scores::Scoring;
 use crate::{Focus, Limits, NoSuchHosts, Silences, WrongTechnology, expect_technology, name_jobs};
@@ -17,6 +21,10 @@ pub struct Policy {
     pub hold_times: HoldTimes,
     pub silences: Arc<Silences>,
     pub jobs: Option<Arc<Jobs>>,
+    /// The state of each host that is out of service on purpose, by [`Hosts::key`].
+    pub idle_hosts: Arc<FxHashMap<String, &'static str>>,
+    /// Those that the baseline has not seen yet are carried out at the next sweep.
+    pub retirements: Vec<Retirement>,
     pub plan: Option<Arc<Plan>>,
     /// Only the links that these hosts use are judged.
     pub hosts: Option<Vec<String>>,
@@ -33,7 +41,7 @@ pub struct Policy {
 pub struct HoldTimes {
     /// A finding is resolved once its ports have been well for this long.
     pub hold: Duration,
-    /// It expires after this long without new evidence either way.
+    /// It expires after this long in which its ports could not be read, or it was only an old total.
     pub expire_after: Duration,
 }
 
@@ -79,12 +87,45 @@ impl Policy {
         Some(Focus::of_any(topology, self.hosts.as_ref()?))
     }
 
+    pub(crate) fn idle_state(&self, host: &str) -> Option<&'static str> {
+        self.idle_hosts.get(&Hosts::key(host)).copied()
+    }
+
+    /// What quietens a finding about one host's own adapters or links while that is out of service.
+    pub(crate) fn idle_note(
+        &self,
+        kind: FindingKind,
+        subject: &Subject,
+        hosts: &[String],
+    ) -> Option<SilenceNote> {
+        let ([host], Subject::Host { .. } | Subject::Cable(_)) = (hosts, subject) else {
+            return None;
+        };
+        // Congestion at that host holds up others, who are in service.
+        if kind == FindingKind::Congestion {
+            return None;
+        }
+        Some(SilenceNote { reason: format!("{host} is {}", self.idle_state(host)?), until: None })
+    }
+
     /// Names the jobs in the findings of `report`, and sets aside those that are silenced.
     pub fn annotate(&self, report: &mut Report, snapshot: &Snapshot) {
         if let Some(jobs) = &self.jobs {
             name_jobs(report, &snapshot.topology, jobs);
         }
         self.silences.apply(report, &snapshot.topology, snapshot.time);
+        if !self.idle_hosts.is_empty() {
+            for finding in std::mem::take(&mut report.findings) {
+                match self.idle_note(
+                    finding.kind,
+                    &finding.subject,
+                    &finding.hosts(&snapshot.topology),
+                ) {
+                    Some(note) => report.silenced.push(Silenced { finding, note }),
+                    None => report.findings.push(finding),
+                }
+            }
+        }
         report.notes.extend(self.notes.iter().cloned());
         report.settle();
     }

@@ -11,13 +11,14 @@ use rustc_hash::FxHashMap;
 use crate::congestion::Loads;
 use crate::expectation::Expectations;
 use crate::{
-    Limits, cable, discards, host_events, identity, management, missing_lids, outages, saturation,
-    silent_nodes, switches,
+    Limits, Policy, cable, discards, host_events, identity, management, missing_lids, outages,
+    saturation, silent_nodes, switches,
 };
 
 /// Everything that a judgement rests on.
 pub(crate) struct Case<'a> {
     pub(crate) snapshot: &'a Snapshot,
+    pub(crate) policy: &'a Policy,
     pub(crate) limits: &'a Limits,
     pub(crate) inspection: &'a Inspection,
     pub(crate) expectations: Expectations<'a>,
@@ -25,10 +26,11 @@ pub(crate) struct Case<'a> {
 }
 
 impl<'a> Case<'a> {
-    pub(crate) fn new(snapshot: &'a Snapshot, limits: &'a Limits) -> Self {
+    pub(crate) fn new(snapshot: &'a Snapshot, policy: &'a Policy) -> Self {
+        let limits = &policy.limits;
         let (inspection, expectations) =
             (&*snapshot.inspection, Expectations::new(&snapshot.topology));
-        Self { snapshot, limits, inspection, expectations, peer_levels: Default::default() }
+        Self { snapshot, policy, limits, inspection, expectations, peer_levels: Default::default() }
     }
 
     pub(crate) fn topology(&self) -> &'a Topology {

@@ -45,7 +45,7 @@ impl Silences {
         silences
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
+    fn is_empty(&self) -> bool {
         self.all.is_empty()
     }
 
@@ -63,13 +63,7 @@ impl Silences {
             let cables = finding.ports.iter().map(|port| cable_names(topology, *port));
             let covering = self.covering(finding.kind, &finding.subject, cables);
             match self.in_force(&covering, now) {
-                Some(Silence { reason, until, .. }) => {
-                    report.silenced.push(Silenced {
-                        finding,
-                        reason: reason.clone(),
-                        until: *until,
-                    });
-                }
+                Some(note) => report.silenced.push(Silenced { finding, note }),
                 None => {
                     ended.extend(covering);
                     report.findings.push(finding);
@@ -88,6 +82,9 @@ impl Silences {
         index: &PortIndex<'_>,
         snapshot: &Snapshot,
     ) -> Option<SilenceNote> {
+        if self.is_empty() {
+            return None;
+        }
         let names = |port: &FindingPort| {
             let mut names = match record.subject {
                 Subject::Cable(_) => record.ports.iter().take(2).flat_map(recorded_names).collect(),
@@ -99,16 +96,16 @@ impl Silences {
             names
         };
         let covering = self.covering(record.kind, &record.subject, record.ports.iter().map(names));
-        let silence = self.in_force(&covering, snapshot.time)?;
-        Some(SilenceNote { reason: silence.reason.clone(), until: silence.until })
+        self.in_force(&covering, snapshot.time)
     }
 
     /// The first of the silences at `indexes` that has not ended.
-    fn in_force(&self, indexes: &BTreeSet<usize>, now: Timestamp) -> Option<&Silence> {
-        indexes
+    fn in_force(&self, indexes: &BTreeSet<usize>, now: Timestamp) -> Option<SilenceNote> {
+        let silence = indexes
             .iter()
             .map(|index| &self.all[*index])
-            .find(|silence| now.max(self.read_at) < silence.until)
+            .find(|silence| now.max(self.read_at) < silence.until)?;
+        Some(SilenceNote { reason: silence.reason.clone(), until: Some(silence.until) })
     }
 
     /// The indexes of the silences that cover a finding, ended or not. `cables` has all the names

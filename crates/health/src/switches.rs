@@ -75,8 +75,12 @@ fn event(snapshot: &Snapshot, switch: &Node, dropped: &[PortId]) -> Finding {
         advice:
             "The cables are not to blame. Check the switch's power and cooling, and read its log."
                 .to_owned(),
-        evidence: Observation::SwitchLinks { links_dropped: dropped.len(), links_cut_off: cut_off }
-            .into(),
+        evidence: Observation::SwitchLinks {
+            links_dropped: dropped.len(),
+            links_cut_off: cut_off,
+            expected_by: Observation::by_baseline(!switch.present),
+        }
+        .into(),
         ..Finding::new(kind, Severity::Critical, Subject::Switch { guid: switch.guid })
     }
 }

@@ -67,6 +67,9 @@ pub enum Observation {
     },
     Inactive {
         state: InactiveState,
+        /// `baseline`, for what is down and was seen up.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        expected_by: Option<String>,
     },
     SlowRate {
         expected_rate: String,
@@ -137,17 +140,26 @@ pub enum Observation {
     SwitchLinks {
         links_dropped: usize,
         links_cut_off: usize,
+        /// `baseline`, for what is down and was seen up.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        expected_by: Option<String>,
     },
     /// A host's links dropped together.
     HostLinks {
         host: String,
         links_dropped: usize,
+        /// `baseline`, for what is down and was seen up.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        expected_by: Option<String>,
     },
     /// Many hosts went or restarted together.
     ManyHosts {
         /// A host list.
         hosts: String,
         count: usize,
+        /// `baseline`, for what is down and was seen up.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        expected_by: Option<String>,
     },
     /// A part of the fabric can no longer be reached from here.
     OutOfSight {
@@ -202,6 +214,11 @@ impl Default for Observation {
 }
 
 impl Observation {
+    /// The `expected_by` of something that `is_gone` after it was seen.
+    pub fn by_baseline(is_gone: bool) -> Option<String> {
+        is_gone.then(|| "baseline".to_owned())
+    }
+
     /// Errors of unknown age, which did not grow while they were watched.
     pub fn is_lifetime_total(&self) -> bool {
         matches!(self, Self::Errors { basis: Basis::LifetimeTotal, .. })

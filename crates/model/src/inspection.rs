@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use crate::{Counter, Finding, Module, NodeId, PortId, Reading, Routes};
+use crate::{Counter, Finding, Module, NodeId, PortId, PortKey, Reading, Routes};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Questions {
@@ -31,6 +31,8 @@ pub struct Inspection {
     pub baselines: FxHashMap<PortId, Reading>,
     /// When each link that went down in a long watch did so, by both its ends.
     pub lost_at: FxHashMap<PortId, Duration>,
+    /// The ports that are empty on purpose.
+    pub retired: Vec<PortKey>,
     pub load_test: Option<LoadTest>,
 }
 

@@ -2,6 +2,7 @@
 
 mod acceptance;
 mod bank;
+mod baseline;
 mod census;
 mod change;
 mod checks;
@@ -47,6 +48,7 @@ mod when;
 
 pub use acceptance::{Acceptance, Doubt, LinkVerdict};
 pub use bank::{Bank, Moment};
+pub use baseline::{Baseline, Retirement};
 pub use census::Census;
 pub use change::{Change, changes};
 pub use checks::{Check, CheckState, Checked};

@@ -122,6 +122,19 @@ impl fmt::Display for LinkRate {
     }
 }
 
+impl serde::Serialize for LinkRate {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for LinkRate {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let rate = String::deserialize(deserializer)?.parse();
+        rate.map_err(|()| serde::de::Error::custom("this is no link rate, such as 4xEDR"))
+    }
+}
+
 impl FromStr for LinkRate {
     type Err = ();
 

@@ -70,13 +70,28 @@ impl FindingState {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SilenceNote {
     pub reason: String,
-    #[serde(serialize_with = "as_written", deserialize_with = "rfc3339::deserialize")]
-    pub until: Timestamp,
+    /// `None` for a host that is out of service: it lasts until the host is back.
+    #[serde(with = "as_written")]
+    pub until: Option<Timestamp>,
 }
 
 /// Without a fraction of a second, unless the user wrote one.
-fn as_written<S: serde::Serializer>(time: &Timestamp, to: S) -> Result<S::Ok, S::Error> {
-    to.collect_str(time)
+mod as_written {
+    use super::{Deserialize, Serialize, Timestamp};
+
+    pub fn serialize<S: serde::Serializer>(
+        time: &Option<Timestamp>,
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
+        time.map(|time| time.to_string()).serialize(to)
+    }
+
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(
+        from: D,
+    ) -> Result<Option<Timestamp>, D::Error> {
+        let text = Option::<String>::deserialize(from)?;
+        text.map(|text| text.parse().map_err(serde::de::Error::custom)).transpose()
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -141,8 +156,7 @@ impl FindingRecord {
     }
 
     pub fn of_silenced(silenced: &Silenced, snapshot: &Snapshot) -> Self {
-        let silence = SilenceNote { reason: silenced.reason.clone(), until: silenced.until };
-        Self { silence: Some(silence), ..Self::of(&silenced.finding, snapshot) }
+        Self { silence: Some(silenced.note.clone()), ..Self::of(&silenced.finding, snapshot) }
     }
 }
 

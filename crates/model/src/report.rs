@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Acceptance, Check, CheckState, Checked, Finding, PlanTally, PortId, Severity, Trace, acceptance,
+    Acceptance, Check, CheckState, Checked, Finding, PlanTally, PortId, Severity, SilenceNote,
+    Trace, acceptance,
 };
 
 /// How much of a fabric a judgement saw.
@@ -60,12 +60,11 @@ impl From<Severity> for Verdict {
     }
 }
 
-/// A finding that the user knows of. Its reason is untrusted, like all text from a file.
+/// A finding that the user knows of.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Silenced {
     pub finding: Finding,
-    pub reason: String,
-    pub until: Timestamp,
+    pub note: SilenceNote,
 }
 
 /// The part of a fabric that some hosts use among themselves.

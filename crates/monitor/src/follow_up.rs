@@ -71,9 +71,14 @@ impl Monitor {
 
     /// Keeps what the snapshot has that the fabric was not asked for.
     pub(crate) fn add_answers(&self, snapshot: &mut Snapshot) {
-        let Inspection { baselines, lost_at, load_test, .. } =
+        let Inspection { baselines, lost_at, retired, load_test, .. } =
             Arc::unwrap_or_clone(std::mem::take(&mut snapshot.inspection));
-        snapshot.inspection =
-            Arc::new(Inspection { baselines, lost_at, load_test, ..self.inspection().clone() });
+        snapshot.inspection = Arc::new(Inspection {
+            baselines,
+            lost_at,
+            retired,
+            load_test,
+            ..self.inspection().clone()
+        });
     }
 }

@@ -32,7 +32,7 @@ use self::governor::Governor;
 pub use self::handover::Handover;
 use self::ledger::Ledger;
 pub use self::live_policy::LivePolicy;
-use self::past::Past;
+use self::past::BestRates;
 pub use self::watcher::{Round, RoundError, Watcher};
 
 /// A watch is often shorter than its sweeps, and that is no trouble until they take this long.
@@ -78,7 +78,7 @@ pub struct Monitor {
     governor: Governor,
     ticks: Ticks,
     inspector: Inspector,
-    past: Past,
+    best_rates: BestRates,
     suspicions: Suspicions,
     /// The topology of the last snapshot.
     published: Arc<Topology>,
@@ -97,8 +97,8 @@ impl Monitor {
         let mut explorer =
             Explorer::discover(&driver, PortDetail::BothEnds, std::mem::take(&mut options.names))?;
         explorer.set_panel_labels(&options.panel_labels);
-        let mut past = Past::default();
-        past.review(&mut explorer);
+        let mut best_rates = BestRates::default();
+        best_rates.review(&mut explorer);
         let mut reader = CounterReader::new(ReadOptions {
             details: options.details,
             is_thorough: false,
@@ -116,7 +116,7 @@ impl Monitor {
             governor: Governor::new(driver.port.config().windows),
             ticks: Ticks::default(),
             inspector: Inspector::default(),
-            past,
+            best_rates,
             suspicions: Suspicions::default(),
             published: Arc::clone(explorer.topology()),
             next_sweep: None,
@@ -242,7 +242,7 @@ impl Monitor {
 
     fn publish(&mut self) -> (Vec<Change>, Arc<Topology>) {
         if !Arc::ptr_eq(&self.published, self.explorer.topology()) {
-            self.past.review(&mut self.explorer);
+            self.best_rates.review(&mut self.explorer);
         }
         let topology = Arc::clone(self.explorer.topology());
         let old = std::mem::replace(&mut self.published, Arc::clone(&topology));

@@ -1,25 +1,39 @@
 //! A policy with the parts that other programs keep up to date in files.
 
+use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
 
-use fabwatch_formats::{squeue, text_file};
+use fabwatch_formats::{retirements, sinfo, squeue, text_file};
 use fabwatch_health::Policy;
 use fabwatch_model::Jobs;
+
+/// None of them need exist yet.
+#[derive(Debug, Clone, Default)]
+pub struct PolicyFiles {
+    /// What `squeue` prints.
+    pub jobs: Option<PathBuf>,
+    /// What `sinfo` prints.
+    pub nodes: Option<PathBuf>,
+    /// What `retire` writes.
+    pub retirements: Option<PathBuf>,
+}
+
+/// When each of the files was written, and its length.
+type Stamps = [Option<(SystemTime, u64)>; 3];
 
 #[derive(Debug)]
 pub struct LivePolicy {
     fixed: Arc<Policy>,
-    job_file: Option<PathBuf>,
-    /// The last that was made, and when the file that went into it was written.
-    latest: Mutex<Option<(Arc<Policy>, SystemTime)>>,
+    files: PolicyFiles,
+    /// The last that was made without a problem.
+    latest: Mutex<Option<(Arc<Policy>, Stamps)>>,
 }
 
 impl LivePolicy {
-    /// The file need not exist yet.
-    pub fn new(fixed: Policy, job_file: Option<PathBuf>) -> Self {
-        Self { fixed: fixed.into(), job_file, latest: Mutex::default() }
+    pub fn new(fixed: Policy, files: PolicyFiles) -> Self {
+        Self { fixed: fixed.into(), files, latest: Mutex::default() }
     }
 
     /// Without what the files say, which is about the present only.
@@ -29,32 +43,55 @@ impl LivePolicy {
 
     /// A file that cannot be read is left out, and the policy's notes say why.
     pub fn current(&self) -> Arc<Policy> {
-        let Some(path) = &self.job_file else { return Arc::clone(&self.fixed) };
+        let PolicyFiles { jobs, nodes, retirements } = &self.files;
+        let stamps = [jobs, nodes, retirements].map(|path| {
+            let facts = path.as_ref()?.metadata().ok()?;
+            Some((facts.modified().ok()?, facts.len()))
+        });
         let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
-        let written = path.metadata().and_then(|facts| facts.modified()).ok();
-        if let Some((policy, _)) = latest.as_ref().filter(|(_, then)| Some(*then) == written) {
+        if let Some((policy, _)) = latest.as_ref().filter(|(_, then)| *then == stamps) {
             return Arc::clone(policy);
         }
+        let policy = Arc::new(self.read());
+        *latest = policy.notes.is_empty().then(|| (Arc::clone(&policy), stamps));
+        policy
+    }
+
+    fn read(&self) -> Policy {
+        type Reader = fn(&Path, &mut Policy) -> Result<(), Box<dyn Error>>;
+        let readers: [(_, _, Reader); 3] = [
+            (&self.files.jobs, "No job is named", |path, policy| {
+                let jobs = squeue::parse(&text_of(path, squeue::LIMIT_MIB)?)?;
+                policy.jobs = Some(Jobs::new(jobs).into());
+                Ok(())
+            }),
+            (&self.files.nodes, "No host is taken to be drained", |path, policy| {
+                policy.idle_hosts = sinfo::parse(&text_of(path, sinfo::LIMIT_MIB)?)?.into();
+                Ok(())
+            }),
+            (&self.files.retirements, "Nothing can be retired", |path, policy| {
+                policy.retirements = retirements::read(path)?;
+                Ok(())
+            }),
+        ];
         let mut policy = Policy::clone(&self.fixed);
-        match read_jobs(path) {
-            Ok(jobs) => policy.jobs = Some(jobs.into()),
-            Err(why) => policy.notes.push(format!("No job is named: {}: {why}.", path.display())),
+        for (path, loss, read) in readers {
+            if let Some(path) = path
+                && let Err(why) = read(path, &mut policy)
+            {
+                policy.notes.push(format!("{loss}: {}: {why}.", path.display()));
+            }
         }
-        let policy = Arc::new(policy);
-        *latest = match written {
-            Some(written) if policy.jobs.is_some() => Some((Arc::clone(&policy), written)),
-            _ => None,
-        };
         policy
     }
 }
 
-fn read_jobs(path: &Path) -> Result<Jobs, Box<dyn std::error::Error>> {
+fn text_of(path: &Path, limit_mib: u64) -> Result<String, Box<dyn Error>> {
     // Reading a pipe would hold up the sweeps.
     if !path.metadata()?.is_file() {
-        return Err("it is no regular file; have squeue write to one".into());
+        return Err("it is no regular file; have Slurm's command write to one".into());
     }
-    Ok(Jobs::new(squeue::parse(&text_file::read(path, squeue::LIMIT_MIB)?)?))
+    Ok(text_file::read(path, limit_mib)?)
 }
 
 #[cfg(test)]
@@ -66,7 +103,8 @@ mod tests {
     #[test]
     fn the_jobs_follow_their_file_and_a_broken_file_is_told() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        let live = LivePolicy::new(Policy::default(), Some(file.path().to_owned()));
+        let files = PolicyFiles { jobs: Some(file.path().to_owned()), ..PolicyFiles::default() };
+        let live = LivePolicy::new(Policy::default(), files);
         let after_writing = |text: &str, second| {
             std::fs::write(&file, text).unwrap();
             let time = SystemTime::UNIX_EPOCH + Duration::from_secs(second);

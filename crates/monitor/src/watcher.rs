@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use fabwatch_health::{Episodes, ErrorActivity, Memory, Policy, Tracker, assess, questions};
 use fabwatch_model::{
-    Change, Event, FabricStatus, Inspection, PortId, PortStatus, Questions, Report, Snapshot,
+    Baseline, Change, Event, FabricStatus, Inspection, PortId, PortStatus, Questions, Report,
+    Snapshot, Topology,
 };
 use fabwatch_sweep::SweepError;
 use rustc_hash::FxHashMap;
@@ -32,6 +33,8 @@ pub struct Round {
     pub events: Vec<Event>,
     /// The tracker's, as of these events.
     pub memory: Memory,
+    /// The same `Arc` for as long as nothing in it changes.
+    pub baseline: Arc<Baseline>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -49,6 +52,8 @@ pub enum RoundError {
 pub struct Watcher {
     monitor: Monitor,
     episodes: Episodes,
+    /// The topology that the baseline was last brought up to.
+    remembered: Option<Arc<Topology>>,
     /// What the last assessment left open.
     questions: Questions,
     /// When each of these cables last had a finding.
@@ -60,11 +65,13 @@ pub struct Watcher {
 
 impl Watcher {
     /// `tracker` may come from an earlier watcher, and is then given to every round of this one.
-    pub fn new(monitor: Monitor, tracker: &mut Tracker) -> Self {
+    pub fn new(mut monitor: Monitor, tracker: &mut Tracker) -> Self {
         tracker.restart();
+        monitor.recall(&tracker.baseline);
         Self {
             monitor,
             episodes: Episodes::default(),
+            remembered: None,
             questions: Questions::default(),
             suspects: FxHashMap::default(),
             last_burst_search: None,
@@ -80,10 +87,17 @@ impl Watcher {
     ) -> Result<Round, RoundError> {
         let mut snapshot = self.sweep().inspect_err(|_| tracker.pause())?;
         let (policy, activity) = (policy(), ErrorActivity::all_in(&snapshot));
+        self.keep_baseline(&mut snapshot, &policy, tracker);
+        let retired = tracker.baseline.retired.clone();
         let baselines = self.episodes.baselines(&snapshot, &activity);
         self.note_changes(&snapshot);
-        snapshot.inspection =
-            Inspection { baselines, lost_at: self.lost_at.clone(), ..Inspection::default() }.into();
+        snapshot.inspection = Inspection {
+            baselines,
+            lost_at: self.lost_at.clone(),
+            retired,
+            ..Inspection::default()
+        }
+        .into();
         let mut report = self.assess(&mut snapshot, &policy);
         // Only a new suspect is waited for, so that its first alert has its serial number.
         if self.note_questions(&snapshot, &report) {
@@ -92,7 +106,15 @@ impl Watcher {
         }
         let events = tracker.observe(&snapshot, &activity, &report, &policy);
         let (status, memory) = (tracker.status(&report, &snapshot).into(), tracker.memory());
-        Ok(Round { snapshot, policy, report, status, events, memory })
+        Ok(Round {
+            snapshot,
+            policy,
+            report,
+            status,
+            events,
+            memory,
+            baseline: Arc::clone(&tracker.baseline),
+        })
     }
 
     fn sweep(&mut self) -> Result<Snapshot, RoundError> {
@@ -109,6 +131,27 @@ impl Watcher {
             return Err(RoundError::CutOff);
         }
         Ok(snapshot)
+    }
+
+    /// Carries out new retirements, and adds to the baseline what is new in the topology.
+    fn keep_baseline(&mut self, snapshot: &mut Snapshot, policy: &Policy, tracker: &mut Tracker) {
+        for retirement in &policy.retirements {
+            if retirement.number > tracker.baseline.last_retirement {
+                self.monitor.retire(&retirement.ports);
+                snapshot.topology = Arc::clone(self.monitor.topology());
+                tracker.newly_retired.extend(&retirement.ports);
+                let baseline = Arc::make_mut(&mut tracker.baseline);
+                baseline.retired.extend(&retirement.ports);
+                baseline.last_retirement = retirement.number;
+            }
+        }
+        let old = self.remembered.replace(Arc::clone(&snapshot.topology));
+        if old.is_none_or(|old| !Arc::ptr_eq(&old, &snapshot.topology)) {
+            let baseline = self.monitor.update_baseline(&tracker.baseline);
+            if baseline != *tracker.baseline {
+                tracker.baseline = baseline.into();
+            }
+        }
     }
 
     fn note_changes(&mut self, snapshot: &Snapshot) {

@@ -10,7 +10,7 @@ use fabwatch_export::{Family, Label};
 use fabwatch_health::{Memory, Tracker};
 use fabwatch_history::Writer;
 use fabwatch_model::text::counted;
-use fabwatch_model::{Event, EventKind, FabricStatus, Severity};
+use fabwatch_model::{Baseline, Event, EventKind, FabricStatus, Severity};
 use fabwatch_monitor::Handover;
 use fabwatch_view::Scene;
 use jiff::Timestamp;
@@ -47,6 +47,7 @@ pub(crate) struct Collector {
     shared: Arc<SharedState>,
     /// The tracker's, as of the last sweep.
     memory: Memory,
+    baseline: Arc<Baseline>,
     status: Arc<FabricStatus>,
     tables: TableBuilder,
     pub(crate) handover: Handover,
@@ -65,13 +66,14 @@ pub(crate) struct Collector {
 
 #[derive(Debug, Default)]
 struct Unsaved {
+    baseline: bool,
     findings: bool,
     /// `None` if it is urgent.
     not_before: Option<Instant>,
 }
 
 impl Unsaved {
-    const ALL: Self = Self { findings: true, not_before: None };
+    const ALL: Self = Self { baseline: true, findings: true, not_before: None };
 }
 
 impl Collector {
@@ -86,6 +88,7 @@ impl Collector {
         let state = state_dir.as_deref().map(StateDir::open).transpose()?;
         let findings: Findings =
             state.as_ref().map(StateDir::load_findings).transpose()?.unwrap_or_default();
+        let baseline = state.as_ref().map(StateDir::load_baseline).transpose()?.unwrap_or_default();
         let next_sweep = history.as_ref().map(Writer::next_number);
         let readings = state.as_ref().map(|it| totals_file::load(it, next_sweep)).transpose()?;
         let count = findings.event_count.max(findings.events.len() as u64);
@@ -96,6 +99,7 @@ impl Collector {
             shared,
             status: findings.tracker.status().into(),
             memory: findings.tracker,
+            baseline: Arc::new(baseline),
             tables: TableBuilder::new(config.policy.fixed().hold_times.expire_after),
             handover: Handover::new(readings.unwrap_or_default()),
             vitals: Vitals::default(),
@@ -118,7 +122,7 @@ impl Collector {
 
     /// One that goes on from where the last run stopped.
     pub(crate) fn tracker(&self) -> Tracker {
-        Tracker::new(self.memory.clone())
+        Tracker::new(self.memory.clone(), Arc::clone(&self.baseline))
     }
 
     /// Until every sender has gone.
@@ -169,6 +173,8 @@ impl Collector {
     fn swept(&mut self, mut sweep: Sweep) {
         self.memory = std::mem::take(&mut sweep.memory);
         self.status = Arc::clone(&sweep.status);
+        self.unsaved.baseline |= !Arc::ptr_eq(&self.baseline, &sweep.baseline);
+        self.baseline = Arc::clone(&sweep.baseline);
         let mut events = std::mem::take(&mut sweep.events);
         let sweep = Arc::new(sweep);
         let snapshot = &sweep.snapshot;
@@ -289,6 +295,9 @@ impl Collector {
         let (unsaved, mut batch) = (&mut self.unsaved, Batch::default());
         if disk.is_failing {
             *unsaved = Unsaved::ALL;
+        }
+        if std::mem::take(&mut unsaved.baseline) {
+            batch.baseline = Some(Arc::clone(&self.baseline));
         }
         if unsaved.findings && unsaved.not_before <= Some(Instant::now()) {
             let latest = &self.events.latest;

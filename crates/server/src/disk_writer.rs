@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use fabwatch_history::{FabricIdentity, Writer};
-use fabwatch_model::{Event, LastReadings, Snapshot, Source, Topology};
+use fabwatch_model::{Baseline, Event, LastReadings, Snapshot, Source, Topology};
 
 use crate::state::{Findings, StateDir};
 use crate::{Error, totals_file};
@@ -19,6 +19,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(10);
 #[derive(Debug, Default)]
 pub(crate) struct Batch {
     pub(crate) sweep: Option<(Source, Snapshot)>,
+    pub(crate) baseline: Option<Arc<Baseline>>,
     pub(crate) findings: Option<Findings>,
     /// The sweep is of a new monitor, whose first the history may have missed.
     pub(crate) begins_run: bool,
@@ -178,6 +179,7 @@ fn save(
         ));
     }
     let saved = batch.findings.iter().try_for_each(|findings| state.save_findings(findings));
+    let saved = saved.and(batch.baseline.iter().try_for_each(|it| state.save_baseline(it)));
     let saved =
         saved.and(prepared.map_or(Ok(()), |it| it.and_then(|()| totals_file::commit(state))));
     saved.map_err(|error| format!("cannot save the state in {}: {error}", state.path.display()))

@@ -20,6 +20,7 @@ mod view;
 mod vitals;
 mod web;
 
+pub use self::state::read_baseline;
 pub use config::{Attached, Config, Fabric, Listen, RoutePrefix, Storage};
 pub use once::write_once;
 pub use supervisor::{SIGNAL_ECHO, run};

@@ -1,4 +1,4 @@
-//! The directory of what outlives a restart: findings, the latest events, and totals.
+//! The directory of what outlives a restart: the baseline, findings, the latest events, and totals.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Write};
@@ -7,13 +7,15 @@ use std::path::{Path, PathBuf};
 use fabwatch_export::push::Ends;
 use fabwatch_formats::disk::{Draft, Lock};
 use fabwatch_health::Memory;
-use fabwatch_model::{Event, rfc3339};
+use fabwatch_model::{Baseline, Event, rfc3339};
 use jiff::Timestamp;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
 
+const BASELINE_FILE: &str = "baseline.json";
+const BASELINE_VERSION: u32 = 1;
 const FINDINGS_FILE: &str = "findings.json";
 const FINDINGS_VERSION: u32 = 1;
 const LIMIT_BYTES: u64 = 1 << 30;
@@ -36,6 +38,21 @@ pub(crate) struct Trouble {
     pub(crate) why: String,
     #[serde(with = "rfc3339")]
     pub(crate) since: Timestamp,
+}
+
+/// That of a server which may be running.
+pub fn read_baseline(directory: &Path) -> Result<Baseline, Error> {
+    let (path, mut bytes) = (directory.join(BASELINE_FILE), Vec::new());
+    let read = File::open(&path).and_then(|file| file.take(LIMIT_BYTES).read_to_end(&mut bytes));
+    let (place, directory) = (path.display(), directory.display());
+    match read.and_then(|_| Ok(serde_json::from_slice::<Versioned<Baseline>>(&bytes)?)) {
+        Ok(file) if file.version <= BASELINE_VERSION => Ok(file.state),
+        Ok(_) => Err(Error(format!("{place} is of a later version; upgrade fabwatch"))),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Err(Error(format!(
+            "no server has kept its state in {directory}; give the directory that `serve` was given"
+        ))),
+        Err(error) => Err(Error(format!("cannot read {place}: {error}"))),
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -78,6 +95,15 @@ impl StateDir {
 
     pub(crate) fn save_findings(&self, findings: &Findings) -> io::Result<()> {
         self.write(FINDINGS_FILE, FINDINGS_VERSION, findings)
+    }
+
+    pub(crate) fn load_baseline(&self) -> Result<Baseline, Error> {
+        let baseline = self.read(BASELINE_FILE, BASELINE_VERSION, |_, json| Self::parse(json))?;
+        Ok(baseline.unwrap_or_default())
+    }
+
+    pub(crate) fn save_baseline(&self, baseline: &Baseline) -> io::Result<()> {
+        self.write(BASELINE_FILE, BASELINE_VERSION, baseline)
     }
 
     /// `parse` gets the file's version, which is at most `newest`, and its text. A damaged file is

@@ -9,7 +9,7 @@ use fabwatch_export::metrics::Exposition;
 use fabwatch_export::{Label, write_text};
 use fabwatch_formats::Source;
 use fabwatch_health::{Memory, Policy};
-use fabwatch_model::{Event, FabricStatus, Report, Snapshot, Verdict};
+use fabwatch_model::{Baseline, Event, FabricStatus, Report, Snapshot, Verdict};
 use fabwatch_monitor::Round;
 use fabwatch_view::Reel;
 
@@ -29,14 +29,15 @@ pub(crate) struct Sweep {
     /// The collector takes these two.
     pub(crate) events: Vec<Event>,
     pub(crate) memory: Memory,
+    pub(crate) baseline: Arc<Baseline>,
     pub(crate) documents: Documents,
 }
 
 impl Sweep {
     pub(crate) fn new(source: Source, round: Round) -> Self {
-        let Round { snapshot, policy, report, status, events, memory } = round;
+        let Round { snapshot, policy, report, status, events, memory, baseline } = round;
         let documents = Documents::default();
-        Self { source, snapshot, report, policy, status, events, memory, documents }
+        Self { source, snapshot, report, policy, status, events, memory, baseline, documents }
     }
 }
 

@@ -34,8 +34,10 @@ pub fn run(demo: &DemoArgs) -> Result<ExitCode> {
     args.options.listen = Vec::from_iter(demo.listen);
     let (mut config, _) = settings::load(&args, Persona::Serve, &port::Pin::default())?;
     let jobs = Some(Jobs::new(squeue::parse(JOBS)?).into());
-    config.policy =
-        Arc::new(LivePolicy::new(Policy { jobs, ..Policy::clone(config.policy.fixed()) }, None));
+    config.policy = Arc::new(LivePolicy::new(
+        Policy { jobs, ..Policy::clone(config.policy.fixed()) },
+        Default::default(),
+    ));
     logging::start(config.log);
     // For port 0, the log names the one that was given. A port that is taken is the server's to report.
     let is_open = |listen: &&Listen| listen.0.port() != 0 && TcpListener::bind(listen.0).is_ok();

@@ -45,6 +45,7 @@ pub fn load(args: &ServeArgs, persona: Persona, pin: &Pin) -> Result<(Config, Ve
     let named = [
         &args.policy.jobs,
         &settings.jobs,
+        &settings.nodes,
         &flags.node_name_map,
         &options.web_config_file,
         &options.ca_file,
@@ -84,7 +85,8 @@ pub fn load(args: &ServeArgs, persona: Persona, pin: &Pin) -> Result<(Config, Ve
         hold: options.hold.map_or(usual.hold, |span| span.0),
         expire_after: options.expire_after.map_or(usual.expire_after, |span| span.0),
     };
-    let policy = Arc::new(policy::load_live(&args.policy, &settings, hold_times)?);
+    let state_dir = options.state_dir.as_deref().or(options.history.as_deref());
+    let policy = Arc::new(policy::load_live(&args.policy, &settings, hold_times, state_dir)?);
 
     let web_config = options.web_config_file.as_deref();
     let security =

@@ -14,9 +14,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fabwatch_model::{
-    Coverage, Event, EventKind, FabricStatus, Finding, FindingKind, FindingRecord, NamedPort,
-    Observation, PortId, PortIndex, Report, Severity, Snapshot, Subject, Verdict,
+    Baseline, Coverage, Event, EventKind, FabricStatus, Finding, FindingKind, FindingPort,
+    FindingRecord, NamedPort, Observation, PortId, PortIndex, PortKey, Report, Severity, Snapshot,
+    Subject, Verdict,
 };
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 pub use self::activity::ErrorActivity;
@@ -46,6 +48,10 @@ impl Memory {
 
 #[derive(Debug, Default)]
 pub struct Tracker {
+    /// The monitor keeps it true. It is here to pass from one monitor to the next.
+    pub baseline: Arc<Baseline>,
+    /// The ports that were retired since the last sweep.
+    pub newly_retired: FxHashSet<PortKey>,
     /// By [`Sighting::key`].
     findings: BTreeMap<String, Tracked>,
     fabric_events: FabricEvents,
@@ -56,8 +62,10 @@ pub struct Tracker {
 }
 
 impl Tracker {
-    pub fn new(memory: Memory) -> Self {
+    pub fn new(memory: Memory, baseline: Arc<Baseline>) -> Self {
         Self {
+            baseline,
+            newly_retired: FxHashSet::default(),
             findings: memory.findings.into_iter().map(|known| (known.key.clone(), known)).collect(),
             fabric_events: FabricEvents::new(memory.manager),
             elapsed: None,
@@ -72,7 +80,7 @@ impl Tracker {
 
     /// The next snapshot comes from a new monitor, with its own port ids and clock.
     pub fn restart(&mut self) {
-        *self = Self::new(self.memory());
+        *self = Self::new(self.memory(), Arc::clone(&self.baseline));
     }
 
     /// The fabric cannot be seen. The time until the next snapshot counts for nothing.
@@ -114,7 +122,16 @@ impl Tracker {
         self.note_restarts(snapshot, activity);
 
         let index = LazyCell::new(|| PortIndex::new(&snapshot.topology));
+        let retired = std::mem::take(&mut self.newly_retired);
         for (key, known) in &mut self.findings {
+            let is_retired = |port: &FindingPort| retired.contains(&port.key());
+            if !retired.is_empty()
+                && !sightings.contains_key(key)
+                && known.record.ports.iter().any(is_retired)
+            {
+                events.extend(known.retire(snapshot));
+                continue;
+            }
             let before = known.standing();
             let ending = match sightings.get(key) {
                 Some(sighting) => known.sighted(snapshot, sighting, step, policy.hold_times),
@@ -123,10 +140,10 @@ impl Tracker {
                     known.missed(is_well, step, policy.hold_times)
                 }
             };
-            let silence = match policy.silences.is_empty() {
-                true => None,
-                false => policy.silences.of_record(&known.record, &index, snapshot),
-            };
+            let record = &known.record;
+            let silence = policy.silences.of_record(record, &index, snapshot);
+            let silence =
+                silence.or_else(|| policy.idle_note(record.kind, &record.subject, &record.hosts));
             if silence != known.record.silence {
                 Arc::make_mut(&mut known.record).silence = silence;
             }

@@ -1,8 +1,6 @@
 //! One sweep's word on a tracked finding, and what makes two such words the same finding.
 
-use fabwatch_model::{
-    Finding, FindingKind, Hosts, InactiveState, Observation, Severity, Subject, Topology,
-};
+use fabwatch_model::{Finding, FindingKind, Hosts, Observation, Severity, Subject, Topology};
 
 /// The key of the outage of many hosts at once.
 pub(super) const MANY_HOSTS: &str = "hosts";
@@ -50,17 +48,6 @@ impl<'a> Sighting<'a> {
             // After one drop, the link may simply be down.
             FindingKind::LinkFlapping => self.finding.severity == Severity::Critical,
             _ => false,
-        }
-    }
-
-    /// It would be reported for ever: an old total, or a link to a node that was taken away.
-    pub(super) fn is_standing(&self) -> bool {
-        match &self.finding.evidence.observed {
-            Observation::Inactive { state } => *state == InactiveState::Down,
-            Observation::SwitchLinks { .. } | Observation::HostLinks { .. } => {
-                self.finding.kind == FindingKind::LinkNotActive
-            }
-            observed => observed.is_lifetime_total(),
         }
     }
 

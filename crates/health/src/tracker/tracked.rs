@@ -24,7 +24,7 @@ const MOST_PORTS_IN_EVENT: usize = 256;
 pub(super) enum Phase {
     Pending,
     Open,
-    /// It is still reported, but has expired or was explained, and must not open again.
+    /// An old total that has expired or was explained. It is still reported, and must not open again.
     Muted,
     Over,
 }
@@ -122,14 +122,12 @@ impl Tracked {
         if is_new_stage && self.phase != Phase::Open {
             clocks.sightings = 0;
         }
-        // A link that was up in between has gone down anew.
-        let is_news =
-            !sighting.is_standing() || !clocks.well_for.is_zero() || clocks.sightings == 0;
+        // All else that is seen is still true, and never expires.
         let is_old_total = self.record.evidence.observed.is_lifetime_total();
-        if is_news && self.phase == Phase::Muted && !is_old_total {
+        if self.phase == Phase::Muted && !is_old_total {
             self.phase = Phase::Pending;
         }
-        let is_aging = !is_news && self.phase != Phase::Muted;
+        let is_aging = is_old_total && self.phase == Phase::Open;
         clocks.stale_for = if is_aging { clocks.stale_for + step } else { Duration::ZERO };
         clocks.sightings = clocks.sightings.saturating_add(1);
         clocks.misses = 0;
@@ -253,6 +251,13 @@ impl Tracked {
         };
         let was_open = std::mem::replace(&mut self.phase, Phase::Over) == Phase::Open;
         if was_open { end } else { None }
+    }
+
+    /// Gives the event if it was open.
+    pub(super) fn retire(&mut self, snapshot: &Snapshot) -> Option<Event> {
+        let was_open = std::mem::replace(&mut self.phase, Phase::Over) == Phase::Open;
+        let summary = format!("Retired: {}", self.record.summary);
+        was_open.then(|| Event { summary, ..self.event(snapshot, EventKind::FindingResolved) })
     }
 
     pub(super) fn event(&self, snapshot: &Snapshot, kind: EventKind) -> Event {

@@ -51,7 +51,10 @@ impl Watch {
 
     fn restart(&mut self) {
         let stored = serde_json::to_string(&self.tracker.memory()).unwrap();
-        self.tracker = Tracker::new(serde_json::from_str(&stored).unwrap());
+        self.tracker = Tracker::new(
+            serde_json::from_str(&stored).unwrap(),
+            Arc::clone(&self.tracker.baseline),
+        );
         self.watcher = Watcher::new(self.bench.monitor(), &mut self.tracker);
     }
 }
@@ -116,18 +119,16 @@ fn a_link_that_goes_down_is_one_finding_until_it_is_back() {
 }
 
 #[test]
-fn a_node_that_was_taken_away_expires_and_a_later_drop_counts_again() {
-    let down = "kind = 'link_down', on = 'leaf001:7'";
+fn a_link_that_stays_down_never_expires_and_an_old_total_does() {
     let mut watch = Watch::new(&[
-        &format!("{down}, at = '15s', for = '39m'"),
-        &format!("{down}, at = '2525s'"),
+        "kind = 'link_down', on = 'leaf001:7', at = '15s'",
+        "kind = 'count', on = 'leaf001:9', counter = 'symbol_errors', add = 5000",
     ]);
-    let opened = "finding_opened link_not_active critical";
-    assert_eq!(
-        watch.events(35),
-        ["0 link_down", &format!("0 {opened}"), "30 finding_expired link_not_active critical"]
-    );
-    assert_eq!(watch.events(9), ["4 link_up", "7 link_down", &format!("7 {opened}")]);
+    let mut events = watch.events(35);
+    events.retain(|event| event.contains("expired"));
+    assert_eq!(events, ["30 finding_expired bad_cable warning"]);
+    watch.restart();
+    assert_eq!((watch.events(35), watch.status.verdict), (vec![], Verdict::Critical));
 }
 
 #[test]
@@ -290,4 +291,25 @@ fn a_bad_cable_has_its_serial_number_from_its_first_event_on() {
         watch.status = round.status;
     }
     assert_eq!(watch.status.findings.len(), 1);
+}
+
+#[test]
+fn a_link_that_came_back_slower_while_nobody_watched_is_a_finding() {
+    // With only two links between these models, nothing but its past says what it can do.
+    let mut tracker = Tracker::default();
+    let mut kinds = Vec::new();
+    for rate in ["4xEDR", "4xFDR"] {
+        let mut topology = fabwatch_sim::fat_tree(2).unwrap();
+        let near = crate::bench::port(&topology, "cn00002");
+        for end in [near, topology.port(near).peer.unwrap()] {
+            let port = topology.port_mut(end);
+            port.rate = rate.parse().ok();
+            port.enabled = fabwatch_model::Ability::new([4], port.rate.map(|rate| rate.speed));
+        }
+        let mut watcher = Watcher::new(Bench::new(topology, "", &[]).monitor(), &mut tracker);
+        let rounds = std::iter::repeat_with(|| watcher.next_round(&mut tracker, Arc::default));
+        let status = rounds.take(3).last().unwrap().unwrap().status;
+        kinds.push(Vec::from_iter(status.findings.iter().map(|it| it.kind.name())));
+    }
+    assert_eq!(kinds, [vec![], vec!["link_degraded"]]);
 }

@@ -18,7 +18,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fabwatch_model::{Guid, Lid, LinkRate, LinkState, NodeId, PortId, Technology, Topology};
+use fabwatch_model::{Guid, Lid, LinkState, NodeId, PortId, Technology, Topology};
 use fabwatch_wire::ib::DirectedPath;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -158,17 +158,21 @@ impl Explorer {
         self.path(port, &[])
     }
 
-    pub fn set_former_rates(&mut self, rates: &[(PortId, Option<LinkRate>)]) {
-        let was_settled = Arc::ptr_eq(&self.settled, &self.topology);
-        for &(port, rate) in rates {
-            self.edit().port_mut(port).former_rate = rate;
-            if !was_settled {
-                Arc::make_mut(&mut self.settled).port_mut(port).former_rate = rate;
-            }
-        }
+    /// Adds what is known of the fabric's past. `change` may be called twice, and may add nodes only
+    /// right after the discovery.
+    pub fn amend(&mut self, mut change: impl FnMut(&mut Topology)) {
+        let (was_settled, known) = (Arc::ptr_eq(&self.settled, &self.topology), self.nodes.len());
+        change(self.edit());
         if was_settled {
             self.settled = Arc::clone(&self.topology);
+        } else {
+            change(Arc::make_mut(&mut self.settled));
         }
+        for id in self.topology.all_node_ids().skip(known) {
+            self.by_guid.entry(self.topology.node(id).guid).or_default().push(id);
+            self.nodes.push(NodeMemo::default());
+        }
+        self.ports.resize(self.topology.port_slots(), PortMemo::default());
     }
 
     /// Works off the tasks, discovers anew if they call for that, and shows the result to others.
