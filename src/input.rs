@@ -31,8 +31,7 @@ pub enum Input<'a> {
         later: &'a Path,
         gap: Option<Span>,
     },
-    /// With the rises of so long before it.
-    Past(HistoryAt<'a>, Duration),
+    Past(HistoryAt<'a>),
 }
 
 /// A fabric that is not there to be asked.
@@ -60,25 +59,23 @@ impl<'a> Input<'a> {
         }
     }
 
-    /// For its topology alone.
-    pub fn of_moment(moment: HistoryAt<'a>) -> Self {
-        Self::Past(moment, Duration::ZERO)
-    }
-
     /// `None` for the live fabric.
     pub fn stored(self, settings: &Settings) -> Result<Option<Stored>> {
         let mut stored = match self {
             Self::Live => return Ok(None),
             Self::File(path) => Stored::new(path, None, read_fabric(path)?),
             Self::Files { earlier, later, gap } => read_pair(earlier, later, gap)?,
-            Self::Past(moment, window) => moment.stored(window)?,
+            Self::Past(moment) => {
+                let sweep = moment.sweep(Duration::ZERO)?;
+                Stored { source: sweep.source, snapshot: sweep.snapshot }
+            }
         };
         stored.apply_names(settings)?;
         Ok(Some(stored))
     }
 
     pub fn topology(self, settings: &Settings) -> Result<Seen> {
-        if let Self::Past(moment, _) = self {
+        if let Self::Past(moment) = self {
             let mut seen = moment.seen()?;
             return apply_names(&mut seen.topology, settings).map(|()| seen);
         } else if let Some(stored) = self.stored(settings)? {
@@ -112,7 +109,7 @@ impl Stored {
 }
 
 /// The node name map goes over the names that were stored.
-fn apply_names(topology: &mut Arc<Topology>, settings: &Settings) -> Result<()> {
+pub fn apply_names(topology: &mut Arc<Topology>, settings: &Settings) -> Result<()> {
     let (names, topology) = (fabric::read_names(settings)?, Arc::make_mut(topology));
     let mut is_used = false;
     for id in (0..).map(NodeId).take(topology.node_slots()) {

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::{ArgGroup, Args};
-use fabwatch_history::History;
-use fabwatch_model::{Report, Source, Span, When};
+use fabwatch_health::{Policy, Rejudge, recall};
+use fabwatch_history::{History, PastSweep, Said};
+use fabwatch_model::{Report, Source, Span, Verdict, When};
 use jiff::Timestamp;
 
 use crate::exit::note;
-use crate::input::{Seen, Stored};
+use crate::input::Seen;
 
 #[derive(Debug, Args)]
 pub struct PastArgs {
@@ -43,11 +44,32 @@ pub struct HistoryAt<'a> {
 
 impl HistoryAt<'_> {
     /// With the sum of the rises in the `window` before it.
-    pub fn stored(self, window: Duration) -> Result<Stored> {
-        let (source, snapshot) =
-            reading(self.directory, |history| Ok(history.snapshot_at(self.time, window)?))?;
-        let source = self.source(source, snapshot.time);
-        Ok(Stored { source, snapshot })
+    pub fn sweep(self, window: Duration) -> Result<PastSweep> {
+        let sweep = reading(self.directory, |history| Ok(history.sweep_at(self.time, window)?))?;
+        if let Some(gap) = sweep.gap_at(self.time) {
+            return Err(gap.into());
+        }
+        Ok(PastSweep { source: self.source(sweep.source, sweep.snapshot.time), ..sweep })
+    }
+
+    /// The findings of that time. The newest sweep stands for the present only while it is fresh.
+    pub fn report(self, sweep: &PastSweep, window: Duration, mut policy: Policy) -> Report {
+        if !window.is_zero() {
+            policy.rejudge = Rejudge::ForInterval;
+        }
+        let said = sweep.said.as_ref();
+        let mut report = recall(&sweep.snapshot, said.map(|said| &said.status), &policy);
+        note_shortfall(&mut report, window);
+        report.notes.extend(said.and_then(Said::note));
+        if self.time.is_none() && Timestamp::now() > sweep.good_until {
+            report.problem.get_or_insert_with(|| "the history is stale".to_owned());
+            report.verdict = Verdict::Unknown;
+            report.notes.push(format!(
+                "Nothing has been stored since {0:.0}, so all this is of that time. See whether `fabwatch serve` runs, or ask for that time with --at {0:.6}.",
+                sweep.snapshot.time
+            ));
+        }
+        report
     }
 
     /// This reads no counters.
@@ -63,7 +85,7 @@ impl HistoryAt<'_> {
 }
 
 /// A night in which `serve` hardly ran must not pass for a quiet one.
-pub fn note_shortfall(report: &mut Report, window: Duration) {
+fn note_shortfall(report: &mut Report, window: Duration) {
     if report.watched < window.mul_f64(0.9) {
         report.notes.push(format!(
             "The history covers only {} of the {} that were asked for; nothing is known of the rest.",

@@ -9,7 +9,7 @@ use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use fabwatch_formats::squeue::{self, Listing};
 use fabwatch_formats::{retirements, text_file};
-use fabwatch_health::{HoldTimes, Limits, Policy, Silence};
+use fabwatch_health::{HoldTimes, Limits, Policy, Rejudge, Silence};
 use fabwatch_model::text::excerpt;
 use fabwatch_model::{Check, FindingKind, Jobs, Plan, Snapshot, Source, host_list};
 use fabwatch_monitor::{LivePolicy, PolicyFiles};
@@ -20,7 +20,7 @@ use serde::Deserialize;
 
 use crate::config::Settings;
 use crate::exit::Usage;
-use crate::input::{self, Stored};
+use crate::input;
 
 /// Every `[[silence]]`.
 #[derive(Debug, Default, Deserialize)]
@@ -136,13 +136,13 @@ pub fn load(args: &PolicyArgs, settings: &Settings) -> Result<Policy> {
 }
 
 /// With the jobs that ran when `stored` was taken, if it has a time, and else those that run now.
-pub fn load_for(args: &PolicyArgs, settings: &Settings, stored: Option<&Stored>) -> Result<Policy> {
+pub fn load_for(args: &PolicyArgs, settings: &Settings, stored: Option<(&Source, &Snapshot)>) -> Result<Policy> {
     let mut policy = without_files(settings, &args.limit)?;
     let Some(path) = args.jobs.as_ref().or(settings.jobs.as_ref()) else { return Ok(policy) };
     let parse = || anyhow::Ok(Listing::parse(&text_file::read(path, squeue::LIMIT_MIB)?)?);
     let listing = parse().with_context(|| path.display().to_string())?;
     let jobs = match stored {
-        Some(Stored { source, snapshot, .. }) if snapshot.time != Snapshot::UNKNOWN_TIME => {
+        Some((source, snapshot)) if snapshot.time != Snapshot::UNKNOWN_TIME => {
             // A list that came with a dump has been copied, so its file's time says nothing.
             let listed = matches!(source, Source::Past { .. }).then(|| written_at(path));
             let (jobs, note) = listing.running_at(snapshot.time, listed);
@@ -230,7 +230,13 @@ pub fn plan(flag: Option<&Path>, settings: &Settings) -> Result<Option<Arc<Plan>
 /// The limits, the scoring and the silences. `flags` are those of [`limits`].
 pub fn without_files(settings: &Settings, flags: &[String]) -> Result<Policy, Usage> {
     settings.scoring.validate().map_err(|why| Usage(format!("in [scores]: {why}")))?;
+    let rejudge = match (flags.is_empty(), settings.written_limits.is_empty()) {
+        (false, _) => Rejudge::ForLimits,
+        (true, false) => Rejudge::IfLimitsDiffer,
+        (true, true) => Rejudge::Never,
+    };
     Ok(Policy {
+        rejudge,
         scoring: settings.scoring.clone(),
         limits: limits(settings.written_limits.clone(), flags)?,
         silences: fabwatch_health::Silences::new(settings.silences.clone(), Timestamp::now())

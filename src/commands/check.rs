@@ -15,7 +15,7 @@ use crate::config::Settings;
 use crate::exit::Usage;
 use crate::input::{self, Input, Stored};
 use crate::policy::{self, CheckChoice, PolicyArgs};
-use crate::{exit, fabric, past, views};
+use crate::{exit, fabric, views};
 
 #[derive(Debug, Default, Args)]
 pub struct BriefArgs {
@@ -35,7 +35,7 @@ pub struct BriefArgs {
 }
 
 impl BriefArgs {
-    fn load(&self, settings: &Settings, stored: Option<&Stored>) -> Result<Policy> {
+    fn load(&self, settings: &Settings, stored: Option<(&Source, &Snapshot)>) -> Result<Policy> {
         let hosts = self.hosts.as_ref().or(settings.hosts.as_ref());
         let hosts =
             hosts.map(|list| host_list::expand(list).map_err(|error| Usage(error.to_string())));
@@ -75,7 +75,7 @@ pub fn check(args: &CheckArgs) -> Result<ExitCode> {
         return Err(Usage(problem.to_owned()).into());
     }
     let input = match args.past.moment() {
-        Some(moment) => Input::Past(moment, args.report.interval.unwrap_or_default().0),
+        Some(moment) => Input::Past(moment),
         None => Input::of_files(&args.from, args.report.interval),
     };
     judge(input, &args.report, &args.brief, args.load.options(&args.fabric)?, &args.fabric)
@@ -95,13 +95,18 @@ fn judge(
     flags: &FabricArgs,
 ) -> Result<Verdict> {
     let settings = Settings::load(flags)?;
+    if let Input::Past(moment) = input {
+        let window = args.interval.unwrap_or_default().0;
+        let mut sweep = moment.sweep(window)?;
+        input::apply_names(&mut sweep.snapshot.topology, &settings)?;
+        let policy = brief.load(&settings, Some((&sweep.source, &sweep.snapshot)))?;
+        let report = moment.report(&sweep, window, brief.fit(policy, &sweep.snapshot.topology)?);
+        return conclude(args, &settings, &sweep.source, &sweep.snapshot, &report, None);
+    }
     let stored = input.stored(&settings)?;
-    let policy = brief.load(&settings, stored.as_ref())?;
+    let policy = brief.load(&settings, stored.as_ref().map(|it| (&it.source, &it.snapshot)))?;
     if let Some(Stored { source, snapshot }) = stored {
-        let mut report = assess(&snapshot, &brief.fit(policy, &snapshot.topology)?);
-        if let Input::Past(_, window) = input {
-            past::note_shortfall(&mut report, window);
-        }
+        let report = assess(&snapshot, &brief.fit(policy, &snapshot.topology)?);
         return conclude(args, &settings, &source, &snapshot, &report, None);
     }
     let (source, (snapshot, report, outcome)) =

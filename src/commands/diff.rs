@@ -46,11 +46,11 @@ impl DiffArgs {
             || replay.is_some();
         match (self.old.as_deref().map(Input::File), self.past.moment()) {
             (Some(old), None) => Ok([old, self.new.as_deref().map_or(Input::Live, Input::File)]),
-            (Some(old), Some(then)) if !is_live => Ok([old, Input::of_moment(then)]),
-            (None, Some(then)) if is_live => Ok([Input::of_moment(then), Input::Live]),
+            (Some(old), Some(then)) if !is_live => Ok([old, Input::Past(then)]),
+            (None, Some(then)) if is_live => Ok([Input::Past(then), Input::Live]),
             (None, Some(then)) if then.time.is_some() => {
                 let later = HistoryAt { time: self.to.map(|when| when.0), ..then };
-                Ok([then, later].map(Input::of_moment))
+                Ok([then, later].map(Input::Past))
             }
             _ => Err(Usage(
                 "compare --history with one thing: a file, a fabric that -C or --sim names, or its own past, as in --at \"8h ago\"".to_owned(),

@@ -18,7 +18,7 @@ const SAMPLES_IN_MEMORY: usize = 400_000;
 const DEFAULT_TOP: usize = 10;
 
 #[derive(Debug, Args)]
-#[command(group = ArgGroup::new("question").args(["busiest", "worst", "by", "events", "duckdb"]))]
+#[command(group = ArgGroup::new("question").args(["busiest", "worst", "by", "events", "findings", "duckdb"]))]
 pub struct HistoryArgs {
     /// The directory that `serve --history` writes
     #[arg(long, value_name = "DIR")]
@@ -44,10 +44,13 @@ pub struct HistoryArgs {
     /// List the events: links down and up, reboots, findings
     #[arg(long)]
     events: bool,
+    /// List when each finding opened, changed and closed, and when the server started and stopped
+    #[arg(long)]
+    findings: bool,
     /// Print the statements that give DuckDB its views of this history
     #[arg(long, conflicts_with_all = ["targets", "since", "until", "top", "format"])]
     duckdb: bool,
-    /// How many links to rank [default: 10], or of the newest events to list [default: all]; 0 is all
+    /// How many links to rank [default: 10], or of the newest events or changes to list [default: all]; 0 is all
     #[arg(long, value_name = "N", requires = "question")]
     top: Option<usize>,
     /// How to print the result [default: table]
@@ -94,6 +97,15 @@ pub fn run(args: &HistoryArgs) -> Result<ExitCode> {
                 Format::Table => view::write_events(out, &source, &events),
                 Format::Json => json::write_events(out, &source, &events),
                 Format::Csv => csv::write_events(out, &source, &events),
+            })
+        }
+        None if args.findings => {
+            let changes = history.finding_changes(&query, top.unwrap_or(usize::MAX))?;
+            let source = history.source()?;
+            print(|out| match format {
+                Format::Table => view::write_finding_changes(out, &source, &changes),
+                Format::Json => json::write_finding_changes(out, &source, &changes),
+                Format::Csv => csv::write_finding_changes(out, &source, &changes),
             })
         }
         None if args.duckdb => {

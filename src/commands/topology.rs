@@ -17,7 +17,7 @@ pub fn run(args: &TopologyArgs) -> Result<ExitCode> {
     let settings = Settings::load(&args.fabric)?;
     let format = args.format.unwrap_or(settings.format.into());
     let Seen { source, topology, stats } = &match &args.file {
-        None => args.past.moment().map_or(Input::Live, Input::of_moment).topology(&settings)?,
+        None => args.past.moment().map_or(Input::Live, Input::Past).topology(&settings)?,
         Some(path) => match input::read(path)? {
             Contents::Plan(plan, _) => return show_plan(format, path, &plan),
             Contents::Fabric(recording) => {

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use fabwatch_model::text::{counted, grouped, percent, printable};
 use fabwatch_model::{
-    Counter, EndEvidence, Finding, FindingKind, PortId, Report, Silenced, Snapshot, Span, Topology,
+    Counter, EndEvidence, Finding, FindingKind, FindingRecord, PortId, Report, Silenced, Snapshot,
+    Span, Topology,
 };
 
 use super::or_dash;
@@ -41,7 +42,7 @@ pub(super) fn write(
     for group in shown.chunk_by(are_alike) {
         if group.len() >= MIN_ROWS && !shows_all {
             write_rows(out, style, &snapshot.topology, group)?;
-            in_rows.extend(group.iter().map(|finding| finding.ports[0]));
+            in_rows.extend(group.iter().filter_map(|finding| finding.ports.first().copied()));
             continue;
         }
         for finding in group {
@@ -53,7 +54,14 @@ pub(super) fn write(
             {
                 write_ports(out, &snapshot.topology, &finding.ports, most(PORTS_SHOWN))?;
             }
-            write_victims(out, style, snapshot, &finding.victims, most(VICTIMS_SHOWN))?;
+            write_victims(
+                out,
+                style,
+                snapshot,
+                finding,
+                report.stored_record(finding),
+                most(VICTIMS_SHOWN),
+            )?;
             style.paragraph(out, "  ", &format!("Next: {}", finding.advice))?;
         }
     }
@@ -197,14 +205,23 @@ fn write_victims(
     out: &mut impl Write,
     style: &Style,
     snapshot: &Snapshot,
-    victims: &[PortId],
+    finding: &Finding,
+    stored: Option<&FindingRecord>,
     shown: usize,
 ) -> io::Result<()> {
+    let victims = &finding.victims;
     if victims.is_empty() {
         return Ok(());
     }
     let victim = |port: &PortId| {
-        let stalled = snapshot.stalled(*port, &snapshot.sample(*port)).map(percent);
+        let key = snapshot.topology.key_of(*port);
+        let stalled = match stored {
+            Some(record) => {
+                record.victims.iter().find(|it| it.port.key() == key).and_then(|it| it.stalled)
+            }
+            None => snapshot.stalled(*port, &snapshot.sample(*port)),
+        };
+        let stalled = stalled.map(percent);
         format!("{} ({})", snapshot.topology.port_label(*port), or_dash(stalled))
     };
     let more = (victims.len() > shown)

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use fabwatch_formats::Source;
-use fabwatch_history::{Order, RankedEnd, RankedLink, Ranking, Summary, Sweep};
+use fabwatch_history::{FindingChange, Order, RankedEnd, RankedLink, Ranking, Summary, Sweep};
 use fabwatch_model::text::{counted, grouped, printable};
 use fabwatch_model::{Counter, CounterSet, Event};
 
@@ -30,7 +30,7 @@ pub fn write_summary(out: &mut impl Write, summary: &Summary) -> io::Result<()> 
     writeln!(out)?;
     writeln!(
         out,
-        "Name a host or a port for its series, or add --busiest, --worst or --events.\n\
+        "Name a host or a port for its series, or add --busiest, --worst, --events or --findings.\n\
          --format json prints every sweep."
     )
 }
@@ -208,4 +208,29 @@ pub fn write_events(out: &mut impl Write, source: &Source, events: &[Event]) -> 
             printable(&event.summary)
         )
     })
+}
+
+pub fn write_finding_changes(
+    out: &mut impl Write,
+    source: &Source,
+    changes: &[FindingChange],
+) -> io::Result<()> {
+    writeln!(out, "{} in {source}.", counted(changes.len(), "change"))?;
+    if !changes.is_empty() {
+        writeln!(out, "\n{:<24}  {:<14}  FINDING", "TIME", "CHANGE")?;
+    }
+    for FindingChange { time, change, finding } in changes {
+        match finding {
+            None => writeln!(out, "{time:.3}  {}", change.name())?,
+            Some(finding) => writeln!(
+                out,
+                "{time:.3}  {:<14}  {} {}: {}",
+                change.name(),
+                finding.severity.name(),
+                finding.kind.name(),
+                printable(&finding.summary)
+            )?,
+        }
+    }
+    Ok(())
 }

@@ -3,10 +3,10 @@
 use std::io::{self, Write};
 
 use fabwatch_formats::Source;
-use fabwatch_model::text::{counted, grouped, percent};
+use fabwatch_model::text::{counted, grouped, percent, printable};
 use fabwatch_model::{
-    CheckState, Checked, CongestionCause, Observation, PortId, Report, Sample, Scope, Severity,
-    Snapshot, Span, Verdict,
+    CheckState, Checked, CongestionCause, FindingsFrom, Observation, PortId, Report, Sample, Scope,
+    Severity, Snapshot, Span, Verdict,
 };
 
 use super::style::Style;
@@ -61,6 +61,9 @@ pub(super) fn opening(snapshot: &Snapshot, report: &Report, shows_all: bool) -> 
         }
     }
     paragraphs.extend(report.scope.as_ref().map(|scope| answer(snapshot, report, scope)));
+    if let Some(FindingsFrom::Stored(_)) = report.findings_from {
+        paragraphs.push("The findings are those that the server had open then.".to_owned());
+    }
     let error = snapshot.stats.send_error.as_ref();
     paragraphs.extend(error.map(|error| format!("Some requests were not sent: {error}.")));
     if let Some(links) = &report.acceptance {
@@ -73,6 +76,7 @@ pub(super) fn opening(snapshot: &Snapshot, report: &Report, shows_all: bool) -> 
 pub(super) fn caveat(report: &Report) -> Option<String> {
     let is_short = report.verdict == Verdict::Ok
         && report.acceptance.is_none()
+        && !matches!(report.findings_from, Some(FindingsFrom::Stored(_)))
         && !report.is_without_counters
         && !report.is_lifetime
         && report.watched < report.needed_for_proof;
@@ -81,6 +85,9 @@ pub(super) fn caveat(report: &Report) -> Option<String> {
 }
 
 fn found(report: &Report) -> String {
+    if let Some(problem) = &report.problem {
+        return printable(problem).into_owned();
+    }
     if let Some(links) = &report.acceptance {
         return acceptance::tally(links);
     }

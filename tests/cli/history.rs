@@ -242,3 +242,19 @@ fn no_output_may_be_an_input_under_any_name() {
         assert!(contents() == before, "{line}");
     }
 }
+
+#[test]
+fn a_stale_history_gives_no_verdict_and_one_without_findings_says_that_it_is_judged_anew() {
+    let desk = desk();
+    let (stale, report) = (desk.run("check --history h"), desk.json("check --history h"));
+    assert!(
+        stale.status == 3 && stale.out.starts_with("UNKNOWN: the history is stale"),
+        "{stale:?}"
+    );
+    assert_eq!(
+        (&report["status"], &report["findings_from"]),
+        (&json!("unknown"), &json!("judged_anew"))
+    );
+    let then = desk.run(&format!("check --history h --at {}", at("01:55")));
+    assert!(then.status == 2 && then.out.contains("judged anew"), "{then:?}");
+}

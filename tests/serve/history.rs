@@ -131,3 +131,52 @@ fn sigterm_to_the_process_and_to_its_group_is_one_signal() {
     std::thread::sleep(std::time::Duration::from_micros(500));
     assert!(server.stop().iter().any(|line| line.contains("stopped")));
 }
+
+fn check(desk: &TempDir, flags: &str) -> (i32, Value) {
+    let mut command = Command::new(FABWATCH);
+    command.args(["check", "--history", "h", "--format", "json"]).args(flags.split_whitespace());
+    let (status, said) = finish(command.current_dir(desk.path()));
+    (status, serde_json::from_str(&said).unwrap_or_else(|_| panic!("{said}")))
+}
+
+#[test]
+fn the_past_is_what_was_said_also_after_a_restart() {
+    let burst = format!("{BAD_CABLE}, for = '1s'");
+    let silence = "[[silence]]\non = 'leaf001:3'\nreason = 'known'\nuntil = 2099-01-01";
+    let other = "kind = 'errors', on = 'leaf001:3', counter = 'symbol_errors', per_second = 500";
+    let desk = desk(&[("s.toml", &scenario("ib:4", &[&burst, other])), ("c.toml", silence)]);
+    let server = Server::start(desk.path(), "--sim s.toml --history h --config c.toml");
+    // The cable has no errors in this sweep, so only the server's memory has its finding.
+    let live = server.await_api("findings", |it| it["findings"][0]["state"] == "holding");
+    server.stop();
+    let essence = |document: &Value| {
+        let (open, silenced) = (&document["findings"][0], &document["silenced"][0]);
+        let serial = &open["evidence"]["ends"][0]["module"]["serial"];
+        assert!(serial.is_string() && silenced["reason"] == "known", "{document}");
+        json!([
+            document["status"],
+            open["id"],
+            open["opened"],
+            open["summary"],
+            serial,
+            silenced["id"]
+        ])
+    };
+    let at = live["time"].as_str().unwrap();
+    let (status, stored) = check(&desk, &format!("--at {at}"));
+    assert_eq!((status, &stored["findings_from"]), (2, &json!("stored")));
+    assert_eq!(essence(&stored), essence(&live));
+    assert_eq!(check(&desk, &format!("--at {at} --hosts cn00002")).0, 2);
+    assert_eq!(check(&desk, &format!("--at {at} --hosts cn00004")).0, 0);
+    for flags in ["--limit stalled=0.5", "--interval 100ms"] {
+        let (_, anew) = check(&desk, &format!("--at {at} {flags}"));
+        assert_eq!(anew["findings_from"], "judged_anew", "{flags}");
+    }
+
+    let server = Server::start(desk.path(), "--sim ib:4 --history h --hold 100ms");
+    server.await_api("findings", |it| it["status"] == "ok" && it["silenced"] == json!([]));
+    assert_eq!(essence(&server.api(&format!("findings?at={at}"))), essence(&live));
+    let overview = server.api(&format!("overview?at={at}"));
+    assert_eq!(overview["findings"][0]["id"], live["findings"][0]["id"]);
+    assert_eq!(check(&desk, "").0, 0);
+}

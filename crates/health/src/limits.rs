@@ -1,10 +1,10 @@
 //! Where judgement draws its lines.
 
 use fabwatch_model::{LinkRate, Speed};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 /// The keys of the configuration's `[limit]`.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
     /// Up to EDR.
@@ -56,6 +56,10 @@ impl Default for Limits {
 }
 
 impl Limits {
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
+
     /// Says which limit is out of range, if one is.
     pub fn validate(&self) -> Result<(), String> {
         let (rates, counts, shares) = (1e-20..=1e-3, 1.0..=1e15, 0.001..=1.0);

@@ -10,13 +10,16 @@ use fabwatch_model::{
 use rustc_hash::FxHashMap;
 
 use crate::scores::Scoring;
-use crate::{Focus, Limits, NoSuchHosts, Silences, WrongTechnology, expect_technology, name_jobs};
+use crate::{
+    Focus, Limits, NoSuchHosts, Rejudge, Silences, WrongTechnology, expect_technology, name_jobs,
+};
 
 #[derive(Debug, Clone, Default)]
 pub struct Policy {
     /// `None` for all that the source can give.
     pub checks: Option<Vec<Check>>,
     pub limits: Limits,
+    pub rejudge: Rejudge,
     pub scoring: Scoring,
     pub hold_times: HoldTimes,
     pub silences: Arc<Silences>,

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use fabwatch_formats::csv::{Table, write_sweep_ports};
 use fabwatch_model::{Event, NamedPort, Source, Technology};
 
-use crate::{Ranking, Sweep};
+use crate::{FindingChange, Ranking, Sweep};
 
 /// As `sweep` prints them. The technologies' columns differ, so a change brings a new header.
 #[derive(Debug, Default)]
@@ -91,6 +91,29 @@ pub fn write_events(out: &mut impl Write, source: &Source, events: &[Event]) -> 
             let [a, b] = [0, 1].map(|end| cells(ends.get(end)));
             table.row(start.iter().chain(&a).chain(&b).chain([&event.summary]))?;
         }
+    }
+    table.finish()
+}
+
+pub fn write_finding_changes(
+    out: &mut impl Write,
+    source: &Source,
+    changes: &[FindingChange],
+) -> io::Result<()> {
+    let mut table = Table::new(out, source);
+    table.header(["time", "change", "id", "kind", "severity", "hosts", "summary"])?;
+    for FindingChange { time, change, finding } in changes {
+        let start = [format!("{time:.6}"), change.name().to_owned()];
+        let rest = finding.as_ref().map(|finding| {
+            [
+                finding.id.clone(),
+                finding.kind.name().to_owned(),
+                finding.severity.name().to_owned(),
+                fabwatch_model::host_list::compress(finding.hosts.iter().map(String::as_str)),
+                finding.summary.clone(),
+            ]
+        });
+        table.row(start.iter().chain(&rest.unwrap_or_default()))?;
     }
     table.finish()
 }

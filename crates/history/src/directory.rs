@@ -28,16 +28,18 @@ pub(crate) enum Folder {
     Samples,
     Topology,
     Events,
+    Findings,
 }
 
 impl Folder {
-    pub(crate) const ALL: [Self; 3] = [Self::Samples, Self::Topology, Self::Events];
+    pub(crate) const ALL: [Self; 4] = [Self::Samples, Self::Topology, Self::Events, Self::Findings];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Samples => "samples",
             Self::Topology => "topology",
             Self::Events => "events",
+            Self::Findings => "findings",
         }
     }
 
@@ -48,7 +50,7 @@ impl Folder {
         match self {
             Self::Samples => Segment::parse(name).is_some(),
             Self::Topology => matches!(ending, Some("_full.parquet" | "_changes.parquet")),
-            Self::Events => ending == Some(".parquet"),
+            Self::Events | Self::Findings => ending == Some(".parquet"),
         }
     }
 }
@@ -225,6 +227,24 @@ impl Directory {
         let mut names = list(&self.0.join(folder.name()))?;
         names.retain(|name| folder.owns(name));
         Ok(names)
+    }
+
+    /// Events and findings are in files that are named after the first sweep that they may be about.
+    pub(crate) fn numbered_path(&self, folder: Folder, number: u64) -> PathBuf {
+        self.path(folder, &format!("{number:012}.parquet"))
+    }
+
+    /// Those files, oldest first.
+    pub(crate) fn numbered(&self, folder: Folder) -> Result<Vec<(u64, PathBuf)>> {
+        let names = self.names(folder)?;
+        let whole = names.iter().filter(|name| name.ends_with(".parquet"));
+        let numbers = whole.filter_map(|name| number_in(name));
+        Ok(numbers.map(|number| (number, self.numbered_path(folder, number))).collect())
+    }
+
+    /// For a new such file that begins with `sweep`.
+    pub(crate) fn next_number(&self, folder: Folder, sweep: u64) -> Result<u64> {
+        Ok(sweep.max(self.numbered(folder)?.last().map_or(0, |last| last.0 + 1)))
     }
 
     /// The names that damaged files had, unless a good copy has been put back.

@@ -1,13 +1,13 @@
 //! The event log. Its newest file is written anew whenever it grows, and so is kept small.
 
 use std::collections::VecDeque;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use fabwatch_model::{Event, EventKind};
 use jiff::Timestamp;
 
-use crate::directory::{self, Directory, Folder};
+use crate::directory::{Directory, Folder};
 use crate::error::Result;
 use crate::samples::{GUID, PORT, TIME};
 use crate::table::{Kind, Row, Table, TableFile, TableWriter};
@@ -46,7 +46,9 @@ impl EventLog {
     pub(crate) fn open(directory: &Directory, max_span: Duration) -> (Self, Result<()>) {
         let mut log = Self { number: None, stored: Vec::new(), waiting: VecDeque::new(), max_span };
         let mut resume = || {
-            let Some((number, path)) = files(directory)?.pop() else { return Ok(()) };
+            let Some((number, path)) = directory.numbered(Folder::Events)?.pop() else {
+                return Ok(());
+            };
             let (events, is_whole) = read(&path)?;
             if is_whole {
                 log.number = Some(number);
@@ -89,26 +91,14 @@ impl EventLog {
             Some(_) if !is_done && self.waiting.is_empty() => return Ok(()),
             Some(number) if !is_done => (number, &self.stored[..]),
             // Even with no events, since a pattern that matches no file is an error to DuckDB.
-            _ => (sweep.max(files(directory)?.last().map_or(0, |last| last.0 + 1)), &[][..]),
+            _ => (directory.next_number(Folder::Events, sweep)?, &[][..]),
         };
-        write(&path(directory, number), kept.iter().chain(&self.waiting))?;
+        write(&directory.numbered_path(Folder::Events, number), kept.iter().chain(&self.waiting))?;
         self.stored.truncate(kept.len());
         self.stored.extend(self.waiting.drain(..));
         self.number = Some(number);
         Ok(())
     }
-}
-
-fn path(directory: &Directory, number: u64) -> PathBuf {
-    directory.path(Folder::Events, &format!("{number:012}.parquet"))
-}
-
-/// Oldest first.
-pub(crate) fn files(directory: &Directory) -> Result<Vec<(u64, PathBuf)>> {
-    let names = directory.names(Folder::Events)?;
-    let whole = names.iter().filter(|name| name.get(12..) == Some(".parquet"));
-    let numbers = whole.filter_map(|name| directory::number_in(name));
-    Ok(numbers.map(|number| (number, path(directory, number))).collect())
 }
 
 fn write<'a>(path: &Path, events: impl Iterator<Item = &'a Event>) -> Result<()> {

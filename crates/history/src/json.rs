@@ -6,7 +6,7 @@ use fabwatch_formats::json::{Document, write_sweep_excerpt, write_value};
 use fabwatch_model::{Counter, Event, Source};
 use serde_json::{Map, Value, json};
 
-use crate::{RankedEnd, Ranking, Sweep};
+use crate::{FindingChange, RankedEnd, Ranking, Sweep};
 
 /// As `sweep` printed it.
 pub fn write_sweep(out: &mut impl Write, sweep: &Sweep<'_>) -> io::Result<()> {
@@ -54,4 +54,18 @@ pub fn write_events(out: &mut impl Write, source: &Source, events: &[Event]) -> 
     Document::begin(out, source)?
         .list("events", events, |out, event| write_value(out, event))?
         .end()
+}
+
+pub fn write_finding_changes(
+    out: &mut impl Write,
+    source: &Source,
+    changes: &[FindingChange],
+) -> io::Result<()> {
+    let write = |out: &mut _, FindingChange { time, change, finding }: &FindingChange| {
+        write_value(
+            out,
+            &json!({"time": format!("{time:.6}"), "change": change.name(), "finding": finding}),
+        )
+    };
+    Document::begin(out, source)?.list("changes", changes, write)?.end()
 }

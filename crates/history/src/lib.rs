@@ -1,4 +1,4 @@
-//! Internal to fabwatch: sweeps, topologies and events on disk, as Parquet.
+//! Internal to fabwatch: sweeps, topologies, events and findings on disk, as Parquet.
 //!
 //! One [`Writer`] fills a directory, and any number of [`History`] read it meanwhile. The format is
 //! in docs/history.md, and what it says there holds for good.
@@ -7,6 +7,7 @@ pub mod csv;
 mod directory;
 mod error;
 mod events;
+mod findings;
 mod identity;
 pub mod json;
 mod reader;
@@ -19,8 +20,12 @@ mod writer;
 
 pub use error::Error;
 pub use fabwatch_model::When;
+pub use findings::ChangeKind;
 pub use identity::FabricIdentity;
-pub use reader::{History, Order, Query, RankedEnd, RankedLink, Ranking, Stretch, Summary, Sweep};
+pub use reader::{
+    FindingChange, History, Order, PastSweep, Query, RankedEnd, RankedLink, Ranking, Said, Stretch,
+    Summary, Sweep,
+};
 pub use retention::{Age, Retention, RetentionRequest, Size, UnitError};
 pub use sql::duckdb_views;
 pub use writer::Writer;

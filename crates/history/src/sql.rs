@@ -4,17 +4,26 @@ use std::path::Path;
 
 use fabwatch_model::{Counter, CounterSet};
 
+use crate::directory::{Directory, Folder};
 use crate::samples::{EXTRA, FLAGS, LESS_ALL, STEP, UNTIMED, VOIDING_FLAGS, whole_of};
 
-/// Statements that make the views `topology`, `events`, `rises` and `samples` of the history in
-/// `root`.
+const FINDINGS_VIEW: &str = "CREATE OR REPLACE VIEW findings AS
+SELECT * EXCLUDE (carried) FROM read_parquet('{root}/findings/*.parquet', union_by_name = true)
+WHERE NOT carried;
+";
+
+/// Statements that make the views of the history in `root`.
 pub fn duckdb_views(root: &Path) -> String {
+    // A pattern that matches no file is an error to DuckDB.
+    let files = Directory::open(root).and_then(|directory| directory.numbered(Folder::Findings));
+    let has_findings = files.is_ok_and(|files| !files.is_empty());
     let each = |line: fn(Counter) -> String| Counter::ALL.map(line).join(",\n    ");
     let flags = FLAGS.map(|flag| format!("NULL::VARCHAR AS {flag}")).join(", ");
     // A pattern's special characters are plain between brackets.
     let plain = |c: char| if "*?[".contains(c) { format!("[{c}]") } else { c.to_string() };
     let root: String = root.to_string_lossy().replace('\'', "''").chars().map(plain).collect();
     include_str!("views.sql")
+        .replace("{findings}", if has_findings { FINDINGS_VIEW } else { "" })
         .replace("{absent}", &format!("{flags},\n    {}", each(absent)))
         .replace("{flags}", &FLAGS.join(", "))
         .replace("{voiding}", &format!("{}, {UNTIMED}", FLAGS[..VOIDING_FLAGS].join(", ")))

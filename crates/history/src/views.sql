@@ -1,4 +1,4 @@
--- DuckDB's views of a fabwatch history: topology, events, rises and samples.
+-- DuckDB's views of a fabwatch history: topology, events, findings, rises and samples.
 
 -- A row for each port when it was first seen, and whenever it or its node changed.
 CREATE OR REPLACE VIEW topology AS
@@ -7,6 +7,7 @@ FROM read_parquet('{root}/topology/*.parquet', union_by_name = true);
 CREATE OR REPLACE VIEW events AS
 FROM read_parquet('{root}/events/*.parquet', union_by_name = true);
 
+{findings}
 -- For a moment, a merged file lies beside those that it replaces.
 CREATE OR REPLACE VIEW fabwatch_files AS
 WITH named AS (

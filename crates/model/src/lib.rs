@@ -74,7 +74,8 @@ pub use port_key::{PortIndex, PortKey};
 pub use rate::{Ability, LinkRate, Speed};
 pub use reading::{Counters, IbCounters, PortStatus, Reading};
 pub use record::{
-    FabricStatus, FindingPort, FindingRecord, FindingState, Life, SilenceNote, Victim,
+    FabricStatus, FindingPort, FindingRecord, FindingState, FindingsFrom, Life, ServerStatus,
+    SilenceNote, Victim,
 };
 pub use report::{Coverage, Report, Scope, Silenced, Verdict};
 pub use routes::{Route, RouteEnd, Routes, Routing};

@@ -1,14 +1,16 @@
 //! Findings and the verdict in the form that leaves the program: for JSON, views, alerts and the
 //! history. Ports go by GUID and name here, so a record outlives the topology that it was made in.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Checked, Evidence, Finding, FindingKind, Guid, NamedPort, PortId, PortKey, Report, Severity,
-    Silenced, Snapshot, Subject, Topology, Verdict, rfc3339,
+    Checked, Evidence, Finding, FindingKind, Guid, NamedPort, PortId, PortIndex, PortKey, Report,
+    Severity, Silenced, Snapshot, Subject, Topology, Verdict, rfc3339,
 };
 
 /// The worst of a finding's victims are listed, and its evidence counts them all.
@@ -158,6 +160,72 @@ impl FindingRecord {
     pub fn of_silenced(silenced: &Silenced, snapshot: &Snapshot) -> Self {
         Self { silence: Some(silenced.note.clone()), ..Self::of(&silenced.finding, snapshot) }
     }
+
+    /// Ports that `index` does not have are left out.
+    pub fn to_finding(&self, index: &PortIndex<'_>) -> Finding {
+        Finding {
+            ports: self.ports.iter().filter_map(|port| index.find(port.key())).collect(),
+            victims: self.victims.iter().filter_map(|it| index.find(it.port.key())).collect(),
+            summary: self.summary.clone(),
+            advice: self.advice.clone(),
+            evidence: self.evidence.clone(),
+            ..Finding::new(self.kind, self.severity, self.subject.clone())
+        }
+    }
+}
+
+impl Report {
+    /// A finding that was read from a history keeps its life, and its ports and hosts of the time.
+    pub fn record_of(&self, finding: &Finding, snapshot: &Snapshot) -> FindingRecord {
+        match self.stored_record(finding) {
+            Some(stored) => FindingRecord {
+                summary: finding.summary.clone(),
+                evidence: finding.evidence.clone(),
+                ..stored.clone()
+            },
+            None => FindingRecord::of(finding, snapshot),
+        }
+    }
+
+    pub fn record_of_silenced(&self, silenced: &Silenced, snapshot: &Snapshot) -> FindingRecord {
+        let silence = SilenceNote { reason: silenced.reason.clone(), until: silenced.until };
+        FindingRecord { silence: Some(silence), ..self.record_of(&silenced.finding, snapshot) }
+    }
+
+    pub fn stored_record(&self, finding: &Finding) -> Option<&FindingRecord> {
+        let Some(FindingsFrom::Stored(records)) = &self.findings_from else { return None };
+        let mut candidates = records.get(&finding.id())?.iter().map(Arc::as_ref);
+        // Only the names of jobs are ever added to a stored summary.
+        candidates.find(|record| finding.summary.starts_with(&record.summary))
+    }
+}
+
+/// Where the findings of a report on the past come from.
+#[derive(Debug, Clone, PartialEq)]
+pub enum FindingsFrom {
+    /// By [`Finding::id`], which nodes with one GUID can share.
+    Stored(BTreeMap<String, Vec<Arc<FindingRecord>>>),
+    JudgedAnew,
+}
+
+impl FindingsFrom {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Stored(_) => "stored",
+            Self::JudgedAnew => "judged_anew",
+        }
+    }
+}
+
+/// What a server says at one moment, and by what settings. The history stores it.
+#[derive(Debug, Clone, Default)]
+pub struct ServerStatus {
+    pub fabric: Arc<FabricStatus>,
+    /// Why it cannot sweep. `fabric` is then that of its last sweep.
+    pub problem: Option<String>,
+    pub interval: Duration,
+    /// As JSON.
+    pub limits: String,
 }
 
 /// What is said of a fabric at one moment.
@@ -175,8 +243,8 @@ pub struct FabricStatus {
 impl FabricStatus {
     /// Of one judgement, with no memory of earlier ones.
     pub fn of(report: &Report, snapshot: &Snapshot) -> Self {
-        let open = |finding| Arc::new(FindingRecord::of(finding, snapshot));
-        let silenced = |silenced| Arc::new(FindingRecord::of_silenced(silenced, snapshot));
+        let open = |finding| Arc::new(report.record_of(finding, snapshot));
+        let silenced = |silenced| Arc::new(report.record_of_silenced(silenced, snapshot));
         Self {
             verdict: report.verdict,
             findings: report.findings.iter().map(open).collect(),

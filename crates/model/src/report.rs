@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Acceptance, Check, CheckState, Checked, Finding, PlanTally, PortId, Severity, SilenceNote,
+    Acceptance, Check, CheckState, Checked, Finding, FindingsFrom, PlanTally, PortId, Severity, SilenceNote,
     Trace, acceptance,
 };
 
@@ -114,6 +114,10 @@ pub struct Report {
     pub acceptance: Option<Vec<Acceptance>>,
     /// The routes that were asked about.
     pub traces: Vec<Trace>,
+    /// If it is of a history.
+    pub findings_from: Option<FindingsFrom>,
+    /// Why the findings say nothing of the time that was asked about. The verdict is then unknown.
+    pub problem: Option<String>,
 }
 
 impl Report {
@@ -125,6 +129,7 @@ impl Report {
         self.findings.sort_by(|a, b| rank(a).cmp(&rank(b)).then_with(|| a.summary.cmp(&b.summary)));
         let worst = self.findings.first().map(|worst| worst.severity);
         self.verdict = match &self.acceptance {
+            _ if self.problem.is_some() => Verdict::Unknown,
             Some(links) => acceptance::verdict(links, worst),
             None => Verdict::of(worst, self.coverage()),
         };

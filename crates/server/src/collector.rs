@@ -10,7 +10,7 @@ use fabwatch_export::{Family, Label};
 use fabwatch_health::{Memory, Tracker};
 use fabwatch_history::Writer;
 use fabwatch_model::text::counted;
-use fabwatch_model::{Baseline, Event, EventKind, FabricStatus, Severity};
+use fabwatch_model::{Baseline, Event, EventKind, FabricStatus, ServerStatus, Severity};
 use fabwatch_monitor::Handover;
 use fabwatch_view::Scene;
 use jiff::Timestamp;
@@ -166,7 +166,7 @@ impl Collector {
         self.remote_write.configure(&config.remote_write, &labels);
         self.webhooks.configure(&config.webhooks, &labels);
         self.tables.forget_after = config.policy.fixed().hold_times.expire_after;
-        self.shared.reel.set_history(config.storage.history.clone(), config.policy.fixed());
+        self.shared.reel.set_own_history(config.storage.history.clone(), config.policy.fixed());
         self.config = config;
     }
 
@@ -313,7 +313,17 @@ impl Collector {
             *unsaved =
                 Unsaved { not_before: Some(Instant::now() + SAVE_PERIOD), ..Unsaved::default() };
         }
-        if let Some(sweep) = sweep {
+        let policy = sweep.as_ref().map_or(self.config.policy.fixed(), |sweep| &sweep.policy);
+        let status = ServerStatus {
+            fabric: Arc::clone(&self.status),
+            problem: self.trouble.as_ref().map(|trouble| trouble.why.clone()),
+            interval: self.config.sweeps.interval,
+            limits: policy.limits.to_json(),
+        };
+        if sweep.is_none() && status.problem.is_some() && !self.is_stopping {
+            batch.status = Some((Timestamp::now(), status));
+        } else if let Some(sweep) = sweep {
+            batch.status = Some((sweep.snapshot.time, status));
             batch.sweep = Some((sweep.source.clone(), sweep.snapshot.clone()));
             batch.begins_run = std::mem::take(&mut self.is_new_monitor);
             batch.readings = Some(self.handover.as_of(&sweep.snapshot));

@@ -6,7 +6,8 @@ use std::thread;
 use std::time::Duration;
 
 use fabwatch_history::{FabricIdentity, Writer};
-use fabwatch_model::{Baseline, Event, LastReadings, Snapshot, Source, Topology};
+use fabwatch_model::{Baseline, Event, LastReadings, ServerStatus, Snapshot, Source, Topology};
+use jiff::Timestamp;
 
 use crate::state::{Findings, StateDir};
 use crate::{Error, totals_file};
@@ -20,6 +21,8 @@ const LONGEST_WAIT: Duration = Duration::from_secs(10);
 pub(crate) struct Batch {
     pub(crate) sweep: Option<(Source, Snapshot)>,
     pub(crate) baseline: Option<Arc<Baseline>>,
+    /// For the history, with the time from which it holds.
+    pub(crate) status: Option<(Timestamp, ServerStatus)>,
     pub(crate) findings: Option<Findings>,
     /// The sweep is of a new monitor, whose first the history may have missed.
     pub(crate) begins_run: bool,
@@ -147,6 +150,9 @@ impl DiskWriter {
 fn store(history: &mut Writer, batch: &Batch, events: &[Event]) -> Result<(), String> {
     if batch.begins_run {
         history.begin_run();
+    }
+    if let Some((time, status)) = &batch.status {
+        history.set_status(*time, status.clone());
     }
     let stored = match &batch.sweep {
         Some((source, snapshot)) => history.append(source, snapshot, events),

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fabwatch_health::{Policy, assess};
-use fabwatch_history::{Error, History, Query};
+use fabwatch_health::{Policy, recall};
+use fabwatch_history::{Error, History, PastSweep, Query, Said};
 use fabwatch_model::FabricStatus;
 use jiff::Timestamp;
 
@@ -16,6 +16,8 @@ use crate::{Refusal, Scene};
 pub(crate) struct Past {
     directory: PathBuf,
     policy: Arc<Policy>,
+    /// Whether the policy applies only where no findings are stored.
+    is_verbatim: bool,
     /// The last that was read, and the time that it was found by.
     scene: Option<(Timestamp, Arc<Scene>)>,
     /// The last that was read, and what was asked for.
@@ -24,7 +26,11 @@ pub(crate) struct Past {
 
 impl Past {
     pub(crate) fn new(directory: PathBuf, policy: Arc<Policy>) -> Self {
-        Self { directory, policy, scene: None, series: None }
+        Self { directory, policy, is_verbatim: false, scene: None, series: None }
+    }
+
+    pub(crate) fn verbatim(self) -> Self {
+        Self { is_verbatim: true, ..self }
     }
 
     /// The last that began at or before `time`, or the newest.
@@ -37,14 +43,20 @@ impl Past {
             }
             _ => {}
         }
-        let (source, snapshot) = match history.snapshot_at(time, Duration::ZERO) {
-            Err(Error::Gap { last, .. }) => history.snapshot_at(Some(last), Duration::ZERO)?,
-            found => found?,
+        let PastSweep { source, snapshot, said, .. } = history.sweep_at(time, Duration::ZERO)?;
+        let stored = said.as_ref().map(|said| &said.status);
+        let mut status = match stored {
+            Some(stored) if self.is_verbatim => FabricStatus::clone(&stored.fabric),
+            _ => FabricStatus::of(&recall(&snapshot, stored, &self.policy), &snapshot),
         };
-        let mut report = assess(&snapshot, &self.policy);
-        report.notes.extend(history.take_warnings());
-        let status = FabricStatus::of(&report, &snapshot).into();
-        let scene = Scene::new(source, snapshot, status, Arc::clone(&self.policy));
+        if let Some(problem) = stored.and_then(|stored| stored.problem.as_ref()) {
+            status
+                .notes
+                .push(format!("After this sweep the fabric could not be swept: {problem}."));
+        }
+        status.notes.extend(said.as_ref().and_then(Said::note));
+        status.notes.extend(history.take_warnings());
+        let scene = Scene::new(source, snapshot, status.into(), Arc::clone(&self.policy));
         Ok(Arc::clone(&self.scene.insert((wanted, scene.into())).1))
     }
 

@@ -61,6 +61,13 @@ impl Reel {
         *lock(&self.past) = directory.map(|directory| Past::new(directory, Arc::clone(policy)));
     }
 
+    /// The same for the server that writes the history. It shows what it said, whatever its
+    /// settings have become since.
+    pub fn set_own_history(&self, directory: Option<PathBuf>, policy: &Arc<Policy>) {
+        *lock(&self.past) =
+            directory.map(|directory| Past::new(directory, Arc::clone(policy)).verbatim());
+    }
+
     /// When the oldest sweep in memory began.
     pub fn oldest(&self) -> Option<Timestamp> {
         lock(&self.recent).first_time()

@@ -40,7 +40,7 @@ pub struct Head {
 pub struct Scene {
     pub source: Source,
     pub snapshot: Snapshot,
-    pub(crate) status: Arc<FabricStatus>,
+    pub status: Arc<FabricStatus>,
     /// Its jobs, if any, are those that ran during this sweep.
     pub(crate) policy: Arc<Policy>,
     findings: OnceLock<Vec<ShownFinding>>,

@@ -41,7 +41,7 @@ pub fn write_json(out: &mut impl Write, probed: &Probed) -> io::Result<()> {
         .field("seconds", &outcome.elapsed.as_secs_f64())?
         .field("settings", &settings)?
         .list("findings", &report.findings, |out, found| write_value(out, &FindingRecord::of(found, &probed.snapshot)))?
-        .list("silenced", &report.silenced, |out, silenced| write_value(out, &FindingRecord::of_silenced(silenced, &probed.snapshot)))?
+        .list("silenced", &report.silenced, |out, silenced| write_value(out, &report.record_of_silenced(silenced, &probed.snapshot)))?
         .field("notes", &report.notes)?
         .list("rails", &outcome.rails, |out, rail| {
             let reference = outcome.reference(rail).map(Bandwidth::gbps);

@@ -23,6 +23,12 @@ pub fn write_report(
         .field("status", &report.verdict.name())?
         .field("basis", &(report.judged_ports > 0).then_some(basis))?
         .field("fabric", &fabric)?;
+    let document = match &report.findings_from {
+        Some(from) => {
+            document.field("findings_from", &from.name())?.field("problem", &report.problem)?
+        }
+        None => document,
+    };
     let document = match &report.scope {
         Some(found) => document.field("scope", &scope(snapshot, found))?,
         None => document,
@@ -90,10 +96,10 @@ fn end<W: Write>(
 ) -> io::Result<()> {
     document
         .list("findings", &report.findings, |out, found| {
-            write_value(out, &FindingRecord::of(found, snapshot))
+            write_value(out, &report.record_of(found, snapshot))
         })?
         .list("silenced", &report.silenced, |out, silenced| {
-            write_value(out, &FindingRecord::of_silenced(silenced, snapshot))
+            write_value(out, &report.record_of_silenced(silenced, snapshot))
         })?
         .list("advisories", &report.advisories, |out, advisory| {
             write_value(out, &FindingRecord::of(advisory, snapshot))

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
 use super::replay::SnapshotBuilder;
-use super::{History, Query, rows_of};
+use super::{History, Query, Said, rows_of};
 use crate::error::{Error, Result};
 use crate::samples::{Decoder, Details, Key, Record, SampleFile, Stored, TIME, ports_in};
 use crate::topology::{self, Timeline};
@@ -16,15 +16,45 @@ use crate::topology::{self, Timeline};
 /// A sweep stands for this long after it, or for three intervals if that is longer.
 const MIN_REACH: Duration = Duration::from_secs(60);
 
+/// The fabric at one time, as it was read and as it was judged.
+#[derive(Debug)]
+pub struct PastSweep {
+    pub source: Source,
+    pub snapshot: Snapshot,
+    /// `None` if the server of that time stored no findings.
+    pub said: Option<Said>,
+    /// After this time the sweep says nothing of the fabric.
+    pub good_until: Timestamp,
+}
+
+impl PastSweep {
+    /// For a `time` that the sweep does not reach.
+    pub fn gap_at(&self, time: Option<Timestamp>) -> Option<Error> {
+        let wanted = time.filter(|time| *time > self.good_until)?;
+        Some(Error::Gap { wanted, last: self.snapshot.time })
+    }
+}
+
 impl History {
-    /// The last sweep that began at or before `time`, or the newest. Its rises span `window`, and at
-    /// least the time since the sweep before. Where the clock was set back, the later writing counts.
+    /// Of [`Self::sweep_at`], unless that sweep is too long before `time`.
     pub fn snapshot_at(
         &mut self,
         time: Option<Timestamp>,
         window: Duration,
     ) -> Result<(Source, Snapshot), Error> {
+        let sweep = self.sweep_at(time, window)?;
+        sweep.gap_at(time).map_or(Ok((sweep.source, sweep.snapshot)), Err)
+    }
+
+    /// The last sweep that began at or before `time`, or the newest. Its rises span `window`, and at
+    /// least the time since the sweep before. Where the clock was set back, the later writing counts.
+    pub fn sweep_at(
+        &mut self,
+        time: Option<Timestamp>,
+        window: Duration,
+    ) -> Result<PastSweep, Error> {
         let (file, index) = self.locate(time)?;
+        let said = self.said_at(&file, index, time)?;
         let record = file.records[index];
         let details =
             Details::parse(file.details()?[index]).map_err(|error| file.file.damaged(error))?;
@@ -40,10 +70,15 @@ impl History {
                 .min()
                 .unwrap_or(0),
         );
-        let reach = record.time().checked_add(MIN_REACH.max(3 * interval));
-        if let Some(wanted) = time.filter(|time| *time > reach.unwrap_or(Timestamp::MAX)) {
-            return Err(Error::Gap { wanted, last: record.time() });
-        }
+        let usual = match &said {
+            Some(Said { status, unwatched_since: Some(_) }) => status.interval,
+            Some(Said { status, .. }) => status.interval.max(interval),
+            None => interval,
+        };
+        let good_until = record
+            .time()
+            .checked_add(MIN_REACH.max(usual.saturating_mul(3)))
+            .unwrap_or(Timestamp::MAX);
         if window > interval {
             let since = record.time().checked_sub(window - interval / 2).unwrap_or(Timestamp::MIN);
             let query =
@@ -70,7 +105,7 @@ impl History {
             let earlier = snapshot.readings.iter().map(|now| before(now).unwrap_or_default());
             snapshot.earlier = Arc::new(earlier.collect());
         }
-        Ok((self.marked(builder.timeline.source), snapshot))
+        Ok(PastSweep { source: self.marked(builder.timeline.source), snapshot, said, good_until })
     }
 
     /// The topology at `time`, or the newest, and when it was last seen so.

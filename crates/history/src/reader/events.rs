@@ -1,4 +1,4 @@
-use fabwatch_model::{Event, NamedPort};
+use fabwatch_model::{Event, Guid};
 
 use super::{History, Query};
 use crate::directory::Folder;
@@ -10,19 +10,14 @@ impl History {
     /// The newest `limit` events of a period, oldest first. With targets, those about their ports.
     pub fn events(&mut self, query: &Query, limit: usize) -> Result<Vec<Event>, Error> {
         let chosen = self.select(query)?;
-        let is_about = |chosen: &[Key], port: &NamedPort| {
-            let node = &chosen[chosen.partition_point(|key| key.guid < port.guid.0)..];
-            let mut node = node.iter().take_while(|key| key.guid == port.guid.0);
-            node.any(|key| port.port == 0 || key.port == i64::from(port.port))
-        };
         let is_wanted = |event: &Event| {
             query.overlaps(event.time, event.time)
-                && chosen
-                    .as_ref()
-                    .is_none_or(|chosen| event.ports.iter().any(|port| is_about(chosen, port)))
+                && chosen.as_ref().is_none_or(|chosen| {
+                    event.ports.iter().any(|port| is_among(chosen, port.guid, port.port))
+                })
         };
         let mut found = Vec::new();
-        for (_, path) in events::files(&self.directory)?.into_iter().rev() {
+        for (_, path) in self.directory.numbered(Folder::Events)?.into_iter().rev() {
             if found.len() >= limit {
                 break;
             }
@@ -32,7 +27,7 @@ impl History {
                         events.into_iter().rev().filter(is_wanted).take(limit - found.len()),
                     );
                     if !is_whole {
-                        self.warnings.push(format!(
+                        self.warn(format!(
                             "{} has kinds of events that only a newer fabwatch knows",
                             path.display()
                         ));
@@ -49,4 +44,11 @@ impl History {
         found.reverse();
         Ok(found)
     }
+}
+
+/// `chosen` is sorted. Port 0 stands for any port of its switch.
+pub(super) fn is_among(chosen: &[Key], guid: Guid, port: u8) -> bool {
+    let node = &chosen[chosen.partition_point(|key| key.guid < guid.0)..];
+    let mut node = node.iter().take_while(|key| key.guid == guid.0);
+    node.any(|key| port == 0 || key.port == i64::from(port))
 }

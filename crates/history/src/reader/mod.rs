@@ -2,6 +2,7 @@
 
 mod at;
 mod events;
+mod findings;
 mod ranking;
 mod replay;
 mod select;
@@ -13,6 +14,8 @@ use std::path::Path;
 use fabwatch_model::Source;
 use jiff::Timestamp;
 
+pub use self::at::PastSweep;
+pub use self::findings::{FindingChange, Said};
 pub use self::ranking::{Order, RankedEnd, RankedLink, Ranking};
 pub use self::replay::Sweep;
 pub use self::summary::{Stretch, Summary};
@@ -98,11 +101,14 @@ impl History {
             _ if error.is_not_found() => {}
             _ => return Err(error),
         }
-        let warning = format!("{error}; what needs it is left out");
+        self.warn(format!("{error}; what needs it is left out"));
+        Ok(())
+    }
+
+    fn warn(&mut self, warning: String) {
         if !self.warnings.contains(&warning) {
             self.warnings.push(warning);
         }
-        Ok(())
     }
 
     /// Warns of a file that the writer found damaged, and renamed.

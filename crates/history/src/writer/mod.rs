@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fabwatch_formats::disk::Lock;
-use fabwatch_model::{Event, Reading, Snapshot, Source};
+use fabwatch_model::{Event, Reading, ServerStatus, Snapshot, Source};
 use jiff::Timestamp;
 
 use self::clock::Stamp;
@@ -17,7 +17,8 @@ use self::compactor::Compactor;
 use crate::directory::{self, Directory, Folder, Segment};
 use crate::error::{Error, Result};
 use crate::events::EventLog;
-use crate::samples::{self, Details, Footer, Record, SampleWriter};
+use crate::findings::FindingLog;
+use crate::samples::{self, Details, Footer, Record, SampleFile, SampleWriter};
 use crate::topology::{self, TopologyLog};
 use crate::{FabricIdentity, Retention, RetentionRequest};
 
@@ -32,6 +33,9 @@ pub struct Writer {
     next_number: u64,
     topology: Option<TopologyLog>,
     events: EventLog,
+    findings: FindingLog,
+    /// What the next append is to store, with its time.
+    status: Option<(Timestamp, ServerStatus)>,
     last_sweep: Option<Stamp>,
     is_new_run: bool,
     /// The readings that the stored rises of this run lead up to.
@@ -51,8 +55,8 @@ impl Writer {
         let retention = retention.into().resolve(root)?;
         let (next_number, last_sweep) = find_end(&directory)?;
         let compactor = Compactor::start(directory.clone(), retention)?;
-        let max_span = (retention.age.0 / 8).min(Duration::from_secs(24 * 3600));
-        let (events, resumed) = EventLog::open(&directory, max_span);
+        let findings = open_findings(&directory, retention, &compactor);
+        let (events, resumed) = EventLog::open(&directory, max_span(retention));
         if let Err(error) = resumed {
             compactor.report(&error);
         }
@@ -64,6 +68,8 @@ impl Writer {
             next_number,
             topology: None,
             events,
+            findings,
+            status: None,
             last_sweep,
             is_new_run: true,
             stored_readings: Arc::default(),
@@ -88,7 +94,13 @@ impl Writer {
         self.is_new_run = true;
     }
 
-    /// Once it has returned, the sweep and the events are on the disk.
+    /// What the server says as of `time`, with or without a sweep. The next append stores how that
+    /// differs from what it said before.
+    pub fn set_status(&mut self, time: Timestamp, status: ServerStatus) {
+        self.status = Some((time, status));
+    }
+
+    /// Once it has returned, the sweep, the status and the events are on the disk.
     ///
     /// After an error it can be called again, and the events that waited are then stored too. The
     /// error's text stays the same while its cause does. A snapshot with no `earlier` begins a new
@@ -120,7 +132,7 @@ impl Writer {
         }
         self.found_on_relock = None;
         let stored = self
-            .flush_events(snapshot.time)
+            .flush_logs(snapshot.time)
             .and_then(|()| self.store_retention())
             .and_then(|()| self.store(source, snapshot));
         if stored.is_ok() {
@@ -135,8 +147,9 @@ impl Writer {
     pub fn append_events(&mut self, events: &[Event]) -> Result<(), Error> {
         self.events.add(events);
         self.keep_lock().map_err(|error| self.failed(error))?;
-        let Some(time) = self.events.last_waiting() else { return Ok(()) };
-        self.flush_events(time).map_err(|error| self.failed(error))
+        let time = self.status.as_ref().map(|status| status.0).or(self.events.last_waiting());
+        let Some(time) = time else { return Ok(()) };
+        self.flush_logs(time).map_err(|error| self.failed(error))
     }
 
     /// What was done in the ordinary course: each drop and roll-up, and the retention in force.
@@ -154,10 +167,17 @@ impl Writer {
         self.compactor.settle();
     }
 
-    /// Merges the last few sweeps too, which dropping the writer leaves to the next. It stores
+    /// Stores the stop, and merges the last few sweeps, which dropping the writer leaves to the next. It stores
     /// nothing afterwards.
     pub fn finish(&mut self) {
-        if self.topology.is_some() && self.lock.is_in_place() {
+        if !self.lock.is_in_place() {
+            return;
+        }
+        self.findings.stop(self.next_number);
+        if let Err(error) = self.findings.flush(&self.directory, false) {
+            self.compactor.notice(error.to_string());
+        }
+        if self.topology.is_some() {
             self.compactor.finish();
         }
     }
@@ -202,6 +222,7 @@ impl Writer {
         self.next_number = self.next_number.max(next_number);
         self.topology = None;
         self.events.begin_new_file();
+        self.findings = open_findings(&self.directory, self.retention, &self.compactor);
         self.is_furnished = false;
         let (root, now) = (self.directory.root().display(), Timestamp::now());
         self.compactor.notice(match last_sweep {
@@ -215,8 +236,12 @@ impl Writer {
         Ok(())
     }
 
-    fn flush_events(&mut self, now: Timestamp) -> Result<()> {
-        for folder in self.directory.furnish()? {
+    fn flush_logs(&mut self, now: Timestamp) -> Result<()> {
+        if let Some((time, status)) = self.status.take() {
+            self.findings.observe(time, self.next_number, &status);
+        }
+        let made = self.directory.furnish()?;
+        for folder in &made {
             if self.is_furnished {
                 self.compactor.notice(format!(
                     "the folder {} of the history in {} was removed, so what it held is lost; it begins anew at {now:.0}",
@@ -226,6 +251,7 @@ impl Writer {
             }
         }
         self.is_furnished = true;
+        self.findings.flush(&self.directory, made.contains(&Folder::Findings))?;
         self.events.flush(&self.directory, self.next_number, now)
     }
 
@@ -292,6 +318,22 @@ impl Writer {
             other => other,
         }
     }
+}
+
+/// Of a file of events or findings. Files go whole, so each must be a small part of what is kept.
+fn max_span(retention: Retention) -> Duration {
+    (retention.age.0 / 8).min(Duration::from_secs(24 * 3600))
+}
+
+fn open_findings(directory: &Directory, retention: Retention, compactor: &Compactor) -> FindingLog {
+    let newest = directory.segments().ok().and_then(|(segments, _)| segments.last().copied());
+    let file = newest.and_then(|segment| SampleFile::open(directory, segment).ok());
+    let last_sweep = file.and_then(|file| Some(file.records.last()?.time()));
+    let (log, resumed) = FindingLog::open(directory, max_span(retention), last_sweep);
+    if let Err(error) = resumed {
+        compactor.report(&error);
+    }
+    log
 }
 
 /// The number of the next sweep, and the time of the last.

@@ -1,6 +1,7 @@
 //! Simulated fabrics in virtual time, written and read back.
 
 mod failures;
+mod findings;
 mod fixture;
 mod folder;
 mod kills;

@@ -7,10 +7,12 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use fabwatch_formats::json::{self, Document};
 use fabwatch_model::Verdict;
+use fabwatch_view::Scene;
 use serde_json::{Value, json};
 
 use super::response::{Answer, JSON, gzipped, refusal, small_json};
 use super::routes::{Latest, Query, Sources, blocking, problem};
+use super::views;
 use crate::gzipped::Gzipped;
 use crate::view::{EventLog, Sweep, View};
 
@@ -70,8 +72,16 @@ pub(super) async fn sweep(Latest(view): Latest, query: Query) -> Answer {
     .await
 }
 
-pub(super) async fn findings(Latest(view): Latest, query: Query) -> Answer {
+pub(super) async fn findings(
+    State(sources): State<Sources>,
+    Latest(view): Latest,
+    mut query: Query,
+) -> Answer {
+    let at = views::time(&mut query, "at")?;
     query.finish()?;
+    if at.is_some() {
+        return views::document(&sources, move |reel| Ok(past_findings(&*reel.scene(at)?))).await;
+    }
     of_sweep(view, |view, sweep| Gzipped::new(|out| write_findings(out, view, sweep))).await
 }
 
@@ -124,4 +134,23 @@ fn write_findings(out: &mut impl Write, view: &View, sweep: &Sweep) -> io::Resul
         .field("checked", &view.status.checked)?
         .field("notes", &view.status.notes)?
         .end()
+}
+
+/// The fields of [`write_findings`].
+fn past_findings(scene: &Scene) -> Value {
+    let Scene { source, snapshot, status, .. } = scene;
+    let [findings, silenced, advisories] = [&status.findings, &status.silenced, &status.advisories]
+        .map(|list| Vec::from_iter(list.iter().map(Arc::as_ref)));
+    json!({
+        "schema": 1,
+        "source": source.to_json(),
+        "time": format!("{:.6}", snapshot.time),
+        "status": status.verdict.name(),
+        "fabric": json::census(&snapshot.topology, &fabwatch_health::check(snapshot)),
+        "findings": findings,
+        "silenced": silenced,
+        "advisories": advisories,
+        "checked": status.checked,
+        "notes": status.notes,
+    })
 }

@@ -1,0 +1,114 @@
+//! A report on the past. It has the findings that the server had then, unless the user asks otherwise.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use fabwatch_model::{
+    CheckState, Checked, Finding, FindingRecord, FindingsFrom, PortIndex, Report, ServerStatus,
+    Silenced, Snapshot, Verdict,
+};
+
+use crate::{Policy, assess};
+
+/// When stored counters are judged anew, although the history has the findings of their time.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Rejudge {
+    #[default]
+    Never,
+    /// The limits come from a configuration, which may be the server's own.
+    IfLimitsDiffer,
+    ForLimits,
+    /// The rises of a longer time are summed.
+    ForInterval,
+}
+
+/// `said` is what the history has for the time of `snapshot`.
+pub fn recall(snapshot: &Snapshot, said: Option<&ServerStatus>, policy: &Policy) -> Report {
+    let mut report = match (said, policy.rejudge) {
+        (None, _) => judge_anew(snapshot, policy, "the history has no findings of that time"),
+        (_, Rejudge::ForInterval) => judge_anew(snapshot, policy, "--interval was given"),
+        (_, Rejudge::ForLimits) => judge_anew(snapshot, policy, "--limit was given"),
+        (Some(said), Rejudge::IfLimitsDiffer) if said.limits != policy.limits.to_json() => {
+            judge_anew(snapshot, policy, "the configuration has other limits than the server had")
+        }
+        _ if policy.accept.is_some() => judge_anew(snapshot, policy, "--accept was given"),
+        (Some(said), _)
+            if said.fabric.checked.iter().any(|it| was_made(it) && !policy.wants(it.name)) =>
+        {
+            judge_anew(snapshot, policy, "--checks leaves out some that the server made")
+        }
+        (Some(said), _) => restore(snapshot, said, policy),
+    };
+    if let Some(problem) = said.and_then(|said| said.problem.as_ref()) {
+        report.problem = Some(format!("the server could not sweep ({problem})"));
+        report.verdict = Verdict::Unknown;
+    }
+    report
+}
+
+fn was_made(check: &Checked) -> bool {
+    check.state != CheckState::NotChecked
+}
+
+fn judge_anew(snapshot: &Snapshot, policy: &Policy, reason: &str) -> Report {
+    let mut report = assess(snapshot, policy);
+    report.findings_from = Some(FindingsFrom::JudgedAnew);
+    report.notes.push(format!(
+        "The stored counters are judged anew, since {reason}. The server may have said otherwise."
+    ));
+    report
+}
+
+/// The plan, the hosts, the jobs and the silences of `policy` apply to the stored findings.
+fn restore(snapshot: &Snapshot, said: &ServerStatus, policy: &Policy) -> Report {
+    let (status, index) = (&said.fabric, PortIndex::new(&snapshot.topology));
+    // Of a new judgement only the figures of coverage stay, and what the plan adds.
+    let mut report = assess(snapshot, &Policy::default());
+    let mut of_plan = Vec::new();
+    if policy.plan.is_some() {
+        let others = BTreeSet::from_iter(report.findings.iter().map(Finding::id));
+        report = assess(snapshot, &Policy { plan: policy.plan.clone(), ..Policy::default() });
+        of_plan = std::mem::take(&mut report.findings);
+        of_plan.retain(|finding| !others.contains(&finding.id()));
+    }
+    report.findings.clear();
+    report.advisories.clear();
+    if policy.hosts.is_none() {
+        report.advisories.extend(status.advisories.iter().map(|record| record.to_finding(&index)));
+    }
+    report.notes.clone_from(&status.notes);
+    report.checked.clone_from(&status.checked);
+    report.lacks_a_named_check = policy.checks.is_some()
+        && status.checked.iter().any(|check| policy.wants(check.name) && !was_made(check));
+
+    let mut records: BTreeMap<String, Vec<Arc<FindingRecord>>> = BTreeMap::new();
+    for (rank, record) in status.findings.iter().chain(&status.silenced).enumerate() {
+        let mut finding = record.to_finding(&index);
+        finding.weight = 1.0 / (rank + 1) as f64;
+        records.entry(finding.id()).or_default().push(Arc::clone(record));
+        report.findings.push(finding);
+    }
+    report.findings.extend(of_plan.into_iter().filter(|it| !records.contains_key(&it.id())));
+    let knew_jobs = records.values().flatten().any(|record| record.evidence.jobs.is_some());
+    report.findings_from = Some(FindingsFrom::Stored(records));
+    if let Some(focus) = policy.focus(&snapshot.topology) {
+        focus.narrow(&mut report, snapshot, &snapshot.inspection.routes);
+    }
+    for finding in std::mem::take(&mut report.findings) {
+        match report.stored_record(&finding).and_then(|record| record.silence.clone()) {
+            Some(note) => {
+                report.silenced.push(Silenced { finding, note });
+            }
+            None => report.findings.push(finding),
+        }
+    }
+    let jobs = if knew_jobs { None } else { policy.jobs.clone() };
+    Policy { jobs, ..policy.clone() }.annotate(&mut report, snapshot);
+    // Most findings open only when a second sweep shows them, so a first sweep clears nothing.
+    let was_unsure = status.verdict == Verdict::Unknown && policy.hosts.is_none();
+    if report.verdict == Verdict::Ok && (was_unsure || report.is_lifetime) {
+        report.problem = Some("the server had no verdict yet".to_owned());
+        report.verdict = Verdict::Unknown;
+    }
+    report
+}
