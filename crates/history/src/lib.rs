@@ -19,7 +19,6 @@ mod topology;
 mod writer;
 
 pub use error::Error;
-pub use fabwatch_model::When;
 pub use findings::ChangeKind;
 pub use identity::FabricIdentity;
 pub use reader::{

@@ -3,7 +3,7 @@
 use fabwatch_view::{FindingRow, LinkPage, LinkQuery, LinkRow, LinkTable, Overview, Refusal};
 use jiff::Timestamp;
 
-use crate::fetch::{Answer, Detail, Moment, Need, Request};
+use crate::fetch::{Answer, Detail, Need, Request, TimeCursor};
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Page {
@@ -53,8 +53,8 @@ pub struct App {
     pub(crate) prompt: Option<Prompt>,
     pub(crate) shows_help: bool,
     /// The moment that is wanted, and that of the documents.
-    pub(crate) moment: Moment,
-    pub(crate) shown: Moment,
+    pub(crate) moment: TimeCursor,
+    pub(crate) shown: TimeCursor,
     /// Sweeps still to step by, once the step under way has arrived.
     pub(crate) steps: i32,
     pub(crate) overview: Option<Overview>,
@@ -71,14 +71,14 @@ pub struct App {
 impl App {
     /// It begins at the overview, or with `links` at that table.
     pub fn new(at: Option<Timestamp>, links: Option<LinkQuery>, is_history: bool) -> Self {
-        let moment = at.map_or(Moment::Live, Moment::At);
+        let moment = at.map_or(TimeCursor::Live, TimeCursor::At);
         let mut app = Self {
             place: Place { page: Page::Overview, cursor: Cursor::default() },
             trail: Vec::new(),
             prompt: None,
             shows_help: false,
             moment,
-            shown: Moment::Live,
+            shown: TimeCursor::Live,
             steps: 0,
             overview: None,
             detail: None,
@@ -130,9 +130,9 @@ impl App {
         self.steps = (self.steps + by).clamp(-MOST_AHEAD, MOST_AHEAD);
         let Some(time) = self.time().filter(|_| self.moment == self.shown) else { return };
         match self.steps.signum() {
-            -1 => (self.moment, self.steps) = (Moment::before(time), self.steps + 1),
-            1 if self.moment != Moment::Live => {
-                (self.moment, self.steps) = (Moment::After(time), self.steps - 1);
+            -1 => (self.moment, self.steps) = (TimeCursor::before(time), self.steps + 1),
+            1 if self.moment != TimeCursor::Live => {
+                (self.moment, self.steps) = (TimeCursor::After(time), self.steps - 1);
             }
             _ => self.steps = 0,
         }

@@ -10,7 +10,7 @@ const TICK: SignedDuration = SignedDuration::from_micros(1);
 const LATENESS: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Moment {
+pub(crate) enum TimeCursor {
     #[default]
     Live,
     /// The last sweep that began by then.
@@ -19,7 +19,7 @@ pub(crate) enum Moment {
     After(Timestamp),
 }
 
-impl Moment {
+impl TimeCursor {
     pub(crate) fn before(time: Timestamp) -> Self {
         Self::At(time.checked_sub(TICK).unwrap_or(time))
     }
@@ -35,7 +35,7 @@ pub(crate) enum Need {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Request {
-    pub(crate) moment: Moment,
+    pub(crate) moment: TimeCursor,
     pub(crate) need: Need,
 }
 
@@ -50,7 +50,7 @@ pub(crate) enum Detail {
 pub struct Answer {
     pub(crate) request: Request,
     /// `Live`, or `At` the overview's own time.
-    pub(crate) found: Result<(Moment, Overview), Refusal>,
+    pub(crate) found: Result<(TimeCursor, Overview), Refusal>,
     pub(crate) detail: Result<Detail, Refusal>,
 }
 
@@ -95,8 +95,8 @@ impl<'a> Fetcher<'a> {
                 self.last = last;
                 return None;
             }
-            detail =
-                self.detail(&request.need, (*moment != Moment::Live).then_some(overview.head.time));
+            detail = self
+                .detail(&request.need, (*moment != TimeCursor::Live).then_some(overview.head.time));
             if !matches!(detail, Err(Refusal::Unavailable(_))) {
                 self.last =
                     Some((Request { moment: *moment, ..request.clone() }, overview.clone()));
@@ -105,14 +105,18 @@ impl<'a> Fetcher<'a> {
         Some(Answer { request: request.clone(), found, detail })
     }
 
-    fn find(&mut self, moment: Moment, now: Instant) -> Result<(Moment, Overview), Refusal> {
+    fn find(
+        &mut self,
+        moment: TimeCursor,
+        now: Instant,
+    ) -> Result<(TimeCursor, Overview), Refusal> {
         let stored = match moment {
-            Moment::Live => None,
-            Moment::At(time) => Some(self.documents.overview(Some(time))?),
-            Moment::After(time) => self.after(time)?,
+            TimeCursor::Live => None,
+            TimeCursor::At(time) => Some(self.documents.overview(Some(time))?),
+            TimeCursor::After(time) => self.after(time)?,
         };
         if let Some(overview) = stored {
-            return Ok((Moment::At(overview.head.time), overview));
+            return Ok((TimeCursor::At(overview.head.time), overview));
         }
         let mut overview = self.documents.overview(None)?;
         let latest = self.latest.filter(|(time, _)| *time == overview.head.time);
@@ -124,7 +128,7 @@ impl<'a> Fetcher<'a> {
         {
             overview.problem.get_or_insert_with(|| "the next sweep is overdue".to_owned());
         }
-        Ok((Moment::Live, overview))
+        Ok((TimeCursor::Live, overview))
     }
 
     /// Documents are found by a time at or after theirs, so this looks ever further ahead.

@@ -3,13 +3,13 @@
 use std::ops::ControlFlow;
 
 use fabwatch_health::scores::{Category, SortKey};
-use fabwatch_history::When;
+use fabwatch_model::When;
 use fabwatch_view::{LinkQuery, Only};
 use jiff::SignedDuration;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use crate::app::{App, Cursor, Page, Place, Prompt};
-use crate::fetch::Moment;
+use crate::fetch::TimeCursor;
 
 const LEAP: SignedDuration = SignedDuration::from_mins(10);
 const MAX_TYPED: usize = 4096;
@@ -41,12 +41,14 @@ impl App {
             Home => self.place.cursor.at = 0,
             End => self.scroll(isize::MAX),
 
-            Char(' ') if self.moment == Moment::Live => self.go_to(self.time().map(Moment::At)),
-            Char(' ') => self.go_to(Some(Moment::Live)),
+            Char(' ') if self.moment == TimeCursor::Live => {
+                self.go_to(self.time().map(TimeCursor::At))
+            }
+            Char(' ') => self.go_to(Some(TimeCursor::Live)),
             Char('[') => self.step(-1),
             Char(']') => self.step(1),
             Char('{') => self.leap(-LEAP),
-            Char('}') if self.moment != Moment::Live => self.leap(LEAP),
+            Char('}') if self.moment != TimeCursor::Live => self.leap(LEAP),
             Char('t') => self.prompt = Some(Prompt::Time(String::new())),
 
             Char('/') => self.prompt = Some(Prompt::Filter(self.query().filter.clone())),
@@ -165,14 +167,14 @@ impl App {
         self.place.cursor.at = self.place.cursor.at.saturating_add_signed(by).min(last);
     }
 
-    fn go_to(&mut self, moment: Option<Moment>) {
+    fn go_to(&mut self, moment: Option<TimeCursor>) {
         (self.moment, self.steps) = (moment.unwrap_or(self.moment), 0);
     }
 
     fn leap(&mut self, by: SignedDuration) {
         let time = self.time().and_then(|time| time.checked_add(by).ok());
         // Going forward must get past a gap, however long.
-        self.go_to(time.map(if by.is_positive() { Moment::After } else { Moment::At }));
+        self.go_to(time.map(if by.is_positive() { TimeCursor::After } else { TimeCursor::At }));
     }
 
     /// That of the table, which is opened if need be, and shown from its start.
@@ -242,7 +244,7 @@ impl App {
         match (self.prompt.take(), code) {
             (Some(Prompt::Filter(before)), KeyCode::Esc) => self.query().filter = before,
             (Some(Prompt::Time(text)), KeyCode::Enter) => match text.parse::<When>() {
-                Ok(when) => self.go_to(Some(Moment::At(when.0))),
+                Ok(when) => self.go_to(Some(TimeCursor::At(when.0))),
                 Err(error) => self.notice = Some(error.to_string()),
             },
             (None, _) | (_, KeyCode::Esc | KeyCode::Enter) => {}

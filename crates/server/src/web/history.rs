@@ -9,8 +9,8 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use fabwatch_formats::json::{Document, write_topology};
-use fabwatch_history::{Error, History, Order, When, json};
-use fabwatch_model::Counter;
+use fabwatch_history::{Error, History, Order, json};
+use fabwatch_model::{Counter, When};
 use tokio::sync::Semaphore;
 
 use super::response::{Answer, ApiError, JSON, gzipped, refusal};

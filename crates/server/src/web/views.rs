@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::http::StatusCode;
 use fabwatch_formats::json;
-use fabwatch_history::When;
+use fabwatch_model::When;
 use fabwatch_view::{Documents, LinkQuery, MapQuery, Overview, Reel, Refusal};
 use jiff::Timestamp;
 use serde::Serialize;

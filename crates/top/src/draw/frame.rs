@@ -11,7 +11,7 @@ use ratatui::text::{Line, Span};
 use super::Look;
 use super::text::{self, cut, put};
 use crate::app::{App, Page, Prompt};
-use crate::fetch::Moment;
+use crate::fetch::TimeCursor;
 
 const TABS: [&str; 4] = ["Overview", "Findings", "Links", "Groups"];
 
@@ -27,10 +27,12 @@ pub(super) fn header(app: &App, look: &Look, area: Rect, buffer: &mut Buffer) {
     }
     let problem = app.overview.as_ref().and_then(|overview| overview.problem.as_ref());
     let state = match app.trouble.as_ref().or(problem).zip(app.overview.as_ref()) {
-        Some((why, _)) if app.trouble.is_some() || app.shown == Moment::Live => Line::from(vec![
-            " STALE ".magenta().reversed().bold(),
-            format!(" {}", cut(why, room - 8)).into(),
-        ]),
+        Some((why, _)) if app.trouble.is_some() || app.shown == TimeCursor::Live => {
+            Line::from(vec![
+                " STALE ".magenta().reversed().bold(),
+                format!(" {}", cut(why, room - 8)).into(),
+            ])
+        }
         _ => app.overview.as_ref().map(|overview| verdict(overview, room)).unwrap_or_default(),
     };
     put([tabs, state], area, buffer);
@@ -42,12 +44,12 @@ fn clock(app: &App, look: &Look) -> Line<'static> {
     let Some(overview) = overview else { return Line::default() };
     let is_stale = app.trouble.is_some() || overview.problem.is_some();
     let state = match app.shown {
-        Moment::Live if app.is_history => " LATEST ".bold(),
-        Moment::Live if is_stale => " as of ".into(),
-        Moment::Live => " ● LIVE ".green().bold(),
+        TimeCursor::Live if app.is_history => " LATEST ".bold(),
+        TimeCursor::Live if is_stale => " as of ".into(),
+        TimeCursor::Live => " ● LIVE ".green().bold(),
         _ => " PAUSED ".yellow().reversed().bold(),
     };
-    let has_date = app.is_history || app.shown != Moment::Live;
+    let has_date = app.is_history || app.shown != TimeCursor::Live;
     let time = overview.head.time.to_zoned(look.zone.clone());
     let time = time.strftime(if has_date { " %F %T %Z " } else { "%T %Z " });
     Line::from(vec![state, time.to_string().into()])
@@ -118,7 +120,7 @@ fn keys(app: &App, room: usize) -> Line<'static> {
     };
     keys.extend([
         (!app.trail.is_empty()).then_some(("Esc", "back")),
-        Some(("Space", if app.moment == Moment::Live { "pause" } else { "resume" })),
+        Some(("Space", if app.moment == TimeCursor::Live { "pause" } else { "resume" })),
         Some(("[ ]", "step")),
         matches!(app.place.page, Page::Link(_)).then_some(("l", "node's links")),
         Some(("t", "time")),
