@@ -1,9 +1,11 @@
 //! Attaches to the fabric that the settings name.
 
+use fabwatch_monitor::Options;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use fabwatch_doctor::{Replay, bundle};
@@ -41,28 +43,46 @@ pub struct Fabric {
     pub interrupt: Interrupt,
 }
 
-type SharedTransport = Arc<dyn Transport>;
+/// A way to send MADs, before an engine is put on it.
+pub struct Opened {
+    pub source: Source,
+    pub transport: Arc<dyn Transport>,
+    pub address: Address,
+    pub clock: Clock,
+    pub panel_labels: Vec<(PortKey, String)>,
+}
+
+impl Fabric {
+    /// What every command that sweeps it gives its monitor.
+    pub fn options(&self, settings: &Settings, interval: Duration) -> Options {
+        Options {
+            interval,
+            scope: settings.scope.clone(),
+            names: self.names.clone(),
+            panel_labels: self.panel_labels.clone(),
+            virtual_start: self.virtual_start,
+            ..Options::default()
+        }
+    }
+}
 
 /// Runs `work` on the fabric, and completes the capture however the work ends.
 pub fn attach<T>(settings: &Settings, work: impl FnOnce(Fabric) -> Result<T>) -> Result<T> {
     let names = read_names(settings)?;
-    let (mut recording, mut panel_labels) = (None, Vec::new());
-    let (source, mut transport, address, clock) = match &settings.attachment {
+    let mut recording = None;
+    let Opened { source, mut transport, address, clock, panel_labels } = match &settings.attachment
+    {
         Attachment::Replay(path) => {
             let (source, replay) = replay(path)?;
-            (
+            Opened {
                 source,
-                recording.insert(replay).clone() as SharedTransport,
-                Address::general(Lid(0)),
-                Clock::Virtual,
-            )
+                transport: recording.insert(replay).clone(),
+                address: Address::general(Lid(0)),
+                clock: Clock::Virtual,
+                panel_labels: Vec::new(),
+            }
         }
-        Attachment::Simulator { spec, relative_to } => {
-            let (sim, clock) = simulate(spec, relative_to)?;
-            panel_labels = sim.panel_labels();
-            open_simulator(spec, sim, clock)
-        }
-        port => open(port)?,
+        other => open(other)?,
     };
     let mut capture = None;
     if let Some(path) = &settings.capture {
@@ -86,7 +106,7 @@ pub fn attach<T>(settings: &Settings, work: impl FnOnce(Fabric) -> Result<T>) ->
     result.and_then(|result| captured.map(|()| result))
 }
 
-pub fn open(attachment: &Attachment) -> Result<(Source, SharedTransport, Address, Clock)> {
+pub fn open(attachment: &Attachment) -> Result<Opened> {
     match attachment {
         Attachment::Port(options) => {
             let umad = Umad::open(options).map_err(|error| {
@@ -94,12 +114,24 @@ pub fn open(attachment: &Attachment) -> Result<(Source, SharedTransport, Address
             })?;
             note_other_ports(&umad);
             let (local, address) = (umad.local_port().clone(), umad.local_address());
-            Ok((port_source(local.device, local.port), Arc::new(umad), address, Clock::Real))
+            Ok(Opened {
+                source: port_source(local.device, local.port),
+                transport: Arc::new(umad),
+                address,
+                clock: Clock::Real,
+                panel_labels: Vec::new(),
+            })
         }
         Attachment::Replay(_) => Err(replay_must_end().into()),
         Attachment::Simulator { spec, relative_to } => {
             let (sim, clock) = simulate(spec, relative_to)?;
-            Ok(open_simulator(spec, sim, clock))
+            Ok(Opened {
+                source: Source::Simulator(spec.clone()),
+                address: Address::general(sim.local_lid()),
+                clock,
+                panel_labels: sim.panel_labels(),
+                transport: Arc::new(sim),
+            })
         }
     }
 }
@@ -148,11 +180,6 @@ pub fn replay(path: &Path) -> Result<(Source, Arc<Replay>)> {
         Source::Recording { file, earlier: None, is_simulated: manifest.simulated },
         Arc::new(replay),
     ))
-}
-
-fn open_simulator(spec: &str, sim: Sim, clock: Clock) -> (Source, SharedTransport, Address, Clock) {
-    let address = Address::general(sim.local_lid());
-    (Source::Simulator(spec.to_owned()), Arc::new(sim), address, clock)
 }
 
 pub fn simulate(spec: &str, relative_to: &Path) -> Result<(Sim, Clock)> {

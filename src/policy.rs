@@ -136,7 +136,11 @@ pub fn load(args: &PolicyArgs, settings: &Settings) -> Result<Policy> {
 }
 
 /// With the jobs that ran when `stored` was taken, if it has a time, and else those that run now.
-pub fn load_for(args: &PolicyArgs, settings: &Settings, stored: Option<(&Source, &Snapshot)>) -> Result<Policy> {
+pub fn load_for(
+    args: &PolicyArgs,
+    settings: &Settings,
+    stored: Option<(&Source, &Snapshot)>,
+) -> Result<Policy> {
     let mut policy = without_files(settings, &args.limit)?;
     let Some(path) = args.jobs.as_ref().or(settings.jobs.as_ref()) else { return Ok(policy) };
     let parse = || anyhow::Ok(Listing::parse(&text_file::read(path, squeue::LIMIT_MIB)?)?);

@@ -6,7 +6,7 @@ use anyhow::Result;
 use fabwatch_formats::Source;
 use fabwatch_model::Span;
 use fabwatch_model::text::counted;
-use fabwatch_monitor::{Monitor, Options};
+use fabwatch_monitor::Monitor;
 
 use crate::config::Settings;
 use crate::fabric;
@@ -18,7 +18,6 @@ const DEFAULT_INTERVAL: Span = Span(Duration::from_secs(2));
 /// What a command may want to know while it watches.
 #[derive(Debug)]
 pub struct Watch<'a> {
-    pub source: &'a Source,
     pub interval: Span,
     pub progress: &'a Progress,
     pub interrupt: &'a Interrupt,
@@ -33,25 +32,13 @@ pub fn watch<T>(
     let interval = interval.or(settings.interval).unwrap_or(DEFAULT_INTERVAL);
     fabric::attach(settings, |fabric| {
         let progress = Progress::show(format_args!("Discovering {}", fabric.source));
-        let options = Options {
-            interval: interval.0,
-            scope: settings.scope.clone(),
-            names: fabric.names,
-            panel_labels: fabric.panel_labels,
-            virtual_start: fabric.virtual_start,
-            ..Options::default()
-        };
+        let options = fabric.options(settings, interval.0);
         let mut monitor = Monitor::start(fabric.driver, options)?;
         progress.update(format_args!(
             "Watching {} for {interval}",
             counted(monitor.topology().link_count(), "link")
         ));
-        let watch = Watch {
-            source: &fabric.source,
-            interval,
-            progress: &progress,
-            interrupt: &fabric.interrupt,
-        };
+        let watch = Watch { interval, progress: &progress, interrupt: &fabric.interrupt };
         let result = work(&mut monitor, &watch)?;
         Ok((fabric.source, result))
     })

@@ -91,7 +91,7 @@ fn open(attachment: &Attachment, checks: &mut Vec<Check>) -> Result<(Source, Opt
             return Ok((source, Some((replay, Address::general(fabwatch_model::Lid(0))))));
         }
         _ => {
-            let (source, transport, address, _) = fabric::open(attachment)?;
+            let fabric::Opened { source, transport, address, .. } = fabric::open(attachment)?;
             return Ok((source, Some((transport, address))));
         }
     };

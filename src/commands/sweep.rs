@@ -51,15 +51,10 @@ pub fn run(args: &SweepArgs) -> Result<ExitCode> {
     fabric::attach(&settings, |fabric| {
         let source = &fabric.source;
         let options = Options {
-            interval,
             details: args.details || settings.details,
             clear_at,
             ticks_at_once: save.is_some(),
-            scope: settings.scope.clone(),
-            skips_the_absent: false,
-            names: fabric.names,
-            virtual_start: fabric.virtual_start,
-            handover: None,
+            ..fabric.options(&settings, interval)
         };
         let progress = Progress::show(format_args!("Discovering {source}"));
         let mut monitor = Monitor::start(fabric.driver, options)?;

@@ -160,14 +160,7 @@ fn sweep(
     fabric::attach(settings, |fabric| {
         let (source, stop) = (&fabric.source, &*fabric.interrupt.stop);
         let pace = if fabric.virtual_start.is_some() { interval } else { Duration::ZERO };
-        let options = Options {
-            interval,
-            details: settings.details,
-            scope: settings.scope.clone(),
-            names: fabric.names,
-            virtual_start: fabric.virtual_start,
-            ..Options::default()
-        };
+        let options = Options { details: settings.details, ..fabric.options(settings, interval) };
         let progress = Progress::show(format_args!("Discovering {source}"));
         let monitor = Monitor::start(fabric.driver, options)?;
         drop(progress);

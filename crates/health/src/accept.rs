@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use fabwatch_model::{
     Acceptance, Counter, Doubt, Finding, FindingKind, LinkRate, LinkVerdict, Observation, PortId,
-    PortStatus, Report, Sample, Snapshot, Speed, Technology,
+    PortKey, PortStatus, Report, Sample, Snapshot, Speed, Subject, Technology,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Limits;
+use crate::concern::Concern;
 
 /// Those of them that a port has are held to the bit error rate.
 const BIT_ERRORS: [Counter; 4] = [
@@ -30,11 +31,24 @@ pub(crate) fn accept(snapshot: &Snapshot, limits: &Limits, ports: &[PortId], rep
     let asked: FxHashSet<PortId> =
         ports.iter().flat_map(|port| [Some(*port), far(*port)]).flatten().collect();
     let is_asked = |port: &PortId| asked.is_empty() || asked.contains(port);
+    let mut adapters = ports.to_vec();
+    adapters.retain(|port| topology.node_of(*port).is_adapter());
+    let names = ports.iter().filter_map(|port| topology.node_of(*port).host_name());
+    let mut concern = Concern::new(topology, names, adapters);
+    let is_of_asked_switch = |finding: &Finding| {
+        let Subject::Switch { guid } = finding.subject else { return false };
+        let agent = topology.find_port(PortKey { guid, port: 0 });
+        finding.kind == FindingKind::LinkMissing
+            && agent.is_some_and(|agent| topology.ports_of_agent(agent).all(|port| is_asked(&port)))
+    };
     // A load test congests the fabric on purpose, and old totals say nothing of this watch.
     report.findings.retain(|finding| {
         finding.kind != FindingKind::Congestion
             && !is_old(finding)
-            && (asked.is_empty() || finding.ports.iter().any(is_asked))
+            && (asked.is_empty()
+                || finding.ports.iter().any(is_asked)
+                || concern.is_lacking(finding)
+                || is_of_asked_switch(finding))
     });
     let mut faults: FxHashMap<PortId, &Finding> = FxHashMap::default();
     let silenced = report.silenced.iter().map(|silenced| &silenced.finding);

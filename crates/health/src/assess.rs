@@ -2,7 +2,10 @@
 
 use fabwatch_model::{Check, FindingKind, Report, Snapshot};
 
-use crate::{Case, Policy, accept, advisories, check_plan, coverage, half_rate, rules, trace};
+use crate::{
+    Case, PlannedLinks, Policy, accept, advisories, check_plan, coverage, design, half_rate, rules,
+    trace,
+};
 
 /// Judges rates, or lifetime totals if `snapshot` has no earlier readings.
 pub fn assess(snapshot: &Snapshot, policy: &Policy) -> Report {
@@ -17,13 +20,16 @@ pub fn assess(snapshot: &Snapshot, policy: &Policy) -> Report {
     };
     let case = Case::new(snapshot, policy);
     let mut report = rules::judge(&case);
-    let mut planned_rates = Vec::new();
+    let mut planned = PlannedLinks::default();
     if let Some(plan) = &policy.plan
         && policy.wants(Check::Design)
     {
-        planned_rates = check_plan(plan, snapshot, &mut report);
+        planned = check_plan(plan, snapshot, &mut report);
     }
-    report.findings.extend(half_rate::finding(&case, &planned_rates));
+    if policy.infers_design() {
+        design::check(snapshot, &policy.design_cache, &planned.is_covered, &mut report);
+    }
+    report.findings.extend(half_rate::finding(&case, &planned.with_rates));
     report.advisories.extend(advisories::no_standby_manager(topology));
     report.advisories.extend(advisories::shared_names(topology));
     if let Some(focus) = policy.focus(topology) {

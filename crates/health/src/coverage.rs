@@ -31,8 +31,7 @@ fn extent(
         && (policy.hosts.is_some() || !policy.paths.is_empty());
     let (state, reason) = match check {
         Check::Counters => return counters(report),
-        Check::Design if report.plan.is_some() => (CheckState::Checked, ""),
-        Check::Design => (CheckState::NotChecked, "there is no plan to compare the cables with"),
+        Check::Design => (CheckState::NotChecked, "a path is judged by its own links"),
         Check::Physical => (
             CheckState::NotChecked,
             "fabwatch does not read error rates before correction, or light levels",

@@ -7,7 +7,9 @@ use fabwatch_model::{
     Counter, Finding, FindingKind, Hosts, NodeId, Observation, PortId, PortStatus, Report,
     RouteEnd, Routes, Scope, Severity, Snapshot, Subject, Topology, host_list,
 };
+use rustc_hash::FxHashSet;
 
+use crate::concern::Concern;
 use crate::reach::{self, Sides};
 
 /// Past this many routes, every shortest path is taken in place of the forwarding tables.
@@ -144,7 +146,10 @@ impl<'a> Focus<'a> {
                 .for_each(|id| is_used[id.index()] = true);
         }
         let (adapters, all, mut traced) = (Vec::from_iter(self.ports()), report.findings.len(), 0);
+        let names = self.hosts.iter().map(|(name, _)| *name);
+        let mut concern = Concern::new(topology, names, adapters.clone());
         report.findings.retain(|finding| match finding.kind {
+            _ if concern.is_lacking(finding) => true,
             FindingKind::NoSubnetManager => true,
             FindingKind::FabricPartitioned
                 if adapters.iter().any(|port| !topology.node_of(*port).present) =>
@@ -170,7 +175,9 @@ impl<'a> Focus<'a> {
             _ => false,
         });
         let findings_elsewhere = all - report.findings.len();
-        report.findings.append(&mut added);
+        for finding in added {
+            add_once(topology, &mut report.findings, finding);
+        }
 
         let ends = topology.ports().filter(|(id, port)| is_used[id.index()] && port.is_linked());
         let is_judged = |port: PortId| match report.is_lifetime {
@@ -223,5 +230,36 @@ impl<'a> Focus<'a> {
             }
         };
         by_links.range(..usual).map(finding).collect()
+    }
+}
+
+/// The list of hosts may show an absence that a plan or the design has shown too.
+fn add_once(topology: &Topology, findings: &mut Vec<Finding>, mut added: Finding) {
+    if added.kind != FindingKind::HostMissing {
+        return findings.push(added);
+    }
+    let keys = |finding: &Finding| {
+        FxHashSet::from_iter(finding.hosts(topology).iter().map(|name| Hosts::key(name)))
+    };
+    let (hosts, mut told) = (keys(&added), FxHashSet::default());
+    findings.retain(|finding| match &finding.evidence.observed {
+        Observation::Design(_) if finding.kind == FindingKind::LinkMissing => {
+            let its_hosts = keys(finding);
+            let is_within = !its_hosts.is_empty() && its_hosts.is_subset(&hosts);
+            if is_within {
+                added.summary += &format!(" {}", finding.summary);
+                added.ports.extend(&finding.ports);
+            }
+            !is_within
+        }
+        Observation::Design(_) if finding.kind == FindingKind::Miscabled => true,
+        Observation::Design(_) | Observation::MissingCables { .. } => {
+            told.extend(keys(finding));
+            true
+        }
+        _ => true,
+    });
+    if !hosts.is_subset(&told) {
+        findings.push(added);
     }
 }

@@ -4,8 +4,10 @@ mod accept;
 mod advisories;
 mod assess;
 mod cable;
+mod concern;
 mod congestion;
 mod coverage;
+mod design;
 mod diff;
 mod discards;
 mod errors;
@@ -34,13 +36,16 @@ mod trace;
 mod tracker;
 
 pub use self::assess::{assess, check};
+pub use self::design::DesignCache;
 pub use self::diff::diff;
 pub use self::expectation::enable_expected_rates;
 pub use self::focus::{Focus, NoSuchHosts};
 use self::jobs::name_jobs;
 pub use self::limits::Limits;
 pub use self::management::sweep_troubles;
-pub use self::plan::{WrongTechnology, check_plan, expect_technology, plan_contradiction};
+pub use self::plan::{
+    PlannedLinks, WrongTechnology, check_plan, expect_technology, plan_contradiction,
+};
 pub use self::policy::{HoldTimes, Policy, PolicyMismatch};
 pub use self::recall::{Rejudge, recall};
 use self::rules::Case;

@@ -11,7 +11,8 @@ use rustc_hash::FxHashMap;
 
 use crate::scores::Scoring;
 use crate::{
-    Focus, Limits, NoSuchHosts, Rejudge, Silences, WrongTechnology, expect_technology, name_jobs,
+    DesignCache, Focus, Limits, NoSuchHosts, Rejudge, Silences, WrongTechnology, expect_technology,
+    name_jobs,
 };
 
 #[derive(Debug, Clone, Default)]
@@ -37,6 +38,7 @@ pub struct Policy {
     pub accept: Option<Vec<PortId>>,
     /// What should be in it and is not, such as jobs whose file cannot be read.
     pub notes: Vec<String>,
+    pub design_cache: DesignCache,
 }
 
 /// How long tracked findings last.
@@ -66,6 +68,11 @@ pub enum PolicyMismatch {
 impl Policy {
     pub fn wants(&self, check: Check) -> bool {
         self.checks.as_ref().is_none_or(|chosen| chosen.contains(&check))
+    }
+
+    /// Whether an assessment needs to know which empty ports hold a cable.
+    pub fn infers_design(&self) -> bool {
+        self.wants(Check::Design) && self.paths.is_empty()
     }
 
     /// So that a wrong name is refused before a watch, not after it.

@@ -69,7 +69,11 @@ impl Sides {
         let ends @ [a, b] = *ports.first_chunk()?;
         let is_link = topology.port(a).far() == Some(b);
         (is_link && ends.iter().all(|end| topology.node_of(*end).is_switch()))
-            .then(|| Self(ends.map(|end| hops_from(topology, [topology.port(end).node]))))
+            .then(|| Self::between(topology, ends.map(|end| topology.port(end).node)))
+    }
+
+    pub(crate) fn between(topology: &Topology, switches: [NodeId; 2]) -> Self {
+        Self(switches.map(|switch| hops_from(topology, [switch])))
     }
 
     /// 0 or 1, unless `node` is as far from one end as from the other.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Counter, FindingKind, Guid, Module, PortKey, TouchedJob};
+use crate::{Counter, DesignEvidence, ExpectedBy, FindingKind, Guid, Module, PortKey, TouchedJob};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Evidence {
@@ -181,9 +181,16 @@ pub enum Observation {
     },
     Moves {
         moves: Vec<CableMove>,
+        #[serde(default)]
+        expected_by: ExpectedBy,
     },
     MissingCables {
         planned: Vec<PlanLine>,
+        #[serde(default)]
+        expected_by: ExpectedBy,
+        /// Those at an end of one of the cables.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        hosts: Vec<String>,
     },
     SlowerThanPlanned {
         gbps: f64,
@@ -202,6 +209,7 @@ pub enum Observation {
     UnmatchedCells {
         cells: Vec<UnmatchedCell>,
     },
+    Design(Box<DesignEvidence>),
     Probe(Box<ProbeEvidence>),
     /// Stored in a form that this release does not know. It is kept as it is.
     Unknown(serde_json::Map<String, serde_json::Value>),

@@ -42,6 +42,7 @@ finding_kinds! {
     RouteBroken "route_broken",
     PlanContradiction "plan_contradiction",
     PlanUnmatched "plan_unmatched",
+    SwitchMissing "switch_missing",
     Miscabled "miscabled",
     LinkMissing "link_missing",
     BadCable "bad_cable",
@@ -65,6 +66,8 @@ finding_kinds! {
     SlowPair "slow_pair",
     NoStandbyManager "no_standby_manager",
     SharedName "shared_name",
+    FewerUplinks "fewer_uplinks",
+    SpareCables "spare_cables",
 }
 
 /// What a finding is about. It stays the same from one sweep to the next.
@@ -161,6 +164,8 @@ impl Finding {
     pub fn hosts(&self, topology: &Topology) -> Vec<String> {
         match &self.evidence.observed {
             Observation::Probe(probe) => return probe.hosts.clone(),
+            Observation::Design(design) => return design.hosts.clone(),
+            Observation::MissingCables { hosts, .. } if !hosts.is_empty() => return hosts.clone(),
             Observation::FewLinks { hosts, .. } | Observation::OutOfSight { hosts, .. } => {
                 return host_list::expand(hosts).unwrap_or_default();
             }

@@ -22,6 +22,8 @@ pub struct Questions {
 #[derive(Debug, Clone, Default)]
 pub struct Inspection {
     pub modules: FxHashMap<PortId, Module>,
+    /// The switches' ports that hold a cable and have had no link while watched.
+    pub unlinked_cables: FxHashMap<PortId, UnlinkedCable>,
     pub corrections: FxHashMap<PortId, Watched<Correction>>,
     pub causes: FxHashMap<PortId, Watched<Counter>>,
     pub routes: Routes,
@@ -34,6 +36,14 @@ pub struct Inspection {
     /// The ports that are empty on purpose.
     pub retired: Vec<PortKey>,
     pub load_test: Option<LoadTest>,
+}
+
+#[derive(Debug, Clone)]
+pub struct UnlinkedCable {
+    pub module: Module,
+    /// The port's `link_downed`.
+    pub drops: Option<u64>,
+    pub is_disabled: bool,
 }
 
 /// What a probe found that ran during the watch.

@@ -157,10 +157,6 @@ impl FindingRecord {
         }
     }
 
-    pub fn of_silenced(silenced: &Silenced, snapshot: &Snapshot) -> Self {
-        Self { silence: Some(silenced.note.clone()), ..Self::of(&silenced.finding, snapshot) }
-    }
-
     /// Ports that `index` does not have are left out.
     pub fn to_finding(&self, index: &PortIndex<'_>) -> Finding {
         Finding {
@@ -188,7 +184,7 @@ impl Report {
     }
 
     pub fn record_of_silenced(&self, silenced: &Silenced, snapshot: &Snapshot) -> FindingRecord {
-        let silence = SilenceNote { reason: silenced.reason.clone(), until: silenced.until };
+        let silence = silenced.note.clone();
         FindingRecord { silence: Some(silence), ..self.record_of(&silenced.finding, snapshot) }
     }
 

@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Acceptance, Check, CheckState, Checked, Finding, FindingsFrom, PlanTally, PortId, Severity, SilenceNote,
-    Trace, acceptance,
+    Acceptance, Check, CheckState, Checked, Finding, FindingsFrom, PlanTally, PortId, Severity,
+    SilenceNote, Trace, acceptance,
 };
 
 /// How much of a fabric a judgement saw.

@@ -28,6 +28,7 @@ impl Monitor {
     ) -> Result<Report, SweepError> {
         let known = Questions { routes: policy.routes(&snapshot.topology), ..Questions::default() };
         self.inspect(&known)?;
+        self.inspect_empty_ports(policy)?;
         self.add_answers(snapshot);
         let mut report = assess(snapshot, policy);
         let mut questions = questions(&snapshot.topology, &report);
@@ -56,6 +57,14 @@ impl Monitor {
     pub fn inspect(&mut self, questions: &Questions) -> Result<(), SweepError> {
         let path_to = |port| self.explorer.path_to(port);
         self.inspector.inspect(&self.driver, self.explorer.topology(), &path_to, questions)
+    }
+
+    pub(crate) fn inspect_empty_ports(&mut self, policy: &Policy) -> Result<(), SweepError> {
+        if !policy.infers_design() {
+            return Ok(());
+        }
+        let path_to = |port| self.explorer.path_to(port);
+        self.inspector.inspect_empty_ports(&self.driver, self.explorer.topology(), &path_to)
     }
 
     pub(crate) fn find_bursts(&mut self, switches: &[NodeId]) -> Result<(), SweepError> {

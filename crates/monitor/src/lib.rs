@@ -31,7 +31,7 @@ use self::checks::DueOwners;
 use self::governor::Governor;
 pub use self::handover::Handover;
 use self::ledger::Ledger;
-pub use self::live_policy::LivePolicy;
+pub use self::live_policy::{LivePolicy, PolicyFiles};
 use self::past::BestRates;
 pub use self::watcher::{Round, RoundError, Watcher};
 

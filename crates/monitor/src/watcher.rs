@@ -91,13 +91,10 @@ impl Watcher {
         let retired = tracker.baseline.retired.clone();
         let baselines = self.episodes.baselines(&snapshot, &activity);
         self.note_changes(&snapshot);
-        snapshot.inspection = Inspection {
-            baselines,
-            lost_at: self.lost_at.clone(),
-            retired,
-            ..Inspection::default()
-        }
-        .into();
+        let lost_at = self.lost_at.clone();
+        snapshot.inspection =
+            Inspection { baselines, lost_at, retired, ..Inspection::default() }.into();
+        self.monitor.inspect_empty_ports(&policy)?;
         let mut report = self.assess(&mut snapshot, &policy);
         // Only a new suspect is waited for, so that its first alert has its serial number.
         if self.note_questions(&snapshot, &report) {

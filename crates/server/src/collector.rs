@@ -62,6 +62,7 @@ pub(crate) struct Collector {
     /// The history has yet to learn that ids are new.
     is_new_monitor: bool,
     is_first_sweep: bool,
+    is_stopping: bool,
 }
 
 #[derive(Debug, Default)]
@@ -112,6 +113,7 @@ impl Collector {
             unsaved: Unsaved::default(),
             is_new_monitor: true,
             is_first_sweep: true,
+            is_stopping: false,
             config: config.clone(),
         };
         collector.configure(config);
@@ -148,6 +150,7 @@ impl Collector {
         }
         self.webhooks.flush(Instant::now() + FLUSH);
         self.unsaved = Unsaved::ALL;
+        self.is_stopping = true;
         if self.disk.as_mut().is_some_and(DiskWriter::wait) && self.keep(None) {
             self.disk.take().into_iter().for_each(DiskWriter::close);
         }

@@ -26,6 +26,8 @@ pub struct Attached {
     pub driver: Driver,
     /// The calendar time at which a simulator's own clock began.
     pub virtual_start: Option<Timestamp>,
+    /// Those of the file that a simulator is the twin of.
+    pub panel_labels: Vec<(fabwatch_model::PortKey, String)>,
 }
 
 /// A way to the fabric that can be taken again after the device has gone.

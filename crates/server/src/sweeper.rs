@@ -87,8 +87,9 @@ fn one_line(message: &str) -> String {
 
 /// Attaches to the fabric, and discovers it.
 pub(crate) fn start(config: &Config, stop: Arc<AtomicBool>) -> Result<(Source, Monitor), String> {
-    let Attached { source, driver, virtual_start } = config.fabric.attach(stop)?;
-    let options = Options { virtual_start, skips_the_absent: true, ..config.sweeps.clone() };
+    let Attached { source, driver, virtual_start, panel_labels } = config.fabric.attach(stop)?;
+    let options =
+        Options { virtual_start, panel_labels, skips_the_absent: true, ..config.sweeps.clone() };
     let monitor = Monitor::start(driver, options).map_err(|error| error.to_string())?;
     config.policy.fixed().validate(monitor.topology()).map_err(|error| error.to_string())?;
     for target in &config.sweeps.scope.skip {

@@ -185,13 +185,13 @@ impl Fabric {
         for end in [Some(port), self.topology.port(port).peer].into_iter().flatten() {
             let before = *self.topology.port(end);
             self.train(end);
-            // A link must drop to change its rate.
-            if before.rate.is_some() && before.rate != self.topology.port(end).rate && now > 0 {
+            // A link must drop to change its rate, unless it is slow from the start.
+            let rate = self.topology.port(end).rate;
+            let has_retrained = before.rate != rate && (now > 0 || rate.is_none());
+            if has_retrained && before.rate.is_some() {
                 self.counters[end.index()].add(Counter::LinkDowned, 1);
             }
-            // A link that is slow from the start has never dropped.
-            let rate = self.topology.port(end).rate;
-            if self.is_omni_path() && before.rate != rate && (now > 0 || rate.is_none()) {
+            if has_retrained && self.is_omni_path() {
                 self.note_retraining(now, end, before.rate.is_some());
             }
         }

@@ -37,7 +37,7 @@ impl Fabric for Reattachable {
             _ => None,
         };
         let attachment = pinned.as_ref().unwrap_or(&self.settings.attachment);
-        let (source, transport, _, clock) =
+        let fabric::Opened { source, transport, clock, panel_labels, .. } =
             fabric::open(attachment).map_err(|error| format!("{error:#}"))?;
         let driver = Driver::new(Port::new(transport, self.settings.engine.clone()), stop)
             .map_err(|error| error.to_string())?;
@@ -45,7 +45,7 @@ impl Fabric for Reattachable {
         if let Source::Port { device, port, .. } = &source {
             let _ = self.pin.set((device.clone(), *port));
         }
-        Ok(Attached { source, driver, virtual_start })
+        Ok(Attached { source, driver, virtual_start, panel_labels })
     }
 
     fn fingerprint(&self) -> (String, Option<MKey>) {

@@ -34,9 +34,17 @@ pub fn plan_contradiction(plan: &Plan) -> Option<Finding> {
     contradiction::find(&devices.cables, &nowhere).0
 }
 
-/// Adds to `report` each cable that is missing, misplaced, unplanned or slower than planned. Gives
-/// an end of each link whose rate the plan states.
-pub fn check_plan(plan: &Plan, snapshot: &Snapshot, report: &mut Report) -> Vec<PortId> {
+/// The links of a fabric that a plan speaks of.
+#[derive(Debug, Default)]
+pub struct PlannedLinks {
+    /// An end of each link whose rate the plan states.
+    pub with_rates: Vec<PortId>,
+    /// By port: its link is in the plan, or the plan says where to move it.
+    pub is_covered: Vec<bool>,
+}
+
+/// Adds to `report` each cable that is missing, misplaced, unplanned or slower than planned.
+pub fn check_plan(plan: &Plan, snapshot: &Snapshot, report: &mut Report) -> PlannedLinks {
     let topology = &*snapshot.topology;
 
     let devices = plan.devices();
@@ -87,7 +95,8 @@ pub fn check_plan(plan: &Plan, snapshot: &Snapshot, report: &mut Report) -> Vec<
     report.settle();
     let cables = comparison.found.iter().zip(&devices.cables);
     let rated = cables.filter(|(_, cable)| cable.planned.rate != Default::default());
-    rated.filter_map(|(link, _)| Some((*link)?[0])).collect()
+    let with_rates = rated.filter_map(|(link, _)| Some((*link)?[0])).collect();
+    PlannedLinks { with_rates, is_covered: comparison.is_explained }
 }
 
 struct Comparison<'a> {
@@ -251,7 +260,13 @@ impl<'a> Comparison<'a> {
             {
                 _ if self.is_settled[cable] => {}
                 [false, false] => {
-                    findings.push(wording::missing_cable(self.topology, listed.planned, ends))
+                    let hosts = self.hosts_at([listed]);
+                    findings.push(wording::missing_cable(
+                        self.topology,
+                        listed.planned,
+                        ends,
+                        hosts,
+                    ))
                 }
                 [true, true] => unanchored.push(listed),
                 [_, absent] => {
@@ -263,13 +278,42 @@ impl<'a> Comparison<'a> {
                 }
             }
         }
-        let of_device = |(device, cables): (&usize, &Vec<_>)| {
-            wording::missing_device(self.topology, self.devices.devices[*device].0, *device, cables)
+        let of_device = |(device, cables): (&usize, &Vec<(&ListedCable<'_>, _)>)| {
+            let hosts = self.hosts_at(cables.iter().map(|(cable, _)| *cable));
+            wording::missing_device(
+                self.topology,
+                self.devices.devices[*device].0,
+                *device,
+                cables,
+                hosts,
+            )
         };
         findings.extend(by_absent.iter().map(of_device));
         let is_all = self.identities.nodes.iter().all(Vec::is_empty);
         findings.extend(wording::missing_part(self.devices, &unanchored, is_all));
         findings
+    }
+
+    /// The hosts at the ends of `cables`, by the fabric's names for those that it has.
+    fn hosts_at<'c>(&self, cables: impl IntoIterator<Item = &'c ListedCable<'c>>) -> Vec<String> {
+        let mut hosts = Vec::new();
+        for (device, _) in cables.into_iter().flat_map(|cable| &cable.ends) {
+            let (written, kind) = self.devices.devices[*device];
+            match self.identities.nodes[*device].first() {
+                Some(node) => {
+                    hosts.extend(self.topology.node(*node).host_name().map(str::to_owned))
+                }
+                None if kind == NodeKind::Host => {
+                    hosts.extend(
+                        written.device_label().split_whitespace().next().map(str::to_owned),
+                    );
+                }
+                None => {}
+            }
+        }
+        hosts.sort_unstable();
+        hosts.dedup();
+        hosts
     }
 
     /// Also counts the links that the plan is not about: it may cover some switches only, or only

@@ -2,8 +2,9 @@
 
 use fabwatch_model::text::counted;
 use fabwatch_model::{
-    CableEvidence, CableMove, Finding, FindingKind, LinkRate, ListedCable, Observation, PlanLine,
-    PlanLineEnd, PlannedCable, PlannedDevices, PlannedEnd, PortId, Severity, Subject, Topology,
+    CableEvidence, CableMove, ExpectedBy, Finding, FindingKind, LinkRate, ListedCable, Observation,
+    PlanLine, PlanLineEnd, PlannedCable, PlannedDevices, PlannedEnd, PortId, Severity, Subject,
+    Topology,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -95,8 +96,10 @@ fn swap(topology: &Topology, pair: [&Move<'_>; 2]) -> Finding {
         format!("Swap the cables in {a} and {b}."),
     ];
     let ports = vec![pair[0].from, pair[1].from, pair[0].stays, pair[1].stays];
-    let evidence =
-        Observation::Moves { moves: pair.map(|step| move_evidence(topology, step)).into() };
+    let evidence = Observation::Moves {
+        moves: pair.map(|step| move_evidence(topology, step)).into(),
+        expected_by: ExpectedBy::Plan,
+    };
     // Whichever was discovered first, the finding has the same id.
     let [a, b] = pair.map(|step| Subject::at(topology, step.from));
     finding(FindingKind::Miscabled, a.min(b), ports, texts, evidence)
@@ -117,7 +120,10 @@ fn single(topology: &Topology, step: &Move<'_>) -> Finding {
     let summary =
         format!("{stays} leads to {from}, where {} has {to}{absence}.", the_plan(step.planned));
     let ports = [step.from, step.stays].into_iter().chain(step.to).collect();
-    let evidence = Observation::Moves { moves: vec![move_evidence(topology, step)] };
+    let evidence = Observation::Moves {
+        moves: vec![move_evidence(topology, step)],
+        expected_by: ExpectedBy::Plan,
+    };
     finding(
         FindingKind::Miscabled,
         Subject::at(topology, step.from),
@@ -131,6 +137,7 @@ pub(super) fn missing_cable(
     topology: &Topology,
     cable: &PlannedCable,
     ends: &[Target; 2],
+    hosts: Vec<String>,
 ) -> Finding {
     let [a, b] = [0, 1].map(|end| {
         ends[end].exact().map_or(cable.ends[end].to_string(), |port| topology.port_label(port))
@@ -155,7 +162,11 @@ pub(super) fn missing_cable(
         subject,
         ports,
         [summary, advice],
-        Observation::MissingCables { planned: vec![as_planned(cable)] },
+        Observation::MissingCables {
+            planned: vec![as_planned(cable)],
+            expected_by: ExpectedBy::Plan,
+            hosts,
+        },
     )
 }
 
@@ -165,6 +176,7 @@ pub(super) fn missing_device(
     name: &PlannedEnd,
     device: usize,
     cables: &[(&ListedCable<'_>, Option<PortId>)],
+    hosts: Vec<String>,
 ) -> Finding {
     let (first, port) = cables[0];
     let other = &first.planned.ends[usize::from(first.ends[0].0 == device)];
@@ -187,7 +199,7 @@ pub(super) fn missing_device(
             subject,
             ports,
             texts,
-            Observation::MissingCables { planned },
+            Observation::MissingCables { planned, expected_by: ExpectedBy::Plan, hosts },
         )
     }
 }

@@ -258,7 +258,7 @@ fn was_judged(snapshot: &Snapshot, index: &PortIndex<'_>, record: &FindingRecord
     };
     let is_of_cabling = matches!(
         record.evidence.observed,
-        Observation::Moves { .. } | Observation::MissingCables { .. }
+        Observation::Moves { .. } | Observation::MissingCables { .. } | Observation::Design(_)
     ) || record.kind == FindingKind::LinkUnexpected;
     match &record.subject {
         // The topology alone shows these, and a port may be empty once they are put right.

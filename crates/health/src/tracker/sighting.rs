@@ -17,13 +17,14 @@ pub(super) struct Sighting<'a> {
 impl<'a> Sighting<'a> {
     pub(super) fn all_in(topology: &Topology, finding: &'a Finding) -> Vec<Self> {
         let sighting = |kind, observed: &Observation, is_mention| {
-            let is_stage = matches!(
-                kind,
-                FindingKind::NodeSilent
-                    | FindingKind::LinkNotActive
-                    | FindingKind::NodeRebooted
-                    | FindingKind::HostMissing
-            ) && !matches!(observed, Observation::FewLinks { .. });
+            let is_stage =
+                matches!(
+                    kind,
+                    FindingKind::NodeSilent
+                        | FindingKind::LinkNotActive
+                        | FindingKind::NodeRebooted
+                        | FindingKind::HostMissing
+                ) && !matches!(observed, Observation::FewLinks { .. } | Observation::Design(_));
             let outage = if is_stage { outage_key(topology, finding) } else { None };
             let key =
                 outage.unwrap_or_else(|| finding.subject.id(kind, observed.is_lifetime_total()));

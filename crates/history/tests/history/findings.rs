@@ -42,7 +42,7 @@ fn status(sweep: u64, snapshot: &Snapshot) -> FabricStatus {
             status.verdict = Verdict::Critical;
         }
         30..40 => {
-            let silence = Some(SilenceNote { reason: "known".to_owned(), until: at(9999) });
+            let silence = Some(SilenceNote { reason: "known".to_owned(), until: Some(at(9999)) });
             status.silenced.push(Arc::new(FindingRecord { silence, ..critical }));
         }
         _ => {}

@@ -6,6 +6,7 @@ mod ib;
 mod opa;
 mod peaks;
 mod ticks;
+mod unlinked;
 
 use std::time::Duration;
 
@@ -22,6 +23,8 @@ use crate::{Allowance, Driver, SweepError};
 const PHASE: &str = "inspection";
 /// After this, cables may have been swapped and routes changed.
 const SHELF_LIFE: Duration = Duration::from_secs(60);
+/// A link that goes down while watched is known anyway, so empty ports seldom have news.
+const EMPTY_PORTS_PERIOD: Duration = Duration::from_secs(600);
 /// Counters are not read again sooner.
 const MIN_GAP: Duration = Duration::from_millis(500);
 /// The most blocks of forwarding tables that are read in one shelf life.
@@ -42,6 +45,7 @@ pub struct Inspector {
     counters_read: Option<Duration>,
     /// The time that the next sweep leaves, if one is to follow.
     pub allowance: Option<Allowance>,
+    empty_ports_read: Option<Duration>,
 }
 
 struct Asking<'a> {
@@ -90,26 +94,24 @@ impl Inspector {
         self.read_routes(&asking, questions.routes.clone(), deadline)
     }
 
-    fn read_modules(&mut self, asking: &Asking<'_>, ports: &[PortId]) -> Result<(), SweepError> {
-        let new = ports.iter().filter(|port| self.asked_modules.insert(**port));
-        let mut memories: Vec<(PortId, Vec<u8>)> = new.map(|port| (*port, Vec::new())).collect();
-        for address in Module::ADDRESSES
-            .step_by(MODULE_CHUNK.into())
-            .filter_map(|address| address.try_into().ok())
-        {
-            let ports: Vec<PortId> = memories.iter().map(|(port, _)| *port).collect();
-            let mut chunks = match asking.topology.technology {
-                Technology::InfiniBand => ib::module_memory(asking, &ports, address)?,
-                Technology::OmniPath => opa::module_memory(asking, &ports, address)?,
-            }
-            .into_iter();
-            memories.retain_mut(|(_, memory)| {
-                chunks.next().flatten().map(|chunk| memory.extend(chunk)).is_some()
-            });
+    /// Asks the switches' empty ports whether they hold a cable, unless it has lately.
+    pub fn inspect_empty_ports(
+        &mut self,
+        driver: &Driver,
+        topology: &Topology,
+        path_to: PathTo<'_>,
+    ) -> Result<(), SweepError> {
+        let now = driver.elapsed();
+        if self.empty_ports_read.is_none_or(|then| now >= then + EMPTY_PORTS_PERIOD) {
+            self.answers.unlinked_cables = unlinked::cables(&Asking { driver, topology, path_to })?;
+            self.empty_ports_read = Some(now);
         }
-        let modules =
-            memories.iter().filter_map(|(port, memory)| Some((*port, Module::parse(memory)?)));
-        self.answers.modules.extend(modules);
+        Ok(())
+    }
+
+    fn read_modules(&mut self, asking: &Asking<'_>, ports: &[PortId]) -> Result<(), SweepError> {
+        let new = ports.iter().copied().filter(|port| self.asked_modules.insert(*port)).collect();
+        self.answers.modules.extend(asking.modules(new)?);
         Ok(())
     }
 
@@ -174,6 +176,30 @@ impl Inspector {
 }
 
 impl Asking<'_> {
+    /// Those of `ports` that show a module, in their order.
+    fn modules(&self, ports: Vec<PortId>) -> Result<Vec<(PortId, Module)>, SweepError> {
+        let mut memories: Vec<(PortId, Vec<u8>)> =
+            ports.into_iter().map(|port| (port, Vec::new())).collect();
+        for address in Module::ADDRESSES
+            .step_by(MODULE_CHUNK.into())
+            .filter_map(|address| address.try_into().ok())
+        {
+            let ports: Vec<PortId> = memories.iter().map(|(port, _)| *port).collect();
+            let mut chunks = match self.topology.technology {
+                Technology::InfiniBand => ib::module_memory(self, &ports, address)?,
+                Technology::OmniPath => opa::module_memory(self, &ports, address)?,
+            }
+            .into_iter();
+            memories.retain_mut(|(_, memory)| {
+                chunks.next().flatten().map(|chunk| memory.extend(chunk)).is_some()
+            });
+        }
+        Ok(memories
+            .iter()
+            .filter_map(|(port, memory)| Some((*port, Module::parse(memory)?)))
+            .collect())
+    }
+
     fn path_to_switch(&self, switch: NodeId) -> Option<DirectedPath> {
         (self.path_to)(self.topology.node(switch).port(0)?)
     }
