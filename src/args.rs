@@ -207,7 +207,7 @@ pub struct FabricArgs {
     /// The local port with this GUID
     #[arg(long, value_name = "GUID")]
     pub port_guid: Option<Guid>,
-    /// Simulate a fabric: ib:HOSTS, opa:HOSTS, a file of a fabric or a plan, or a scenario.toml
+    /// Simulate a fabric: ib:HOSTS, opa:HOSTS, rail:HOSTS, xdr:HOSTS, a file of a fabric or a plan, or a scenario.toml
     #[arg(long, value_name = "SPEC", conflicts_with_all = ["device", "port", "port_guid"])]
     pub sim: Option<String>,
     /// Answer from a capture, or from a bundle of `doctor`

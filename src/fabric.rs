@@ -14,7 +14,9 @@ use fabwatch_formats::{Recording, Source, name_map, text_file};
 use fabwatch_mad::umad::{LocalPort, Umad};
 use fabwatch_mad::{Address, Capture, Port, Transport};
 use fabwatch_model::{Guid, Lid, PortKey, Snapshot};
-use fabwatch_sim::{ADAPTER_TYPE, Clock, Scenario, Sim, fat_tree, opa_fat_tree};
+use fabwatch_sim::{
+    ADAPTER_TYPE, Clock, Scenario, Sim, fat_tree, opa_fat_tree, rail_tree, xdr_tree,
+};
 use fabwatch_sweep::Driver;
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
@@ -214,8 +216,8 @@ pub fn simulate(spec: &str, relative_to: &Path) -> Result<(Sim, Clock)> {
 fn original(spec: &str, relative_to: &Path) -> Result<Snapshot> {
     let usage = |problem: &str| Usage(format!("cannot simulate {spec:?}: {problem}"));
     match spec.split_once(':') {
-        Some((technology @ ("ib" | "opa"), hosts)) => {
-            let build = if technology == "ib" { fat_tree } else { opa_fat_tree };
+        Some((shape @ ("ib" | "opa" | "rail" | "xdr"), hosts)) => {
+            let build = match shape { "ib" => fat_tree, "opa" => opa_fat_tree, "rail" => rail_tree, _ => xdr_tree };
             let hosts = hosts
                 .parse()
                 .map_err(|_| usage("write the number of hosts after the colon, as in ib:648 or opa:1152"))?;
@@ -224,7 +226,7 @@ fn original(spec: &str, relative_to: &Path) -> Result<Snapshot> {
         }
         _ if spec == "-" => read_original(Path::new(spec)),
         _ if !relative_to.join(spec).exists() => Err(usage(
-            "there is no such file; give ib:HOSTS, opa:HOSTS, a file of a fabric or a scenario.toml",
+            "there is no such file; give ib:HOSTS, opa:HOSTS, rail:HOSTS, xdr:HOSTS, a file of a fabric or a scenario.toml",
         )
         .into()),
         _ => read_original(&relative_to.join(spec)),

@@ -25,7 +25,7 @@ pub enum SimCommand {
 
 #[derive(Debug, Args)]
 pub struct RunArgs {
-    /// The fabric: ib:HOSTS, opa:HOSTS, a topology file, or a scenario.toml
+    /// The fabric: ib:HOSTS, opa:HOSTS, rail:HOSTS, xdr:HOSTS, a topology file, or a scenario.toml
     spec: String,
     /// Start with no LIDs and no active link, for opa-fm to bring up
     #[arg(long)]

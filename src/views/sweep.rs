@@ -159,7 +159,7 @@ pub fn gaps(snapshot: &Snapshot) -> Vec<String> {
     let mut by_cause: BTreeMap<_, Vec<PortId>> = BTreeMap::new();
     for (id, _) in topology.ports().filter(|(_, port)| port.is_linked()) {
         let status = snapshot.status(id);
-        if let Some(reason) = status.reason().filter(|_| status != PortStatus::Excluded) {
+        if let Some(reason) = status.reason().filter(|_| !status.is_left_out()) {
             by_cause
                 .entry((
                     if status.is_no_response() { "gave no response" } else { "skipped" },

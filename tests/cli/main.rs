@@ -239,7 +239,7 @@ fn a_sweep_says_each_kind_of_unknown_in_every_format() {
             &port(5)["rates"]["symbol_errors"],
             &port(5)["rates"]["rcv_errors"]
         ),
-        (&json!(20), &json!(2.0), &json!(0.0))
+        (&json!(21), &json!(2.0), &json!(0.0))
     );
     assert!(
         port(5)["counters"].as_object().unwrap().len() == 22

@@ -9,12 +9,13 @@ use super::Desk;
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// A site's own paths and names, and ours that stand in for them.
-const STAND_INS: [(&str, &str); 6] = [
+const STAND_INS: [(&str, &str); 7] = [
     ("/var/lib/fabwatch", "DIR"),
     ("/var/tmp/ibdiagnet2", "."),
     ("gpu[001-064]", "cn[00001-00064]"),
     ("leaf3:", "leaf003:"),
     ("cn00017 --since", "cn00002 --since"),
+    ("2026-01-02 03:00", "2026-12-24T00:02:00Z"),
     ("2026-12-24 06:00", "2026-12-24T00:02:00Z"),
 ];
 const SITE: &str = r#"
@@ -52,6 +53,7 @@ fn site() -> Desk {
     let desk = Desk::new();
     desk.write("s.toml", "fabric = 'ib:108'\nclock = 'virtual'");
     desk.write("ibdiagnet2.db_csv", include_str!("../../crates/formats/tests/files/fabric.db_csv"));
+    desk.write("jobs.txt", "JOBID NODELIST\n4711 cn[00001-00004]\n");
     desk.write("cabling.csv", desk.run("topology --sim s.toml --format csv").out);
     for (file, count) in [("monday.gz", 1), ("tuesday.gz", 3)] {
         assert_eq!(
@@ -67,8 +69,15 @@ fn site() -> Desk {
 /// What makes `line` run here. One that never ends, or needs other hosts, has only its flags read.
 fn completion(line: &str) -> &'static str {
     let has_any = |words: &[&str]| words.iter().any(|word| line.contains(word));
-    if has_any(&["fabwatch top ", "fabwatch probe", "--count 0", "--web", "--load", " -C "])
-        || line.ends_with("fabwatch top")
+    if has_any(&[
+        "fabwatch top ",
+        "fabwatch probe",
+        "--count 0",
+        "--web",
+        "--load",
+        " -C ",
+        " retire ",
+    ]) || line.ends_with("fabwatch top")
     {
         "--help"
     } else if has_any(&["serve --history DIR"]) {

@@ -93,15 +93,27 @@ impl<'a> Tree<'a> {
         let slots = topology.node_slots();
         let mut switches = topology.sorted_nodes();
         switches.retain(|id| topology.node(*id).is_switch());
-        let (mut hosts, mut neighbours) =
-            (vec![BTreeSet::new(); slots], vec![BTreeSet::new(); slots]);
+        // The chips of a multi-plane switch all have the same cables, so the first stands for it.
+        let (mut first_chips, mut stands_for) = (FxHashMap::default(), FxHashMap::default());
         for id in &switches {
-            for peer in topology.node(*id).ports().filter_map(|port| topology.port(port).peer) {
-                hosts[id.index()].extend(slurm_host(topology.node_of(peer)));
-                neighbours[id.index()]
-                    .extend(topology.node_of(peer).is_switch().then_some(topology.port(peer).node));
+            let node = topology.node(*id);
+            if node.ports().any(|port| topology.is_management_link(port)) {
+                stands_for.insert(*id, *first_chips.entry(node.system_guid).or_insert(*id));
             }
         }
+        let switch_of = |chip: NodeId| stands_for.get(&chip).copied().unwrap_or(chip);
+        let mut hosts = vec![BTreeSet::new(); slots];
+        let mut neighbours = vec![BTreeSet::new(); slots];
+        for chip in &switches {
+            let id = switch_of(*chip);
+            for peer in topology.node(*chip).ports().filter_map(|port| topology.port(port).peer) {
+                hosts[id.index()].extend(slurm_host(topology.node_of(peer)));
+                if topology.node_of(peer).is_switch() && !topology.is_management_link(peer) {
+                    neighbours[id.index()].insert(switch_of(topology.port(peer).node));
+                }
+            }
+        }
+        switches.retain(|id| switch_of(*id) == *id);
         // Of two neighbours with hosts, the leaf is the one with more: the other is a spine with
         // a manager or a file server on it.
         let mut levels = vec![None; slots];
@@ -150,23 +162,27 @@ impl<'a> Tree<'a> {
         let mut names = vec![String::new(); self.topology.node_slots()];
         let mut uses: FxHashMap<String, usize> = FxHashMap::default();
         for id in &self.switches {
-            let label = self.topology.node(*id).label();
-            let label = label.strip_prefix("MF0;").unwrap_or(&label);
+            let node = self.topology.node(*id);
+            let has_planes = node.ports().any(|port| self.topology.is_management_link(port));
+            let label = node.label();
+            let label =
+                if has_planes { label.split(':').next().unwrap_or_default() } else { &label };
+            let label = label.strip_prefix("MF0;").unwrap_or(label);
             let words = label.split(|c| !is_plain(c)).filter(|word| !word.is_empty());
             names[id.index()] = words.collect::<Vec<_>>().join("-");
             *uses.entry(names[id.index()].clone()).or_default() += 1;
         }
-        let mut twins: FxHashMap<_, usize> = FxHashMap::default();
+        let mut times_seen: FxHashMap<_, usize> = FxHashMap::default();
         for id in &self.switches {
             let (name, guid) = (&mut names[id.index()], self.topology.node(*id).guid);
             if uses[name] > 1
                 || !(1..=MAX_NAME_BYTES).contains(&name.len())
                 || name.ends_with("-hosts")
             {
-                let count = twins.entry(guid).and_modify(|count| *count += 1).or_insert(1);
+                let count = times_seen.entry(guid).and_modify(|count| *count += 1).or_insert(1);
                 // The letter keeps the GUID's last digits from being read as a range's number.
-                let twin = if *count > 1 { format!("-{count}") } else { String::new() };
-                *name = format!("sw-{:016x}{twin}x", guid.0);
+                let number = if *count > 1 { format!("-{count}") } else { String::new() };
+                *name = format!("sw-{:016x}{number}x", guid.0);
             }
         }
         names

@@ -38,7 +38,9 @@ impl<'a> Concern<'a> {
             Observation::Design(it) if finding.kind != FindingKind::Miscabled => {
                 (&it.hosts, Some(it.part))
             }
-            Observation::MissingCables { hosts, .. } => (hosts, None),
+            Observation::MissingCables { hosts, .. } | Observation::LostPlanes { hosts, .. } => {
+                (hosts, None)
+            }
             _ => return false,
         };
         if !named.is_empty() {

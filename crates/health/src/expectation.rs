@@ -52,7 +52,7 @@ impl<'a> Expectations<'a> {
     pub(crate) fn new(topology: &'a Topology) -> Self {
         let mut census: FxHashMap<Models, Vec<(LinkRate, usize)>> = FxHashMap::default();
         for (near, port) in topology.ports() {
-            let far = port.peer.filter(|far| near < *far);
+            let far = port.peer.filter(|far| near < *far && !topology.is_management_link(near));
             let Some((far, rate)) = far.and_then(|far| Some((far, topology.link_rate(near)?)))
             else {
                 continue;
@@ -69,6 +69,9 @@ impl<'a> Expectations<'a> {
     /// The faster rate that the link at `near` should have, if any.
     pub(crate) fn shortfall(&self, near: PortId) -> Option<(LinkRate, Ground)> {
         let topology = self.topology;
+        if topology.is_management_link(near) {
+            return None;
+        }
         let (ends, rate) = ([near, topology.port(near).peer?], topology.link_rate(near)?);
         let [a, b] = ends.map(|end| topology.port(end));
         let is_faster = |other: &LinkRate| other.gbps() > rate.gbps();

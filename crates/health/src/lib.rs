@@ -18,6 +18,7 @@ mod host_events;
 mod identity;
 mod jobs;
 mod limits;
+mod lost_planes;
 mod management;
 mod missing_lids;
 mod outages;

@@ -11,8 +11,8 @@ use rustc_hash::FxHashMap;
 use crate::congestion::Loads;
 use crate::expectation::Expectations;
 use crate::{
-    Limits, Policy, cable, discards, host_events, identity, management, missing_lids, outages,
-    saturation, silent_nodes, switches,
+    Limits, Policy, cable, discards, host_events, identity, lost_planes, management, missing_lids,
+    outages, saturation, silent_nodes, switches,
 };
 
 /// Everything that a judgement rests on.
@@ -80,12 +80,22 @@ pub(crate) fn judge(case: &Case<'_>) -> Report {
     findings
         .extend(discarded.into_iter().map(|(port, count)| discards::finding(case, port, count)));
     findings.extend(saturation::finding(topology, &tally.saturated));
-    let skipped = (tally.skipped > 0)
-        .then(|| format!("--skip left {} unread.", text::counted(tally.skipped, "port")));
+    findings.extend(lost_planes::findings(topology));
+    let mut notes = Vec::new();
+    if tally.skipped > 0 {
+        notes.push(format!("--skip left {} unread.", text::counted(tally.skipped, "port")));
+    }
+    if tally.other_planes > 0 {
+        let planes = text::counted(tally.other_planes, "plane");
+        notes.push(format!(
+            "Adapters give no counters for {planes}, which only their switches show."
+        ));
+    }
+    notes.extend(loads.note(snapshot));
     let mut report = Report {
         is_without_counters: snapshot.readings.is_empty(),
         is_partial: topology.is_partial,
-        notes: Vec::from_iter(skipped.into_iter().chain(loads.note(snapshot))),
+        notes,
         ..tally.report(findings, snapshot.earlier.is_empty())
     };
     report.settle();
@@ -97,6 +107,7 @@ pub(crate) fn judge(case: &Case<'_>) -> Report {
 struct Tally {
     linked: usize,
     skipped: usize,
+    other_planes: usize,
     read: usize,
     seconds_watched: Vec<f64>,
     seconds_for_proof: f64,
@@ -105,6 +116,10 @@ struct Tally {
 
 impl Tally {
     fn add(&mut self, case: &Case<'_>, port: PortId, sample: &Sample) {
+        if sample.status == PortStatus::OtherPlane {
+            self.other_planes += 1;
+            return;
+        }
         if sample.status == PortStatus::Excluded {
             self.skipped += 1;
             return;
@@ -132,7 +147,7 @@ impl Tally {
             watched: Duration::from_secs_f64(watched),
             needed_for_proof: Duration::from_secs_f64(self.seconds_for_proof),
             linked_ports: self.linked,
-            skipped_ports: self.skipped,
+            skipped_ports: self.skipped + self.other_planes,
             judged_ports: if is_lifetime { self.read } else { judged_ports },
             is_lifetime,
             ..Report::default()

@@ -168,6 +168,12 @@ pub enum Observation {
         switches: usize,
         links_cut: usize,
     },
+    LostPlanes {
+        planes: usize,
+        /// Counted from 1. Empty where a whole chip is missing, since its number is not known.
+        lost_planes: Vec<u8>,
+        hosts: Vec<String>,
+    },
     BrokenRoutes {
         routes: usize,
         end: String,

@@ -45,6 +45,7 @@ finding_kinds! {
     SwitchMissing "switch_missing",
     Miscabled "miscabled",
     LinkMissing "link_missing",
+    PlaneDown "plane_down",
     BadCable "bad_cable",
     LinkFlapping "link_flapping",
     LinkNotActive "link_not_active",
@@ -165,7 +166,11 @@ impl Finding {
         match &self.evidence.observed {
             Observation::Probe(probe) => return probe.hosts.clone(),
             Observation::Design(design) => return design.hosts.clone(),
-            Observation::MissingCables { hosts, .. } if !hosts.is_empty() => return hosts.clone(),
+            Observation::MissingCables { hosts, .. } | Observation::LostPlanes { hosts, .. }
+                if !hosts.is_empty() =>
+            {
+                return hosts.clone();
+            }
             Observation::FewLinks { hosts, .. } | Observation::OutOfSight { hosts, .. } => {
                 return host_list::expand(hosts).unwrap_or_default();
             }

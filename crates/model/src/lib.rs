@@ -25,6 +25,7 @@ mod module;
 mod omni_path;
 mod panel;
 mod plan;
+mod planes;
 mod port_key;
 mod rate;
 mod reading;

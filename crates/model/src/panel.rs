@@ -42,7 +42,7 @@ mod tests {
         let [plain, split] = [65, 129].map(|ports| {
             let id = topology.add_node(Guid(ports.into()), NodeKind::Switch, ports).unwrap();
             let node = topology.node_mut(id);
-            (node.device_id, node.description) = (QUANTUM_2, Some("leaf".to_owned()));
+            (node.device_id, node.description) = (QUANTUM_2, Some(format!("leaf{ports}")));
             id
         });
         let ports = [(plain, 3), (plain, 64), (plain, 65), (split, 3), (split, 4), (split, 5)]
@@ -52,12 +52,12 @@ mod tests {
         assert_eq!(
             ports.map(|port| topology.port_label(port)),
             [
-                "leaf port 3 (panel 1/2/1)",
-                "leaf port 64 (panel 1/32/2)",
-                "leaf port 65",
-                "leaf port 3",
-                "leaf port 4 (panel 1/1/2/2)",
-                "leaf port 5"
+                "leaf65 port 3 (panel 1/2/1)",
+                "leaf65 port 64 (panel 1/32/2)",
+                "leaf65 port 65",
+                "leaf129 port 3",
+                "leaf129 port 4 (panel 1/1/2/2)",
+                "leaf129 port 5"
             ]
         );
     }

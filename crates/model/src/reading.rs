@@ -27,10 +27,12 @@ pub enum PortStatus {
     Unverified,
     /// The settings leave its node out.
     Excluded,
+    /// A plane of a multi-plane adapter whose agent answers only for another.
+    OtherPlane,
 }
 
 impl PortStatus {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Ok,
         Self::Timeout,
         Self::Refused,
@@ -41,10 +43,16 @@ impl PortStatus {
         Self::DuplicateLid,
         Self::Unverified,
         Self::Excluded,
+        Self::OtherPlane,
     ];
 
     pub fn from_reason(reason: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|status| status.reason() == Some(reason))
+    }
+
+    /// Whether there was nothing to read, so that its lack of counters is no failure.
+    pub fn is_left_out(self) -> bool {
+        matches!(self, Self::NotLinked | Self::Excluded | Self::OtherPlane)
     }
 
     pub fn is_no_response(self) -> bool {
@@ -71,6 +79,7 @@ impl PortStatus {
             Self::DuplicateLid => "duplicate_lid",
             Self::Unverified => "lid_unverified",
             Self::Excluded => "excluded",
+            Self::OtherPlane => "other_plane",
         })
     }
 }

@@ -96,7 +96,7 @@ pub struct Report {
     pub linked_ports: usize,
     /// Those with two readings, or with one if `is_lifetime`.
     pub judged_ports: usize,
-    /// Linked ports that `--skip` named, and that `linked_ports` leaves out.
+    /// Linked ports that `--skip` named or that have no counters, and that `linked_ports` leaves out.
     pub skipped_ports: usize,
     /// There was one reading, so totals of unknown age were judged in place of rates.
     pub is_lifetime: bool,

@@ -367,14 +367,16 @@ impl Topology {
         self.port(self.agent_of(port)).lid
     }
 
-    /// The groups of agents that claim one base LID.
+    /// The groups of agents that claim one base LID. The planes of one adapter do so by design.
     pub fn lid_conflicts(&self) -> Vec<Vec<PortId>> {
         let mut claims: Vec<(Lid, PortId)> =
             self.agents().filter_map(|id| Some((self.port(id).lid?, id))).collect();
         claims.sort_unstable();
         claims
             .chunk_by(|a, b| a.0 == b.0)
-            .filter(|group| group.len() > 1)
+            .filter(|group| {
+                group[1..].iter().any(|(_, id)| !self.share_an_address(*id, group[0].1))
+            })
             .map(|group| group.iter().map(|(_, id)| *id).collect())
             .collect()
     }

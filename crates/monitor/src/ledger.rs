@@ -65,7 +65,7 @@ impl Ledger {
             let agent = || topology.agent_of(port);
             if reading.status != PortStatus::Ok {
                 let is_left_out = match reading.status {
-                    PortStatus::NotLinked | PortStatus::Excluded => true,
+                    status if status.is_left_out() => true,
                     // Its switch answers for its other ports.
                     PortStatus::NotActive => {
                         topology.technology == Technology::OmniPath && agent() != port

@@ -169,6 +169,10 @@ impl Monitor {
         let read_at = self.driver.elapsed();
         if self.confirm(&review, &mut readings)? {
             review = self.ledger.review(&topology, &mut readings, self.options.clear_at);
+            // A noisy port's first reading is now its second, and must be an interval old too.
+            if is_first {
+                self.next_sweep = Some(read_at + self.options.interval);
+            }
         }
         let confirming = self.driver.elapsed() - read_at;
         if let Some(fraction) = self.options.clear_at {

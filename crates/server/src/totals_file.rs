@@ -195,6 +195,9 @@ impl StoredBank {
         counters: &[Option<Counter>],
     ) -> Bank<T, SET, N> {
         let Self(micros, spread, has, nonzero, values) = self;
+        if has == 0 {
+            return Bank::default();
+        }
         let values = members(nonzero, counters).zip(values);
         let values = values.filter_map(|(counter, value)| Some((counter?, value.try_into().ok()?)));
         let mut bank = Bank::default();

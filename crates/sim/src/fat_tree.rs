@@ -1,4 +1,4 @@
-//! Healthy fat trees of any size.
+//! Healthy fat trees of any size: plain, with a rail for each of a host's adapters, or with planes.
 //!
 //! On InfiniBand, counting from 1, host `n` has LID `n` and node GUID `0xb8599f0300000000 + 16n`, and is on leaf
 //! `(n - 1) / half + 1`, where `half` is half a switch's ports. Switches' LIDs follow the hosts'.
@@ -16,9 +16,19 @@ pub struct TooManyHosts {
 
 const MAX_HOSTS: usize = 45_272;
 const MAX_OPA_HOSTS: usize = 27_648;
+const MAX_RAIL_HOSTS: usize = 5120;
+const MAX_XDR_HOSTS: usize = 10_368;
+const RAILS: u8 = 8;
+const PLANES: u8 = 4;
+const AGGREGATION_NODE_DEVICE: u16 = 0xCF09;
+/// Each chip of a multi-plane switch is joined to the next by these ports.
+const MANAGEMENT_PORTS: [usize; 2] = [145, 146];
 
 struct Generation {
     radix: u8,
+    /// The ports of a switch chip that no cable is plugged into.
+    inner_ports: u8,
+    lanes: u8,
     speed: Speed,
     switch_model: &'static str,
     switch_device: u16,
@@ -31,6 +41,8 @@ struct Generation {
 
 const EDR: Generation = Generation {
     radix: 36,
+    inner_ports: 0,
+    lanes: 4,
     speed: Speed::Edr,
     switch_model: "MSB7800",
     switch_device: 0xCF08,
@@ -48,8 +60,21 @@ const NDR: Generation = Generation {
     host_device: 0x1021,
     ..EDR
 };
+const RAIL: Generation = Generation { inner_ports: 1, ..NDR };
+const XDR: Generation = Generation {
+    radix: 144,
+    inner_ports: 5,
+    lanes: 1,
+    speed: Speed::Xdr,
+    switch_model: "Q3400_RA",
+    switch_device: 0xD2F4,
+    host_device: 0x1023,
+    ..EDR
+};
 const OPA: Generation = Generation {
     radix: 48,
+    inner_ports: 0,
+    lanes: 4,
     speed: Speed::Opa25,
     switch_model: "",
     switch_device: 0x2718,
@@ -64,26 +89,45 @@ const OPA: Generation = Generation {
 pub fn fat_tree(hosts: usize) -> Result<Topology, TooManyHosts> {
     let generation = if hosts <= 11_664 { &EDR } else { &NDR };
     let why = "so that it fits the 49151 LIDs of a subnet";
-    generation.build(TooManyHosts { asked: hosts, most: MAX_HOSTS, why })
+    generation.build(TooManyHosts { asked: hosts, most: MAX_HOSTS, why }, Builder::plain)
 }
 
 /// Two levels of 48-port Omni-Path switches up to 1,152 hosts, and then three.
 pub fn opa_fat_tree(hosts: usize) -> Result<Topology, TooManyHosts> {
     let why = "which three levels of 48-port switches can join";
-    OPA.build(TooManyHosts { asked: hosts, most: MAX_OPA_HOSTS, why })
+    OPA.build(TooManyHosts { asked: hosts, most: MAX_OPA_HOSTS, why }, Builder::plain)
+}
+
+/// A GPU cluster on NDR: eight adapters in a host, and a leaf for each rail of 32 hosts.
+pub fn rail_tree(hosts: usize) -> Result<Topology, TooManyHosts> {
+    let why = "so that it fits the 49151 LIDs of a subnet";
+    RAIL.build(TooManyHosts { asked: hosts, most: MAX_RAIL_HOSTS, why }, Builder::with_rails)
+}
+
+/// Two levels of XDR switches, each with a chip for each of four planes.
+pub fn xdr_tree(hosts: usize) -> Result<Topology, TooManyHosts> {
+    let why = "which two levels of 144-port switches can join";
+    XDR.build(TooManyHosts { asked: hosts, most: MAX_XDR_HOSTS, why }, Builder::with_planes)
 }
 
 impl Generation {
-    fn build(&'static self, size: TooManyHosts) -> Result<Topology, TooManyHosts> {
+    fn build(
+        &'static self,
+        size: TooManyHosts,
+        shape: fn(&mut Builder, usize) -> Option<()>,
+    ) -> Result<Topology, TooManyHosts> {
         let mut builder = Builder {
             topology: Topology::default(),
             generation: self,
             half: usize::from(self.radix / 2),
+            plane: 0,
         };
         builder.topology.technology = self.speed.technology();
-        let built =
-            (1..=size.most).contains(&size.asked).then(|| builder.build(size.asked)).flatten();
-        built.map(|()| builder.topology).ok_or(size)
+        if !(1..=size.most).contains(&size.asked) || shape(&mut builder, size.asked).is_none() {
+            return Err(size);
+        }
+        builder.topology.origin = builder.topology.node(NodeId(0)).port(1);
+        Ok(builder.topology)
     }
 }
 
@@ -91,22 +135,81 @@ struct Builder {
     topology: Topology,
     generation: &'static Generation,
     half: usize,
+    /// That of the chips that are being added, from 0.
+    plane: u8,
 }
 
 impl Builder {
-    fn build(&mut self, host_count: usize) -> Option<()> {
-        let (half, Generation { host_guid, adapter, .. }) = (self.half, self.generation);
+    fn plain(&mut self, host_count: usize) -> Option<()> {
+        let Generation { host_guid, adapter, .. } = self.generation;
         let hosts: Vec<NodeId> = (1..=host_count as u64)
-            .map(|n| self.add(NodeKind::Host, host_guid + 16 * n, format!("cn{n:05} {adapter}")))
+            .map(|n| self.add(NodeKind::Host, host_guid + 16 * n, format!("cn{n:05} {adapter}"), 1))
             .collect::<Option<_>>()?;
-        self.topology.origin = self.topology.node(hosts[0]).port(1);
-        let leaves = self.add_tier(1, "leaf", host_count.div_ceil(half))?;
-        for (index, host) in hosts.into_iter().enumerate() {
-            self.cable((host, 1), (leaves[index / half], index % half + 1))?;
+        self.add_switches(&hosts)
+    }
+
+    fn with_rails(&mut self, host_count: usize) -> Option<()> {
+        let (half, rails) = (self.half, usize::from(RAILS));
+        let mut adapters = Vec::new();
+        for n in 1..=host_count as u64 {
+            for rail in 0..u64::from(RAILS) {
+                let guid = self.generation.host_guid + 256 * n + 16 * rail;
+                adapters.push(self.add(
+                    NodeKind::Host,
+                    guid,
+                    format!("gpu{n:04} mlx5_{rail}"),
+                    1,
+                )?);
+            }
         }
+        let leaves = self.add_tier(1, "leaf", rails * host_count.div_ceil(half))?;
+        for (index, adapter) in adapters.iter().enumerate() {
+            let (host, rail) = (index / rails, index % rails);
+            self.cable((*adapter, 1), (leaves[host / half * rails + rail], host % half + 1))?;
+        }
+        self.add_upper_tiers(&leaves)?;
+        for switch in Vec::from_iter(self.topology.all_node_ids().skip(adapters.len())) {
+            let guid = self.topology.node(switch).guid.0 + (8 << 24);
+            let name = "Mellanox Technologies Aggregation Node".to_owned();
+            let node = self.add(NodeKind::Host, guid, name, 1)?;
+            self.topology.node_mut(node).device_id = AGGREGATION_NODE_DEVICE;
+            self.cable((node, 1), (switch, 2 * half + 1))?;
+        }
+        Some(())
+    }
+
+    fn with_planes(&mut self, host_count: usize) -> Option<()> {
+        let mut hosts = Vec::new();
+        for n in 1..=host_count as u64 {
+            let guid = self.generation.host_guid + 16 * n;
+            hosts.push(self.add(NodeKind::Host, guid, format!("gpu{n:04} mlx5_0"), PLANES)?);
+        }
+        for plane in 0..PLANES {
+            self.plane = plane;
+            self.add_switches(&hosts)?;
+        }
+        let chips = Vec::from_iter(self.topology.all_node_ids().skip(hosts.len()));
+        let next_chips = chips.iter().cycle().skip(chips.len() / usize::from(PLANES));
+        for (chip, next) in chips.iter().zip(next_chips) {
+            self.cable((*chip, MANAGEMENT_PORTS[0]), (*next, MANAGEMENT_PORTS[1]))?;
+        }
+        Some(())
+    }
+
+    fn add_switches(&mut self, hosts: &[NodeId]) -> Option<()> {
+        let (half, port) = (self.half, usize::from(self.plane) + 1);
+        let leaves = self.add_tier(1, "leaf", hosts.len().div_ceil(half))?;
+        for (index, host) in hosts.iter().enumerate() {
+            self.cable((*host, port), (leaves[index / half], index % half + 1))?;
+        }
+        self.add_upper_tiers(&leaves)
+    }
+
+    fn add_upper_tiers(&mut self, leaves: &[NodeId]) -> Option<()> {
+        let half = self.half;
         if leaves.len() <= 2 * half {
             let spines = self.add_tier(2, "spine", self.top_tier_size(leaves.len())?)?;
-            return self.join(&leaves, &spines);
+            return self.join(leaves, &spines);
         }
         let pods = leaves.len().div_ceil(half);
         let spines = self.add_tier(2, "spine", pods * half)?;
@@ -128,44 +231,40 @@ impl Builder {
     }
 
     fn add_tier(&mut self, tier: u64, role: &str, count: usize) -> Option<Vec<NodeId>> {
-        let model = self.generation.switch_model;
-        (1..=count as u64)
-            .map(|n| {
-                let description = match self.topology.technology {
-                    Technology::InfiniBand => format!("MF0;{role}{n:03}:{model}/U1"),
-                    Technology::OmniPath => format!("{role}{n:03}"),
-                };
-                self.add(
-                    NodeKind::Switch,
-                    self.generation.switch_guid + (tier << 24) + n,
-                    description,
-                )
-            })
-            .collect()
+        let Generation { switch_model: model, switch_guid, radix, inner_ports, .. } =
+            *self.generation;
+        let mut chips = Vec::new();
+        for n in 1..=count as u64 {
+            let description = match self.topology.technology {
+                Technology::InfiniBand => format!("MF0;{role}{n:03}:{model}/U{}", self.plane + 1),
+                Technology::OmniPath => format!("{role}{n:03}"),
+            };
+            let system = switch_guid + (tier << 24) + n;
+            let guid = system + (u64::from(self.plane) << 16);
+            let chip = self.add(NodeKind::Switch, guid, description, radix + inner_ports)?;
+            self.topology.node_mut(chip).system_guid = Guid(system);
+            chips.push(chip);
+        }
+        Some(chips)
     }
 
-    fn add(&mut self, kind: NodeKind, guid: u64, description: String) -> Option<NodeId> {
+    fn add(&mut self, kind: NodeKind, guid: u64, description: String, ports: u8) -> Option<NodeId> {
         let is_switch = kind == NodeKind::Switch;
-        let id = self.topology.add_node(
-            Guid(guid),
-            kind,
-            if is_switch { self.generation.radix } else { 1 },
-        )?;
+        let id = self.topology.add_node(Guid(guid), kind, ports)?;
         let node = self.topology.node_mut(id);
         node.description = Some(description);
         (node.system_guid, node.vendor_id, node.enhanced_port0) =
             (Guid(guid), self.generation.vendor, is_switch);
         node.device_id =
             if is_switch { self.generation.switch_device } else { self.generation.host_device };
-        let agent = node.ports().next()?;
-        let port = self.topology.port_mut(agent);
-        // An Omni-Path adapter's first port has the node's GUID.
-        let offset = if self.generation.speed.technology() == Technology::OmniPath {
-            0
-        } else {
-            port.number
-        };
-        (port.guid, port.lid) = (Guid(guid + u64::from(offset)), Some(Lid(id.0 + 1)));
+        // An Omni-Path adapter's first port has the node's GUID. Planes share a GUID and a LID.
+        let offset =
+            u64::from(!is_switch && self.generation.speed.technology() == Technology::InfiniBand);
+        for agent in node.ports().take(if is_switch { 1 } else { ports.into() }) {
+            let port = self.topology.port_mut(agent);
+            port.guid = Guid(guid + offset);
+            port.lid = Some(Lid(id.0 + 1));
+        }
         Some(id)
     }
 
@@ -190,7 +289,7 @@ impl Builder {
         self.topology.connect(a, b);
         for end in [a, b] {
             self.topology.port_mut(end).rate =
-                Some(LinkRate { width: 4, speed: self.generation.speed });
+                Some(LinkRate { width: self.generation.lanes, speed: self.generation.speed });
         }
         Some(())
     }
@@ -223,6 +322,17 @@ mod tests {
             );
         }
         assert!(opa_fat_tree(MAX_OPA_HOSTS + 1).is_err());
+    }
+
+    #[test]
+    fn a_gpu_cluster_has_eight_adapters_a_host_and_an_xdr_switch_four_chips() {
+        let counts = |tree: Topology| {
+            let census = tree.census();
+            (census.hosts, census.adapters, census.switches, tree.count(NodeKind::Switch))
+        };
+        assert_eq!(counts(rail_tree(64).unwrap()), (64, 512, 24, 24));
+        assert_eq!(counts(xdr_tree(144).unwrap()), (144, 144, 4, 16));
+        assert!(rail_tree(MAX_RAIL_HOSTS).unwrap().node_slots() <= 49_151);
     }
 
     #[test]

@@ -23,7 +23,7 @@ mod twin;
 
 pub use device::RunError;
 pub use fabwatch_sim_preload::DIRECTORY_VARIABLE;
-pub use fat_tree::{TooManyHosts, fat_tree, opa_fat_tree};
+pub use fat_tree::{TooManyHosts, fat_tree, opa_fat_tree, rail_tree, xdr_tree};
 pub use flows::Bottleneck;
 pub use network::Observed;
 pub use scenario::{Clock, Scenario, ScenarioError};

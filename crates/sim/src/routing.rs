@@ -31,6 +31,11 @@ impl Distances {
         Self { places, switch_count, to_switch: FxHashMap::default() }
     }
 
+    fn hops(&mut self, topology: &Topology, switch: NodeId, goal: NodeId) -> u8 {
+        self.nearer(topology, switch, goal);
+        self.to_switch[&goal][self.places[switch.index()]]
+    }
+
     /// The exits of `switch` that lead one hop nearer to `goal`.
     fn nearer(&mut self, topology: &Topology, switch: NodeId, goal: NodeId) -> Vec<PortId> {
         let place = |node: NodeId| self.places[node.index()];
@@ -50,10 +55,8 @@ impl Distances {
             hops
         });
         let is_nearer = |next: NodeId| hops[place(next)] < hops[place(switch)];
-        trunks(topology, switch)
-            .filter(|(_, next)| is_nearer(*next))
-            .map(|(exit, _)| exit)
-            .collect()
+        let exits = trunks(topology, switch).filter(|(_, next)| is_nearer(*next));
+        exits.map(|(exit, _)| exit).collect()
     }
 }
 
@@ -95,7 +98,7 @@ impl Fabric {
         loop {
             let entry = active_peer(&self.topology, *hops.last()?)?;
             if !self.topology.node_of(entry).is_switch() {
-                return (entry == to).then_some(hops);
+                return (entry == to || self.topology.share_an_address(entry, to)).then_some(hops);
             }
             hops.push(self.exit_toward(self.topology.port(entry).node, to)?);
         }
@@ -104,6 +107,18 @@ impl Fabric {
     fn exit_toward(&mut self, switch: NodeId, agent: PortId) -> Option<PortId> {
         let topology = &self.topology;
         let is_switch = |port| topology.node_of(port).is_switch();
+        // A packet stays on its plane, and arrives at that plane of its adapter.
+        let agent = if topology.is_plane(agent) {
+            let planes =
+                topology.node_of(agent).ports().filter(|it| topology.share_an_address(*it, agent));
+            let distances = self.routing.distances.get_or_insert_with(|| Distances::new(topology));
+            planes.min_by_key(|plane| {
+                let leaf = active_peer(topology, *plane).map(|peer| topology.port(peer).node);
+                leaf.map_or(UNREACHABLE, |leaf| distances.hops(topology, switch, leaf))
+            })?
+        } else {
+            agent
+        };
         let last_exit = if is_switch(agent) { agent } else { active_peer(topology, agent)? };
         let goal = Some(topology.port(last_exit).node).filter(|_| is_switch(last_exit))?;
         if goal == switch {

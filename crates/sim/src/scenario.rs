@@ -31,7 +31,7 @@ pub enum Clock {
 
 #[derive(Debug, Clone, Default)]
 pub struct Scenario {
-    /// `ib:HOSTS`, `opa:HOSTS` or a topology file, for the caller to load.
+    /// A generated fabric such as `ib:HOSTS`, or a topology file, for the caller to load.
     pub fabric: Option<String>,
     pub clock: Clock,
     pub seed: u64,
@@ -259,6 +259,8 @@ pub(crate) enum Offer {
     Wide,
     /// It claims the same, but its 64-bit symbol error counter stays 0, as on some real adapters.
     WideWithoutSymbols,
+    /// A multi-plane adapter that refuses to be asked about any plane but its first.
+    FirstPlane,
 }
 
 impl Scenario {

@@ -140,7 +140,9 @@ fn judge(topology: &Topology, question: Question, reply: &Mad) -> Option<Ownersh
         lid_in(topology.technology, reply) == port.lid
     } else {
         let info = Identity::of(reply)?;
-        info.guid == node.guid && (node.is_switch() || info.local_port == port.number)
+        let is_same_port = |entry| topology.share_an_address(entry, question.agent);
+        info.guid == node.guid
+            && (node.is_switch() || node.port(info.local_port).is_some_and(is_same_port))
     };
     Some(if is_same { Ownership::Confirmed } else { Ownership::Lost })
 }

@@ -115,6 +115,7 @@ impl CounterReader {
             self.read(driver, topology, &returned, earlier, readings)?;
             asked.extend(returned);
         }
+        excuse_other_planes(topology, &asked, readings);
         self.silent.note_sweep(topology, (&targets, &asked), readings, now);
         self.unasked = unasked.iter().map(|target| target.agent).collect();
         Ok(())
@@ -174,6 +175,20 @@ impl CounterReader {
         match topology.technology {
             Technology::InfiniBand => self.infiniband.sweep(driver, targets, readings),
             Technology::OmniPath => self.omni_path.sweep(driver, targets, earlier, readings),
+        }
+    }
+}
+
+/// It is not known whether every multi-plane adapter answers for each of its planes.
+fn excuse_other_planes(topology: &Topology, asked: &[Target], readings: &mut [Reading]) {
+    for &Target { agent, .. } in asked {
+        if readings[agent.index()].status == PortStatus::Refused {
+            let mut planes = topology.node_of(agent).external_ports();
+            if planes
+                .any(|it| topology.share_an_address(it, agent) && readings[it.index()].is_read())
+            {
+                readings[agent.index()].status = PortStatus::OtherPlane;
+            }
         }
     }
 }

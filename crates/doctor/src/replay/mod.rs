@@ -111,6 +111,11 @@ impl Replay {
             reply.resize(*at, 0);
             reply.extend(&self.file[bytes.clone()]);
         }
+        // The recorded request may have taken another route, which InfiniBand puts after the data.
+        if !question::is_opa(header) && question::path(header, request).is_some() {
+            reply.truncate(ib::DATA_OFFSET + question::SMP_DATA_LEN);
+            reply.extend(request.get(reply.len()..)?);
+        }
         self.set_entry_port(header, &mut reply);
         // The high half is the kernel's, so no program looks at it.
         let id = (*exchange as u64) << 32 | u64::from(header.low_transaction_id());

@@ -17,7 +17,7 @@ use rustc_hash::FxBuildHasher;
 /// The attributes of an SMP from here on are a vendor's.
 const FIRST_VENDOR_ATTRIBUTE: u16 = 0xFF00;
 /// The routes of a directed SMP follow its data.
-const SMP_DATA_LEN: usize = 64;
+pub(super) const SMP_DATA_LEN: usize = 64;
 /// Where what a request asks begins, after the key that a capture blanks.
 const AFTER_KEY: usize = MadHeader::LEN + 8;
 const AFTER_SA_KEY: usize = MadHeader::LEN + 20;

@@ -66,11 +66,8 @@ pub(super) fn devices<'a, 'b>(lines: &'b [Line<'a>]) -> impl Iterator<Item = &'b
 /// Whether one device failed, and whether it timed out.
 pub(super) fn failures(ports: &[Line<'_>]) -> Failures {
     let statuses = || ports.iter().map(|line| line.state.status);
-    let is_error = |status| {
-        !matches!(
-            status,
-            PortStatus::Ok | PortStatus::Timeout | PortStatus::NotLinked | PortStatus::Excluded
-        )
+    let is_error = |status: PortStatus| {
+        !(status.is_left_out() || matches!(status, PortStatus::Ok | PortStatus::Timeout))
     };
     [statuses().any(is_error).into(), statuses().any(|status| status == PortStatus::Timeout).into()]
 }

@@ -44,7 +44,9 @@ impl Webhooks {
 
     /// Whether there are receivers, and they have been told everything.
     pub fn has_told_all(&self) -> bool {
-        let is_told = |outbox: &Outbox| outbox.is_idle() && !outbox.has_lost_some();
+        let is_told = |outbox: &Outbox| {
+            outbox.last_full_update().is_some() && outbox.is_idle() && !outbox.has_lost_some()
+        };
         !self.outboxes.is_empty() && self.outboxes.iter().all(is_told)
     }
 

@@ -17,8 +17,8 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use fabwatch_model::text::counted;
 use fabwatch_model::{
-    Check, CheckState, DesignPart, Finding, FindingKind, Hosts, NodeId, Observation, PortId,
-    Report, Snapshot, Topology,
+    Check, CheckState, DesignPart, Finding, FindingKind, Guid, Hosts, NodeId, Observation, PortId,
+    PortKey, Report, Snapshot, Subject, Topology,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -132,7 +132,10 @@ pub(crate) fn check(
         is_planned,
         ports: FxHashSet::default(),
         hosts: FxHashSet::default(),
+        short_of_a_chip: FxHashSet::default(),
     };
+    told.ports
+        .extend(snapshot.inspection.retired.iter().filter_map(|key| topology.find_port(*key)));
     for finding in &report.findings {
         told.add(finding);
     }
@@ -165,20 +168,27 @@ struct Told<'a> {
     topology: &'a Topology,
     design: &'a Design,
     is_planned: &'a [bool],
-    /// Empty ports that have a finding, and the ports of cables that a plan moves.
+    /// Empty ports that have a finding or were retired, and the ports of cables that a plan moves.
     ports: FxHashSet<PortId>,
-    /// Those that lack a cable of the plan.
+    /// Those that lack a cable of the plan, or a plane.
     hosts: FxHashSet<String>,
+    /// The system GUIDs of multi-plane switches that lack a chip.
+    short_of_a_chip: FxHashSet<Guid>,
 }
 
 impl Told<'_> {
     fn add(&mut self, finding: &Finding) {
+        if let (FindingKind::PlaneDown, Subject::Switch { .. }) = (finding.kind, &finding.subject) {
+            self.short_of_a_chip.insert(self.topology.node_of(finding.ports[0]).system_guid);
+        }
         for port in &finding.ports {
             if finding.kind == FindingKind::Miscabled || !self.topology.port(*port).is_linked() {
                 self.ports.insert(*port);
             }
         }
-        if let Observation::MissingCables { hosts, .. } = &finding.evidence.observed {
+        if let Observation::MissingCables { hosts, .. } | Observation::LostPlanes { hosts, .. } =
+            &finding.evidence.observed
+        {
             self.hosts.extend(hosts.iter().map(|name| Hosts::key(name)));
         }
     }
@@ -190,7 +200,25 @@ impl Told<'_> {
             && hosts.iter().all(|name| self.hosts.contains(&Hosts::key(name)));
         let has_its_ports =
             !finding.ports.is_empty() && finding.ports.iter().all(|port| self.ports.contains(port));
-        has_its_hosts || has_its_ports
+        has_its_hosts || has_its_ports || self.is_about_lost_planes(finding)
+    }
+
+    /// Each chip beside a lost plane or chip seems to lack links of its own.
+    fn is_about_lost_planes(&self, finding: &Finding) -> bool {
+        let Observation::Design(evidence) = &finding.evidence.observed else { return false };
+        let system = |guid| {
+            let agent = self.topology.find_port(PortKey { guid, port: 0 })?;
+            Some(self.topology.node_of(agent).system_guid)
+        };
+        let is_told =
+            |guid: &Guid| system(*guid).is_some_and(|it| self.short_of_a_chip.contains(&it));
+        !self.short_of_a_chip.is_empty()
+            && match evidence.part {
+                DesignPart::Leaf | DesignPart::Spine | DesignPart::Host | DesignPart::Link => {
+                    evidence.hosts.is_empty()
+                }
+                _ => !evidence.far_switches.is_empty() && evidence.far_switches.iter().all(is_told),
+            }
     }
 
     /// A plan knows better than peers: whether it has all the links of the host or switch at fault.

@@ -304,5 +304,6 @@ fn trouble_on_the_local_link_is_critical_and_blames_nothing_else() {
 fn a_switch_that_is_only_slow_is_not_called_silent() {
     let (_, report) =
         watch(&Bench::fat_tree(72, &["kind = 'slow', on = 'leaf003', latency = '150ms'"]), 2);
-    assert_eq!((report.verdict, report.findings, report.judged_ports), (Verdict::Ok, vec![], 288));
+    let kinds = Vec::from_iter(report.findings.iter().map(|finding| finding.kind.name()));
+    assert_eq!((kinds, report.judged_ports), (vec!["sweeps_late"], 288));
 }

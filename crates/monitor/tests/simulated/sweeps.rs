@@ -1,3 +1,4 @@
+use fabwatch_mad::Transport;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
@@ -188,7 +189,9 @@ fn a_dead_switch_is_not_asked_port_by_port() {
     for (at, most_timeouts) in [("5s", 1), ("10.003s", 4)] {
         let bench = Bench::fat_tree(36, &[]);
         let mut monitor = bench.monitor();
-        let began = after(&mut monitor, 1).stats.duration;
+        let start = bench.sim.now();
+        after(&mut monitor, 1);
+        let began = bench.sim.now() - start;
         bench.inject(&[&format!(
             "kind = 'silent', on = 'leaf002', to = 'counters', at = {}",
             at.parse::<fabwatch_model::Span>().unwrap().0.saturating_sub(began).as_secs_f64()

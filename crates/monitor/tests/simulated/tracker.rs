@@ -192,9 +192,17 @@ fn a_new_adapter_on_an_old_cable_is_a_replacement_and_ends_the_finding_about_it(
     let kinds = Vec::from_iter(
         watch.events(8).into_iter().map(|event| event.split(' ').nth(1).unwrap().to_owned()),
     );
+    // The first is about the port from which the new adapter is to come.
     assert_eq!(
         kinds,
-        ["link_down", "finding_opened", "link_up", "node_replaced", "finding_resolved"]
+        [
+            "finding_opened",
+            "link_down",
+            "finding_opened",
+            "link_up",
+            "node_replaced",
+            "finding_resolved"
+        ]
     );
 }
 

@@ -46,8 +46,16 @@ pub(super) fn answer(
         return Status::UNSUPPORTED;
     }
     let node = topology.node_of(entry);
-    let Some(port) = node.port(mad.port_select()).filter(|port| node.is_switch() || *port == entry)
-    else {
+    let is_served = |port: &PortId| match offer {
+        _ if node.is_switch() || topology.lid_of(entry).is_none() => {
+            node.is_switch() || *port == entry
+        }
+        Offer::FirstPlane => {
+            node.ports().find(|it| topology.share_an_address(*it, entry)) == Some(*port)
+        }
+        _ => topology.share_an_address(*port, entry),
+    };
+    let Some(port) = node.port(mad.port_select()).filter(is_served) else {
         return Status::BAD_VALUE;
     };
     let counters = &mut fabric.counters[port.index()];
@@ -86,7 +94,7 @@ fn capabilities(offer: Offer) -> ClassPortInfo {
     let (mask, mask2) = match offer {
         Offer::Narrow => (0, 0),
         Offer::WideTraffic => (traffic, 0),
-        Offer::Wide | Offer::WideWithoutSymbols => {
+        Offer::Wide | Offer::WideWithoutSymbols | Offer::FirstPlane => {
             (traffic | perf::CAP_QP1_DROPPED, perf::CAP2_WIDE_ERRORS)
         }
     };

@@ -41,7 +41,9 @@ impl Graph {
 
         let (mut neighbours, mut hosts) = (vec![Vec::new(); hubs.len()], vec![0; hubs.len()]);
         for link in links {
-            let Some(far) = link.far else { continue };
+            let Some(far) = link.far.filter(|far| !topology.is_management_link(*far)) else {
+                continue;
+            };
             let [a, b] = [link.near, far].map(|end| topology.port(end).node);
             for (here, there) in [(a, b), (b, a)] {
                 let beyond = topology.node(there);

@@ -155,6 +155,8 @@ fn links(transport: Transport) -> [AnyLink; 2] {
             [a, listener.accept().unwrap().0].map(|socket| {
                 tcp::tune(socket.as_fd(), Duration::from_secs(600)).unwrap();
                 rustix::net::sockopt::set_socket_send_buffer_size(&socket, 256 << 10).unwrap();
+                // Left to itself, a kernel may grow it to tens of megabytes, which tests must fill.
+                rustix::net::sockopt::set_socket_recv_buffer_size(&socket, 256 << 10).unwrap();
                 AnyLink::Other(Box::new(TcpLink::new(socket.into())))
             })
         }
