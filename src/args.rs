@@ -110,7 +110,7 @@ pub struct CheckArgs {
     #[command(flatten)]
     pub report: ReportArgs,
     #[command(flatten)]
-    pub brief: crate::commands::check::BriefArgs,
+    pub request: crate::commands::check::CheckRequest,
     #[command(flatten)]
     pub load: crate::commands::probe::LoadArgs,
     #[command(flatten)]

@@ -205,12 +205,16 @@ fn attachment(flags: &FabricArgs, file: &File, directory: &Path) -> Result<Attac
 
     // A fabric named by flags replaces the file's choice, except that a port may refine its device.
     let mut guid = flags.port_guid;
-    (options.device, options.port) = (flags.device.clone(), flags.port);
+    options.device = flags.device.clone();
+    options.port = flags.port;
     let (mut sim, mut relative_to) = (&flags.sim, Path::new(""));
     if flags.sim.is_none() && flags.device.is_none() && guid.is_none() {
-        (options.device, options.port) = (file.device.clone(), flags.port.or(file.port));
+        options.device = file.device.clone();
+        options.port = flags.port.or(file.port);
         if flags.port.is_none() {
-            (guid, sim, relative_to) = (file.port_guid, &file.sim, directory);
+            guid = file.port_guid;
+            sim = &file.sim;
+            relative_to = directory;
         }
     }
     options.port_guid = guid.map(|guid| guid.0);

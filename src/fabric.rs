@@ -10,10 +10,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use fabwatch_doctor::{Replay, bundle};
 use fabwatch_formats::saved::Contents;
-use fabwatch_formats::{Recording, Source, name_map, text_file};
+use fabwatch_formats::{Recording, name_map, text_file};
 use fabwatch_mad::umad::{LocalPort, Umad};
 use fabwatch_mad::{Address, Capture, Port, Transport};
-use fabwatch_model::{Guid, Lid, PortKey, Snapshot};
+use fabwatch_model::{Guid, Lid, PortKey, Snapshot, Source};
 use fabwatch_sim::{
     ADAPTER_TYPE, Clock, Scenario, Sim, fat_tree, opa_fat_tree, rail_tree, xdr_tree,
 };

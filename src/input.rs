@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use fabwatch_formats::saved::{self, Contents};
-use fabwatch_formats::{LineError, Recording, Source};
+use fabwatch_formats::{LineError, Recording};
 use fabwatch_model::text::counted;
-use fabwatch_model::{NodeId, Plan, Snapshot, Span, SweepStats, Topology};
+use fabwatch_model::{NodeId, Plan, Snapshot, Source, Span, SweepStats, Topology};
 use fabwatch_sweep::{Explorer, PortDetail};
 
 use crate::config::Settings;
@@ -158,10 +158,9 @@ pub fn read(path: &Path) -> Result<Contents> {
 
 pub fn warn(path: &Path, warnings: &[LineError]) {
     let path = path.display();
-    warnings
-        .iter()
-        .take(WARNINGS_SHOWN)
-        .for_each(|warning| note(format_args!("{path}: {warning}")));
+    for warning in warnings.iter().take(WARNINGS_SHOWN) {
+        note(format_args!("{path}: {warning}"));
+    }
     if warnings.len() > WARNINGS_SHOWN {
         note(format_args!(
             "{path}: and {}",

@@ -7,7 +7,7 @@ use anyhow::Result;
 use clap::{ArgGroup, Args};
 use fabwatch_health::{Policy, Rejudge, recall};
 use fabwatch_history::{History, PastSweep, Said};
-use fabwatch_model::{Report, Source, Span, Verdict, When};
+use fabwatch_model::{Assessment, Source, Span, Verdict, When};
 use jiff::Timestamp;
 
 use crate::exit::note;
@@ -53,7 +53,7 @@ impl HistoryAt<'_> {
     }
 
     /// The findings of that time. The newest sweep stands for the present only while it is fresh.
-    pub fn report(self, sweep: &PastSweep, window: Duration, mut policy: Policy) -> Report {
+    pub fn report(self, sweep: &PastSweep, window: Duration, mut policy: Policy) -> Assessment {
         if !window.is_zero() {
             policy.rejudge = Rejudge::ForInterval;
         }
@@ -85,7 +85,7 @@ impl HistoryAt<'_> {
 }
 
 /// A night in which `serve` hardly ran must not pass for a quiet one.
-fn note_shortfall(report: &mut Report, window: Duration) {
+fn note_shortfall(report: &mut Assessment, window: Duration) {
     if report.watched < window.mul_f64(0.9) {
         report.notes.push(format!(
             "The history covers only {} of the {} that were asked for; nothing is known of the rest.",

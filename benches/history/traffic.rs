@@ -8,9 +8,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use fabwatch_formats::Source;
 use fabwatch_model::Counter::{self, *};
-use fabwatch_model::{CounterSet, Moment, Reading, Snapshot};
+use fabwatch_model::{CounterSet, Moment, Reading, Snapshot, Source};
 use fabwatch_monitor::Monitor;
 use fastrand::Rng;
 use jiff::Timestamp;
@@ -67,7 +66,9 @@ impl Habit {
 
     fn advance(&mut self, random: &mut Rng, intervals: u64) {
         let mut rises = [0; Counter::MAIN];
-        self.others.iter().for_each(|counter| rises[counter as usize] = random.u64(..100));
+        for counter in self.others.iter() {
+            rises[counter as usize] = random.u64(..100);
+        }
         let ways = [
             [XmitData, XmitPackets, UnicastXmitPackets, MulticastXmitPackets],
             [RcvData, RcvPackets, UnicastRcvPackets, MulticastRcvPackets],
@@ -83,7 +84,9 @@ impl Habit {
         }
         rises[XmitWait as usize] =
             whole(rises[XmitData as usize] as f64 / 1000.0 * log_normal(random, 0.4));
-        self.values.iter_mut().zip(rises).for_each(|(value, rise)| *value += rise * intervals);
+        for (value, rise) in self.values.iter_mut().zip(rises) {
+            *value += rise * intervals;
+        }
     }
 }
 

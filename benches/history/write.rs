@@ -24,7 +24,9 @@ fn milliseconds(work: impl FnOnce()) -> f64 {
 
 pub fn run() {
     let (directory, (source, mut monitor)) = (scratch(), monitor(11_664));
-    (0..3).for_each(|_| drop(monitor.next_snapshot().unwrap()));
+    for _ in 0..3 {
+        drop(monitor.next_snapshot().unwrap());
+    }
     let (ports, without) = (monitor.topology().sorted_linked_ports().len(), memory("VmHWM"));
     let mut writer = Writer::open(directory.path(), Retention::default()).unwrap();
     let (mut appends, mut tidying, mut peaks) = (Vec::new(), 0.0, Vec::new());
@@ -32,7 +34,9 @@ pub fn run() {
         let snapshot = monitor.next_snapshot().unwrap();
         appends.push(milliseconds(|| writer.append(&source, &snapshot, &[]).unwrap()));
         tidying += milliseconds(|| writer.settle());
-        peaks.extend(sweep.is_multiple_of(64).then(|| format!("{:.0}", memory("VmHWM") - without)));
+        if sweep.is_multiple_of(64) {
+            peaks.push(format!("{:.0}", memory("VmHWM") - without));
+        }
     }
     assert_eq!(writer.close(), [""; 0]);
 

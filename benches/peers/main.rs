@@ -49,10 +49,12 @@ fn main() {
     println!(
         "| Work | Beside | Measure | fabwatch | Peer | Ratio | Target |\n|---|---|---|--:|--:|--:|---|"
     );
-    sections
+    for (_, run) in sections
         .iter()
         .filter(|(name, _)| arguments.is_empty() || arguments.iter().any(|wanted| wanted == name))
-        .for_each(|(_, run)| run());
+    {
+        run();
+    }
 }
 
 fn rounds<T>(round: impl FnMut() -> T) -> Vec<T> {

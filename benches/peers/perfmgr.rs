@@ -34,7 +34,9 @@ impl<'a> PerfMgr<'a> {
             fs::read_to_string(fabric.path("perfmgr.log"))
                 .is_ok_and(|log| log.contains("SUBNET UP"))
         });
-        (0..2).for_each(|_| _ = manager.cpu_of_next_sweep());
+        for _ in 0..2 {
+            _ = manager.cpu_of_next_sweep();
+        }
         manager
     }
 

@@ -40,7 +40,9 @@ pub fn topology(technology: Technology) -> Topology {
         let guid = Guid(0x1000 + 16 * topology.node_slots() as u64);
         let id = topology.add_node(guid, kind, ports).unwrap();
         let node = topology.node_mut(id);
-        (node.description, node.vendor_id, node.device_id) = (Some(name.into()), 0x2C9, 0xCF08);
+        node.description = Some(name.into());
+node.vendor_id = 0x2C9;
+node.device_id = 0xCF08;
         node.clone()
     });
     let speed = if technology == Technology::OmniPath { Speed::Opa25 } else { Speed::Edr };

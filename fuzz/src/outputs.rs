@@ -3,10 +3,10 @@
 use std::io::sink;
 
 use fabwatch_formats::saved::{self, Contents};
-use fabwatch_formats::{Source, csv, dot, ibnetdiscover, json, slurm, snapshot};
+use fabwatch_formats::{csv, dot, ibnetdiscover, json, slurm, snapshot};
 use fabwatch_health::scores::{Scores, Scoring};
 use fabwatch_health::{Limits, accept, check};
-use fabwatch_model::{CounterSet, Report, Snapshot, Topology};
+use fabwatch_model::{Source, CounterSet, Assessment, Snapshot, Topology};
 
 /// Beyond this a fabric only makes the fuzzer slow.
 pub const MAX_PORTS: usize = 2000;
@@ -20,7 +20,7 @@ pub fn print_topology(topology: &Topology) {
     slurm::write(&mut sink(), source, topology).unwrap();
 }
 
-pub fn print_report(snapshot: &Snapshot, report: &Report) {
+pub fn print_report(snapshot: &Snapshot, report: &Assessment) {
     json::write_report(&mut sink(), &Source::Host, snapshot, report).unwrap();
     csv::write_report(&mut sink(), &Source::Host, &snapshot.topology, report).unwrap();
 }
@@ -54,7 +54,7 @@ fn check_rates(snapshot: &Snapshot) {
     for (port, _) in snapshot.topology.ports() {
         let (sample, link) = (snapshot.sample(port), snapshot.topology.link_rate(port));
         for counter in sample.rated().iter() {
-            let link = link.filter(|_| CounterSet::DATA.contains(counter));
+            let link = if CounterSet::DATA.contains(counter) { link } else { None };
             let most = link.map_or(f64::MAX, |link| link.data_bytes_per_second() * (1.0 + 1e-9));
             let rate = sample.rate(counter).unwrap();
             assert!((0.0..=most).contains(&rate), "{counter:?} runs at {rate}");

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use clap::Args;
-use fabwatch_formats::{Source, comparison, csv, json};
+use fabwatch_formats::{comparison, csv, json};
 use fabwatch_health::{Policy, assess};
-use fabwatch_model::{LoadTest, Report, Snapshot, Topology, Verdict, host_list};
+use fabwatch_model::{Assessment, LoadTest, Snapshot, Source, Topology, Verdict, host_list};
 use fabwatch_probe::{Outcome, TeamOptions};
 
 use super::{diagnosis, print, probe, select};
@@ -18,7 +18,7 @@ use crate::policy::{self, CheckChoice, PolicyArgs};
 use crate::{exit, fabric, views};
 
 #[derive(Debug, Default, Args)]
-pub struct BriefArgs {
+pub struct CheckRequest {
     /// Judge only the links that these hosts use, as in 'gpu[001-064]': is it the fabric?
     #[arg(long, value_name = "LIST")]
     hosts: Option<String>,
@@ -34,7 +34,7 @@ pub struct BriefArgs {
     policy: PolicyArgs,
 }
 
-impl BriefArgs {
+impl CheckRequest {
     fn load(&self, settings: &Settings, stored: Option<(&Source, &Snapshot)>) -> Result<Policy> {
         let hosts = self.hosts.as_ref().or(settings.hosts.as_ref());
         let hosts =
@@ -65,7 +65,7 @@ impl BriefArgs {
 }
 
 pub fn check(args: &CheckArgs) -> Result<ExitCode> {
-    let files = args.from.iter().chain(&args.brief.plan).chain(&args.brief.policy.jobs);
+    let files = args.from.iter().chain(&args.request.plan).chain(&args.request.policy.jobs);
     input::expect_one_stdin(
         files.map(PathBuf::as_path).chain(args.fabric.sim.as_deref().map(Path::new)),
     )?;
@@ -78,19 +78,19 @@ pub fn check(args: &CheckArgs) -> Result<ExitCode> {
         Some(moment) => Input::Past(moment),
         None => Input::of_files(&args.from, args.report.interval),
     };
-    judge(input, &args.report, &args.brief, args.load.options(&args.fabric)?, &args.fabric)
+    judge(input, &args.report, &args.request, args.load.options(&args.fabric)?, &args.fabric)
         .map(exit::of_verdict)
 }
 
 pub fn demo(args: &ReportArgs) -> Result<ExitCode> {
     let flags = FabricArgs { sim: Some(fabric::DEMO.to_owned()), ..FabricArgs::default() };
-    judge(Input::Live, args, &BriefArgs::default(), None, &flags).map(|_| ExitCode::SUCCESS)
+    judge(Input::Live, args, &CheckRequest::default(), None, &flags).map(|_| ExitCode::SUCCESS)
 }
 
 fn judge(
     input: Input<'_>,
     args: &ReportArgs,
-    brief: &BriefArgs,
+    request: &CheckRequest,
     load: Option<TeamOptions>,
     flags: &FabricArgs,
 ) -> Result<Verdict> {
@@ -99,25 +99,25 @@ fn judge(
         let window = args.interval.unwrap_or_default().0;
         let mut sweep = moment.sweep(window)?;
         input::apply_names(&mut sweep.snapshot.topology, &settings)?;
-        let policy = brief.load(&settings, Some((&sweep.source, &sweep.snapshot)))?;
-        let report = moment.report(&sweep, window, brief.fit(policy, &sweep.snapshot.topology)?);
+        let policy = request.load(&settings, Some((&sweep.source, &sweep.snapshot)))?;
+        let report = moment.report(&sweep, window, request.fit(policy, &sweep.snapshot.topology)?);
         return conclude(args, &settings, &sweep.source, &sweep.snapshot, &report, None);
     }
     let stored = input.stored(&settings)?;
-    let policy = brief.load(&settings, stored.as_ref().map(|it| (&it.source, &it.snapshot)))?;
+    let policy = request.load(&settings, stored.as_ref().map(|it| (&it.source, &it.snapshot)))?;
     if let Some(Stored { source, snapshot }) = stored {
-        let report = assess(&snapshot, &brief.fit(policy, &snapshot.topology)?);
+        let report = assess(&snapshot, &request.fit(policy, &snapshot.topology)?);
         return conclude(args, &settings, &source, &snapshot, &report, None);
     }
     let (source, (snapshot, report, outcome)) =
         diagnosis::watch(&settings, args.interval, |monitor, watch| {
-            let policy = brief.fit(policy, monitor.topology())?;
+            let policy = request.fit(policy, monitor.topology())?;
             let (mut snapshot, loaded) = monitor.watch_during(|monitor| {
                 load.map(|options| probe::load(monitor, watch, options)).transpose()
             })?;
             watch.progress.update("Looking closer");
             if let Some(loaded) = &loaded {
-                let Report { findings, notes, .. } = loaded.judge(monitor, &snapshot, &[]);
+                let Assessment { findings, notes, .. } = loaded.judge(monitor, &snapshot, &[]);
                 Arc::make_mut(&mut snapshot.inspection).load_test =
                     Some(LoadTest { findings, notes });
             }
@@ -132,7 +132,7 @@ fn conclude(
     settings: &Settings,
     source: &Source,
     snapshot: &Snapshot,
-    report: &Report,
+    report: &Assessment,
     load: Option<&Outcome>,
 ) -> Result<Verdict> {
     let printed = print(|out| match args.format.unwrap_or(settings.format.into()) {

@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use fabwatch_formats::Source;
-use fabwatch_model::Span;
 use fabwatch_model::text::counted;
+use fabwatch_model::{Source, Span};
 use fabwatch_monitor::Monitor;
 
 use crate::config::Settings;

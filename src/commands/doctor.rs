@@ -7,10 +7,10 @@ use anyhow::{Context, Result};
 use clap::Args;
 use fabwatch_doctor::bundle::{self, Manifest};
 use fabwatch_doctor::{Anonymous, Check, Outcome, examine_fabric, examine_host};
-use fabwatch_formats::Source;
 use fabwatch_health::Policy;
 use fabwatch_mad::umad::Umad;
 use fabwatch_mad::{Address, Capture, Port, Transport};
+use fabwatch_model::Source;
 use fabwatch_monitor::{Monitor, Options};
 use fabwatch_sweep::{Driver, SweepError};
 

@@ -141,7 +141,7 @@ fn locate(
             guid,
             name: guid.and_then(|guid| names.get(&guid).cloned()),
             route: Some(route),
-            port: port.filter(|_| attribute.is_per_port()),
+            port: if attribute.is_per_port() { port } else { None },
         };
         match place {
             Err(why) => asked.push((subject, Err(why))),
@@ -184,7 +184,7 @@ fn discover(
         };
         let subject = Subject::of(topology, id);
         (
-            Subject { port: subject.port.filter(|_| attribute.is_per_port()), ..subject },
+            Subject { port: if attribute.is_per_port() { subject.port } else { None }, ..subject },
             Ok(Query { route, port: topology.port(id).number }),
         )
     };

@@ -5,11 +5,10 @@ use std::sync::Arc;
 use anyhow::Result;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use fabwatch_formats::Source;
 use fabwatch_health::Policy;
 use fabwatch_health::scores::SortKey;
-use fabwatch_model::{Snapshot, Topology};
-use fabwatch_view::{LinkQuery, Only, Scene};
+use fabwatch_model::{Snapshot, Source, Topology};
+use fabwatch_view::{LinkQuery, Only, SweepView};
 
 use super::print;
 use crate::args::Format;
@@ -52,7 +51,7 @@ impl RankingArgs {
 
     /// So that a wrong name is refused without a wait.
     pub fn validate(&self, topology: &Topology, policy: &Policy) -> Result<(), Usage> {
-        Scene::validate(&self.query(), topology, policy)
+        SweepView::validate(&self.query(), topology, policy)
             .map(drop)
             .map_err(|why| Usage(why.to_string()))
     }
@@ -64,14 +63,14 @@ impl RankingArgs {
         format: Format,
         is_first: bool,
     ) -> Result<()> {
-        let scene =
-            Scene::new(source.clone(), snapshot.clone(), Arc::default(), Arc::clone(policy));
+        let view =
+            SweepView::new(source.clone(), snapshot.clone(), Arc::default(), Arc::clone(policy));
         if self.groups {
-            let groups = scene.groups(&self.query())?;
+            let groups = view.groups(&self.query())?;
             return print(|out| views::groups::write(out, source, &groups, format, is_first));
         }
         let top = self.top.map_or(DEFAULT_TOP, super::row_limit);
-        let table = scene.links(&self.query(), 0, top)?;
+        let table = view.links(&self.query(), 0, top)?;
         print(|out| views::ranking::write(out, source, &table, format, is_first))
     }
 

@@ -16,7 +16,7 @@ use fabwatch_health::scores::SortKey;
 use fabwatch_model::{Span, When};
 use fabwatch_monitor::{LivePolicy, Monitor, Options};
 use fabwatch_top::{App, Look, Remote};
-use fabwatch_view::{Documents, LinkQuery, Reel, Scene};
+use fabwatch_view::{Documents, LinkQuery, SweepCache, SweepView};
 
 use super::ranking::sort_keys;
 use crate::args::{FabricArgs, LIVE_FLAGS};
@@ -102,22 +102,22 @@ pub fn run(args: &TopArgs) -> Result<ExitCode> {
     };
     let period = args.interval.map_or(DEFAULT_INTERVAL, |span| span.0).max(LEAST_INTERVAL);
 
-    let reel = Arc::new(Reel::default());
+    let cache = Arc::new(SweepCache::default());
     if let Some(url) = &args.connect {
         show(Arc::new(connect(url.clone(), args)?), period)?;
     } else if args.history.is_some() {
-        reel.set_history(args.history.clone(), policy.fixed());
-        reel.links(at, &query, 0, 0)?;
-        show(reel, period)?;
+        cache.set_history(args.history.clone(), policy.fixed());
+        cache.links(at, &query, 0, 0)?;
+        show(cache, period)?;
     } else if let Some(Stored { source, snapshot }) =
         Input::of_files(&args.from, args.interval).stored(&settings)?
     {
         policy.fixed().validate(&snapshot.topology)?;
-        reel.push(Scene::assessed(source, snapshot, policy.current()));
-        show(reel, period)?;
+        cache.push(SweepView::assessed(source, snapshot, policy.current()));
+        show(cache, period)?;
     } else {
         let interval = args.interval.or(settings.interval).map_or(DEFAULT_INTERVAL, |span| span.0);
-        sweep(&settings, interval, (&reel, &policy), &query, || show(reel.clone(), OWN_PERIOD))?;
+        sweep(&settings, interval, (&cache, &policy), &query, || show(cache.clone(), OWN_PERIOD))?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -149,7 +149,7 @@ fn connect(url: Option<Url>, args: &TopArgs) -> Result<Remote> {
 fn sweep(
     settings: &Settings,
     interval: Duration,
-    (reel, policy): (&Reel, &LivePolicy),
+    (cache, policy): (&SweepCache, &LivePolicy),
     query: &LinkQuery,
     show: impl FnOnce() -> Result<()>,
 ) -> Result<()> {
@@ -165,10 +165,10 @@ fn sweep(
         let monitor = Monitor::start(fabric.driver, options)?;
         drop(progress);
         policy.fixed().validate(monitor.topology())?;
-        Scene::validate(query, monitor.topology(), policy.fixed())
+        SweepView::validate(query, monitor.topology(), policy.fixed())
             .map_err(|why| Usage(why.to_string()))?;
         std::thread::scope(|scope| {
-            scope.spawn(|| fabwatch_top::sweep(monitor, source, (reel, policy), pace, stop));
+            scope.spawn(|| fabwatch_top::sweep(monitor, source, (cache, policy), pace, stop));
             let shown = show();
             stop.store(true, Ordering::SeqCst);
             shown

@@ -3,8 +3,8 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use fabwatch_formats::saved::Contents;
-use fabwatch_formats::{Source, comparison, csv, dot, ibnetdiscover, json, slurm};
-use fabwatch_model::Plan;
+use fabwatch_formats::{comparison, csv, dot, ibnetdiscover, json, slurm};
+use fabwatch_model::{Plan, Source};
 
 use super::print;
 use crate::args::{TopologyArgs, TopologyFormat};
@@ -57,8 +57,8 @@ fn show_plan(format: TopologyFormat, path: &Path, plan: &Plan) -> Result<ExitCod
             path.display()
         ),
     }
-    contradiction
-        .iter()
-        .for_each(|finding| note(format_args!("{}: {}", path.display(), finding.summary)));
+    for finding in contradiction.iter() {
+        note(format_args!("{}: {}", path.display(), finding.summary));
+    }
     Ok(ExitCode::SUCCESS)
 }

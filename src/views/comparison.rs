@@ -2,9 +2,8 @@
 
 use std::io::{self, Write};
 
-use fabwatch_formats::Source;
 use fabwatch_model::text::{counted, printable};
-use fabwatch_model::{Census, Difference, NodeKind, Plan};
+use fabwatch_model::{Census, Difference, NodeKind, Plan, Source};
 
 use super::style::{pad, widest};
 

@@ -1,8 +1,9 @@
 use std::io::{self, Write};
 
 use fabwatch_doctor::{Check, Outcome};
+use fabwatch_formats::csv;
 use fabwatch_formats::json::{Document, write_value};
-use fabwatch_formats::{Source, csv};
+use fabwatch_model::Source;
 use fabwatch_model::text::{counted, printable};
 use serde_json::json;
 

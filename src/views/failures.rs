@@ -27,8 +27,8 @@ pub fn of(snapshot: &Snapshot, limit: usize) -> Vec<String> {
     let mut troubles = topology.ports().filter_map(|(port, _)| trouble(port));
     let mut lines = Vec::from_iter(troubles.by_ref().take(limit));
     let more = troubles.count();
-    lines.extend(
-        (more > 0 && limit > 0).then(|| format!("and {more} more; --log-failures names them")),
-    );
+    if more > 0 && limit > 0 {
+        lines.push(format!("and {more} more; --log-failures names them"));
+    }
     lines
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use fabwatch_model::text::{counted, grouped, percent, printable};
 use fabwatch_model::{
-    Counter, EndEvidence, Finding, FindingKind, FindingRecord, PortId, Report, Silenced, Snapshot,
-    Span, Topology,
+    Assessment, Counter, EndEvidence, Finding, FindingKind, FindingRecord, PortId, Silenced,
+    Snapshot, Span, Topology,
 };
 
 use super::or_dash;
@@ -33,7 +33,7 @@ pub(super) fn write(
     out: &mut impl Write,
     style: &Style,
     snapshot: &Snapshot,
-    report: &Report,
+    report: &Assessment,
     shows_all: bool,
 ) -> io::Result<()> {
     let most = |usual: usize| if shows_all { usize::MAX } else { usual };

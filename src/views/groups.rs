@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use fabwatch_formats::{Source, csv, json};
+use fabwatch_formats::{csv, json};
 use fabwatch_health::scores::{Category, CategoryStats, GroupStats, SortKey, TrafficStats};
+use fabwatch_model::Source;
 use fabwatch_model::text::grouped;
 use fabwatch_view::{GroupTable, words};
 

@@ -2,10 +2,9 @@
 
 use std::io::{self, Write};
 
-use fabwatch_formats::Source;
 use fabwatch_history::{FindingChange, Order, RankedEnd, RankedLink, Ranking, Summary, Sweep};
 use fabwatch_model::text::{counted, grouped, printable};
-use fabwatch_model::{Counter, CounterSet, Event};
+use fabwatch_model::{Counter, CounterSet, Event, Source};
 
 use super::or_dash;
 use super::style::{pad, widest};
@@ -56,7 +55,8 @@ impl Series {
                 if self.source.is_some() { "\n" } else { "" },
                 sweep.source
             )?;
-            (self.source, self.width) = (Some(sweep.source.clone()), 0);
+            self.source = Some(sweep.source.clone());
+            self.width = 0;
         }
         if std::mem::replace(&mut self.width, width) != width {
             writeln!(

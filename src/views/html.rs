@@ -3,12 +3,11 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use fabwatch_formats::Source;
 use fabwatch_model::text::counted;
-use fabwatch_model::{FabricStatus, Report, Snapshot};
+use fabwatch_model::{Assessment, FabricStatus, Snapshot, Source};
 use fabwatch_page::{Heat, HeatCell, Rail, Sheet};
 use fabwatch_probe::{HeatMap, Outcome};
-use fabwatch_view::Scene;
+use fabwatch_view::SweepView;
 
 use super::probe::{self, Probed};
 use super::{findings, report};
@@ -20,7 +19,7 @@ pub fn write_check(
     out: &mut impl Write,
     source: &Source,
     snapshot: &Snapshot,
-    report: &Report,
+    report: &Assessment,
     load: Option<&Outcome>,
     shows_all: bool,
 ) -> io::Result<()> {
@@ -32,7 +31,7 @@ pub fn write_check(
         remarks: remarks(snapshot, report),
         rails: load.map(rails).unwrap_or_default(),
     };
-    sheet.write(out, &scene(source.clone(), snapshot.clone(), report))
+    sheet.write(out, &view(source.clone(), snapshot.clone(), report))
 }
 
 pub fn write_probe(out: &mut impl Write, probed: &Probed) -> io::Result<()> {
@@ -44,16 +43,15 @@ pub fn write_probe(out: &mut impl Write, probed: &Probed) -> io::Result<()> {
     };
     let mut snapshot = probed.snapshot.clone();
     snapshot.time = probed.time;
-    sheet
-        .write(out, &scene(probed.fabric.clone().unwrap_or(Source::Host), snapshot, &probed.report))
+    sheet.write(out, &view(probed.fabric.clone().unwrap_or(Source::Host), snapshot, &probed.report))
 }
 
-fn scene(source: Source, snapshot: Snapshot, report: &Report) -> Scene {
+fn view(source: Source, snapshot: Snapshot, report: &Assessment) -> SweepView {
     let status = FabricStatus::of(report, &snapshot).into();
-    Scene::new(source, snapshot, status, Arc::default())
+    SweepView::new(source, snapshot, status, Arc::default())
 }
 
-fn remarks(snapshot: &Snapshot, report: &Report) -> Vec<String> {
+fn remarks(snapshot: &Snapshot, report: &Assessment) -> Vec<String> {
     let silenced = report.silenced.iter().map(|it| findings::silence(&snapshot.topology, it));
     silenced
         .chain(report.advisories.iter().map(findings::advice))

@@ -2,9 +2,8 @@
 
 use std::io::{self, Write};
 
-use fabwatch_formats::Source;
 use fabwatch_model::text::{counted, percent};
-use fabwatch_model::{Hop, Report, Snapshot, Span, Trace};
+use fabwatch_model::{Assessment, Hop, Snapshot, Source, Span, Trace};
 
 use super::findings::{self, short_name};
 use super::or_dash;
@@ -14,7 +13,7 @@ pub fn write(
     out: &mut impl Write,
     source: &Source,
     snapshot: &Snapshot,
-    report: &Report,
+    report: &Assessment,
     traces: &[Trace],
 ) -> io::Result<()> {
     let (style, topology) = (Style::of_stdout(), &*snapshot.topology);
@@ -63,7 +62,7 @@ pub fn write(
     findings::write(out, &style, snapshot, report, false)
 }
 
-fn health(report: &Report, hop: &Hop) -> String {
+fn health(report: &Assessment, hop: &Hop) -> String {
     let kinds = hop.findings.iter().map(|index| report.findings[*index].kind.name());
     let words: Vec<&str> = kinds.chain((!hop.held_up_by.is_empty()).then_some("held up")).collect();
     match hop.used {

@@ -2,8 +2,9 @@
 
 use std::io::{self, Write};
 
-use fabwatch_formats::{Source, csv, json};
+use fabwatch_formats::{csv, json};
 use fabwatch_health::scores::{Category, SortKey};
+use fabwatch_model::Source;
 use fabwatch_model::text::{counted, grouped, printable};
 use fabwatch_view::{Head, LinkEnd, LinkTable, words};
 
@@ -73,7 +74,9 @@ fn write_table(out: &mut impl Write, table: &LinkTable, is_first: bool) -> io::R
         writeln!(out)?;
     }
     write!(out, "{} of {}.", grouped(table.links.len() as u64), counted(table.total, "link"))?;
-    if let Some(name) = table.virtual_fabric.as_ref().filter(|_| table.group.ports == 0) {
+    if table.group.ports == 0
+        && let Some(name) = table.virtual_fabric.as_ref()
+    {
         write!(out, " No port here has a lane of {}.", printable(name))?;
     }
     if table.unknown > 0 {

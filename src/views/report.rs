@@ -2,11 +2,10 @@
 
 use std::io::{self, Write};
 
-use fabwatch_formats::Source;
 use fabwatch_model::text::{counted, grouped, percent, printable};
 use fabwatch_model::{
-    CheckState, Checked, CongestionCause, FindingsFrom, Observation, PortId, Report, Sample, Scope,
-    Severity, Snapshot, Span, Verdict,
+    Assessment, CheckState, Checked, CongestionCause, FindingsFrom, Observation, PortId, Sample,
+    Scope, Severity, Snapshot, Source, Span, Verdict,
 };
 
 use super::style::Style;
@@ -16,7 +15,7 @@ pub fn write(
     out: &mut impl Write,
     source: &Source,
     snapshot: &Snapshot,
-    report: &Report,
+    report: &Assessment,
     shows_all: bool,
 ) -> io::Result<()> {
     let style = Style::of_stdout();
@@ -28,7 +27,7 @@ pub fn write(
     caveat(report).map_or(Ok(()), |text| style.paragraph(out, "", &text))
 }
 
-pub(super) fn headline(source: &Source, report: &Report) -> String {
+pub(super) fn headline(source: &Source, report: &Assessment) -> String {
     let hosts =
         report.scope.as_ref().map(|scope| format!(" for {}", counted(scope.hosts.len(), "host")));
     let covered = match report.verdict {
@@ -39,7 +38,7 @@ pub(super) fn headline(source: &Source, report: &Report) -> String {
 }
 
 /// `links, counters, manager in part`. The links' states and rates are always judged.
-fn covered(report: &Report) -> String {
+fn covered(report: &Assessment) -> String {
     let name = |check: &Checked| match check.state {
         CheckState::Checked => Some(check.name.name().to_owned()),
         CheckState::Partly => Some(format!("{} in part", check.name.name())),
@@ -50,7 +49,7 @@ fn covered(report: &Report) -> String {
 }
 
 /// The paragraphs before the findings.
-pub(super) fn opening(snapshot: &Snapshot, report: &Report, shows_all: bool) -> Vec<String> {
+pub(super) fn opening(snapshot: &Snapshot, report: &Assessment, shows_all: bool) -> Vec<String> {
     let mut paragraphs = vec![format!("{}. {}", snapshot.topology.census(), coverage(report))];
     paragraphs.push(Checked::sentences(&report.checked));
     for Checked { name, reason, .. } in &report.checked {
@@ -73,7 +72,7 @@ pub(super) fn opening(snapshot: &Snapshot, report: &Report, shows_all: bool) -> 
 }
 
 /// What a clean result does not show.
-pub(super) fn caveat(report: &Report) -> Option<String> {
+pub(super) fn caveat(report: &Assessment) -> Option<String> {
     let is_short = report.verdict == Verdict::Ok
         && report.acceptance.is_none()
         && !matches!(report.findings_from, Some(FindingsFrom::Stored(_)))
@@ -84,7 +83,7 @@ pub(super) fn caveat(report: &Report) -> Option<String> {
     is_short.then(|| format!("That is too short to show that every link meets its error limit; --interval {needed}s would."))
 }
 
-fn found(report: &Report) -> String {
+fn found(report: &Assessment) -> String {
     if let Some(problem) = &report.problem {
         return printable(problem).into_owned();
     }
@@ -119,7 +118,7 @@ fn found(report: &Report) -> String {
     }
 }
 
-fn coverage(report: &Report) -> String {
+fn coverage(report: &Assessment) -> String {
     let theirs = if report.scope.is_some() { " on these hosts' links" } else { "" };
     let all = report.linked_ports + report.skipped_ports;
     let ports = match counted(all, "port") {
@@ -138,7 +137,7 @@ fn coverage(report: &Report) -> String {
 }
 
 /// Is it the fabric?
-fn answer(snapshot: &Snapshot, report: &Report, scope: &Scope) -> String {
+fn answer(snapshot: &Snapshot, report: &Assessment, scope: &Scope) -> String {
     let is_host = |finding: &fabwatch_model::Finding| {
         use CongestionCause::{Incast, SlowReceiver};
         matches!(

@@ -2,10 +2,10 @@
 
 use std::io::{self, Write};
 
+use fabwatch_formats::csv;
 use fabwatch_formats::json::{Document, write_value};
-use fabwatch_formats::{Source, csv};
 use fabwatch_model::text::{counted, printable};
-use fabwatch_model::{Guid, PortId, Topology};
+use fabwatch_model::{Guid, PortId, Source, Topology};
 use fabwatch_sweep::{Answer, Route, Value};
 use serde_json::json;
 

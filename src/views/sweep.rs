@@ -1,9 +1,10 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use fabwatch_formats::Source;
 use fabwatch_model::text::{counted, grouped, printable};
-use fabwatch_model::{Counter, CounterSet, PortId, PortStatus, Sample, Snapshot, Span, Technology};
+use fabwatch_model::{
+    Counter, CounterSet, PortId, PortStatus, Sample, Snapshot, Source, Span, Technology,
+};
 
 use super::{labels, or_dash, some_of};
 
@@ -159,7 +160,9 @@ pub fn gaps(snapshot: &Snapshot) -> Vec<String> {
     let mut by_cause: BTreeMap<_, Vec<PortId>> = BTreeMap::new();
     for (id, _) in topology.ports().filter(|(_, port)| port.is_linked()) {
         let status = snapshot.status(id);
-        if let Some(reason) = status.reason().filter(|_| !status.is_left_out()) {
+        if !status.is_left_out()
+            && let Some(reason) = status.reason()
+        {
             by_cause
                 .entry((
                     if status.is_no_response() { "gave no response" } else { "skipped" },

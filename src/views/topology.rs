@@ -1,8 +1,7 @@
 use std::io::{self, Write};
 
-use fabwatch_formats::Source;
 use fabwatch_model::text::counted;
-use fabwatch_model::{Node, PortId, Topology};
+use fabwatch_model::{Node, PortId, Source, Topology};
 
 use super::{labels, or_dash, some_of};
 

@@ -308,7 +308,9 @@ fn a_path_shows_the_links_that_the_traffic_really_takes() {
         for (route, used) in routes.as_array().unwrap().iter().zip([0.6, 0.0]) {
             assert_eq!((&route["end"], &route["adaptive"]), (&json!("arrived"), &json!(false)));
             assert_eq!(route["hops"].as_array().unwrap().len(), 4);
-            column(&route["hops"], "used").into_iter().for_each(|share| assert_near(share, used));
+            for share in column(&route["hops"], "used") {
+                assert_near(share, used);
+            }
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The binary as a user runs it, on the simulator.
 
 mod coverage;
+mod design;
 mod diagnosis;
 mod doctor;
 mod dumps;
@@ -10,6 +11,7 @@ mod history;
 mod jobs;
 mod manual;
 mod omni_path;
+mod pins;
 mod plans;
 
 use std::fs;
@@ -103,7 +105,7 @@ fn the_demo_prints_what_the_readme_shows() {
     let report = Desk::new().json("demo");
     assert_eq!(
         column(&report["findings"], "kind"),
-        ["bad_cable", "link_flapping", "node_silent", "link_degraded"]
+        ["bad_cable", "link_flapping", "link_missing", "link_degraded"]
     );
     assert_eq!(
         (&report["schema"], &report["status"], &report["source"]["simulated"]),
@@ -111,7 +113,7 @@ fn the_demo_prints_what_the_readme_shows() {
     );
     assert_eq!(
         report["findings"][0]["ports"][0],
-        json!({"guid": "0x248a070301000003", "port": 7, "name": "MF0;leaf003:MSB7800/U1"})
+        json!({"guid": "0x248a070301000003", "port": 7, "name": "MF0;leaf003:MQM9700/U1", "panel": "1/4/1"})
     );
 }
 

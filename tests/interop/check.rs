@@ -50,9 +50,9 @@ fn on_the_real_gpu_cluster_a_bad_cable_and_a_silent_host_are_named() {
             scope.spawn(|| {
                 let counts =
                     (0..65_000).step_by(10).take_while(|_| !is_done.load(Ordering::Relaxed));
-                counts.for_each(|count| {
+                for count in counts {
                     fabric.plant('H', noisy, 1, "PortCounters.SymbolErrorCounter", count)
-                });
+                }
             });
             let result = fabric.fabwatch(&["check"]);
             is_done.store(true, Ordering::Relaxed);
@@ -97,9 +97,9 @@ fn a_missing_manager_is_found_whether_or_not_there_ever_was_one() {
 #[ignore = "needs ibsim and OpenSM"]
 fn an_inactive_link_a_duplicate_lid_and_a_full_counter_are_found() {
     let fabric = Ibsim::fat_tree(&[], 36);
-    ["Unlink", "ReLink"]
-        .into_iter()
-        .for_each(|verb| fabric.console(&format!("{verb} \"S-{}\"[4]", &LEAF2[2..])));
+    for verb in ["Unlink", "ReLink"] {
+        fabric.console(&format!("{verb} \"S-{}\"[4]", &LEAF2[2..]));
+    }
     fabric.console(&format!("Baselid \"H-{}\"[1] 7", &host(8)[2..]));
     fabric.plant('S', LEAF1, 3, "PortCounters.LinkDownedCounter", 255);
     let (status, report) = fabric.fabwatch(&["check", "--interval", "100ms"]);

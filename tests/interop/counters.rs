@@ -71,9 +71,9 @@ fn perfquery(fabric: &Ibsim, lid: u64, port: u64) -> BTreeMap<&'static str, u64>
 }
 
 fn plant_all(fabric: &Ibsim, kind: char, guid: &str, port: u64) {
-    PLANTED.iter().for_each(|(_, attribute, field, value)| {
+    for (_, attribute, field, value) in PLANTED.iter() {
         fabric.plant(kind, guid, port, &format!("{attribute}.{field}"), *value)
-    });
+    }
     fabric.plant(kind, guid, port, "PortCounters.PortXmitData", u32::MAX.into());
 }
 
@@ -120,7 +120,9 @@ fn planted_counters_come_out_as_perfquery_prints_them_and_stay() {
 #[ignore = "needs ibsim, OpenSM and infiniband-diags"]
 fn clear_zeroes_the_errors_of_the_named_port_alone() {
     let fabric = Ibsim::fat_tree(&[], 36);
-    [3, 4].into_iter().for_each(|port| plant_all(&fabric, 'S', LEAF2, port));
+    for port in [3, 4] {
+        plant_all(&fabric, 'S', LEAF2, port);
+    }
     assert_eq!(fabric.fabwatch(&["clear", "--yes", "leaf002:3"]).0, 0);
     // An agent that ignores the details has still had its errors cleared.
     fabric.console(&format!("Error \"S-{}\"[0] 100 22", &LEAF1[2..]));

@@ -110,7 +110,9 @@ fn opapmaquery_prints_what_was_planted_and_so_do_we() {
 
             let mut in_two = ask(&format!("getdatacounters -n {:#x}", 1 << port));
             let errors = ask(&format!("geterrorcounters -n {:#x}", 1 << port));
-            in_two.iter_mut().zip(errors).for_each(|(data, errors)| data.extend(errors));
+            for (data, errors) in in_two.iter_mut().zip(errors) {
+                data.extend(errors);
+            }
             assert_eq!(in_two, status);
 
             let port = find_port(&sweep, guid, port).unwrap();

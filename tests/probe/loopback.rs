@@ -146,9 +146,13 @@ fn agents_outlive_a_killed_controller_and_serve_the_next() {
     let line = format!("probe run --hosts {list} --transport tcp --format json {UNJUDGED}");
     let mut controller =
         home.command(&format!("{line} --duration 10s --wait sleep")).spawn().unwrap();
-    agents.iter_mut().for_each(|agent| drop(agent.await_line("begins")));
+    for agent in agents.iter_mut() {
+        drop(agent.await_line("begins"));
+    }
     controller.kill().and(controller.wait()).unwrap();
-    agents.iter_mut().for_each(|agent| drop(agent.await_line("ends")));
+    for agent in agents.iter_mut() {
+        drop(agent.await_line("ends"));
+    }
     home.run(&format!("{line} {BRIEF}")).assert_finds(0, &[]);
     for agent in &mut agents {
         agent.signal("-TERM");

@@ -186,7 +186,9 @@ fn cluster_with_a_slow_trunk(test: &str) -> Cluster {
     cluster.ip(0, "link add name far up type bridge");
     cluster.ip(0, "link add name trunk1 up master switch0 type veth peer name trunk2");
     cluster.ip(0, "link set trunk2 master far up");
-    (4..=6).for_each(|host| cluster.ip(0, &format!("link set port{host}-0 master far")));
+    for host in 4..=6 {
+        cluster.ip(0, &format!("link set port{host}-0 master far"));
+    }
     cluster.cap(0, "trunk2", MEGABITS / 4);
     let scenario = "fabric = 'two.net'\n[[fault]]\nkind = 'errors'\non = 'leaf1:2'\ncounter = 'symbol_errors'\nper_second = 50\n";
     cluster.write("two.net", &two_switches());

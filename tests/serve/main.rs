@@ -28,7 +28,9 @@ const BAD_CABLE: &str =
 /// A directory with these files.
 fn desk(files: &[(&str, &str)]) -> TempDir {
     let desk = TempDir::new().unwrap();
-    files.iter().for_each(|(name, text)| fs::write(desk.path().join(name), text).unwrap());
+    for (name, text) in files.iter() {
+        fs::write(desk.path().join(name), text).unwrap();
+    }
     desk
 }
 

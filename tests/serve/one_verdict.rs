@@ -12,7 +12,7 @@ use fabwatch_model::Source;
 use fabwatch_monitor::{LivePolicy, Monitor, Options};
 use fabwatch_sim::{Scenario, Sim, fat_tree, opa_fat_tree};
 use fabwatch_sweep::Driver;
-use fabwatch_view::{Documents, Reel};
+use fabwatch_view::{Documents, SweepCache};
 use serde_json::{Value, json};
 
 use crate::rig::{FABWATCH, Server, eventually, scenario};
@@ -41,16 +41,16 @@ fn await_top(fabric: &str, text: &str, wanted: &(Value, BTreeSet<String>)) {
     let sim = Arc::new(Sim::new(topology.unwrap(), &scenario).unwrap());
     let driver = Driver::new(Port::new(sim, Config::default()), Arc::default()).unwrap();
     let options = Options { interval: Duration::from_secs(2), ..Options::default() };
-    let (monitor, reel) = (Monitor::start(driver, options).unwrap(), Reel::default());
+    let (monitor, cache) = (Monitor::start(driver, options).unwrap(), SweepCache::default());
     let (policy, stop) =
         (LivePolicy::new(Policy::default(), Default::default()), AtomicBool::new(false));
     let (source, pace) = (Source::Simulator(fabric.to_owned()), Duration::from_millis(10));
     std::thread::scope(|scope| {
-        scope.spawn(|| fabwatch_top::sweep(monitor, &source, (&reel, &policy), pace, &stop));
-        let is_wanted = || (said(&json!(reel.overview(None).ok()?)) == *wanted).then_some(());
+        scope.spawn(|| fabwatch_top::sweep(monitor, &source, (&cache, &policy), pace, &stop));
+        let is_wanted = || (said(&json!(cache.overview(None).ok()?)) == *wanted).then_some(());
         let waited = scope.spawn(move || eventually("top's findings", is_wanted)).join();
         stop.store(true, Ordering::Relaxed);
-        assert!(waited.is_ok(), "{wanted:#?}\n{:#?}", reel.overview(None).unwrap().findings);
+        assert!(waited.is_ok(), "{wanted:#?}\n{:#?}", cache.overview(None).unwrap().findings);
     });
 }
 

@@ -87,7 +87,8 @@ fn version(class: u8) -> u8 {
 fn request(lid: u8, class: u8, method: u8, attribute: u8, timeout_ms: u32) -> Vec<u8> {
     let mut record = vec![0; HEADER + 256];
     record[8..12].copy_from_slice(&timeout_ms.to_ne_bytes());
-    (record[23], record[29]) = (1, lid);
+    record[23] = 1;
+    record[29] = lid;
     record[HEADER..][..4].copy_from_slice(&[1, class, version(class), method]);
     record[HEADER + 8..][..10].copy_from_slice(&[0xDE, 0xAD, 0xBE, 0xEF, 0, 0, 0, 7, 0, attribute]);
     record

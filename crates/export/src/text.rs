@@ -27,7 +27,9 @@ fn write(
     visit: impl FnOnce(&mut Text<'_>),
 ) -> io::Result<()> {
     let mut added = Vec::new();
-    labels.iter().for_each(|label| push_label(&mut added, &label.name, &label.value));
+    for label in labels.iter() {
+        push_label(&mut added, &label.name, &label.value);
+    }
     let (name, header, buffer) = Default::default();
     let mut text = Text { out, result: Ok(()), added, name, header, buffer };
     visit(&mut text);

@@ -6,16 +6,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fabwatch_model::{
-    Change, Inspection, Module, Plan, PortId, PortStatus, Reading, Snapshot, SweepStats, Topology,
+    Change, Inspection, Plan, PortStatus, Reading, Snapshot, SweepStats, Topology,
 };
 use jiff::Timestamp;
-use rustc_hash::FxHashMap;
 
-use crate::ibdiagnet::{self, db_csv, lst, net_dump};
-use crate::ibnetdiscover::{self, ports};
-use crate::plan::{ibdm, spreadsheet, workbook};
+use crate::foreign::ibdiagnet::{self, db_csv, lst, net_dump};
+use crate::foreign::ibnetdiscover::{self, ports};
+use crate::foreign::plan::{ibdm, spreadsheet, workbook};
+use crate::foreign::{diags, opareport};
+use crate::own::{json, snapshot};
 use crate::text_file::{self, ReadError};
-use crate::{LineError, diags, json, lines, opareport, snapshot};
+use crate::{LineError, lines};
 
 /// Unpacked. The dump of the largest subnet takes about half of it.
 pub const LIMIT_MIB: u64 = 1024;
@@ -51,8 +52,8 @@ pub struct Recording {
     pub time: Option<Timestamp>,
     /// By port. Empty if the file has no counters.
     pub readings: Vec<Reading>,
-    /// What is plugged into each port, where the file says.
-    pub modules: FxHashMap<PortId, Module>,
+    /// Modules, gauges and tables, where the file has them.
+    pub inspection: Inspection,
     /// What was passed over, or looks wrong.
     pub warnings: Vec<LineError>,
     pub is_simulated: bool,
@@ -86,7 +87,7 @@ impl Recording {
             elapsed: self.elapsed,
             readings: Arc::new(self.readings),
             earlier: Arc::new(self.earlier),
-            inspection: Inspection { modules: self.modules, ..Inspection::default() }.into(),
+            inspection: self.inspection.into(),
             changes: self.changes,
             stats: SweepStats::default(),
         }

@@ -1,5 +1,5 @@
-use fabwatch_formats::{Source, ibnetdiscover};
-use fabwatch_model::Topology;
+use fabwatch_formats::ibnetdiscover;
+use fabwatch_model::{Source, Topology};
 
 const QUIRKS: &str = include_str!("files/quirks.net");
 

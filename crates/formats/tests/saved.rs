@@ -3,8 +3,10 @@
 use std::fs;
 
 use fabwatch_formats::saved::{self, Contents, Format};
-use fabwatch_formats::{Recording, Source, snapshot, text_file};
-use fabwatch_model::{Counter, NodeKind, Plan, PortId, PortStatus, Selector, Technology, Topology};
+use fabwatch_formats::{Recording, snapshot, text_file};
+use fabwatch_model::{
+    Counter, NodeKind, Plan, PortId, PortStatus, Selector, Source, Technology, Topology,
+};
 
 const FILES: [(&str, Format); 11] = [
     ("fabric.db_csv", Format::IbdiagnetDump),
@@ -126,7 +128,7 @@ fn five_formats_of_one_fabric_give_the_same_links() {
 #[test]
 fn a_dump_keeps_both_forms_of_a_counter_and_what_is_unknown() {
     let mut recording = fabric(&file("fabric.db_csv"));
-    let modules = std::mem::take(&mut recording.modules);
+    let modules = std::mem::take(&mut recording.inspection.modules);
     let snapshot = recording.into_snapshot();
     let topology = &*snapshot.topology;
     assert_eq!(snapshot.time.to_string(), "2025-01-02T03:00:00Z");

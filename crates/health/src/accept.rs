@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use fabwatch_model::{
-    Acceptance, Counter, Doubt, Finding, FindingKind, LinkRate, LinkVerdict, Observation, PortId,
-    PortKey, PortStatus, Report, Sample, Snapshot, Speed, Subject, Technology,
+    Acceptance, Assessment, Counter, Doubt, Finding, FindingKind, LinkRate, LinkVerdict,
+    Observation, PortId, PortKey, PortStatus, Sample, Snapshot, Speed, Subject, Technology,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -24,8 +24,13 @@ const BYTES_OF_A_LOADED_LINK: f64 = 1e8;
 const NDR_SECONDS: f64 = 125.0 * 60.0;
 
 /// Gives a verdict on the links of `ports`, or on every cable if there are none, and keeps in
-/// `report` only what bears on them.
-pub(crate) fn accept(snapshot: &Snapshot, limits: &Limits, ports: &[PortId], report: &mut Report) {
+/// `assessment` only what bears on them.
+pub(crate) fn accept(
+    snapshot: &Snapshot,
+    limits: &Limits,
+    ports: &[PortId],
+    assessment: &mut Assessment,
+) {
     let topology = &*snapshot.topology;
     let far = |port: PortId| topology.port(port).far();
     let asked: FxHashSet<PortId> =
@@ -42,7 +47,7 @@ pub(crate) fn accept(snapshot: &Snapshot, limits: &Limits, ports: &[PortId], rep
             && agent.is_some_and(|agent| topology.ports_of_agent(agent).all(|port| is_asked(&port)))
     };
     // A load test congests the fabric on purpose, and old totals say nothing of this watch.
-    report.findings.retain(|finding| {
+    assessment.findings.retain(|finding| {
         finding.kind != FindingKind::Congestion
             && !is_old(finding)
             && (asked.is_empty()
@@ -51,8 +56,9 @@ pub(crate) fn accept(snapshot: &Snapshot, limits: &Limits, ports: &[PortId], rep
                 || is_of_asked_switch(finding))
     });
     let mut faults: FxHashMap<PortId, &Finding> = FxHashMap::default();
-    let silenced = report.silenced.iter().map(|silenced| &silenced.finding);
-    for finding in report.findings.iter().chain(silenced).filter(|finding| fails_its_links(finding))
+    let silenced = assessment.silenced.iter().map(|silenced| &silenced.finding);
+    for finding in
+        assessment.findings.iter().chain(silenced).filter(|finding| fails_its_links(finding))
     {
         for port in &finding.ports {
             faults.entry(*port).or_insert(finding);
@@ -89,8 +95,8 @@ pub(crate) fn accept(snapshot: &Snapshot, limits: &Limits, ports: &[PortId], rep
         Acceptance { near, far, verdict }
     };
     let links = linked.chain(unlinked).filter(|(near, _)| is_asked(near)).map(judge).collect();
-    report.acceptance = Some(links);
-    report.settle();
+    assessment.acceptance = Some(links);
+    assessment.settle();
 }
 
 fn is_old(finding: &Finding) -> bool {

@@ -1,36 +1,38 @@
 //! Says which checks an assessment made, and why it left the others out.
 
 use fabwatch_model::text::{counted, grouped};
-use fabwatch_model::{Check, CheckState, FindingKind, Report, Snapshot};
+use fabwatch_model::{Assessment, Check, CheckState, FindingKind, Snapshot};
 
-use crate::{Policy, identity};
+use crate::Policy;
+use crate::rules::identity;
 
 /// Marks every check that no rule has marked itself.
-pub(crate) fn complete(snapshot: &Snapshot, policy: &Policy, report: &mut Report) {
+pub(crate) fn complete(snapshot: &Snapshot, policy: &Policy, assessment: &mut Assessment) {
     for check in Check::ALL {
         if !policy.wants(check) {
-            report.mark(check, CheckState::NotChecked, "--checks leaves it out");
-        } else if !report.checked.iter().any(|marked| marked.name == check) {
-            let (state, reason) = extent(check, snapshot, policy, report);
-            report.mark(check, state, reason);
+            assessment.mark(check, CheckState::NotChecked, "--checks leaves it out");
+        } else if !assessment.checked.iter().any(|marked| marked.name == check) {
+            let (state, reason) = extent(check, snapshot, policy, assessment);
+            assessment.mark(check, state, reason);
         }
     }
     let is_named = |check| policy.checks.as_ref().is_some_and(|named| named.contains(&check));
-    report.lacks_a_named_check =
-        report.checked.iter().any(|it| it.state == CheckState::NotChecked && is_named(it.name));
+    assessment.lacks_a_named_check =
+        assessment.checked.iter().any(|it| it.state == CheckState::NotChecked && is_named(it.name));
 }
 
 fn extent(
     check: Check,
     snapshot: &Snapshot,
     policy: &Policy,
-    report: &Report,
+    assessment: &Assessment,
 ) -> (CheckState, String) {
-    let is_unmanaged = || report.findings.iter().any(|it| it.kind == FindingKind::NoSubnetManager);
+    let is_unmanaged =
+        || assessment.findings.iter().any(|it| it.kind == FindingKind::NoSubnetManager);
     let has_followed_routes = !snapshot.inspection.routes.blocks.is_empty()
         && (policy.hosts.is_some() || !policy.paths.is_empty());
     let (state, reason) = match check {
-        Check::Counters => return counters(report),
+        Check::Counters => return counters(assessment),
         Check::Design => (CheckState::NotChecked, "a path is judged by its own links"),
         Check::Physical => (
             CheckState::NotChecked,
@@ -55,19 +57,21 @@ fn extent(
     (state, reason.to_owned())
 }
 
-fn counters(report: &Report) -> (CheckState, String) {
-    let all = report.linked_ports + report.skipped_ports;
-    match report.judged_ports {
-        _ if report.is_without_counters => {
+fn counters(assessment: &Assessment) -> (CheckState, String) {
+    let all = assessment.linked_ports + assessment.skipped_ports;
+    match assessment.judged_ports {
+        _ if assessment.is_without_counters => {
             (CheckState::NotChecked, "the source has no counters".to_owned())
         }
         0 => (CheckState::NotChecked, "no port could be read twice".to_owned()),
-        _ if report.is_partial => (CheckState::Partly, "the file lists only some ports".to_owned()),
+        _ if assessment.is_partial => {
+            (CheckState::Partly, "the file lists only some ports".to_owned())
+        }
         judged if judged < all => {
             let judged = grouped(judged as u64);
             (CheckState::Partly, format!("only {judged} of {} were read", counted(all, "port")))
         }
-        _ if report.is_lifetime => {
+        _ if assessment.is_lifetime => {
             (CheckState::Partly, "one reading shows totals of unknown age, and no rates".to_owned())
         }
         _ => (CheckState::Checked, String::new()),

@@ -111,7 +111,8 @@ impl Pairing<'_> {
                     self.in_old[found.index()].is_none() && self.new.node(*found).kind == was.kind
                 };
                 if let Some(found) = found.filter(is_free) {
-                    (self.in_new[id.index()], self.in_old[found.index()]) = (Some(found), Some(id));
+                    self.in_new[id.index()] = Some(found);
+                    self.in_old[found.index()] = Some(id);
                     differences.push(self.replacement(was, self.new.node(found)));
                 }
             }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use fabwatch_model::text::{counted, excerpt};
 use fabwatch_model::{
-    Counter, Finding, FindingKind, Hosts, NodeId, Observation, PortId, PortStatus, Report,
+    Assessment, Counter, Finding, FindingKind, Hosts, NodeId, Observation, PortId, PortStatus,
     RouteEnd, Routes, Scope, Severity, Snapshot, Subject, Topology, host_list,
 };
 use rustc_hash::FxHashSet;
@@ -83,21 +83,27 @@ impl<'a> Focus<'a> {
         let mut sends = vec![false; topology.port_slots()];
         for port in self.ports() {
             let far = topology.port(port).far();
-            [port].into_iter().chain(far).for_each(|end| sends[end.index()] = true);
+            for end in [port].into_iter().chain(far) {
+                sends[end.index()] = true;
+            }
         }
         let (pairs, leaves) = (self.routes(), self.leaves());
         let mut is_by_tables = !pairs.is_empty() || leaves.is_empty();
         let mut failures = Vec::new();
         for (from, to) in pairs {
             let route = routes.follow(topology, from, to);
-            route.hops.iter().for_each(|hop| sends[hop.index()] = true);
+            for hop in route.hops.iter() {
+                sends[hop.index()] = true;
+            }
             match route.end {
                 RouteEnd::Unread(..) | RouteEnd::Unanswered(_) => is_by_tables = false,
                 RouteEnd::NoEntry(_) | RouteEnd::Loop(_) | RouteEnd::Astray(_) => {
                     // A port that is not Active has no routes, and a finding of its own.
                     let is_active =
                         topology.port(to).state == Some(fabwatch_model::LinkState::Active);
-                    failures.extend(is_active.then_some((from, to, route.end)));
+                    if is_active {
+                        failures.push((from, to, route.end));
+                    }
                 }
                 _ => {}
             }
@@ -128,7 +134,7 @@ impl<'a> Focus<'a> {
     }
 
     /// Keeps the findings that concern the hosts, and adds those that only their list reveals.
-    pub fn narrow(&self, report: &mut Report, snapshot: &Snapshot, routes: &Routes) {
+    pub fn narrow(&self, assessment: &mut Assessment, snapshot: &Snapshot, routes: &Routes) {
         let topology = self.topology;
         let mut added = self.missing();
         let (sends, is_by_tables) = self.senders(routes, &mut added);
@@ -142,13 +148,15 @@ impl<'a> Focus<'a> {
         let mut is_used = sends.clone();
         for port in senders.iter().copied() {
             let ends = [port].into_iter().chain(topology.port(port).peer);
-            ends.flat_map(|end| [end, topology.agent_of(end)])
-                .for_each(|id| is_used[id.index()] = true);
+            for id in ends.flat_map(|end| [end, topology.agent_of(end)]) {
+                is_used[id.index()] = true;
+            }
         }
-        let (adapters, all, mut traced) = (Vec::from_iter(self.ports()), report.findings.len(), 0);
+        let (adapters, all, mut traced) =
+            (Vec::from_iter(self.ports()), assessment.findings.len(), 0);
         let names = self.hosts.iter().map(|(name, _)| *name);
         let mut concern = Concern::new(topology, names, adapters.clone());
-        report.findings.retain(|finding| match finding.kind {
+        assessment.findings.retain(|finding| match finding.kind {
             _ if concern.is_lacking(finding) => true,
             FindingKind::NoSubnetManager => true,
             FindingKind::FabricPartitioned
@@ -174,30 +182,32 @@ impl<'a> Focus<'a> {
             }
             _ => false,
         });
-        let findings_elsewhere = all - report.findings.len();
+        let findings_elsewhere = all - assessment.findings.len();
         for finding in added {
-            add_once(topology, &mut report.findings, finding);
+            add_once(topology, &mut assessment.findings, finding);
         }
 
         let ends = topology.ports().filter(|(id, port)| is_used[id.index()] && port.is_linked());
-        let is_judged = |port: PortId| match report.is_lifetime {
+        let is_judged = |port: PortId| match assessment.is_lifetime {
             true => snapshot.status(port) == PortStatus::Ok,
             false => snapshot.sample(port).seconds(Counter::RcvErrors).is_some(),
         };
-        (report.linked_ports, report.judged_ports) = ends
+        (assessment.linked_ports, assessment.judged_ports) = ends
             .fold((0, 0), |(linked, judged), (id, _)| {
                 (linked + 1, judged + usize::from(is_judged(id)))
             });
-        report.skipped_ports = 0;
+        assessment.skipped_ports = 0;
         let hosts = self.hosts.iter().map(|(name, _)| (*name).to_owned()).collect();
-        report.scope = Some(Scope { hosts, senders, is_by_tables, findings_elsewhere });
-        report.settle();
+        assessment.scope = Some(Scope { hosts, senders, is_by_tables, findings_elsewhere });
+        assessment.settle();
     }
 
     /// Links that were down from the start look like empty ports, but for the list of hosts.
     fn missing(&self) -> Vec<Finding> {
         let mut by_links: BTreeMap<usize, Vec<&(&str, Vec<PortId>)>> = BTreeMap::new();
-        self.hosts.iter().for_each(|host| by_links.entry(host.1.len()).or_default().push(host));
+        for host in self.hosts.iter() {
+            by_links.entry(host.1.len()).or_default().push(host);
+        }
         let found = self.hosts.len() - by_links.get(&0).map_or(0, Vec::len);
         let is_usual = |hosts: &Vec<_>| hosts.len() as f64 >= HOSTS_AGREEING * found as f64;
         let usual =

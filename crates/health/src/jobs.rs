@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fabwatch_model::text::counted;
-use fabwatch_model::{Finding, FindingKind, JobRole, Jobs, Report, Topology, TouchedJob};
+use fabwatch_model::{Assessment, Finding, FindingKind, JobRole, Jobs, Topology, TouchedJob};
 
 use crate::reach::Sides;
 
@@ -11,11 +11,11 @@ use crate::reach::Sides;
 const TRUNKS_TRACED: usize = 64;
 const JOBS_NAMED: usize = 3;
 
-pub(crate) fn name_jobs(report: &mut Report, topology: &Topology, jobs: &Jobs) {
-    let (trunks, crossed) = crossings(topology, &report.findings, jobs);
+pub(crate) fn name_jobs(assessment: &mut Assessment, topology: &Topology, jobs: &Jobs) {
+    let (trunks, crossed) = crossings(topology, &assessment.findings, jobs);
     // The finding that each job was last listed in, so that it is listed once.
     let mut listed_in = vec![usize::MAX; jobs.all().len()];
-    for (index, finding) in report.findings.iter_mut().enumerate() {
+    for (index, finding) in assessment.findings.iter_mut().enumerate() {
         let mut touched: Vec<(JobRole, usize)> = Vec::new();
         let mut add = |role, job: usize| {
             if std::mem::replace(&mut listed_in[job], index) != index {
@@ -43,7 +43,7 @@ pub(crate) fn name_jobs(report: &mut Report, topology: &Topology, jobs: &Jobs) {
     }
     let mut hosts = topology.all_node_ids().filter_map(|id| topology.node(id).host_name());
     if !jobs.all().is_empty() && !hosts.any(|host| jobs.on_host(host).next().is_some()) {
-        report.notes.push(format!(
+        assessment.notes.push(format!(
             "No host of the {} is on the fabric by that name. If adapters lack their hosts' names, give them with --node-name-map.",
             counted(jobs.all().len(), "job")
         ));

@@ -1,37 +1,21 @@
 //! Internal to fabwatch: pure functions from a snapshot and a policy to findings.
 
 mod accept;
-mod advisories;
 mod assess;
-mod cable;
 mod concern;
-mod congestion;
 mod coverage;
 mod design;
 mod diff;
-mod discards;
-mod errors;
-mod expectation;
 mod focus;
-mod half_rate;
-mod host_events;
-mod identity;
 mod jobs;
 mod limits;
-mod lost_planes;
-mod management;
-mod missing_lids;
-mod outages;
 mod plan;
 mod policy;
 mod reach;
 mod recall;
 mod rules;
-mod saturation;
 pub mod scores;
 mod silences;
-mod silent_nodes;
-mod switches;
 mod ticket;
 mod trace;
 mod tracker;
@@ -39,17 +23,17 @@ mod tracker;
 pub use self::assess::{assess, check};
 pub use self::design::DesignCache;
 pub use self::diff::diff;
-pub use self::expectation::enable_expected_rates;
 pub use self::focus::{Focus, NoSuchHosts};
 use self::jobs::name_jobs;
 pub use self::limits::Limits;
-pub use self::management::sweep_troubles;
 pub use self::plan::{
     PlannedLinks, WrongTechnology, check_plan, expect_technology, plan_contradiction,
 };
 pub use self::policy::{HoldTimes, Policy, PolicyMismatch};
 pub use self::recall::{Rejudge, recall};
-use self::rules::Case;
+use self::rules::Context;
+pub use self::rules::expectation::enable_expected_rates;
+pub use self::rules::management::sweep_troubles;
 pub use self::silences::{Silence, Silences};
 pub use self::ticket::questions;
 pub use self::trace::{EndsError, path_ends};

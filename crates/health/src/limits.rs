@@ -100,7 +100,7 @@ impl Limits {
     }
 
     /// A link that has no error in this time is within its limit, with 95% confidence.
-    pub(crate) fn seconds_for_proof(&self, rate: LinkRate) -> f64 {
+    pub fn seconds_for_proof(&self, rate: LinkRate) -> f64 {
         3.0 / self.errors_allowed_per_second(rate)
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fabwatch_model::{
-    Check, FindingKind, Hosts, Jobs, Plan, PortId, Report, Retirement, SilenceNote, Silenced,
+    Assessment, Check, FindingKind, Hosts, Jobs, Plan, PortId, Retirement, SilenceNote, Silenced,
     Snapshot, Subject, Topology,
 };
 use rustc_hash::FxHashMap;
@@ -118,25 +118,25 @@ impl Policy {
         Some(SilenceNote { reason: format!("{host} is {}", self.idle_state(host)?), until: None })
     }
 
-    /// Names the jobs in the findings of `report`, and sets aside those that are silenced.
-    pub fn annotate(&self, report: &mut Report, snapshot: &Snapshot) {
+    /// Names the jobs in the findings of `assessment`, and sets aside those that are silenced.
+    pub fn annotate(&self, assessment: &mut Assessment, snapshot: &Snapshot) {
         if let Some(jobs) = &self.jobs {
-            name_jobs(report, &snapshot.topology, jobs);
+            name_jobs(assessment, &snapshot.topology, jobs);
         }
-        self.silences.apply(report, &snapshot.topology, snapshot.time);
+        self.silences.apply(assessment, &snapshot.topology, snapshot.time);
         if !self.idle_hosts.is_empty() {
-            for finding in std::mem::take(&mut report.findings) {
+            for finding in std::mem::take(&mut assessment.findings) {
                 match self.idle_note(
                     finding.kind,
                     &finding.subject,
                     &finding.hosts(&snapshot.topology),
                 ) {
-                    Some(note) => report.silenced.push(Silenced { finding, note }),
-                    None => report.findings.push(finding),
+                    Some(note) => assessment.silenced.push(Silenced { finding, note }),
+                    None => assessment.findings.push(finding),
                 }
             }
         }
-        report.notes.extend(self.notes.iter().cloned());
-        report.settle();
+        assessment.notes.extend(self.notes.iter().cloned());
+        assessment.settle();
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fabwatch_model::{
-    CheckState, Checked, Finding, FindingRecord, FindingsFrom, PortIndex, Report, ServerStatus,
+    Assessment, CheckState, Checked, Finding, FindingRecord, FindingsFrom, PortIndex, ServerStatus,
     Silenced, Snapshot, Verdict,
 };
 
@@ -23,8 +23,8 @@ pub enum Rejudge {
 }
 
 /// `said` is what the history has for the time of `snapshot`.
-pub fn recall(snapshot: &Snapshot, said: Option<&ServerStatus>, policy: &Policy) -> Report {
-    let mut report = match (said, policy.rejudge) {
+pub fn recall(snapshot: &Snapshot, said: Option<&ServerStatus>, policy: &Policy) -> Assessment {
+    let mut assessment = match (said, policy.rejudge) {
         (None, _) => judge_anew(snapshot, policy, "the history has no findings of that time"),
         (_, Rejudge::ForInterval) => judge_anew(snapshot, policy, "--interval was given"),
         (_, Rejudge::ForLimits) => judge_anew(snapshot, policy, "--limit was given"),
@@ -40,45 +40,47 @@ pub fn recall(snapshot: &Snapshot, said: Option<&ServerStatus>, policy: &Policy)
         (Some(said), _) => restore(snapshot, said, policy),
     };
     if let Some(problem) = said.and_then(|said| said.problem.as_ref()) {
-        report.problem = Some(format!("the server could not sweep ({problem})"));
-        report.verdict = Verdict::Unknown;
+        assessment.problem = Some(format!("the server could not sweep ({problem})"));
+        assessment.verdict = Verdict::Unknown;
     }
-    report
+    assessment
 }
 
 fn was_made(check: &Checked) -> bool {
     check.state != CheckState::NotChecked
 }
 
-fn judge_anew(snapshot: &Snapshot, policy: &Policy, reason: &str) -> Report {
-    let mut report = assess(snapshot, policy);
-    report.findings_from = Some(FindingsFrom::JudgedAnew);
-    report.notes.push(format!(
+fn judge_anew(snapshot: &Snapshot, policy: &Policy, reason: &str) -> Assessment {
+    let mut assessment = assess(snapshot, policy);
+    assessment.findings_from = Some(FindingsFrom::JudgedAnew);
+    assessment.notes.push(format!(
         "The stored counters are judged anew, since {reason}. The server may have said otherwise."
     ));
-    report
+    assessment
 }
 
 /// The plan, the hosts, the jobs and the silences of `policy` apply to the stored findings.
-fn restore(snapshot: &Snapshot, said: &ServerStatus, policy: &Policy) -> Report {
+fn restore(snapshot: &Snapshot, said: &ServerStatus, policy: &Policy) -> Assessment {
     let (status, index) = (&said.fabric, PortIndex::new(&snapshot.topology));
     // Of a new judgement only the figures of coverage stay, and what the plan adds.
-    let mut report = assess(snapshot, &Policy::default());
+    let mut assessment = assess(snapshot, &Policy::default());
     let mut of_plan = Vec::new();
     if policy.plan.is_some() {
-        let others = BTreeSet::from_iter(report.findings.iter().map(Finding::id));
-        report = assess(snapshot, &Policy { plan: policy.plan.clone(), ..Policy::default() });
-        of_plan = std::mem::take(&mut report.findings);
+        let others = BTreeSet::from_iter(assessment.findings.iter().map(Finding::id));
+        assessment = assess(snapshot, &Policy { plan: policy.plan.clone(), ..Policy::default() });
+        of_plan = std::mem::take(&mut assessment.findings);
         of_plan.retain(|finding| !others.contains(&finding.id()));
     }
-    report.findings.clear();
-    report.advisories.clear();
+    assessment.findings.clear();
+    assessment.advisories.clear();
     if policy.hosts.is_none() {
-        report.advisories.extend(status.advisories.iter().map(|record| record.to_finding(&index)));
+        assessment
+            .advisories
+            .extend(status.advisories.iter().map(|record| record.to_finding(&index)));
     }
-    report.notes.clone_from(&status.notes);
-    report.checked.clone_from(&status.checked);
-    report.lacks_a_named_check = policy.checks.is_some()
+    assessment.notes.clone_from(&status.notes);
+    assessment.checked.clone_from(&status.checked);
+    assessment.lacks_a_named_check = policy.checks.is_some()
         && status.checked.iter().any(|check| policy.wants(check.name) && !was_made(check));
 
     let mut records: BTreeMap<String, Vec<Arc<FindingRecord>>> = BTreeMap::new();
@@ -86,29 +88,29 @@ fn restore(snapshot: &Snapshot, said: &ServerStatus, policy: &Policy) -> Report 
         let mut finding = record.to_finding(&index);
         finding.weight = 1.0 / (rank + 1) as f64;
         records.entry(finding.id()).or_default().push(Arc::clone(record));
-        report.findings.push(finding);
+        assessment.findings.push(finding);
     }
-    report.findings.extend(of_plan.into_iter().filter(|it| !records.contains_key(&it.id())));
+    assessment.findings.extend(of_plan.into_iter().filter(|it| !records.contains_key(&it.id())));
     let knew_jobs = records.values().flatten().any(|record| record.evidence.jobs.is_some());
-    report.findings_from = Some(FindingsFrom::Stored(records));
+    assessment.findings_from = Some(FindingsFrom::Stored(records));
     if let Some(focus) = policy.focus(&snapshot.topology) {
-        focus.narrow(&mut report, snapshot, &snapshot.inspection.routes);
+        focus.narrow(&mut assessment, snapshot, &snapshot.inspection.routes);
     }
-    for finding in std::mem::take(&mut report.findings) {
-        match report.stored_record(&finding).and_then(|record| record.silence.clone()) {
+    for finding in std::mem::take(&mut assessment.findings) {
+        match assessment.stored_record(&finding).and_then(|record| record.silence.clone()) {
             Some(note) => {
-                report.silenced.push(Silenced { finding, note });
+                assessment.silenced.push(Silenced { finding, note });
             }
-            None => report.findings.push(finding),
+            None => assessment.findings.push(finding),
         }
     }
     let jobs = if knew_jobs { None } else { policy.jobs.clone() };
-    Policy { jobs, ..policy.clone() }.annotate(&mut report, snapshot);
+    Policy { jobs, ..policy.clone() }.annotate(&mut assessment, snapshot);
     // Most findings open only when a second sweep shows them, so a first sweep clears nothing.
     let was_unsure = status.verdict == Verdict::Unknown && policy.hosts.is_none();
-    if report.verdict == Verdict::Ok && (was_unsure || report.is_lifetime) {
-        report.problem = Some("the server had no verdict yet".to_owned());
-        report.verdict = Verdict::Unknown;
+    if assessment.verdict == Verdict::Ok && (was_unsure || assessment.is_lifetime) {
+        assessment.problem = Some("the server had no verdict yet".to_owned());
+        assessment.verdict = Verdict::Unknown;
     }
-    report
+    assessment
 }

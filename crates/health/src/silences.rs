@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use fabwatch_model::{
-    FindingKind, FindingPort, FindingRecord, Guid, Hosts, PortId, PortIndex, Report, SilenceNote,
-    Silenced, Snapshot, Subject, Topology,
+    Assessment, FindingKind, FindingPort, FindingRecord, Guid, Hosts, PortId, PortIndex,
+    SilenceNote, Silenced, Snapshot, Subject, Topology,
 };
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
@@ -49,29 +49,29 @@ impl Silences {
         self.all.is_empty()
     }
 
-    /// Moves the findings that a silence covers to `report.silenced`, out of the verdict's way.
-    pub(crate) fn apply(&self, report: &mut Report, topology: &Topology, now: Timestamp) {
+    /// Moves the findings that a silence covers to `assessment.silenced`, out of the verdict's way.
+    pub(crate) fn apply(&self, assessment: &mut Assessment, topology: &Topology, now: Timestamp) {
         if self.is_empty() {
             return;
         }
-        report.advisories.retain(|advisory| {
+        assessment.advisories.retain(|advisory| {
             let cables = advisory.ports.iter().map(|port| cable_names(topology, *port));
             self.in_force(&self.covering(advisory.kind, &advisory.subject, cables), now).is_none()
         });
         let mut ended = BTreeSet::new();
-        for finding in std::mem::take(&mut report.findings) {
+        for finding in std::mem::take(&mut assessment.findings) {
             let cables = finding.ports.iter().map(|port| cable_names(topology, *port));
             let covering = self.covering(finding.kind, &finding.subject, cables);
             match self.in_force(&covering, now) {
-                Some(note) => report.silenced.push(Silenced { finding, note }),
+                Some(note) => assessment.silenced.push(Silenced { finding, note }),
                 None => {
                     ended.extend(covering);
-                    report.findings.push(finding);
+                    assessment.findings.push(finding);
                 }
             }
         }
         for Silence { reason, until, .. } in ended.into_iter().map(|index| &self.all[index]) {
-            report.notes.push(format!("The silence \"{reason}\" ended at {until:.0}."));
+            assessment.notes.push(format!("The silence \"{reason}\" ended at {until:.0}."));
         }
     }
 

@@ -2,12 +2,13 @@
 
 use fabwatch_model::text::percent;
 use fabwatch_model::{
-    Correction, Corrections, CounterSet, EndEvidence, FecEvidence, Finding, FindingKind,
-    Observation, PortId, Questions, Report, Sample, Topology,
+    Assessment, Correction, Corrections, CounterSet, EndEvidence, FecEvidence, Finding,
+    FindingKind, Observation, PortId, Questions, Sample, Topology,
 };
 
+use crate::Context;
 use crate::reach::neighbours;
-use crate::{Case, discards};
+use crate::rules::discards;
 
 /// Only the worst findings are followed up, so that a fabric in trouble is not asked much more.
 const FINDINGS_FOLLOWED_UP: usize = 32;
@@ -15,10 +16,10 @@ const SWITCHES_WATCHED: usize = 24;
 /// From this share of the corrections on, one lane stands out.
 const ONE_LANE: f64 = 0.8;
 
-/// What would make the worst findings of `report` more exact.
-pub fn questions(topology: &Topology, report: &Report) -> Questions {
+/// What would make the worst findings of `assessment` more exact.
+pub fn questions(topology: &Topology, assessment: &Assessment) -> Questions {
     let mut questions = Questions::default();
-    for finding in report.findings.iter().take(FINDINGS_FOLLOWED_UP) {
+    for finding in assessment.findings.iter().take(FINDINGS_FOLLOWED_UP) {
         if matches!(finding.evidence.observed, Observation::Congestion { is_bursty: true, .. }) {
             let waiting = finding.ports.iter().step_by(2).chain(&finding.victims);
             let beyond =
@@ -62,20 +63,20 @@ pub fn questions(topology: &Topology, report: &Report) -> Questions {
 
 /// Adds to one end's evidence whatever is known of it.
 pub(crate) fn describe_end(
-    case: &Case<'_>,
+    context: &Context<'_>,
     port: PortId,
     sample: &Sample,
     evidence: &mut EndEvidence,
 ) {
     let causes: Vec<_> = CounterSet::RCV_ERROR_DETAILS.iter().take(3).collect();
-    evidence.panel_label = case.topology().panel_label(port).map(|label| label.to_string());
-    evidence.module = case.inspection.modules.get(&port).cloned();
-    evidence.fec = case.inspection.corrections.get(&port).map(|watched| {
+    evidence.panel_label = context.topology().panel_label(port).map(|label| label.to_string());
+    evidence.module = context.inspection.modules.get(&port).cloned();
+    evidence.fec = context.inspection.corrections.get(&port).map(|watched| {
         let per_second = corrections(&watched.rates());
         Box::new(FecEvidence { totals: corrections(watched.totals()), per_second })
     });
     evidence.rcv_error_causes =
-        discards::causes_evidence(&discards::by_cause(case, port, sample, &causes));
+        discards::causes_evidence(&discards::by_cause(context, port, sample, &causes));
 }
 
 fn corrections<T: Copy + Default>(counts: &[(Correction, T)]) -> Corrections<T> {
@@ -91,20 +92,20 @@ fn corrections<T: Copy + Default>(counts: &[(Correction, T)]) -> Corrections<T> 
 }
 
 /// Ends the summary with what error correction sees at the first port, and what the cable is.
-pub(crate) fn complete(case: &Case<'_>, finding: &mut Finding) {
-    let first = finding.ports.first().and_then(|port| case.inspection.corrections.get(port));
+pub(crate) fn complete(context: &Context<'_>, finding: &mut Finding) {
+    let first = finding.ports.first().and_then(|port| context.inspection.corrections.get(port));
     if finding.kind == FindingKind::BadCable {
         finding.summary.extend(first.and_then(|watched| repairs(&watched.rates())));
     }
     let modules: Vec<_> = finding
         .ports
         .iter()
-        .filter_map(|port| Some((*port, case.inspection.modules.get(port)?)))
+        .filter_map(|port| Some((*port, context.inspection.modules.get(port)?)))
         .collect();
     match modules[..] {
         [(_, a), (_, b)] if a == b => finding.summary += &format!(" The cable is {a}."),
         _ => finding.summary.extend(modules.iter().map(|(port, module)| {
-            format!(" In {} is {module}.", case.topology().port_label(*port))
+            format!(" In {} is {module}.", context.topology().port_label(*port))
         })),
     }
 }
@@ -123,7 +124,7 @@ fn repairs(rates: &[(Correction, f64)]) -> Option<String> {
         worst.map(|(lane, rate)| format!(", {} of them on lane {lane}", percent(rate / all)));
     Some(format!(
         " Error correction repairs {} blocks a second{}.",
-        crate::cable::rounded(corrected),
+        crate::rules::cable::rounded(corrected),
         worst.unwrap_or_default()
     ))
 }

@@ -2,8 +2,8 @@
 
 use fabwatch_model::text::excerpt;
 use fabwatch_model::{
-    Finding, FindingKind, Hop, PortId, Report, Routes, SelectError, Selector, Snapshot, Topology,
-    Trace,
+    Assessment, Finding, FindingKind, Hop, PortId, Routes, SelectError, Selector, Snapshot,
+    Topology, Trace,
 };
 
 /// More than any host has.
@@ -54,12 +54,12 @@ pub fn path_ends(
     if ends.is_empty() { Err(EndsError::Same(excerpt(a), excerpt(b))) } else { Ok(ends) }
 }
 
-/// Also leaves in `report` only the findings that concern some hop.
+/// Also leaves in `assessment` only the findings that concern some hop.
 pub(crate) fn trace(
     snapshot: &Snapshot,
     routes: &Routes,
     ends: &[(PortId, PortId)],
-    report: &mut Report,
+    assessment: &mut Assessment,
 ) -> Vec<Trace> {
     let topology = &*snapshot.topology;
     let is_at = |finding: &Finding, port: PortId| match finding.kind {
@@ -85,12 +85,14 @@ pub(crate) fn trace(
             .flat_map(|route| &route.hops)
             .any(|port| is_at(finding, *port) || finding.victims.contains(port))
     };
-    report.findings.retain(concerns);
-    report.silenced.retain(|silenced| concerns(&silenced.finding));
-    report.settle();
+    assessment.findings.retain(concerns);
+    assessment.silenced.retain(|silenced| concerns(&silenced.finding));
+    assessment.settle();
 
     let those = |is_wanted: &dyn Fn(&Finding) -> bool| -> Vec<usize> {
-        (0..report.findings.len()).filter(|index| is_wanted(&report.findings[*index])).collect()
+        (0..assessment.findings.len())
+            .filter(|index| is_wanted(&assessment.findings[*index]))
+            .collect()
     };
     let hop = |port: PortId| {
         let sample = snapshot.sample(port);

@@ -104,7 +104,7 @@ pub(crate) fn number_in(name: &str) -> Option<u64> {
 
 fn parse_number(digits: &str) -> Option<u64> {
     let is_plain = digits.len() == 12 && digits.bytes().all(|byte| byte.is_ascii_digit());
-    digits.parse().ok().filter(|_| is_plain)
+    if is_plain { digits.parse().ok() } else { None }
 }
 
 #[derive(Debug, Clone)]

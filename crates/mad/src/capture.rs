@@ -129,7 +129,9 @@ fn packet(source: (Lid, u32), destination: (Lid, u32), peer: &Address, mad: &[u8
     }
     packet.extend(mad);
     for key in key_fields(mad) {
-        packet[HEADERS_LEN..].iter_mut().take(key.end).skip(key.start).for_each(|byte| *byte = 0);
+        for byte in packet[HEADERS_LEN..].iter_mut().take(key.end).skip(key.start) {
+            *byte = 0;
+        }
     }
     let variant = if MadHeader::parse(mad).is_ok_and(is_opa) { 0 } else { VARIANT_CHECKSUM_LEN };
     packet.resize(HEADERS_LEN + padded + INVARIANT_CHECKSUM_LEN + variant, 0);

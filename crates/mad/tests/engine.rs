@@ -142,7 +142,9 @@ fn silence_is_resent_with_growing_waits_and_ends_with_the_budget() {
 #[test]
 fn smps_wait_longer_and_keep_their_window_while_resent() {
     let mut bench = Bench::new();
-    (1..=5).for_each(|exit| bench.ask_directed(exit));
+    for exit in 1..=5 {
+        bench.ask_directed(exit);
+    }
     assert_eq!(bench.pass(199 * MS).len(), 4);
     let resent = bench.pass(600 * MS);
     assert_eq!(resent.len(), 8);
@@ -156,7 +158,9 @@ fn smps_wait_longer_and_keep_their_window_while_resent() {
 #[test]
 fn a_reported_loss_frees_the_window_but_hastens_no_resend() {
     let mut bench = Bench::new();
-    (1..=5).for_each(|exit| bench.ask_directed(exit));
+    for exit in 1..=5 {
+        bench.ask_directed(exit);
+    }
     let first = bench.sent();
     bench.engine.handle_lost(&first[0].mad[..24]);
     let [next] = &bench.pass(199 * MS)[..] else { panic!() };
@@ -188,7 +192,9 @@ fn a_slow_agent_gets_longer_and_a_fast_one_does_not() {
     for (lid, delay) in [(1, 100 * MS), (2, MS)] {
         bench.ask(lid, 0);
         let copies = bench.pass(delay);
-        copies.iter().for_each(|copy| bench.answer(copy, Status::OK));
+        for copy in copies.iter() {
+            bench.answer(copy, Status::OK);
+        }
     }
     bench.ask(1, 1);
     bench.ask(2, 2);
@@ -284,7 +290,9 @@ fn redirections_in_a_circle_or_to_nowhere_end() {
 #[test]
 fn an_overtaken_request_gives_up_its_place_but_a_stall_opens_no_window() {
     let mut bench = Bench::with(|config| config.windows.general = 2);
-    (1..=5).for_each(|lid| bench.ask(lid, 0));
+    for lid in 1..=5 {
+        bench.ask(lid, 0);
+    }
     let first = bench.pass(MS / 10);
     bench.answer(&first[1], Status::OK);
     let lids = |sent: Vec<Sent>| sent.iter().map(|copy| copy.to.lid.0).collect::<Vec<_>>();
@@ -295,7 +303,9 @@ fn an_overtaken_request_gives_up_its_place_but_a_stall_opens_no_window() {
 #[test]
 fn the_rate_limit_spaces_requests() {
     let mut bench = Bench::with(|config| config.max_rate = NonZeroU32::new(1000));
-    (1..=100).for_each(|lid| bench.ask(lid, 0));
+    for lid in 1..=100 {
+        bench.ask(lid, 0);
+    }
     let times: Vec<Duration> = bench.pass(20 * MS).iter().map(|copy| copy.at).collect();
     assert_eq!(times, (0..=20).map(|index| index * MS).collect::<Vec<_>>());
 }
@@ -346,13 +356,13 @@ proptest! {
         }
         bench.pass(Duration::from_secs(600));
         let mut ends = HashMap::new();
-        bench.ended().iter().for_each(|done| *ends.entry(done.token).or_insert(0) += 1);
+        for done in bench.ended().iter() { *ends.entry(done.token).or_insert(0) += 1; }
         prop_assert_eq!(ends, (0..submitted).map(|token| (token, 1)).collect());
         prop_assert!(bench.engine.is_idle() && bench.engine.poll_timeout().is_none());
 
         // No place in a window has leaked.
-        (1..=4).for_each(|lid| { bench.ask(lid, 0); bench.ask(lid, 0) });
-        (1..=9).for_each(|exit| bench.ask_directed(exit));
+        for lid in 1..=4 { bench.ask(lid, 0); bench.ask(lid, 0) }
+        for exit in 1..=9 { bench.ask_directed(exit); }
         prop_assert_eq!(bench.sent().len(), 5 + 4);
     }
 }

@@ -120,8 +120,9 @@ fn with_agent<T: Send>(
                     reply.header_mut().make_response(Status::OK);
                     reply.attribute_mut::<PortCounters>().set_xmit_data(mark);
                     // The kernel may refuse a reply that equals one still on its way out.
-                    (0..copies)
-                        .for_each(|_| _ = agent.send(&from, reply.as_bytes(), Duration::ZERO));
+                    for _ in 0..copies {
+                        _ = agent.send(&from, reply.as_bytes(), Duration::ZERO);
+                    }
                 }
             }
         });
@@ -134,7 +135,8 @@ fn with_agent<T: Send>(
 /// Every request goes to one agent, so its window is made the whole one.
 fn client(resend_after: Duration) -> Port {
     let mut config = Config::default();
-    (config.general.budget, config.general.min_wait) = (Duration::from_secs(40), resend_after);
+    config.general.budget = Duration::from_secs(40);
+    config.general.min_wait = resend_after;
     config.windows.per_agent = config.windows.general;
     let client = Port::new(open(), config);
     client.bind(Binding::IB_PERF).unwrap();
@@ -245,7 +247,9 @@ fn batches_from_four_threads_share_a_port() {
         |_, _| 1,
         || {
             thread::scope(|scope| {
-                (0..4).for_each(|index| _ = scope.spawn(move || batch(1000 * index)))
+                for index in 0..4 {
+                    _ = scope.spawn(move || batch(1000 * index));
+                }
             })
         },
     );

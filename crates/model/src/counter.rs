@@ -171,7 +171,8 @@ impl CounterSet {
         let (mut members, mut left, mut index) = ([Counter::XmitData; N], self.0, 0);
         while index < N {
             members[index] = Counter::ALL[left.trailing_zeros() as usize];
-            (left, index) = (left & (left - 1), index + 1);
+            left = left & (left - 1);
+            index = index + 1;
         }
         members
     }

@@ -34,6 +34,18 @@ impl FromStr for Span {
 }
 
 /// Rounded for reading.
+impl Span {
+    /// In one unit, for a sentence: `40 s`, `12 min`, `3.5 h`, `81 days`.
+    pub fn roughly(seconds: f64) -> String {
+        match seconds {
+            ..120.0 => format!("{seconds:.0} s"),
+            ..7200.0 => format!("{:.0} min", seconds / 60.0),
+            ..172_800.0 => format!("{:.1} h", seconds / 3600.0),
+            _ => format!("{:.0} days", seconds / 86_400.0),
+        }
+    }
+}
+
 impl fmt::Display for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0.as_secs_f64() {

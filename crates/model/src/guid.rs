@@ -35,7 +35,8 @@ impl FromStr for Guid {
     fn from_str(text: &str) -> Result<Self, GuidError> {
         let digits = text.strip_prefix("0x").or(text.strip_prefix("0X")).unwrap_or(text);
         let digits = if digits.len() == 19 { digits.replace(':', "") } else { digits.to_owned() };
-        let value = u64::from_str_radix(&digits, 16).ok().filter(|_| !digits.starts_with('+'));
+        let value =
+            if !digits.starts_with('+') { u64::from_str_radix(&digits, 16).ok() } else { None };
         value.map(Self).ok_or_else(|| GuidError(crate::text::excerpt(text)))
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use crate::{Counter, Finding, Module, NodeId, PortId, PortKey, Reading, Routes};
+use crate::{Counter, Finding, Measurements, Module, NodeId, PortId, PortKey, Reading, Routes};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Questions {
@@ -21,6 +21,7 @@ pub struct Questions {
 /// The answers. A port that does not offer something has no entry for it.
 #[derive(Debug, Clone, Default)]
 pub struct Inspection {
+    pub measurements: Measurements,
     pub modules: FxHashMap<PortId, Module>,
     /// The switches' ports that hold a cable and have had no link while watched.
     pub unlinked_cables: FxHashMap<PortId, UnlinkedCable>,

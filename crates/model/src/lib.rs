@@ -1,6 +1,7 @@
 //! Internal to fabwatch: the types that describe a fabric and what was read from it.
 
 mod acceptance;
+mod assessment;
 mod bank;
 mod baseline;
 mod census;
@@ -13,6 +14,7 @@ mod duration;
 mod event;
 mod evidence;
 mod finding;
+mod gauge;
 mod guid;
 pub mod host_list;
 mod hosts;
@@ -21,6 +23,7 @@ mod jobs;
 mod labels;
 mod last_readings;
 mod load;
+mod measurement;
 mod module;
 mod omni_path;
 mod panel;
@@ -30,7 +33,6 @@ mod port_key;
 mod rate;
 mod reading;
 mod record;
-mod report;
 mod routes;
 mod sample;
 mod select;
@@ -49,6 +51,7 @@ mod trace;
 mod when;
 
 pub use acceptance::{Acceptance, Doubt, LinkVerdict};
+pub use assessment::{Assessment, Coverage, Scope, Silenced, Verdict};
 pub use bank::{Bank, Moment};
 pub use baseline::{Baseline, Retirement};
 pub use census::Census;
@@ -62,11 +65,13 @@ pub use event::{Event, EventKind, NamedPort, rfc3339};
 pub use evidence::*;
 pub use fabwatch_wire::Lid;
 pub use finding::{Finding, FindingKind, Severity, Subject};
+pub use gauge::{Gauge, GaugeInfo, GaugeValue, Index, Item, Owner, Unit};
 pub use guid::{Guid, GuidError};
 pub use hosts::{Adapter, Host, Hosts};
 pub use inspection::{Correction, Inspection, LoadTest, Questions, UnlinkedCable, Watched};
 pub use jobs::{Job, JobLabel, JobRole, Jobs, TouchedJob};
 pub use last_readings::LastReadings;
+pub use measurement::{Measurement, Measurements};
 pub use module::Module;
 pub use omni_path::{ActiveLanes, DownReason, ErrorRecord, OpaCounters, VlCounters};
 pub use plan::{
@@ -80,7 +85,6 @@ pub use record::{
     FabricStatus, FindingPort, FindingRecord, FindingState, FindingsFrom, Life, ServerStatus,
     SilenceNote, Victim,
 };
-pub use report::{Coverage, Report, Scope, Silenced, Verdict};
 pub use routes::{Route, RouteEnd, Routes, Routing};
 pub use sample::{Count, Recorded, Sample};
 pub use select::{SelectError, Selector};

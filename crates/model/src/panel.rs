@@ -42,7 +42,8 @@ mod tests {
         let [plain, split] = [65, 129].map(|ports| {
             let id = topology.add_node(Guid(ports.into()), NodeKind::Switch, ports).unwrap();
             let node = topology.node_mut(id);
-            (node.device_id, node.description) = (QUANTUM_2, Some(format!("leaf{ports}")));
+            node.device_id = QUANTUM_2;
+            node.description = Some(format!("leaf{ports}"));
             id
         });
         let ports = [(plain, 3), (plain, 64), (plain, 65), (split, 3), (split, 4), (split, 5)]

@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Checked, Evidence, Finding, FindingKind, Guid, NamedPort, PortId, PortIndex, PortKey, Report,
-    Severity, Silenced, Snapshot, Subject, Topology, Verdict, rfc3339,
+    Assessment, Checked, Evidence, Finding, FindingKind, Guid, NamedPort, PortId, PortIndex,
+    PortKey, Severity, Silenced, Snapshot, Subject, Topology, Verdict, rfc3339,
 };
 
 /// The worst of a finding's victims are listed, and its evidence counts them all.
@@ -170,7 +170,7 @@ impl FindingRecord {
     }
 }
 
-impl Report {
+impl Assessment {
     /// A finding that was read from a history keeps its life, and its ports and hosts of the time.
     pub fn record_of(&self, finding: &Finding, snapshot: &Snapshot) -> FindingRecord {
         match self.stored_record(finding) {
@@ -238,7 +238,7 @@ pub struct FabricStatus {
 
 impl FabricStatus {
     /// Of one judgement, with no memory of earlier ones.
-    pub fn of(report: &Report, snapshot: &Snapshot) -> Self {
+    pub fn of(report: &Assessment, snapshot: &Snapshot) -> Self {
         let open = |finding| Arc::new(report.record_of(finding, snapshot));
         let silenced = |silenced| Arc::new(report.record_of_silenced(silenced, snapshot));
         Self {

@@ -127,7 +127,7 @@ impl Routes {
         let exits = self.blocks.get(&(switch, block)).ok_or(RouteEnd::Unread(switch, block))?;
         let number =
             exits.as_ref().ok_or(RouteEnd::Unanswered(switch))?[(lid.0 % LIDS_PER_BLOCK) as usize];
-        let exit = topology.node(switch).port(number).filter(|_| number != u8::MAX);
+        let exit = if number != u8::MAX { topology.node(switch).port(number) } else { None };
         exit.ok_or(RouteEnd::NoEntry(switch))
     }
 }

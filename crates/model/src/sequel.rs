@@ -29,15 +29,16 @@ impl Topology {
         for needs_same_place in [true, false] {
             for (id, node) in self.nodes() {
                 let candidates = self.guids(node).filter_map(|guid| by_guid.get(&guid));
-                let mut candidates = candidates.flat_map(|nodes| nodes.iter().take(MAX_TWINS));
+                let mut candidates = candidates.flat_map(|nodes| nodes.iter().take(MAX_DUPLICATES));
                 let found = candidates.find(|found| {
-                    let twin = other.node(**found);
+                    let counterpart = other.node(**found);
                     !is_taken[found.index()]
-                        && twin.kind == node.kind
-                        && (!needs_same_place || self.place(node) == other.place(twin))
+                        && counterpart.kind == node.kind
+                        && (!needs_same_place || self.place(node) == other.place(counterpart))
                 });
                 if let (Some(found), None) = (found, counterparts[id.index()]) {
-                    (counterparts[id.index()], is_taken[found.index()]) = (Some(*found), true);
+                    counterparts[id.index()] = Some(*found);
+                    is_taken[found.index()] = true;
                 }
             }
         }
@@ -51,14 +52,14 @@ impl Topology {
     }
 
     /// The far end of its first cable.
-    fn place(&self, node: &Node) -> Option<(Guid, u8)> {
+    fn place(&self, node: &Node) -> Option<crate::PortKey> {
         let far = node.ports().find_map(|id| self.port(id).peer)?;
-        Some((self.node_of(far).guid, self.port(far).number))
+        Some(self.key_of(far))
     }
 }
 
 /// Nodes with one GUID that are told apart. It keeps the search linear.
-const MAX_TWINS: usize = 64;
+const MAX_DUPLICATES: usize = 64;
 
 impl Snapshot {
     /// The `time` of a file that gives none.
@@ -91,10 +92,13 @@ impl Snapshot {
         for (from, to) in ports {
             let peer = old.port(from).peer.and_then(|peer| in_new.get(&peer).copied());
             let port = was.port_mut(to);
-            (port.peer, port.rate, port.lid) = (peer, old.link_rate(from), old.port(from).lid);
+            port.peer = peer;
+            port.rate = old.link_rate(from);
+            port.lid = old.port(from).lid;
             let (rate, port) = (new.link_rate(to), new.port_mut(to));
             if peer.is_some() && !port.is_linked() {
-                (port.last_peer, port.state) = (peer, Some(LinkState::Down));
+                port.last_peer = peer;
+                port.state = Some(LinkState::Down);
             } else if peer.is_some() && peer == port.peer {
                 let is_faster =
                     |former: &crate::LinkRate| rate.is_some_and(|rate| former.gbps() > rate.gbps());
@@ -130,8 +134,10 @@ impl Snapshot {
 fn add_departed(new: &mut Topology, old: &Topology, node: &Node) -> Option<NodeId> {
     let id = new.add_node(node.guid, node.kind, node.port_count)?;
     let added = new.node_mut(id);
-    (added.description, added.mapped_name) = (node.description.clone(), node.mapped_name.clone());
-    (added.device_id, added.present) = (node.device_id, false);
+    added.description = node.description.clone();
+    added.mapped_name = node.mapped_name.clone();
+    added.device_id = node.device_id;
+    added.present = false;
     for (from, to) in node.ports().zip(added.ports()) {
         new.port_mut(to).lid = old.port(from).lid;
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fabwatch_health::{Policy, assess, questions};
-use fabwatch_model::{Inspection, NodeId, PortId, Questions, Reading, Report, Snapshot};
+use fabwatch_model::{Assessment, Inspection, NodeId, PortId, Questions, Reading, Snapshot};
 use fabwatch_sweep::SweepError;
 
 use crate::Monitor;
@@ -14,10 +14,10 @@ const SECOND_LOOK: Duration = Duration::from_millis(500);
 
 impl Monitor {
     /// Watches the fabric for one interval, and says what is wrong with it.
-    pub fn assess_once(&mut self, policy: &Policy) -> Result<(Snapshot, Report), SweepError> {
+    pub fn assess_once(&mut self, policy: &Policy) -> Result<(Snapshot, Assessment), SweepError> {
         let mut snapshot = self.watch_once()?;
-        let report = self.follow_up(&mut snapshot, policy)?;
-        Ok((snapshot, report))
+        let assessment = self.follow_up(&mut snapshot, policy)?;
+        Ok((snapshot, assessment))
     }
 
     /// Assesses a watch that has been made. `snapshot` gains the answers, and what they cost.
@@ -25,13 +25,13 @@ impl Monitor {
         &mut self,
         snapshot: &mut Snapshot,
         policy: &Policy,
-    ) -> Result<Report, SweepError> {
+    ) -> Result<Assessment, SweepError> {
         let known = Questions { routes: policy.routes(&snapshot.topology), ..Questions::default() };
         self.inspect(&known)?;
         self.inspect_empty_ports(policy)?;
         self.add_answers(snapshot);
-        let mut report = assess(snapshot, policy);
-        let mut questions = questions(&snapshot.topology, &report);
+        let mut assessment = assess(snapshot, policy);
+        let mut questions = questions(&snapshot.topology, &assessment);
         if questions != Questions::default() {
             questions.routes.extend(known.routes);
             self.inspect(&questions)?;
@@ -41,10 +41,10 @@ impl Monitor {
                 self.inspect(&questions)?;
             }
             self.add_answers(snapshot);
-            report = assess(snapshot, policy);
+            assessment = assess(snapshot, policy);
         }
         snapshot.stats.add(self.driver.take_stats(Duration::ZERO));
-        Ok(report)
+        Ok(assessment)
     }
 
     /// The answers to the latest questions.

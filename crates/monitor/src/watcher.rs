@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fabwatch_health::{Episodes, ErrorActivity, Memory, Policy, Tracker, assess, questions};
 use fabwatch_model::{
-    Baseline, Change, Event, FabricStatus, Inspection, PortId, PortStatus, Questions, Report,
+    Assessment, Baseline, Change, Event, FabricStatus, Inspection, PortId, PortStatus, Questions,
     Snapshot, Topology,
 };
 use fabwatch_sweep::SweepError;
@@ -27,7 +27,7 @@ pub struct Round {
     pub snapshot: Snapshot,
     pub policy: Arc<Policy>,
     /// This sweep by itself.
-    pub report: Report,
+    pub assessment: Assessment,
     /// The findings that are open, and the verdict.
     pub status: Arc<FabricStatus>,
     pub events: Vec<Event>,
@@ -95,18 +95,18 @@ impl Watcher {
         snapshot.inspection =
             Inspection { baselines, lost_at, retired, ..Inspection::default() }.into();
         self.monitor.inspect_empty_ports(&policy)?;
-        let mut report = self.assess(&mut snapshot, &policy);
+        let mut assessment = self.assess(&mut snapshot, &policy);
         // Only a new suspect is waited for, so that its first alert has its serial number.
-        if self.note_questions(&snapshot, &report) {
+        if self.note_questions(&snapshot, &assessment) {
             self.monitor.inspect(&self.questions)?;
-            report = self.assess(&mut snapshot, &policy);
+            assessment = self.assess(&mut snapshot, &policy);
         }
-        let events = tracker.observe(&snapshot, &activity, &report, &policy);
-        let (status, memory) = (tracker.status(&report, &snapshot).into(), tracker.memory());
+        let events = tracker.observe(&snapshot, &activity, &assessment, &policy);
+        let (status, memory) = (tracker.status(&assessment, &snapshot).into(), tracker.memory());
         Ok(Round {
             snapshot,
             policy,
-            report,
+            assessment,
             status,
             events,
             memory,
@@ -172,7 +172,7 @@ impl Watcher {
         Ok(())
     }
 
-    fn assess(&self, snapshot: &mut Snapshot, policy: &Policy) -> Report {
+    fn assess(&self, snapshot: &mut Snapshot, policy: &Policy) -> Assessment {
         self.monitor.add_answers(snapshot);
         // Traffic moves on, and the peaks of an old search would then accuse the wrong link.
         if self.last_burst_search.is_some_and(|at| snapshot.elapsed > at + 2 * BURST_SEARCH_PERIOD)
@@ -183,9 +183,9 @@ impl Watcher {
     }
 
     /// Whether they are about a cable that was not suspected before.
-    fn note_questions(&mut self, snapshot: &Snapshot, report: &Report) -> bool {
+    fn note_questions(&mut self, snapshot: &Snapshot, assessment: &Assessment) -> bool {
         let now = snapshot.elapsed;
-        self.questions = questions(&snapshot.topology, report);
+        self.questions = questions(&snapshot.topology, assessment);
         let mut has_new_suspect = false;
         for port in &self.questions.cables {
             has_new_suspect |= self.suspects.insert(*port, now).is_none();

@@ -57,7 +57,7 @@ interface CounterRow {
 }
 
 interface EndPage {
-  utilization: Figure[]; stall: Figure[]; counters: CounterRow[]; link_quality: Figure; lanes_lost: number;
+  utilization: Figure[]; stall: Figure[]; counters: CounterRow[]; gauges: [string, string][]; lanes_lost: number;
   down_reason: string | null; vls: (Figures & { vl: number })[];
   error_info: { counter: string; cause: string; new: boolean }[];
 }

@@ -24,7 +24,7 @@ function endFacts({ end, page }) {
     facts([
       ["Kind", end.kind], ["Panel", end.panel], ["LID", end.lid], ["GUID", h("code", {}, end.guid)],
       ["Counters", end.status !== "ok" && `${titleOf(end.status)}${end.reason ? ` (${end.reason})` : ""}`],
-      ["Quality", page.link_quality !== null && `${page.link_quality} of 5`],
+      ...page.gauges.map(([title, text]) => /** @type {[string, string]} */ ([titleOf(title), text])),
       ["Lanes lost", page.lanes_lost > 0 && page.lanes_lost], ["Last down", page.down_reason],
     ]));
 }

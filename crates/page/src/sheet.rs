@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use fabwatch_model::text::printable;
-use fabwatch_view::{Map, MapQuery, Overview, Scene};
+use fabwatch_view::{Map, MapQuery, Overview, SweepView};
 use ring::digest::{SHA256, digest};
 use serde::Serialize;
 use serde_json::json;
@@ -17,7 +17,7 @@ use crate::linker::link;
 const FOLDS_INCLUDED: usize = 8;
 const STYLES: [&str; 3] = ["base.css", "parts.css", "map.css"];
 
-/// What a report says beyond its scene. All text in it is untrusted.
+/// What a report says beyond its sweep. All text in it is untrusted.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Sheet {
     pub headline: String,
@@ -54,10 +54,10 @@ pub struct HeatCell {
 }
 
 impl Sheet {
-    pub fn write(&self, out: &mut impl Write, scene: &Scene) -> io::Result<()> {
-        let overview = scene.overview();
+    pub fn write(&self, out: &mut impl Write, view: &SweepView) -> io::Result<()> {
+        let overview = view.overview();
         let version = env!("CARGO_PKG_VERSION");
-        let maps = maps(scene).map_err(io::Error::other)?;
+        let maps = maps(view).map_err(io::Error::other)?;
         let data = json!({"version": version, "sheet": self, "overview": overview, "maps": maps});
         // Only a `<` can end the element, and in JSON it stands only in strings.
         let data = data.to_string().replace('<', "\\u003c");
@@ -99,8 +99,8 @@ impl Sheet {
 }
 
 /// The whole fabric's, and then those of the folds with the worst findings.
-fn maps(scene: &Scene) -> Result<Vec<Map>, fabwatch_view::Refusal> {
-    let whole = scene.map(&MapQuery::default())?;
+fn maps(view: &SweepView) -> Result<Vec<Map>, fabwatch_view::Refusal> {
+    let whole = view.map(&MapQuery::default())?;
     let folded = whole.blocks.iter().filter(|block| block.guid.is_none());
     let mut worst = Vec::from_iter(folded.filter_map(|it| it.mark.named_by.first().zip(it.fold)));
     worst.sort_unstable();
@@ -108,7 +108,7 @@ fn maps(scene: &Scene) -> Result<Vec<Map>, fabwatch_view::Refusal> {
     for (_, fold) in worst {
         if maps.len() < FOLDS_INCLUDED && maps.iter().all(|map| map.open != Some(fold)) {
             let open = Some(whole.folds[fold].guid.to_string());
-            maps.push(scene.map(&MapQuery { open, ..MapQuery::default() })?);
+            maps.push(view.map(&MapQuery { open, ..MapQuery::default() })?);
         }
     }
     maps.insert(0, whole);

@@ -12,8 +12,8 @@ use std::time::{Duration, Instant};
 
 use fabwatch_probe::key::SharedKey;
 use fabwatch_probe::{
-    Agent, AgentOptions, Bandwidth, Limits, Load, Measurement, Pattern, Plan, Team, TeamOptions,
-    Transport,
+    Agent, AgentOptions, Bandwidth, Limits, Load, Measurement, Pattern, Team, TeamOptions,
+    TestPlan, Transport,
 };
 
 const PATHS: [&str; 3] = ["loopback", "veth", "veth-5gbit"];
@@ -48,7 +48,9 @@ fn main() {
             println!("{}", direct([caller, callee], BRIEF).latency.median);
         }
         ["echo", address] => {
-            TcpListener::bind(address).unwrap().incoming().for_each(|socket| echo(socket.unwrap()))
+            for socket in TcpListener::bind(address).unwrap().incoming() {
+                echo(socket.unwrap());
+            }
         }
         ["ping", address] => ping(TcpStream::connect(address).unwrap()),
         ref chosen => {
@@ -75,7 +77,7 @@ fn direct(agents: [&str; 2], duration: Duration) -> Measurement {
         path: Default::default(),
         load,
         // Nothing is judged, so nothing is tried again for a better figure.
-        plan: Plan {
+        plan: TestPlan {
             pattern: Pattern::All,
             limits: Limits { compares: false, ..Limits::new(&load) },
             parallel: 1,

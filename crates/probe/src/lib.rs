@@ -33,7 +33,7 @@ pub use self::outcome::{End, HostSummary, Outcome, Rail};
 pub use self::paths::{Paths, RouteMap};
 pub use self::results::{Direction, Flow, Latency, Measurement, Pair, Results, Tested};
 pub use self::schedule::Pattern;
-pub use self::survey::{Network, Plan, Step, Trial, survey};
+pub use self::survey::{Network, Step, TestPlan, Trial, survey};
 pub use self::team::{Team, TeamOptions};
 pub use self::units::{Bandwidth, Micros};
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use fabwatch_model::Guid;
 
 use crate::units::percentile;
-use crate::{Bandwidth, Latency, Load, Plan, Results, Transport};
+use crate::{Bandwidth, Latency, Load, Results, TestPlan, Transport};
 
 #[derive(Debug, Clone)]
 pub struct Outcome {
@@ -13,7 +13,7 @@ pub struct Outcome {
     /// A sentence, if TCP was not asked for.
     pub why_tcp: Option<String>,
     pub load: Load,
-    pub plan: Plan,
+    pub plan: TestPlan,
     /// As they were given.
     pub hosts: Vec<String>,
     /// The hosts whose agents could not be used, or were lost, and why.

@@ -116,7 +116,9 @@ impl Results {
     ) {
         let tested = self.pairs.entry(pair).or_default();
         if let Occasion::Round(round) = occasion {
-            (tested.round, tested.recent_tries, tested.tries_alone) = (round, 0, 0);
+            tested.round = round;
+            tested.recent_tries = 0;
+            tested.tries_alone = 0;
             tested.is_outdated = true;
         }
         tested.tries += 1;

@@ -43,7 +43,7 @@ pub enum Trial {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub struct Plan {
+pub struct TestPlan {
     pub pattern: Pattern,
     pub limits: Limits,
     /// The most pairs to test at once.
@@ -60,7 +60,7 @@ pub enum Step {
 pub fn survey(
     network: &mut dyn Network,
     hosts: usize,
-    plan: &Plan,
+    plan: &TestPlan,
     paths: &Paths<'_>,
     progress: &dyn Fn(Step),
 ) -> Result<Results, Error> {
@@ -99,7 +99,7 @@ struct HostTally {
 
 struct Survey<'a> {
     network: &'a mut dyn Network,
-    plan: &'a Plan,
+    plan: &'a TestPlan,
     paths: &'a Paths<'a>,
     progress: &'a dyn Fn(Step),
     results: Results,

@@ -12,7 +12,7 @@ use fabwatch_history::Writer;
 use fabwatch_model::text::counted;
 use fabwatch_model::{Baseline, Event, EventKind, FabricStatus, ServerStatus, Severity};
 use fabwatch_monitor::Handover;
-use fabwatch_view::Scene;
+use fabwatch_view::SweepView;
 use jiff::Timestamp;
 
 use crate::disk_writer::{Batch, DiskWriter};
@@ -169,7 +169,7 @@ impl Collector {
         self.remote_write.configure(&config.remote_write, &labels);
         self.webhooks.configure(&config.webhooks, &labels);
         self.tables.forget_after = config.policy.fixed().hold_times.expire_after;
-        self.shared.reel.set_own_history(config.storage.history.clone(), config.policy.fixed());
+        self.shared.cache.set_own_history(config.storage.history.clone(), config.policy.fixed());
         self.config = config;
     }
 
@@ -248,14 +248,19 @@ impl Collector {
             view.gzipped_metrics();
         }
         // Whoever has seen a sweep may count on its being stored.
-        if let Some(disk) = self.disk.as_mut().filter(|_| is_keeping) {
+        if is_keeping && let Some(disk) = self.disk.as_mut() {
             disk.wait();
         }
         match (&view.trouble, self.last.as_deref()) {
-            (Some(why), _) => self.shared.reel.set_problem(why.clone()),
+            (Some(why), _) => self.shared.cache.set_problem(why.clone()),
             (None, Some(Sweep { source, snapshot, status, policy, .. })) => {
                 let (status, policy) = (Arc::clone(status), Arc::clone(policy));
-                self.shared.reel.push(Scene::new(source.clone(), snapshot.clone(), status, policy));
+                self.shared.cache.push(SweepView::new(
+                    source.clone(),
+                    snapshot.clone(),
+                    status,
+                    policy,
+                ));
             }
             (None, None) => {}
         }

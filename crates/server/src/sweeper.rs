@@ -6,9 +6,8 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use fabwatch_formats::Source;
 use fabwatch_health::Tracker;
-use fabwatch_model::Selector;
+use fabwatch_model::{Selector, Source};
 use fabwatch_monitor::{LivePolicy, Monitor, Options, RoundError, Watcher};
 
 use crate::collector::Message;

@@ -7,11 +7,10 @@ use std::time::{Duration, Instant};
 
 use fabwatch_export::metrics::Exposition;
 use fabwatch_export::{Label, write_text};
-use fabwatch_formats::Source;
 use fabwatch_health::{Memory, Policy};
-use fabwatch_model::{Baseline, Event, FabricStatus, Report, Snapshot, Verdict};
+use fabwatch_model::{Assessment, Baseline, Event, FabricStatus, Snapshot, Source, Verdict};
 use fabwatch_monitor::Round;
-use fabwatch_view::Reel;
+use fabwatch_view::SweepCache;
 
 use crate::gzipped::Gzipped;
 use crate::lock;
@@ -23,7 +22,7 @@ const SCRAPED_WITHIN: u64 = 32;
 pub(crate) struct Sweep {
     pub(crate) source: Source,
     pub(crate) snapshot: Snapshot,
-    pub(crate) report: Report,
+    pub(crate) assessment: Assessment,
     pub(crate) policy: Arc<Policy>,
     pub(crate) status: Arc<FabricStatus>,
     /// The collector takes these two.
@@ -35,9 +34,9 @@ pub(crate) struct Sweep {
 
 impl Sweep {
     pub(crate) fn new(source: Source, round: Round) -> Self {
-        let Round { snapshot, policy, report, status, events, memory, baseline } = round;
+        let Round { snapshot, policy, assessment, status, events, memory, baseline } = round;
         let documents = Documents::default();
-        Self { source, snapshot, report, policy, status, events, memory, baseline, documents }
+        Self { source, snapshot, assessment, policy, status, events, memory, baseline, documents }
     }
 }
 
@@ -109,7 +108,7 @@ pub(crate) struct SharedState {
     view: Mutex<Option<Arc<View>>>,
     /// The sweeps that were scraped last but one, and last.
     scraped: [AtomicU64; 2],
-    pub(crate) reel: Arc<Reel>,
+    pub(crate) cache: Arc<SweepCache>,
 }
 
 impl SharedState {

@@ -98,7 +98,7 @@ impl Vitals {
 }
 
 fn fabric(sweep: &Sweep) -> [Family; 2] {
-    use fabwatch_formats::Source;
+    use fabwatch_model::Source;
     let (snapshot, topology) = (&sweep.snapshot, &sweep.snapshot.topology);
     let mut counts = BTreeMap::from([("ok", 0_u64), ("no_response", 0), ("skipped", 0)]);
     for (id, _) in topology.ports().filter(|(_, port)| port.is_linked()) {
@@ -154,8 +154,8 @@ fn deliveries(names: [&'static str; 3], counts: &[(String, Counts)]) -> [Family;
         {
             items = items.with(&[to, ("outcome", outcome)], count);
         }
-        (retries, queue) =
-            (retries.with(&[to], counts.retries), queue.with(&[to], counts.queued_bytes));
+        retries = retries.with(&[to], counts.retries);
+        queue = queue.with(&[to], counts.queued_bytes);
     }
     [items, retries, queue]
 }

@@ -75,8 +75,8 @@ impl Counters {
     /// `None` while the link carries nothing.
     pub(crate) fn set_traffic(&mut self, now: Time, words_per_second: Option<[f64; 2]>) {
         self.settle(now);
-        (self.is_up, self.words_per_second) =
-            (words_per_second.is_some(), words_per_second.unwrap_or_default());
+        self.is_up = words_per_second.is_some();
+        self.words_per_second = words_per_second.unwrap_or_default();
     }
 
     pub(crate) fn add(&mut self, counter: Counter, count: u64) {
@@ -92,7 +92,8 @@ impl Counters {
         for (counter, wide, narrow) in totals {
             let (index, most) = (counter as usize, wide.max(narrow));
             history.added[index] = most;
-            (history.wide_zero[index], history.narrow_zero[index]) = (most - wide, most - narrow);
+            history.wide_zero[index] = most - wide;
+            history.narrow_zero[index] = most - narrow;
         }
     }
 
@@ -105,22 +106,22 @@ impl Counters {
         let view = self.at(now);
         let counts = Counter::ALL.map(|counter| view.ever(counter));
         let history = self.history.get_or_insert_default();
-        wide.iter()
-            .for_each(|counter| history.wide_zero[counter as usize] = counts[counter as usize]);
-        narrow
-            .iter()
-            .for_each(|counter| history.narrow_zero[counter as usize] = counts[counter as usize]);
+        for counter in wide.iter() {
+            history.wide_zero[counter as usize] = counts[counter as usize];
+        }
+        for counter in narrow.iter() {
+            history.narrow_zero[counter as usize] = counts[counter as usize];
+        }
     }
 
     fn settle(&mut self, now: Time) {
         let View { words, seconds, .. } = self.at(now);
-        (self.words, self.since) = (words, now + HEAD_START);
+        self.words = words;
+        self.since = now + HEAD_START;
         if let Some(history) = &mut self.history {
-            history
-                .accrued
-                .iter_mut()
-                .zip(history.per_second)
-                .for_each(|(accrued, rate)| *accrued += rate * seconds);
+            for (accrued, rate) in history.accrued.iter_mut().zip(history.per_second) {
+                *accrued += rate * seconds;
+            }
         }
     }
 }

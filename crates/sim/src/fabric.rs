@@ -134,7 +134,9 @@ impl Fabric {
                 port.vls = 0x8000 | ((1 << scenario.data_vls.unwrap_or(1)) - 1);
             }
         }
-        rates.iter().for_each(|(id, _)| fabric.train(*id));
+        for (id, _) in rates.iter() {
+            fabric.train(*id);
+        }
         for (id, _) in rates {
             fabric.counters[id.index()] =
                 fabric.traffic(id).map(Counters::running).unwrap_or_default();
@@ -152,7 +154,9 @@ impl Fabric {
         let addressable: Vec<PortId> =
             topology.ports().map(|(id, _)| id).filter(|id| topology.agent_of(*id) == *id).collect();
         if first.is_some() {
-            addressable.iter().for_each(|id| topology.port_mut(*id).lid = None);
+            for id in addressable.iter() {
+                topology.port_mut(*id).lid = None;
+            }
         }
         let taken: FxHashSet<Lid> = topology.ports().filter_map(|(_, port)| port.lid).collect();
         let max = fit::max_lid(topology.technology);
@@ -208,7 +212,9 @@ impl Fabric {
     }
 
     fn forget_routes(&mut self) {
-        (self.by_lid, self.routing, self.flows.is_stale) = (None, Routing::default(), true);
+        self.by_lid = None;
+        self.routing = Routing::default();
+        self.flows.is_stale = true;
         self.linked_lids = None;
     }
 
@@ -234,7 +240,8 @@ impl Fabric {
             _ => LinkState::Initialize,
         };
         let port = self.topology.port_mut(id);
-        (port.rate, port.state) = (rate, Some(state));
+        port.rate = rate;
+        port.state = Some(state);
         if self.is_omni_path() {
             self.topology.port_mut(id).lanes = self.active_lanes(id);
             self.impairments[id.index()].stage.take_if(|_| state == LinkState::Down);
@@ -244,7 +251,10 @@ impl Fabric {
     /// Words or flits a second, out and in.
     fn traffic(&self, id: PortId) -> Option<[f64; 2]> {
         let port = self.topology.port(id);
-        port.rate.filter(|_| self.is_active(id))?;
+        if !self.is_active(id) {
+            return None;
+        }
+        port.rate?;
         let unit = self.topology.technology.units_per_count(Counter::XmitData);
         let bytes = |(sender, receiver)| {
             self.capacity(sender) * self.background(sender) * self.flows.drain(receiver)
@@ -300,7 +310,10 @@ impl Fabric {
                 node.is_switch() && self.behaviours[id.index()].silent_to != Some(Requests::All)
             };
             let out = self.topology.port(out);
-            at = out.peer.filter(|_| forwards && out.rate.is_some())?;
+            if !(forwards && out.rate.is_some()) {
+                return None;
+            }
+            at = out.peer?;
         }
         Some(at)
     }

@@ -253,8 +253,9 @@ impl Builder {
         let id = self.topology.add_node(Guid(guid), kind, ports)?;
         let node = self.topology.node_mut(id);
         node.description = Some(description);
-        (node.system_guid, node.vendor_id, node.enhanced_port0) =
-            (Guid(guid), self.generation.vendor, is_switch);
+        node.system_guid = Guid(guid);
+        node.vendor_id = self.generation.vendor;
+        node.enhanced_port0 = is_switch;
         node.device_id =
             if is_switch { self.generation.switch_device } else { self.generation.host_device };
         // An Omni-Path adapter's first port has the node's GUID. Planes share a GUID and a LID.

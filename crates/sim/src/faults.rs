@@ -118,7 +118,9 @@ fn aim(
     let flows = match &timed.fault {
         Fault::Flow { to, load } => {
             let mut ends = [ports.clone(), select(to)?];
-            ends.iter_mut().for_each(|ports| ports.retain(|port| !is_switch(port)));
+            for ports in ends.iter_mut() {
+                ports.retain(|port| !is_switch(port));
+            }
             pair(ends, load.map_or(1.0, |share| share.0), random)?
         }
         Fault::Errors { .. }
@@ -190,9 +192,9 @@ impl Aimed {
             Fault::Errors { counter, per_second, code } => {
                 self.describe_errors(now, fabric, *counter, code.filter(|_| begins));
                 let rate = if begins { *per_second } else { 0.0 };
-                self.ports
-                    .iter()
-                    .for_each(|port| fabric.counters[port.index()].set_rate(now, *counter, rate));
+                for port in self.ports.iter() {
+                    fabric.counters[port.index()].set_rate(now, *counter, rate);
+                }
             }
             Fault::LinkDown { reason } | Fault::Flap { reason } => {
                 hold_down(now, fabric, &self.ports, reason.map(DownReason), begins)
@@ -213,13 +215,16 @@ impl Aimed {
             }
             Fault::Degrade { width, speed } => {
                 impair(now, fabric, &self.ports, |end| {
-                    (end.width, end.speed) = (width.filter(|_| begins), speed.filter(|_| begins))
+                    end.width = if begins { *width } else { None };
+                    end.speed = if begins { *speed } else { None };
                 });
             }
             Fault::NotActive {} => impair(now, fabric, &self.ports, |end| end.not_active = begins),
             Fault::Flow { .. } => {
                 fabric.flows.running.remove(&index);
-                fabric.flows.running.extend(begins.then(|| (index, self.flows.clone())));
+                if begins {
+                    fabric.flows.running.insert(index, self.flows.clone());
+                }
                 fabric.flows.is_stale = true;
             }
             Fault::SlowReceiver { load } => {
@@ -251,10 +256,9 @@ impl Aimed {
                     self.old_lids = fabric.replace_configuration(&self.old_lids);
                 }
                 fabric.is_configured = is_configured;
-                (0..)
-                    .map(PortId)
-                    .take(fabric.topology.port_slots())
-                    .for_each(|port| fabric.retrain(now, port));
+                for port in (0..).map(PortId).take(fabric.topology.port_slots()) {
+                    fabric.retrain(now, port);
+                }
             }
             fault @ (Fault::LostLanes { .. }
             | Fault::LinkQuality { .. }
@@ -268,7 +272,9 @@ impl Aimed {
             _ if !begins => {}
             Fault::Count { counter, add, code } => {
                 self.describe_errors(now, fabric, *counter, *code);
-                self.ports.iter().for_each(|port| fabric.counters[port.index()].add(*counter, *add))
+                for port in self.ports.iter() {
+                    fabric.counters[port.index()].add(*counter, *add);
+                }
             }
             Fault::ForeignClear { wide } => {
                 let (wide, narrow) = match (*wide, fabric.is_omni_path()) {
@@ -276,25 +282,27 @@ impl Aimed {
                     (false, true) => (CounterSet::OPA_ERRORS, CounterSet::OPA_ERRORS),
                     (false, false) => (CounterSet::NONE, every_counter),
                 };
-                self.ports
-                    .iter()
-                    .for_each(|port| fabric.counters[port.index()].zero(now, wide, narrow));
+                for port in self.ports.iter() {
+                    fabric.counters[port.index()].zero(now, wide, narrow);
+                }
             }
             Fault::Describe { text } => {
-                self.nodes(fabric).into_iter().for_each(|node| {
+                for node in self.nodes(fabric) {
                     fabric.topology.node_mut(node).description = Some(text.clone())
-                });
+                }
             }
             Fault::Plug { .. } => {
-                self.ports.iter().zip(self.other).for_each(|(a, b)| plug(now, fabric, *a, b))
+                for (a, b) in self.ports.iter().zip(self.other) {
+                    plug(now, fabric, *a, b);
+                }
             }
             Fault::DuplicateGuid { .. } => {
                 let Some(guid) = self.other.map(|other| fabric.topology.node_of(other).guid) else {
                     return;
                 };
-                self.nodes(fabric)
-                    .into_iter()
-                    .for_each(|node| fabric.topology.node_mut(node).guid = guid);
+                for node in self.nodes(fabric) {
+                    fabric.topology.node_mut(node).guid = guid;
+                }
             }
         }
     }
@@ -302,7 +310,9 @@ impl Aimed {
     fn describe_errors(&self, now: Time, fabric: &mut Fabric, counter: Counter, code: Option<u8>) {
         if fabric.is_omni_path() {
             let event = Event { code, pkey: None };
-            self.ports.iter().for_each(|port| fabric.expect_event(now, *port, counter, event));
+            for port in self.ports.iter() {
+                fabric.expect_event(now, *port, counter, event);
+            }
         }
     }
 
@@ -314,9 +324,9 @@ impl Aimed {
     }
 
     fn behave(&self, fabric: &mut Fabric, change: impl Fn(&mut Behaviour)) {
-        self.nodes(fabric)
-            .into_iter()
-            .for_each(|node| change(&mut fabric.behaviours[node.index()]));
+        for node in self.nodes(fabric) {
+            change(&mut fabric.behaviours[node.index()]);
+        }
     }
 }
 
@@ -335,7 +345,7 @@ fn hold_down(
     begins: bool,
 ) {
     impair(now, fabric, ports, |end| {
-        end.reason = reason.filter(|_| begins);
+        end.reason = if begins { reason } else { None };
         end.down = end.down.saturating_add_signed(if begins { 1 } else { -1 })
     });
 }
@@ -345,7 +355,9 @@ fn plug(now: Time, fabric: &mut Fabric, a: PortId, b: PortId) {
     for end in [a, b] {
         let old_peer = fabric.topology.port(end).peer;
         fabric.topology.disconnect(end);
-        [Some(end), old_peer].into_iter().flatten().for_each(|port| fabric.retrain(now, port));
+        for port in [Some(end), old_peer].into_iter().flatten() {
+            fabric.retrain(now, port);
+        }
     }
     fabric.topology.connect(a, b);
     fabric.retrain(now, a);

@@ -56,10 +56,12 @@ impl Flows {
     /// Every bottleneck up to `now`.
     pub(crate) fn record(&mut self, now: Time) -> impl Iterator<Item = &Bottleneck> {
         let lasted = Duration::from_nanos(now - std::mem::replace(&mut self.since, now));
-        for found in self.present.iter().filter(|_| !lasted.is_zero()) {
-            let known = self.past.entry(found.port).or_insert_with(|| found.clone());
-            (known.victims, known.lasted) =
-                (known.victims.max(found.victims), known.lasted + lasted);
+        if !lasted.is_zero() {
+            for found in self.present.iter() {
+                let known = self.past.entry(found.port).or_insert_with(|| found.clone());
+                known.victims = known.victims.max(found.victims);
+                known.lasted += lasted;
+            }
         }
         self.past.values()
     }

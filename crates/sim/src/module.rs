@@ -16,7 +16,8 @@ impl Fabric {
             (0x11, [148, 168, 196], &[(128, 191), (192, 223)][..])
         };
         let mut memory = [0; 256];
-        (memory[0], memory[128]) = (identifier, identifier);
+        memory[0] = identifier;
+        memory[128] = identifier;
         let texts = ["Simulated", &format!("CABLE-{}", speed.name()), &serial];
         for (address, text) in addresses.into_iter().zip(texts) {
             memory[address..][..16].copy_from_slice(&format!("{text:16}").as_bytes()[..16]);

@@ -220,7 +220,9 @@ impl Network {
 
     /// Makes a reply answer something else, with data that would be noticed if it were believed.
     fn falsify(&mut self, packet: &mut Packet) {
-        packet.bytes.iter_mut().skip(DATA_OFFSET + 4).take(60).for_each(|byte| *byte = 0x5A);
+        for byte in packet.bytes.iter_mut().skip(DATA_OFFSET + 4).take(60) {
+            *byte = 0x5A;
+        }
         let is_directed = packet.address.lid == Lid::PERMISSIVE;
         let names_port = packet.header().class() == Class::PERF
             && packet.header().attribute_id() != AttributeId(1);

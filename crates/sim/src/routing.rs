@@ -61,7 +61,11 @@ impl Distances {
 }
 
 fn active_peer(topology: &Topology, port: PortId) -> Option<PortId> {
-    topology.port(port).peer.filter(|_| topology.port(port).state == Some(LinkState::Active))
+    if topology.port(port).state == Some(LinkState::Active) {
+        topology.port(port).peer
+    } else {
+        None
+    }
 }
 
 /// The Active links from `switch` to switches.
@@ -120,7 +124,10 @@ impl Fabric {
             agent
         };
         let last_exit = if is_switch(agent) { agent } else { active_peer(topology, agent)? };
-        let goal = Some(topology.port(last_exit).node).filter(|_| is_switch(last_exit))?;
+        if !is_switch(last_exit) {
+            return None;
+        }
+        let goal = Some(topology.port(last_exit).node)?;
         if goal == switch {
             return Some(last_exit);
         }

@@ -34,7 +34,9 @@ fn cabled(saved: &Topology) -> Topology {
         };
         let port = topology.port_mut(id);
         port.peer = port.peer.filter(is_whole);
-        (port.last_peer, port.far_end_silent, port.runs_manager) = (None, false, false);
+        port.last_peer = None;
+        port.far_end_silent = false;
+        port.runs_manager = false;
     }
     topology.origin = saved.master().or(saved.origin);
     topology
@@ -53,7 +55,8 @@ fn hold_back(fabric: &mut Fabric, saved: &Topology, id: PortId) {
     let impairment = &mut fabric.impairments[id.index()];
     impairment.not_active = is_waiting;
     if let Some(rate) = slow_rate {
-        (impairment.width, impairment.speed) = (Some(rate.width), Some(rate.speed));
+        impairment.width = Some(rate.width);
+        impairment.speed = Some(rate.speed);
         fabric.topology.port_mut(id).enabled = port.enabled;
     }
     if slow_rate.is_some() || is_waiting {
@@ -64,7 +67,7 @@ fn hold_back(fabric: &mut Fabric, saved: &Topology, id: PortId) {
 /// So do an Omni-Path port's lost lanes and poor signal.
 fn weaken(fabric: &mut Fabric, saved: &Snapshot, id: PortId) {
     let port = saved.topology.port(id);
-    let lost = port.rate.zip(port.lanes).filter(|_| port.lanes_lost() > 0);
+    let lost = if port.lanes_lost() > 0 { port.rate.zip(port.lanes) } else { None };
     if let Some((rate, lanes)) = lost {
         let lost = [lanes.xmit, lanes.rcv].map(|lanes| rate.width.saturating_sub(lanes));
         fabric.apply(0, OpaFault::LostLanes(lost), &[id], true);

@@ -105,7 +105,8 @@ pub fn verify_owners(
             // The local port answers without the fabric's help.
             Some(_) if Some(question.agent) == topology.origin => {}
             Some(_) if !question.is_directed => {
-                (lid_timeouts, directed_timeouts) = (0, 0);
+                lid_timeouts = 0;
+                directed_timeouts = 0;
                 routing.misses = 0;
             }
             Some(ownership) => {

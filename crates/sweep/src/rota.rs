@@ -38,7 +38,9 @@ mod tests {
                 .filter(|port| rota.is_due(*port, Duration::from_secs(40)))
                 .collect();
             assert!((245..=255).contains(&due.len()), "{}", due.len());
-            due.iter().for_each(|port| times_due[port.index()] += 1);
+            for port in due.iter() {
+                times_due[port.index()] += 1;
+            }
         }
         assert_eq!(times_due, [1; 1000]);
     }

@@ -4,14 +4,13 @@ use std::hint::black_box;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use fabwatch_formats::Source;
 use fabwatch_mad::{Config, Port};
-use fabwatch_model::Snapshot;
+use fabwatch_model::{Snapshot, Source};
 use fabwatch_monitor::{Monitor, Options};
 use fabwatch_sim::{Scenario, Sim, fat_tree};
 use fabwatch_sweep::Driver;
 use fabwatch_top::{App, Fetcher, Look, draw};
-use fabwatch_view::{Documents, LinkQuery, Reel, Scene};
+use fabwatch_view::{Documents, LinkQuery, SweepCache, SweepView};
 use ratatui::backend::CrosstermBackend;
 use ratatui::crossterm::event::KeyCode;
 use ratatui::layout::Rect;
@@ -48,41 +47,46 @@ fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
 }
 
 /// With the milliseconds of a sweep, and of making the overview and a sorted table from it.
-fn reel(hosts: usize) -> (Reel, [f64; 2]) {
+fn cache(hosts: usize) -> (SweepCache, [f64; 2]) {
     let sim = Sim::new(fat_tree(hosts).unwrap(), &Scenario::parse(FAULTS).unwrap()).unwrap();
     let driver = Driver::new(Port::new(Arc::new(sim), Config::default()), Arc::default()).unwrap();
     let start = Some(Snapshot::UNKNOWN_TIME);
     let options =
         Options { interval: Duration::from_secs(2), virtual_start: start, ..Options::default() };
-    let (mut monitor, reel) = (Monitor::start(driver, options).unwrap(), Reel::default());
+    let (mut monitor, cache) = (Monitor::start(driver, options).unwrap(), SweepCache::default());
     let (mut sweeps, mut documents) = (Vec::new(), Vec::new());
     for _ in 0..SWEEPS {
         let (snapshot, time) = timed(|| monitor.next_snapshot().unwrap());
         sweeps.push(time);
-        reel.push(Scene::assessed(
+        cache.push(SweepView::assessed(
             Source::Simulator(format!("ib:{hosts}")),
             snapshot,
             Arc::default(),
         ));
         let make = || {
-            (reel.overview(None).unwrap(), reel.links(None, &LinkQuery::default(), 0, 100).unwrap())
+            (
+                cache.overview(None).unwrap(),
+                cache.links(None, &LinkQuery::default(), 0, 100).unwrap(),
+            )
         };
         documents.push(timed(make).1);
     }
-    (reel, [median(sweeps), median(documents)])
+    (cache, [median(sweeps), median(documents)])
 }
 
 /// From a key to the bytes for the terminal: fetching, drawing, and writing every cell.
-fn frame(reel: &Reel, way: &[KeyCode], key: KeyCode) -> f64 {
+fn frame(cache: &SweepCache, way: &[KeyCode], key: KeyCode) -> f64 {
     let look = Look { has_colour: true, is_ascii: false, zone: jiff::tz::TimeZone::UTC };
-    let (mut app, mut fetcher) = (App::new(None, None, false), Fetcher::new(reel, false));
+    let (mut app, mut fetcher) = (App::new(None, None, false), Fetcher::new(cache, false));
     let mut press = |key: KeyCode| {
         let options = TerminalOptions { viewport: Viewport::Fixed(SCREEN) };
         let mut terminal =
             Terminal::with_options(CrosstermBackend::new(Vec::new()), options).unwrap();
         let work = || {
             _ = app.press(key.into());
-            fetcher.fetch(&app.request(), Instant::now()).into_iter().for_each(|it| app.take(it));
+            if let Some(it) = fetcher.fetch(&app.request(), Instant::now()) {
+                app.take(it);
+            }
             terminal.draw(|frame| draw(frame, &mut app, &look)).map(drop).unwrap();
         };
         timed(work).1
@@ -99,17 +103,17 @@ fn frame(reel: &Reel, way: &[KeyCode], key: KeyCode) -> f64 {
 }
 
 fn main() {
-    let reels = HOSTS.map(reel);
+    let caches = HOSTS.map(cache);
     println!("| Milliseconds, median | `ib:648` | `ib:11664` | Ratio |\n|---|--:|--:|--:|");
     let row = |name: &str, [small, large]: [f64; 2]| {
         println!("| {name} | {small:.2} | {large:.2} | {:.1} |", large / small);
     };
     for (name, way, key) in PAGES {
-        row(&format!("frame: {name}"), reels.each_ref().map(|(reel, _)| frame(reel, way, key)));
+        row(&format!("frame: {name}"), caches.each_ref().map(|(cache, _)| frame(cache, way, key)));
     }
     row(
         "once a sweep, on another thread: scores, overview and a sort",
-        reels.each_ref().map(|it| it.1[1]),
+        caches.each_ref().map(|it| it.1[1]),
     );
-    row("for comparison, the sweep of the simulator", reels.each_ref().map(|it| it.1[0]));
+    row("for comparison, the sweep of the simulator", caches.each_ref().map(|it| it.1[0]));
 }

@@ -5,13 +5,13 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use fabwatch_formats::Source;
 use fabwatch_mad::{Config, Port};
+use fabwatch_model::Source;
 use fabwatch_monitor::{Monitor, Options};
 use fabwatch_sim::{Scenario, Sim, fat_tree};
 use fabwatch_sweep::Driver;
 use fabwatch_top::{App, Fetcher, Look, draw};
-use fabwatch_view::{Documents, Reel, Scene};
+use fabwatch_view::{Documents, SweepCache, SweepView};
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 use ratatui::buffer::Cell;
@@ -32,21 +32,20 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let driver = Driver::new(Port::new(Arc::new(sim), Config::default()), Arc::default())?;
     let virtual_start = Some("2027-03-01T14:05:00Z".parse()?);
     let options = Options { interval: Duration::from_secs(2), virtual_start, ..Options::default() };
-    let (mut monitor, reel) = (Monitor::start(driver, options)?, Reel::default());
+    let (mut monitor, cache) = (Monitor::start(driver, options)?, SweepCache::default());
     for _ in 0..SWEEPS {
         let snapshot = monitor.next_snapshot()?;
-        reel.push(Scene::assessed(
+        cache.push(SweepView::assessed(
             Source::Simulator("busy.toml".to_owned()),
             snapshot,
             Arc::default(),
         ));
-        reel.overview(None)?;
+        cache.overview(None)?;
     }
     let mut app = App::new(None, None, false);
-    Fetcher::new(&reel, false)
-        .fetch(&app.request(), Instant::now())
-        .into_iter()
-        .for_each(|it| app.take(it));
+    if let Some(it) = Fetcher::new(&cache, false).fetch(&app.request(), Instant::now()) {
+        app.take(it);
+    }
     let look = Look { has_colour: true, is_ascii: false, zone: jiff::tz::TimeZone::UTC };
     let mut terminal = Terminal::new(TestBackend::new(COLUMNS, ROWS))?;
     let screen = terminal.draw(|frame| draw(frame, &mut app, &look))?.buffer;

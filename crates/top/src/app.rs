@@ -87,7 +87,9 @@ impl App {
             height: 20,
             is_history,
         };
-        links.into_iter().for_each(|query| app.open(Page::Links(query)));
+        if let Some(query) = links {
+            app.open(Page::Links(query));
+        }
         app
     }
 
@@ -112,13 +114,17 @@ impl App {
         match answer.found {
             Ok((moment, overview)) => {
                 self.follow_finding(&overview);
-                (self.moment, self.shown, self.trouble) = (moment, moment, None);
+                self.moment = moment;
+                self.shown = moment;
+                self.trouble = None;
                 self.overview = Some(overview);
                 self.detail = Some((answer.request.need, answer.detail));
                 self.step(0);
             }
             Err(refusal) if self.moment != self.shown => {
-                (self.moment, self.steps, self.notice) = (self.shown, 0, Some(refusal.to_string()));
+                self.moment = self.shown;
+                self.steps = 0;
+                self.notice = Some(refusal.to_string());
             }
             Err(refusal) => self.trouble = Some(refusal.to_string()),
         }
@@ -132,7 +138,8 @@ impl App {
         match self.steps.signum() {
             -1 => (self.moment, self.steps) = (TimeCursor::before(time), self.steps + 1),
             1 if self.moment != TimeCursor::Live => {
-                (self.moment, self.steps) = (TimeCursor::After(time), self.steps - 1);
+                self.moment = TimeCursor::After(time);
+                self.steps -= 1;
             }
             _ => self.steps = 0,
         }

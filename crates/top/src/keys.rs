@@ -116,7 +116,8 @@ impl App {
         match (self.trail.pop(), &mut self.place.page) {
             (Some(place), _) => self.place = place,
             (None, Page::Links(query)) if query.filter.is_some() || query.only.is_some() => {
-                (query.filter, query.only) = (None, None);
+                query.filter = None;
+                query.only = None;
             }
             (None, _) => self.switch_to(0),
         }
@@ -146,7 +147,9 @@ impl App {
                 }
             }
         };
-        page.into_iter().for_each(|page| self.open(page));
+        if let Some(page) = page {
+            self.open(page);
+        }
     }
 
     fn chosen_group(&self) -> Option<LinkQuery> {
@@ -168,7 +171,8 @@ impl App {
     }
 
     fn go_to(&mut self, moment: Option<TimeCursor>) {
-        (self.moment, self.steps) = (moment.unwrap_or(self.moment), 0);
+        self.moment = moment.unwrap_or(self.moment);
+        self.steps = 0;
     }
 
     fn leap(&mut self, by: SignedDuration) {

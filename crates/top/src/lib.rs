@@ -1,7 +1,7 @@
 //! Internal to fabwatch: the live terminal view.
 //!
 //! ```text
-//! keys ─ App ─ Request ─ Fetcher ─ Documents (a reel of our own sweeps, a history, or a server)
+//! keys ─ App ─ Request ─ Fetcher ─ Documents (a cache of our own sweeps, a history, or a server)
 //!         └ draw
 //! ```
 //!

@@ -3,19 +3,19 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use fabwatch_formats::Source;
 use fabwatch_health::Tracker;
+use fabwatch_model::Source;
 use fabwatch_monitor::{LivePolicy, Monitor, Round, Watcher};
-use fabwatch_view::{Reel, Scene};
+use fabwatch_view::{SweepCache, SweepView};
 
 const NAP: Duration = Duration::from_millis(50);
 
-/// Fills `reel` until `stop` is set. `pace` is the real time to leave between sweeps, for a
+/// Fills `cache` until `stop` is set. `pace` is the real time to leave between sweeps, for a
 /// simulator whose own clock would not wait.
 pub fn sweep(
     monitor: Monitor,
     source: &Source,
-    (reel, policy): (&Reel, &LivePolicy),
+    (cache, policy): (&SweepCache, &LivePolicy),
     pace: Duration,
     stop: &AtomicBool,
 ) {
@@ -25,13 +25,13 @@ pub fn sweep(
         let mut next = Instant::now() + pace;
         match watcher.next_round(&mut tracker, || policy.current()) {
             Ok(Round { snapshot, status, policy, .. }) => {
-                let scene = Scene::new(source.clone(), snapshot, status, policy);
+                let view = SweepView::new(source.clone(), snapshot, status, policy);
                 // Scored here, so that no key waits for it.
-                scene.overview();
-                reel.push(scene);
+                view.overview();
+                cache.push(view);
             }
             Err(error) => {
-                reel.set_problem(error.to_string());
+                cache.set_problem(error.to_string());
                 next += Duration::from_secs(1);
             }
         }

@@ -3,14 +3,13 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use fabwatch_formats::Source;
 use fabwatch_mad::{Config, Port};
-use fabwatch_model::Technology;
+use fabwatch_model::{Source, Technology};
 use fabwatch_monitor::{Monitor, Options};
 use fabwatch_sim::{Scenario, Sim};
 use fabwatch_sweep::Driver;
 use fabwatch_top::{App, Fetcher, Look, draw};
-use fabwatch_view::{Reel, Scene};
+use fabwatch_view::{SweepCache, SweepView};
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 use ratatui::buffer::Buffer;
@@ -39,16 +38,18 @@ fn monitor(technology: Technology) -> Monitor {
     Monitor::start(driver, options).unwrap()
 }
 
-fn sweep(monitor: &mut Monitor, reel: &Reel) {
+fn sweep(monitor: &mut Monitor, cache: &SweepCache) {
     let snapshot = monitor.next_snapshot().unwrap();
-    reel.push(Scene::assessed(Source::Simulator("test".to_owned()), snapshot, Arc::default()));
+    cache.push(SweepView::assessed(Source::Simulator("test".to_owned()), snapshot, Arc::default()));
 }
 
 /// The last of its six sweeps is at 12:00:50.
-fn fabric(technology: Technology) -> (Monitor, Reel) {
-    let (mut monitor, reel) = (monitor(technology), Reel::default());
-    (0..6).for_each(|_| sweep(&mut monitor, &reel));
-    (monitor, reel)
+fn fabric(technology: Technology) -> (Monitor, SweepCache) {
+    let (mut monitor, cache) = (monitor(technology), SweepCache::default());
+    for _ in 0..6 {
+        sweep(&mut monitor, &cache);
+    }
+    (monitor, cache)
 }
 
 struct User<'a> {
@@ -60,9 +61,9 @@ struct User<'a> {
 }
 
 impl<'a> User<'a> {
-    fn new(reel: &'a Reel) -> Self {
+    fn new(cache: &'a SweepCache) -> Self {
         let look = Look { has_colour: true, is_ascii: false, zone: jiff::tz::TimeZone::UTC };
-        let (app, fetcher) = (App::new(None, None, false), Fetcher::new(reel, true));
+        let (app, fetcher) = (App::new(None, None, false), Fetcher::new(cache, true));
         let mut user = Self { app, fetcher, look, size: (80, 24), now: Instant::now() };
         user.frame();
         user
@@ -119,8 +120,8 @@ impl<'a> User<'a> {
 #[test]
 fn the_overview_leads_to_the_cable_and_to_the_root_and_its_victims() {
     for technology in Technology::ALL {
-        let (_, reel) = fabric(technology);
-        let mut user = User::new(&reel);
+        let (_, cache) = fabric(technology);
+        let mut user = User::new(&cache);
         user.sees(
             "",
             &[
@@ -146,8 +147,8 @@ fn the_overview_leads_to_the_cable_and_to_the_root_and_its_victims() {
 
 #[test]
 fn tables_sort_filter_and_scroll() {
-    let (_, reel) = fabric(Technology::InfiniBand);
-    let mut user = User::new(&reel);
+    let (_, cache) = fabric(Technology::InfiniBand);
+    let mut user = User::new(&cache);
     user.sees("3", &["Links by utilization..1 of 144", "▸..cn00040..100%"]);
     user.sees("e", &["▼ERR/S", "▸● leaf002:3..40"]);
     user.sees("c", &["▼INTEG", "▸● leaf002:3..!40.0k"]);
@@ -164,8 +165,8 @@ fn tables_sort_filter_and_scroll() {
 
 #[test]
 fn omni_path_shows_lanes_quality_and_records() {
-    let (_, reel) = fabric(Technology::OmniPath);
-    let mut user = User::new(&reel);
+    let (_, cache) = fabric(Technology::OmniPath);
+    let mut user = User::new(&cache);
     user.size = (120, 70);
     user.sees(
         "⏎",
@@ -183,10 +184,10 @@ fn omni_path_shows_lanes_quality_and_records() {
 
 #[test]
 fn a_pause_holds_still_and_steps_go_back_and_return() {
-    let (mut monitor, reel) = fabric(Technology::InfiniBand);
-    let mut user = User::new(&reel);
+    let (mut monitor, cache) = fabric(Technology::InfiniBand);
+    let mut user = User::new(&cache);
     user.sees(" ", &["PAUSED..12:00:50"]);
-    sweep(&mut monitor, &reel);
+    sweep(&mut monitor, &cache);
     user.sees("", &["PAUSED..12:00:50"]);
     assert!(!user.sees("[[[", &["PAUSED..12:00:20"]).contains("bad cable"));
     user.sees("[[[", &["PAUSED..12:00:00", "oldest sweep in memory"]);
@@ -199,23 +200,23 @@ fn a_pause_holds_still_and_steps_go_back_and_return() {
 
 #[test]
 fn old_data_says_that_it_is_old() {
-    let (mut monitor, reel) = fabric(Technology::InfiniBand);
-    let mut user = User::new(&reel);
+    let (mut monitor, cache) = fabric(Technology::InfiniBand);
+    let mut user = User::new(&cache);
     user.now += Duration::from_secs(41);
     assert!(!user.sees("", &["STALE..overdue", "as of 12:00:50"]).contains("LIVE"));
-    reel.set_problem("the port is down".to_owned());
+    cache.set_problem("the port is down".to_owned());
     user.sees("", &["STALE..the port is down"]);
-    sweep(&mut monitor, &reel);
+    sweep(&mut monitor, &cache);
     user.sees("", &["LIVE..12:01:00"]);
-    User::new(&Reel::default()).sees("3⏎[ ", &["first sweep has not finished"]);
+    User::new(&SweepCache::default()).sees("3⏎[ ", &["first sweep has not finished"]);
 }
 
 #[test]
 fn any_keys_at_any_size_give_a_screen_of_plain_text() {
     let keys = Vec::from_iter("1234⏎⏎⏎⎋⎋↓↓→⤓upsecovnl/t[]{} ?k9宽".chars());
     for technology in Technology::ALL {
-        let ((_, reel), mut random) = (fabric(technology), fastrand::Rng::with_seed(1));
-        let mut user = User::new(&reel);
+        let ((_, cache), mut random) = (fabric(technology), fastrand::Rng::with_seed(1));
+        let mut user = User::new(&cache);
         assert!(user.types("/goes⏎⏎").contains("\\u{1b}"));
         for _ in 0..400 {
             user.size = if random.u8(..8) == 0 {
@@ -223,7 +224,8 @@ fn any_keys_at_any_size_give_a_screen_of_plain_text() {
             } else {
                 (random.u16(60..130), random.u16(16..45))
             };
-            (user.look.has_colour, user.look.is_ascii) = (random.bool(), random.bool());
+            user.look.has_colour = random.bool();
+            user.look.is_ascii = random.bool();
             let screen = user.types(&random.choice(&keys).unwrap().to_string());
             assert!(
                 !screen.replace('\n', "").contains(fabwatch_model::text::is_unsafe),
@@ -235,5 +237,16 @@ fn any_keys_at_any_size_give_a_screen_of_plain_text() {
                     || user.frame().content.iter().all(|cell| cell.fg == Color::Reset)
             );
         }
+    }
+}
+
+#[test]
+fn the_screens_stay_as_they_are() {
+    for technology in Technology::ALL {
+        let (_, cache) = fabric(technology);
+        let mut user = User::new(&cache);
+        let screens = ["", "2", "3", "⏎", "4"].map(|keys| user.types(keys));
+        let lines = screens.iter().flat_map(|screen| screen.lines()).map(str::trim_end);
+        insta::assert_snapshot!(technology.name(), Vec::from_iter(lines).join("\n"));
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fabwatch_health::scores::{Category, GroupStats};
 use serde::{Deserialize, Serialize};
 
-use crate::{Head, LinkQuery, Refusal, Scene};
+use crate::{Head, LinkQuery, Refusal, SweepView};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct GroupTable {
@@ -16,7 +16,7 @@ pub struct GroupTable {
     pub virtual_fabrics: Vec<GroupStats>,
 }
 
-impl Scene {
+impl SweepView {
     /// The group or the virtual fabric that `query` names; without one, all of them.
     pub fn groups(&self, query: &LinkQuery) -> Result<GroupTable, Refusal> {
         let (groups, virtual_fabrics) = match (&query.group, &query.virtual_fabric) {

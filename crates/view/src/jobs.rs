@@ -7,10 +7,10 @@ use std::sync::Arc;
 use fabwatch_health::Focus;
 use fabwatch_health::scores::{Link, PortScore};
 use fabwatch_model::text::excerpt;
-use fabwatch_model::{Hosts, Job, PortId, Report, Routes, Severity, host_list};
+use fabwatch_model::{Assessment, Hosts, Job, PortId, Routes, Severity, host_list};
 use serde::{Deserialize, Serialize};
 
-use crate::{Head, Refusal, Scene, lock};
+use crate::{Head, Refusal, SweepView, lock};
 
 const ROWS: usize = 1000;
 
@@ -41,7 +41,7 @@ pub struct JobRow {
     pub severity: Option<String>,
 }
 
-impl Scene {
+impl SweepView {
     pub fn jobs(&self) -> JobTable {
         let (topology, scores) = (self.topology(), self.scores(None));
         let mut touched: HashMap<&str, (usize, Severity)> = HashMap::new();
@@ -98,7 +98,7 @@ impl Scene {
             .ok_or_else(|| Refusal::Missing(format!("this sweep has no job {:?}", excerpt(id))))?;
         let hosts = job.hosts();
         let focus = Focus::new(self.topology(), &hosts);
-        let mut report = Report::default();
+        let mut report = Assessment::default();
         let focus = focus.map_err(|error| Refusal::Missing(error.to_string()))?;
         focus.narrow(&mut report, &self.snapshot, &Routes::default());
         let ports = Arc::new(report.scope.into_iter().flat_map(|scope| scope.senders).collect());

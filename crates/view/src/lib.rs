@@ -1,6 +1,6 @@
 //! Internal to fabwatch: the documents that `top`, the page and ranked lists show, and the server offers.
 //!
-//! A [`Scene`] is one sweep, and makes the documents about it. A [`Reel`] holds the recent scenes and
+//! A [`SweepView`] is one sweep, and makes the documents about it. A [`SweepCache`] holds the recent scenes and
 //! reaches into a history for older ones. Every document's size is bounded whatever the fabric's,
 //! and every name in one is untrusted. docs/views.md has their fields.
 
@@ -15,10 +15,10 @@ mod node;
 mod overview;
 mod past;
 mod recent;
-mod reel;
 mod row;
-mod scene;
 mod series;
+mod sweep_cache;
+mod sweep_view;
 pub mod words;
 
 pub use findings::{FindingCounts, FindingRow};
@@ -29,9 +29,9 @@ pub use links::{LinkQuery, LinkTable, Only};
 pub use map::{Block, Bundle, Cell, Map, MapFold, MapQuery, Mark};
 pub use node::{NodeList, NodePage, NodeRow, PanelPort};
 pub use overview::{Overview, SweepHealth, Throughput};
-pub use reel::{Documents, Reel};
 pub use row::{Figures, LinkEnd, LinkRow, PortLabel};
-pub use scene::{Head, Scene};
+pub use sweep_cache::{Documents, SweepCache};
+pub use sweep_view::{Head, SweepView};
 
 /// Why there is no document. The text may quote a request or a name, so is untrusted.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -7,7 +7,7 @@ use fabwatch_model::{Counter, PortId, Sample};
 use serde::{Deserialize, Serialize};
 
 use crate::series::{Figure, Point, with_gaps};
-use crate::{Figures, FindingRow, Head, LinkRow, Scene};
+use crate::{Figures, FindingRow, Head, LinkRow, SweepView};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct LinkPage {
@@ -31,6 +31,9 @@ pub struct EndPage {
     pub stall: Vec<Option<f64>>,
     /// Each that has a value now, or had a rate in the series.
     pub counters: Vec<CounterRow>,
+    /// Each gauge and item that was read, as a title and a text.
+    #[serde(default)]
+    pub gauges: Vec<(String, String)>,
     /// The rest are Omni-Path's.
     pub link_quality: Option<u8>,
     pub lanes_lost: u8,
@@ -68,7 +71,7 @@ pub struct RecordRow {
     pub new: bool,
 }
 
-impl Scene {
+impl SweepView {
     pub(crate) fn link(&self, port: PortId, points: Vec<Point>) -> LinkPage {
         let (link, points) = (Link::at(self.topology(), port), with_gaps(points));
         let naming = |ports: fn(&crate::findings::ShownFinding) -> &[PortId]| {
@@ -119,6 +122,12 @@ impl Scene {
             utilization: series(Figure::Utilization),
             stall: series(Figure::Stall),
             counters: technology.counters().iter().filter_map(counter).collect(),
+            gauges: snapshot
+                .gauges(port)
+                .in_words()
+                .into_iter()
+                .map(|(title, text)| (title.to_owned(), text))
+                .collect(),
             link_quality: sample.quality,
             lanes_lost: topology.port(port).lanes_lost(),
             down_reason: topology.down_reason(port).map(|reason| reason.words().to_owned()),

@@ -10,7 +10,7 @@ use fabwatch_model::{PortId, Topology};
 use serde::{Deserialize, Serialize};
 
 use crate::filter::Filter;
-use crate::{Head, LinkRow, Refusal, Scene, lock};
+use crate::{Head, LinkRow, Refusal, SweepView, lock};
 
 const SELECTIONS_KEPT: usize = 4;
 
@@ -89,7 +89,7 @@ pub(crate) struct Selection {
     missing: Option<String>,
 }
 
-impl Scene {
+impl SweepView {
     /// At most `limit` links, from `offset` on. An offset past the end gives the last page.
     pub fn links(
         &self,

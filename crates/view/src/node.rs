@@ -6,7 +6,7 @@ use fabwatch_model::{Guid, NodeId, PortId, PortKey, Selector};
 use serde::{Deserialize, Serialize};
 
 use crate::filter::Filter;
-use crate::{FindingRow, Head, LinkRow, Refusal, Scene};
+use crate::{FindingRow, Head, LinkRow, Refusal, SweepView};
 
 const NODES_FOUND: usize = 20;
 
@@ -51,7 +51,7 @@ pub struct NodeList {
     pub nodes: Vec<NodeRow>,
 }
 
-impl Scene {
+impl SweepView {
     pub fn node(&self, target: &str) -> Result<NodePage, Refusal> {
         let (topology, id, scores) = (self.topology(), self.node_named(target)?, self.scores(None));
         let node = topology.node(id);
@@ -94,7 +94,7 @@ impl Scene {
     /// By its GUID, one that has left the fabric is found too.
     pub(crate) fn node_named(&self, target: &str) -> Result<NodeId, Refusal> {
         let topology = self.topology();
-        let guid = target.parse().ok().filter(|_| target.starts_with("0x"));
+        let guid = if target.starts_with("0x") { target.parse().ok() } else { None };
         let ports = match guid.and_then(|guid| topology.find_port(PortKey { guid, port: 1 })) {
             Some(port) => vec![port],
             None => Selector::new(topology)

@@ -7,7 +7,7 @@ use fabwatch_model::{Census, Checked, PortStatus, Technology, rfc3339};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{FindingCounts, FindingRow, Head, LinkRow, Scene};
+use crate::{FindingCounts, FindingRow, Head, LinkRow, SweepView};
 
 const BUSIEST: usize = 20;
 
@@ -66,8 +66,8 @@ pub struct SweepHealth {
     pub cleared_ports: usize,
 }
 
-impl Scene {
-    /// Without a trend, which takes more than one scene.
+impl SweepView {
+    /// Without a trend, which takes more than one sweep.
     pub fn overview(&self) -> &Overview {
         self.overview.get_or_init(|| {
             let (topology, scoring, scores) =

@@ -10,7 +10,7 @@ use fabwatch_model::FabricStatus;
 use jiff::Timestamp;
 
 use crate::series::{Point, Thinner};
-use crate::{Refusal, Scene};
+use crate::{Refusal, SweepView};
 
 #[derive(Debug)]
 pub(crate) struct Past {
@@ -19,14 +19,14 @@ pub(crate) struct Past {
     /// Whether the policy applies only where no findings are stored.
     is_verbatim: bool,
     /// The last that was read, and the time that it was found by.
-    scene: Option<(Timestamp, Arc<Scene>)>,
+    view: Option<(Timestamp, Arc<SweepView>)>,
     /// The last that was read, and what was asked for.
     series: Option<(Vec<String>, [Timestamp; 2], Vec<Point>)>,
 }
 
 impl Past {
     pub(crate) fn new(directory: PathBuf, policy: Arc<Policy>) -> Self {
-        Self { directory, policy, is_verbatim: false, scene: None, series: None }
+        Self { directory, policy, is_verbatim: false, view: None, series: None }
     }
 
     pub(crate) fn verbatim(self) -> Self {
@@ -34,12 +34,12 @@ impl Past {
     }
 
     /// The last that began at or before `time`, or the newest.
-    pub(crate) fn scene(&mut self, time: Option<Timestamp>) -> Result<Arc<Scene>, Refusal> {
+    pub(crate) fn view(&mut self, time: Option<Timestamp>) -> Result<Arc<SweepView>, Refusal> {
         let mut history = History::open(&self.directory)?;
         let wanted = time.map_or_else(|| history.extent().map(|(_, last)| last), Ok)?;
-        match self.scene.take() {
-            Some((asked, scene)) if asked == wanted || time == Some(scene.head().time) => {
-                return Ok(Arc::clone(&self.scene.insert((asked, scene)).1));
+        match self.view.take() {
+            Some((asked, view)) if asked == wanted || time == Some(view.head().time) => {
+                return Ok(Arc::clone(&self.view.insert((asked, view)).1));
             }
             _ => {}
         }
@@ -56,18 +56,18 @@ impl Past {
         }
         status.notes.extend(said.as_ref().and_then(Said::note));
         status.notes.extend(history.take_warnings());
-        let scene = Scene::new(source, snapshot, status.into(), Arc::clone(&self.policy));
-        Ok(Arc::clone(&self.scene.insert((wanted, scene.into())).1))
+        let view = SweepView::new(source, snapshot, status.into(), Arc::clone(&self.policy));
+        Ok(Arc::clone(&self.view.insert((wanted, view.into())).1))
     }
 
-    /// The points of the link at `port` from `since` up to `scene`.
+    /// The points of the link at `port` from `since` up to `view`.
     pub(crate) fn series(
         &mut self,
-        scene: &Scene,
+        view: &SweepView,
         port: fabwatch_model::PortId,
         since: Timestamp,
     ) -> Result<Vec<Point>, Refusal> {
-        let (topology, until) = (scene.topology(), scene.snapshot.time);
+        let (topology, until) = (view.topology(), view.snapshot.time);
         let ends = fabwatch_health::scores::Link::at(topology, port).ends();
         let targets = Vec::from_iter(ends.map(|end| topology.key_of(end).to_string()));
         if let Some((known, period, points)) = &self.series

@@ -7,7 +7,7 @@ use fabwatch_model::PortKey;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::series::{MAX_POINTS, Point};
-use crate::{Scene, Throughput};
+use crate::{SweepView, Throughput};
 
 /// For whole sweeps, while someone is looking and while nobody is.
 const VIEWED_BYTES: usize = 256 << 20;
@@ -22,18 +22,18 @@ const HELD: usize = 2;
 #[derive(Debug, Default)]
 pub(crate) struct Recent {
     /// Oldest first, as are the next two.
-    scenes: VecDeque<Arc<Scene>>,
+    views: VecDeque<Arc<SweepView>>,
     older_trend: VecDeque<Throughput>,
     trails: VecDeque<(PortKey, VecDeque<Point>)>,
-    held: Vec<Arc<Scene>>,
+    held: Vec<Arc<SweepView>>,
     viewed: Option<Timestamp>,
 }
 
 impl Recent {
-    pub(crate) fn push(&mut self, scene: Scene) {
-        let time = scene.snapshot.time;
+    pub(crate) fn push(&mut self, view: SweepView) {
+        let time = view.snapshot.time;
         // The calendar clock was set back.
-        if self.scenes.back().is_some_and(|last| last.snapshot.time > time) {
+        if self.views.back().is_some_and(|last| last.snapshot.time > time) {
             *self = Self::default();
         }
         let is_viewed = self.viewed.is_some_and(|viewed| time.duration_since(viewed) < VIEWED_FOR);
@@ -42,12 +42,11 @@ impl Recent {
             self.held.clear();
         }
         for (key, points) in &mut self.trails {
-            keep(points, point(&scene, *key));
+            keep(points, point(&view, *key));
         }
-        let room = if is_viewed { VIEWED_BYTES } else { IDLE_BYTES } / scene.bytes().max(1);
-        self.scenes.push_back(scene.into());
-        for old in self.scenes.drain(..self.scenes.len().saturating_sub(room.clamp(1, MAX_POINTS)))
-        {
+        let room = if is_viewed { VIEWED_BYTES } else { IDLE_BYTES } / view.bytes().max(1);
+        self.views.push_back(view.into());
+        for old in self.views.drain(..self.views.len().saturating_sub(room.clamp(1, MAX_POINTS))) {
             let unknown = Throughput {
                 time: old.snapshot.time,
                 bytes_per_second: None,
@@ -64,28 +63,28 @@ impl Recent {
     }
 
     /// The last that began at or before `time`, or the latest.
-    pub(crate) fn scene(&mut self, time: Option<Timestamp>) -> Option<Arc<Scene>> {
-        self.viewed = self.scenes.back().map(|latest| latest.snapshot.time);
-        let Some(time) = time else { return self.scenes.back().cloned() };
+    pub(crate) fn view(&mut self, time: Option<Timestamp>) -> Option<Arc<SweepView>> {
+        self.viewed = self.views.back().map(|latest| latest.snapshot.time);
+        let Some(time) = time else { return self.views.back().cloned() };
         let is_it =
-            |scene: &&Arc<Scene>| scene.snapshot.time.as_microsecond() == time.as_microsecond();
-        let scene = self.scenes.iter().rfind(|scene| scene.began_by(time));
-        let scene = Arc::clone(scene.or_else(|| self.held.iter().find(is_it))?);
-        self.held.retain(|held| !Arc::ptr_eq(held, &scene));
+            |view: &&Arc<SweepView>| view.snapshot.time.as_microsecond() == time.as_microsecond();
+        let view = self.views.iter().rfind(|view| view.began_by(time));
+        let view = Arc::clone(view.or_else(|| self.held.iter().find(is_it))?);
+        self.held.retain(|held| !Arc::ptr_eq(held, &view));
         self.held.truncate(HELD - 1);
-        self.held.insert(0, Arc::clone(&scene));
-        Some(scene)
+        self.held.insert(0, Arc::clone(&view));
+        Some(view)
     }
 
     pub(crate) fn first_time(&self) -> Option<Timestamp> {
-        self.scenes.front().map(|scene| scene.snapshot.time)
+        self.views.front().map(|view| view.snapshot.time)
     }
 
     /// The throughput of the sweeps that have gone, and then those that are here, up to `time`.
-    pub(crate) fn trend(&self, time: Timestamp) -> (Vec<Throughput>, Vec<Arc<Scene>>) {
+    pub(crate) fn trend(&self, time: Timestamp) -> (Vec<Throughput>, Vec<Arc<SweepView>>) {
         let older = self.older_trend.iter().filter(|point| point.time <= time);
-        let scenes = self.scenes.iter().filter(|scene| scene.began_by(time));
-        (older.copied().collect(), scenes.cloned().collect())
+        let views = self.views.iter().filter(|view| view.began_by(time));
+        (older.copied().collect(), views.cloned().collect())
     }
 
     /// The points of the link at `key`, which from now on are kept for longer.
@@ -93,7 +92,7 @@ impl Recent {
         let known = self.trails.iter().position(|(known, _)| *known == key);
         let trail = known.and_then(|at| self.trails.remove(at));
         let trail =
-            trail.unwrap_or_else(|| (key, self.scenes.iter().map(|it| point(it, key)).collect()));
+            trail.unwrap_or_else(|| (key, self.views.iter().map(|it| point(it, key)).collect()));
         let points = trail.1.iter().cloned().collect();
         self.trails.truncate(TRAILS - 1);
         self.trails.push_front(trail);
@@ -101,14 +100,14 @@ impl Recent {
     }
 }
 
-impl Scene {
+impl SweepView {
     pub(crate) fn began_by(&self, time: Timestamp) -> bool {
         self.snapshot.time.as_microsecond() <= time.as_microsecond()
     }
 }
 
-fn point(scene: &Scene, key: PortKey) -> Point {
-    Point::of(&scene.snapshot, scene.topology().find_port(key))
+fn point(view: &SweepView, key: PortKey) -> Point {
+    Point::of(&view.snapshot, view.topology().find_port(key))
 }
 
 fn keep<T>(points: &mut VecDeque<T>, point: T) {

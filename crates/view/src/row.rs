@@ -6,7 +6,7 @@ use fabwatch_health::scores::{Category, Link, PortScore, Scores, SortKey, VlSet}
 use fabwatch_model::{Guid, LinkState, PortId, Technology, Topology};
 use serde::{Deserialize, Serialize};
 
-use crate::Scene;
+use crate::SweepView;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct LinkRow {
@@ -110,7 +110,7 @@ impl LinkRow {
     }
 }
 
-impl Scene {
+impl SweepView {
     pub(crate) fn row(&self, link: Link, scores: &Scores) -> LinkRow {
         let topology = self.topology();
         let end = |port: PortId| {
@@ -125,7 +125,7 @@ impl Scene {
             }
         };
         let near = topology.port(link.near);
-        let rate = topology.usable_rate(link.near).filter(|_| near.is_linked());
+        let rate = if near.is_linked() { topology.usable_rate(link.near) } else { None };
         let state = match near.state {
             _ if !near.is_linked() => "down",
             None | Some(LinkState::Active) => "active",

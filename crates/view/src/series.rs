@@ -6,7 +6,7 @@ use fabwatch_health::scores::{PortScore, Scoring};
 use fabwatch_model::{Counter, PortId, Snapshot};
 use jiff::Timestamp;
 
-use crate::scene::to_microseconds;
+use crate::sweep_view::to_microseconds;
 
 /// The most in a document, but for those that mark gaps.
 pub(crate) const MAX_POINTS: usize = 300;
@@ -122,7 +122,9 @@ impl Thinner {
 pub(crate) fn with_gaps(points: Vec<Point>) -> Vec<Point> {
     let mut marked: Vec<Point> = Vec::with_capacity(points.len());
     for point in points {
-        if let Some(last) = marked.last().filter(|_| point.seconds > 0.0) {
+        if point.seconds > 0.0
+            && let Some(last) = marked.last()
+        {
             let step = point.time.duration_since(last.time);
             if step.as_secs_f64() > GAP * point.seconds {
                 marked.push(Point::unknown(last.time.checked_add(step / 2).unwrap_or(last.time)));

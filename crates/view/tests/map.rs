@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use fabwatch_formats::{Recording, Source};
+use fabwatch_formats::Recording;
 use fabwatch_mad::{Config, Port};
-use fabwatch_model::{Guid, Jobs, NodeKind, Topology};
+use fabwatch_model::{Guid, Jobs, NodeKind, Source, Topology};
 use fabwatch_monitor::{Monitor, Options};
 use fabwatch_sim::{Scenario, Sim, fat_tree};
 use fabwatch_sweep::Driver;
-use fabwatch_view::{LinkQuery, Map, MapQuery, Refusal, Scene};
+use fabwatch_view::{LinkQuery, Map, MapQuery, Refusal, SweepView};
 
 const FAULTS: &str = r#"
 clock = "virtual"
@@ -19,23 +19,23 @@ fault = [
     { kind = "link_down", on = "cn00060", at = "15s" },
 ]"#;
 
-fn swept(hosts: usize, jobs: Option<&str>) -> Scene {
+fn swept(hosts: usize, jobs: Option<&str>) -> SweepView {
     let sim = Sim::new(fat_tree(hosts).unwrap(), &Scenario::parse(FAULTS).unwrap()).unwrap();
     let driver = Driver::new(Port::new(Arc::new(sim), Config::default()), Arc::default()).unwrap();
     let options = Options { interval: Duration::from_secs(10), ..Options::default() };
     let mut monitor = Monitor::start(driver, options).unwrap();
     let snapshot = std::iter::repeat_with(|| monitor.next_snapshot().unwrap()).nth(3).unwrap();
     let jobs = jobs.map(|text| Jobs::new(fabwatch_formats::squeue::parse(text).unwrap()).into());
-    Scene::assessed(
+    SweepView::assessed(
         Source::Host,
         snapshot,
         fabwatch_health::Policy { jobs, ..Default::default() }.into(),
     )
 }
 
-fn unswept(topology: Topology) -> Scene {
+fn unswept(topology: Topology) -> SweepView {
     let snapshot = Recording::new(topology).into_snapshot();
-    Scene::new(Source::Host, snapshot, Arc::default(), Arc::default())
+    SweepView::new(Source::Host, snapshot, Arc::default(), Arc::default())
 }
 
 /// Switches `s0`, `s1` and so on, with so many hosts each.
@@ -56,7 +56,9 @@ fn cabled(hosts: &[usize], trunks: impl IntoIterator<Item = (usize, usize)>) -> 
         }
     }
     cables.extend(trunks.into_iter().map(|(a, b)| (free[a].next(), free[b].next())));
-    cables.into_iter().for_each(|(a, b)| topology.connect(a.unwrap(), b.unwrap()));
+    for (a, b) in cables {
+        topology.connect(a.unwrap(), b.unwrap());
+    }
     unswept(topology).map(&MapQuery::default()).unwrap()
 }
 
@@ -66,8 +68,8 @@ fn tier(map: &Map, tier: usize) -> Vec<&str> {
 
 #[test]
 fn a_small_map_has_every_link_once_with_its_findings() {
-    let scene = swept(72, None);
-    let map = scene.map(&MapQuery::default()).unwrap();
+    let view = swept(72, None);
+    let map = view.map(&MapQuery::default()).unwrap();
     assert_eq!(tier(&map, 0), ["leaf001", "leaf002", "leaf003", "leaf004"]);
     let cells = || map.blocks.iter().flat_map(|block| &block.cells);
     let trunks: usize = map.bundles.iter().map(|bundle| bundle.mark.links).sum();
@@ -87,15 +89,15 @@ fn a_small_map_has_every_link_once_with_its_findings() {
 
 #[test]
 fn a_large_tree_folds_into_pods_and_planes_that_open_by_any_node() {
-    let scene = unswept(fat_tree(11_664).unwrap());
-    let map = scene.map(&MapQuery::default()).unwrap();
+    let view = unswept(fat_tree(11_664).unwrap());
+    let map = view.map(&MapQuery::default()).unwrap();
     assert_eq!([0, 1, 2].map(|number| tier(&map, number).len()), [36, 36, 18]);
     assert_eq!((tier(&map, 0)[1], tier(&map, 2)[0]), ("leaf[019-036]", "core[001-018]"));
     assert_eq!(map.blocks.iter().map(|block| block.hosts).sum::<usize>(), 11_664);
     assert_eq!(map.bundles.iter().map(|bundle| bundle.mark.links).sum::<usize>(), 2 * 11_664);
 
     let open = |node: &str| {
-        scene.map(&MapQuery { open: Some(node.to_owned()), ..MapQuery::default() }).unwrap()
+        view.map(&MapQuery { open: Some(node.to_owned()), ..MapQuery::default() }).unwrap()
     };
     let pod = open("cn00400");
     assert_eq!((pod.open, tier(&pod, 0)[0], pod.blocks.len()), (Some(1), "leaf019", 3 * 18));
@@ -132,30 +134,30 @@ fn any_cabling_gives_a_bounded_map_with_every_switch() {
 
 #[test]
 fn a_node_is_found_and_has_all_its_ports() {
-    let scene = swept(70, None);
-    let found = scene.nodes("002").unwrap();
+    let view = swept(70, None);
+    let found = view.nodes("002").unwrap();
     assert_eq!((&*found.nodes[0].label, found.total), ("leaf002", 13));
-    let page = scene.node(&found.nodes[0].guid.to_string()).unwrap();
+    let page = view.node(&found.nodes[0].guid.to_string()).unwrap();
     assert_eq!((page.ports.len(), &*page.findings[0].kind), (36, "bad_cable"));
     assert_eq!(page.ports[2].link.as_ref().unwrap().severity.as_deref(), Some("critical"));
-    let last = scene.node("leaf004").unwrap().ports;
+    let last = view.node("leaf004").unwrap().ports;
     assert_eq!((&*last[5].link.as_ref().unwrap().state, &last[17].link), ("down", &None));
-    assert!(matches!(scene.node("switches"), Err(Refusal::Invalid(_))));
-    assert!(matches!(scene.node("nobody"), Err(Refusal::Missing(_))));
+    assert!(matches!(view.node("switches"), Err(Refusal::Invalid(_))));
+    assert!(matches!(view.node("nobody"), Err(Refusal::Missing(_))));
 }
 
 #[test]
 fn a_job_has_its_findings_and_its_links() {
-    let scene = swept(72, Some("JOBID NODELIST\n1 cn[00061-00070]\n2 cn[00002-00005,00040]\n"));
-    let rows = scene.jobs().jobs;
+    let view = swept(72, Some("JOBID NODELIST\n1 cn[00061-00070]\n2 cn[00002-00005,00040]\n"));
+    let rows = view.jobs().jobs;
     assert_eq!(Vec::from_iter(rows.iter().map(|it| (&*it.id, it.findings))), [("2", 1), ("1", 0)]);
     let links = |id: &str| {
         let query = LinkQuery { job: Some(id.to_owned()), ..LinkQuery::default() };
-        scene.links(&query, 0, 0).map(|table| table.total)
+        view.links(&query, 0, 0).map(|table| table.total)
     };
     // The first stays on one leaf; the second may take any uplink of two.
     assert_eq!((links("1"), links("2")), (Ok(10), Ok(5 + 2 * 18)));
     assert!(matches!(links("3"), Err(Refusal::Missing(_))));
     let query = MapQuery { job: Some("2".to_owned()), ..MapQuery::default() };
-    assert_eq!(scene.map(&query).unwrap().chosen, Some(41));
+    assert_eq!(view.map(&query).unwrap().chosen, Some(41));
 }

@@ -7,10 +7,10 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use fabwatch_formats::saved::{self, Contents};
-use fabwatch_formats::{Source, comparison, csv, json, snapshot, text_file};
+use fabwatch_formats::{comparison, csv, json, snapshot, text_file};
 use fabwatch_fuzz::{accepted, fabric, in_repository, outputs};
 use fabwatch_health::{check_plan, diff, plan_contradiction};
-use fabwatch_model::{Plan, Report, Snapshot, Technology};
+use fabwatch_model::{Source, Plan, Assessment, Snapshot, Technology};
 use fabwatch_sim::{Scenario, Sim};
 
 /// What a file is compared with.
@@ -23,7 +23,7 @@ static KNOWN: LazyLock<Snapshot> = LazyLock::new(|| {
 fn use_fabric(snapshot: &Snapshot) {
     outputs::use_snapshot(snapshot);
     diff(&KNOWN.topology, &snapshot.topology);
-    check_plan(&Plan::of_topology(&KNOWN.topology), snapshot, &mut Report::default());
+    check_plan(&Plan::of_topology(&KNOWN.topology), snapshot, &mut Assessment::default());
     if snapshot.topology.technology == KNOWN.topology.technology {
         outputs::use_snapshot(&snapshot.clone().following(&KNOWN, Duration::from_secs(60)));
     }
@@ -31,7 +31,7 @@ fn use_fabric(snapshot: &Snapshot) {
 }
 
 fn use_plan(plan: &Plan) {
-    check_plan(plan, &KNOWN, &mut Report::default());
+    check_plan(plan, &KNOWN, &mut Assessment::default());
     let contradiction = plan_contradiction(plan);
     comparison::write_plan_json(&mut sink(), &Source::Host, plan, contradiction.as_ref()).unwrap();
     comparison::write_plan_csv(&mut sink(), &Source::Host, plan).unwrap();

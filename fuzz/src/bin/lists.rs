@@ -9,9 +9,9 @@ use fabwatch_fuzz::{accepted, fabric};
 use fabwatch_health::{check, name_jobs};
 use fabwatch_history::{Age, Size};
 use fabwatch_model::When;
-use fabwatch_model::{Guid, Report, Selector, Snapshot, Span, Technology, host_list};
+use fabwatch_model::{Guid, Assessment, Selector, Snapshot, Span, Technology, host_list};
 
-static KNOWN: LazyLock<(Snapshot, Report)> = LazyLock::new(|| {
+static KNOWN: LazyLock<(Snapshot, Assessment)> = LazyLock::new(|| {
     let snapshot = fabric::snapshot(Technology::InfiniBand);
     let report = check(&snapshot);
     (snapshot, report)

@@ -9,7 +9,8 @@ use anyhow::Result;
 use clap::{Args, Subcommand, ValueEnum};
 use fabwatch_model::{Span, host_list};
 use fabwatch_probe::{
-    Bandwidth, DEFAULT_PORT, Limits, Load, Pattern, Plan, TeamOptions, Transport, VerbsPath, key,
+    Bandwidth, DEFAULT_PORT, Limits, Load, Pattern, TeamOptions, TestPlan, Transport, VerbsPath,
+    key,
 };
 
 use crate::args::FabricArgs;
@@ -205,7 +206,7 @@ impl TeamArgs {
                 traffic_class: self.traffic_class,
             },
             load,
-            plan: Plan { pattern, limits: Limits::new(&load), parallel: usize::MAX },
+            plan: TestPlan { pattern, limits: Limits::new(&load), parallel: usize::MAX },
             start_time: Duration::ZERO,
             stop: Default::default(),
         }
@@ -258,7 +259,8 @@ impl RunArgs {
             let has_two_processors =
                 std::thread::available_parallelism().is_ok_and(|count| count.get() > 1);
             load.spins &= has_two_processors || self.team.wait.is_some();
-            (plan.parallel, plan.limits.compares) = (1, false);
+            plan.parallel = 1;
+            plan.limits.compares = false;
         }
         plan.parallel = self.parallel.map_or(plan.parallel, NonZeroUsize::get);
         options.check().map_err(Usage)?;

@@ -8,7 +8,7 @@ use fabwatch_formats::Recording;
 use fabwatch_health::Policy;
 use fabwatch_mad::umad::Umad;
 use fabwatch_model::text::counted;
-use fabwatch_model::{Finding, PortId, Questions, Report, Routes, Snapshot, Span, Topology};
+use fabwatch_model::{Assessment, Finding, PortId, Questions, Routes, Snapshot, Span, Topology};
 use fabwatch_monitor::Monitor;
 use fabwatch_probe::{Outcome, Pattern, RouteMap, Step, Swept, Team, TeamOptions, conclude};
 use jiff::Timestamp;
@@ -90,7 +90,7 @@ impl Loaded {
         monitor: &mut Monitor,
         snapshot: &Snapshot,
         findings: &[Finding],
-    ) -> Report {
+    ) -> Assessment {
         with_route_map(monitor, |route_map| {
             conclude(&self.outcome, Some(&Swept { route_map, snapshot, findings }))
         })

@@ -50,7 +50,7 @@ pub fn run(args: &ServeArgs, persona: Persona) -> Result<ExitCode> {
     let pin = port::Pin::default();
     let (config, warnings) = settings::load(args, persona, &pin)?;
     let exporter = &args.exporter;
-    let output = exporter.output.as_deref().filter(|_| exporter.run_once);
+    let output = if exporter.run_once { exporter.output.as_deref() } else { None };
     if exporter.run_once && output.is_none() {
         return Err(Usage("--exporter.runonce needs --exporter.output FILE".to_owned()).into());
     }
@@ -63,7 +63,9 @@ pub fn run(args: &ServeArgs, persona: Persona) -> Result<ExitCode> {
         files::will_write("--exporter.output", output)?;
     }
     logging::start(config.log);
-    warnings.iter().for_each(|warning| logging::warn(warning));
+    for warning in warnings.iter() {
+        logging::warn(warning);
+    }
 
     match output {
         _ if args.check_config => {

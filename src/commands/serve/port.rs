@@ -3,8 +3,8 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
-use fabwatch_formats::Source;
 use fabwatch_mad::{MKey, Port};
+use fabwatch_model::Source;
 use fabwatch_server::{Attached, Fabric};
 use fabwatch_sim::Clock;
 use fabwatch_sweep::Driver;
@@ -31,7 +31,8 @@ impl Fabric for Reattachable {
                     && options.port.is_none_or(|named| named == *port) =>
             {
                 let mut options = options.clone();
-                (options.device, options.port) = (Some(device.clone()), Some(*port));
+                options.device = Some(device.clone());
+                options.port = Some(*port);
                 Some(Attachment::Port(options))
             }
             _ => None,

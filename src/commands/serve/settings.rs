@@ -9,9 +9,10 @@ use anyhow::{Context, Result, anyhow};
 use fabwatch_client::{Client, Url};
 use fabwatch_export::metrics::{Collector, Shape};
 use fabwatch_export::push::Delivery;
-use fabwatch_formats::{Source, text_file};
+use fabwatch_formats::text_file;
 use fabwatch_health::HoldTimes;
 use fabwatch_history::{Error, History, RetentionRequest};
+use fabwatch_model::Source;
 use fabwatch_server::logging::{self, LevelFilter};
 use fabwatch_server::{Config, Listen, Security, Storage};
 use fabwatch_sim::DIRECTORY_VARIABLE;
@@ -146,16 +147,16 @@ fn allowed_hosts(options: &ServeOptions) -> Result<Vec<String>, Usage> {
 }
 
 fn refuse_twins(options: &ServeOptions) -> Result<(), Usage> {
-    fn has_twins<T: PartialEq>(list: &[T]) -> bool {
+    fn has_repeats<T: PartialEq>(list: &[T]) -> bool {
         list.iter().enumerate().any(|(index, item)| list[..index].contains(item))
     }
     let names = Vec::from_iter(options.label.iter().map(|label| &label.name));
-    let twin = [
-        ("label", has_twins(&names)),
-        ("remote-write", has_twins(&options.remote_write)),
-        ("webhook", has_twins(&options.webhook)),
+    let flags = [
+        ("label", has_repeats(&names)),
+        ("remote-write", has_repeats(&options.remote_write)),
+        ("webhook", has_repeats(&options.webhook)),
     ];
-    twin.into_iter().find(|(_, has_twins)| *has_twins).map_or(Ok(()), |(flag, _)| {
+    flags.into_iter().find(|(_, has_repeats)| *has_repeats).map_or(Ok(()), |(flag, _)| {
         Err(Usage(format!("the same --{flag} is given twice; remove one")))
     })
 }

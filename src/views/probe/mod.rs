@@ -5,8 +5,7 @@ mod heat;
 mod metrics;
 mod table;
 
-use fabwatch_formats::Source;
-use fabwatch_model::{Report, Snapshot};
+use fabwatch_model::{Assessment, Snapshot, Source};
 use fabwatch_probe::Outcome;
 use jiff::Timestamp;
 
@@ -20,7 +19,7 @@ pub struct Probed {
     /// When it began.
     pub time: Timestamp,
     pub outcome: Outcome,
-    pub report: Report,
+    pub report: Assessment,
     pub fabric: Option<Source>,
     /// Empty if there is no fabric.
     pub snapshot: Snapshot,

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use fabwatch_model::text::{counted, printable};
-use fabwatch_model::{Report, Severity, Span, Verdict};
+use fabwatch_model::{Assessment, Severity, Span, Verdict};
 use fabwatch_probe::{Bandwidth, HostSummary, Latency, Micros, Outcome, Rail};
 
 use super::{Probed, heat};
@@ -20,7 +20,9 @@ pub fn write_table(out: &mut impl Write, probed: &Probed, shows_all: bool) -> io
     findings::write(out, &style, &probed.snapshot, report, shows_all)?;
     for rail in outcome.rails.iter().filter(|rail| !rail.results.pairs.is_empty()) {
         writeln!(out)?;
-        if let Some(adapter) = rail.adapter.as_ref().filter(|_| outcome.rails.len() > 1) {
+        if outcome.rails.len() > 1
+            && let Some(adapter) = rail.adapter.as_ref()
+        {
             writeln!(out, "Over {}:", printable(adapter))?;
         }
         if rail.ends.len() > 2 {
@@ -40,7 +42,7 @@ pub fn headline(Probed { outcome, report, .. }: &Probed) -> String {
     format!("{} among {hosts}, over {}", found(report), outcome.transport)
 }
 
-fn found(report: &Report) -> String {
+fn found(report: &Assessment) -> String {
     let count =
         |severity| report.findings.iter().filter(|finding| finding.severity == severity).count();
     let counts =

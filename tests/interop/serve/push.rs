@@ -22,7 +22,9 @@ fn both_stores_return_every_sweep_although_they_were_down_for_a_while() {
         desk.path(),
         &format!("--sim s.toml --history h --interval 250ms{}", push_flags(&stores)),
     );
-    stores.iter().for_each(|store| drop(store.await_query(&format!("{DATA}[10m]"))));
+    for store in stores.iter() {
+        drop(store.await_query(&format!("{DATA}[10m]")));
+    }
     // A store that stops may lose what it has just accepted, so only the sweeps from here on count.
     stores.iter_mut().for_each(Judge::stop);
     server.await_sweeps(1);

@@ -61,7 +61,9 @@ fn on_ibsim_that_exporters_joins_return_the_planted_values() {
         ("transmit_data_bytes", "PortCountersExtended.PortXmitData", 1 << 44, 4.0),
     ];
     let fabric = Ibsim::fat_tree(&[], 36);
-    planted.iter().for_each(|(_, counter, value, _)| fabric.plant('S', LEAF1, 7, counter, *value));
+    for (_, counter, value, _) in planted.iter() {
+        fabric.plant('S', LEAF1, 7, counter, *value);
+    }
     let record = |(name, ..): &(&str, _, _, _)| {
         ["rate", "irate", "delta"].map(|function| {
             json!({
@@ -111,9 +113,9 @@ fn on_ibsim_that_exporters_joins_return_the_planted_values() {
 #[ignore = "needs ibsim and OpenSM"]
 fn on_ibsim_a_new_manager_that_moves_the_lids_leaves_each_total_with_its_port() {
     let fabric = Ibsim::fat_tree(&[], 36);
-    (2..=36).for_each(|number| {
+    for number in 2..=36 {
         fabric.plant('H', &host(number), 1, "PortCounters.PortRcvErrors", 10 * number)
-    });
+    }
     let server = on_ibsim(&fabric, Path::new(FABWATCH), "serve");
     server.await_api("sweep", |sweep| sweep["ports"][0]["rates"].is_object());
     let errors =

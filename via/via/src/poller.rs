@@ -105,7 +105,8 @@ impl Poller {
 
     pub fn wait(&self, wakeup: &mut Wakeup) -> io::Result<()> {
         wakeup.links.clear();
-        (wakeup.kicked, wakeup.neglected) = (false, false);
+        wakeup.kicked = false;
+        wakeup.neglected = false;
         let mut events = [MaybeUninit::uninit(); 64];
         let events = match epoll::wait(&self.epoll, &mut events, None) {
             Err(Errno::INTR) => return Ok(()),

@@ -22,7 +22,8 @@ impl MemoryAttributes {
 
     pub fn access(&self) -> Access {
         let mut access = Access::NONE;
-        (access.write, access.read) = (self.write != 0, self.read != 0);
+        access.write = self.write != 0;
+        access.read = self.read != 0;
         access
     }
 }

@@ -82,7 +82,7 @@ impl Alert {
         let Some(PortKey { guid: node, port: number }) = finding.subject.key() else {
             return alert;
         };
-        let row = rows.find((node, number)).map(|index| &rows.all[index]);
+        let row = rows.find(PortKey { guid: node, port: number }).map(|index| &rows.all[index]);
         // The finding has the names, also after a restart that found the link down.
         let name = |guid: Guid| {
             let port = finding.ports.iter().find(|port| port.guid == guid)?;
@@ -98,10 +98,11 @@ impl Alert {
             let mut ends = finding.ports.iter().take(2);
             let far = ends.find(|port| (port.guid, port.port) != (node, number));
             if let Some((device, port)) = row.and_then(|row| row.peer.as_ref()) {
-                (alert.peer, alert.peer_port) = (device.name.clone(), decimal(*port));
+                alert.peer = device.name.clone();
+                alert.peer_port = decimal(*port);
             } else if let Some(far) = far {
-                (alert.peer, alert.peer_port) =
-                    (name(far.guid).unwrap_or_default(), decimal(far.port));
+                alert.peer = name(far.guid).unwrap_or_default();
+                alert.peer_port = decimal(far.port);
             }
         }
         alert

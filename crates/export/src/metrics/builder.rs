@@ -63,7 +63,6 @@ impl TableBuilder {
                     let delay = sample.at.elapsed().saturating_sub(snapshot.elapsed);
                     state.delay_ms = delay.as_millis().try_into().unwrap_or(0);
                     state.stalled = snapshot.stalled(port, &sample);
-                    state.quality = sample.quality;
                 }
                 // Only the next sweep tells a link that has dropped from a node that is silent.
                 Link::Up(port, LinkState::Active) => {
@@ -92,6 +91,7 @@ impl TableBuilder {
         self.table.discovery_seconds =
             checks.map(|phase| phase.duration).sum::<Duration>().as_secs_f64();
         self.table.sweep_seconds = snapshot.stats.duration.as_secs_f64();
+        self.table.gauges = super::gauges::Gauges::of(snapshot);
         self.table.technology = snapshot.topology.technology;
         self.table.clone()
     }

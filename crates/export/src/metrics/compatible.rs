@@ -49,7 +49,9 @@ struct Summary {
 fn summarise(exposition: &Exposition, collectors: &[Summary], sink: &mut impl Sink) {
     let mut family = |name: &str, kind, help: &str, value: &dyn Fn(&Summary) -> Value| {
         sink.family(&format!("infiniband_exporter_{name}"), kind, help);
-        collectors.iter().for_each(|it| sink.sample(&[("collector", &it.name)], value(it)));
+        for it in collectors.iter() {
+            sink.sample(&[("collector", &it.name)], value(it));
+        }
     };
     // The two forms share a family name in OpenMetrics, so only one is served.
     for (which, name) in ["errors", "timeouts"].into_iter().enumerate() {
@@ -156,7 +158,9 @@ impl Side<'_> {
                 for Line { row, .. } in if self.is_switch { ports } else { &ports[..1] } {
                     let mut labels = self.port_labels(row);
                     labels[1].1 = if self.is_switch { labels[1].1 } else { "" };
-                    row.rate.into_iter().for_each(|rate| sink.sample(&labels, bytes(rate)));
+                    if let Some(rate) = row.rate {
+                        sink.sample(&labels, bytes(rate));
+                    }
                 }
             }
         }

@@ -3,6 +3,7 @@
 mod alerts;
 mod builder;
 mod compatible;
+mod gauges;
 mod names;
 mod own;
 mod rows;

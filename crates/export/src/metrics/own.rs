@@ -39,22 +39,20 @@ pub(super) fn visit(exposition: &Exposition, sink: &mut impl Sink) {
 
     let help = "The share of the last interval in which the port had data but could not send.";
     sink.family("fabwatch_port_stalled_ratio", Kind::Gauge, help);
-    for line in lines.iter().filter(|_| shape.counters.contains(Counter::XmitWait)) {
-        if let Some(share) = line.state.stalled {
-            // More digits would be noise, which compresses badly.
-            sink.timed(
-                &line.row.labels(),
-                ((share * 1e4).round() / 1e4).into(),
-                line.state.delay_ms,
-            );
+    if shape.counters.contains(Counter::XmitWait) {
+        for line in lines.iter() {
+            if let Some(share) = line.state.stalled {
+                // More digits would be noise, which compresses badly.
+                sink.timed(
+                    &line.row.labels(),
+                    ((share * 1e4).round() / 1e4).into(),
+                    line.state.delay_ms,
+                );
+            }
         }
     }
 
-    let help = "Omni-Path's link quality, from 1, bad, to 5, excellent.";
-    sink.family("fabwatch_port_link_quality", Kind::Gauge, help);
-    for (line, quality) in lines.iter().filter_map(|line| Some((line, line.state.quality?))) {
-        sink.sample(&line.row.labels(), u64::from(quality));
-    }
+    table.gauges.visit(&lines, sink);
 
     sink.family("fabwatch_port_unread", Kind::Gauge, "1 for each linked port that was not read.");
     for line in lines.iter().filter(|line| line.state.status != PortStatus::NotLinked) {

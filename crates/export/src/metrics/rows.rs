@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use fabwatch_model::text::printable;
-use fabwatch_model::{Guid, LinkRate, LinkState, NodeKind, PortId, Topology};
+use fabwatch_model::{Guid, LinkRate, LinkState, NodeKind, PortId, PortKey, Topology};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A switch, or one port of another node, as labels show it.
@@ -56,8 +56,8 @@ impl Row {
         self.device.kind == NodeKind::Switch
     }
 
-    pub(super) fn key(&self) -> (Guid, u8) {
-        (self.device.node, self.number)
+    pub(super) fn key(&self) -> PortKey {
+        PortKey { guid: self.device.node, port: self.number }
     }
 
     pub(super) fn labels(&self) -> [(&str, &str); 2] {
@@ -77,13 +77,13 @@ pub(super) struct Rows {
     pub(super) all: Vec<Row>,
     /// Those with series, sorted by their labels, which are unique even where GUIDs are not.
     pub(super) listed: Vec<usize>,
-    by_key: FxHashMap<(Guid, u8), usize>,
+    by_key: FxHashMap<PortKey, usize>,
     /// When the longest lost of those went.
     pub(super) first_lost: Option<Duration>,
 }
 
 impl Rows {
-    pub(super) fn find(&self, key: (Guid, u8)) -> Option<usize> {
+    pub(super) fn find(&self, key: PortKey) -> Option<usize> {
         self.by_key.get(&key).copied()
     }
 

@@ -15,7 +15,6 @@ pub(super) struct State {
     pub(super) status: PortStatus,
     pub(super) delay_ms: u32,
     pub(super) stalled: Option<f64>,
-    pub(super) quality: Option<u8>,
     /// The counters that have a total.
     pub(super) known: CounterSet,
     pub(super) was_missed: bool,
@@ -31,6 +30,7 @@ pub struct Table {
     pub(super) states: Vec<State>,
     /// By counter and row. A counter that no port has takes no memory.
     pub(super) totals: Vec<Vec<u64>>,
+    pub(super) gauges: super::gauges::Gauges,
     pub(super) technology: Technology,
     /// Since the start: of hosts, of switches, and the times that the fabric was out of reach.
     pub(super) failures: [Failures; 2],

@@ -74,7 +74,8 @@ impl Outbox {
                 return Self::start(protocol, url, delivery);
             };
             let mut queue = outbox.shared.lock();
-            (queue.url, queue.delivery) = (url.clone(), delivery.clone());
+            queue.url = url.clone();
+            queue.delivery = delivery.clone();
             drop(queue);
             outbox
         };
@@ -216,7 +217,8 @@ impl Shared {
 
             queue = self.lock();
             let was_failing = queue.is_failing;
-            (queue.is_sending, queue.is_failing) = (false, matches!(answer, Answer::Failed { .. }));
+            queue.is_sending = false;
+            queue.is_failing = matches!(answer, Answer::Failed { .. });
             self.changed.notify_all();
             match answer {
                 Answer::Accepted if was_failing => log::info!(to:%; "{what} works again"),

@@ -74,7 +74,9 @@ impl RemoteWrite {
             log::warn!(
                 "the clock was set back, so remote write drops its samples until it has caught up"
             );
-            self.outboxes.iter().for_each(|outbox| outbox.count_dropped(hashes.len() as u64));
+            for outbox in self.outboxes.iter() {
+                outbox.count_dropped(hashes.len() as u64);
+            }
             return;
         }
         self.began = time;
@@ -91,7 +93,9 @@ impl RemoteWrite {
     /// Ends every series, and gives the queues until `deadline`.
     pub fn finish(mut self, deadline: Instant) {
         self.end_series();
-        self.outboxes.iter().for_each(|outbox| outbox.flush(deadline));
+        for outbox in self.outboxes.iter() {
+            outbox.flush(deadline);
+        }
     }
 
     fn end_series(&mut self) {
@@ -143,7 +147,9 @@ impl<F> Encoder<'_, F> {
         // Snappy refuses only input of 4 GiB.
         if let (1.., Ok(body)) = (self.samples, self.snappy.compress_vec(&self.request)) {
             let request = Request { body: body.into(), items: self.samples };
-            self.outboxes.iter().for_each(|outbox| outbox.push(request.clone()));
+            for outbox in self.outboxes.iter() {
+                outbox.push(request.clone());
+            }
         }
         self.request.clear();
         self.samples = 0;

@@ -14,7 +14,7 @@ use std::time::Instant;
 
 use fabwatch_formats::saved::{self, Contents};
 use fabwatch_formats::{Recording, text_file};
-use fabwatch_model::{Plan, Report};
+use fabwatch_model::{Assessment, Plan};
 use spread::Spread;
 
 /// The largest real sample has 0.97 MB.
@@ -119,7 +119,7 @@ fn comparisons() {
     println!("| `diff` of 40,000 hosts and {links} links | {ms:.0} |");
     for (name, plan) in [("a saved topology", saved), ("a spreadsheet", sheet)] {
         let ms = time(RUNS, || {
-            let mut report = Report::default();
+            let mut report = Assessment::default();
             fabwatch_health::check_plan(&plan, &snapshot, &mut report);
             assert_eq!(report.plan.unwrap().cables_in_place, links);
         });

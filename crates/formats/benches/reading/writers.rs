@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use fabwatch_formats::{Recording, Source, ibnetdiscover, json, snapshot};
-use fabwatch_model::{Guid, Lid, NodeKind, PortId, Topology};
+use fabwatch_formats::{Recording, ibnetdiscover, json, snapshot};
+use fabwatch_model::{Guid, Lid, NodeKind, PortId, Source, Topology};
 
 pub type Writer = fn(&Topology) -> String;
 
@@ -30,9 +30,12 @@ pub fn fabric(leaves: u32) -> Topology {
         let id = topology.add_node(guid, kind, ports).unwrap();
         topology.node_mut(id).description = Some(name);
         let ports: Vec<PortId> = topology.node(id).ports().collect();
-        ports.iter().for_each(|port| topology.port_mut(*port).rate = "4xHDR".parse().ok());
+        for port in ports.iter() {
+            topology.port_mut(*port).rate = "4xHDR".parse().ok();
+        }
         let agent = topology.port_mut(ports[0]);
-        (agent.guid, agent.lid) = (guid, Some(Lid(number % 49_000 + 1)));
+        agent.guid = guid;
+        agent.lid = Some(Lid(number % 49_000 + 1));
         ports
     };
     let switches: Vec<_> =
@@ -46,7 +49,9 @@ pub fn fabric(leaves: u32) -> Topology {
             (33..=48).map(|port| (leaf[port], switches[(n + 1) % switches.len()][port + 16])),
         );
     }
-    cables.into_iter().for_each(|(a, b)| topology.connect(a, b));
+    for (a, b) in cables {
+        topology.connect(a, b);
+    }
     topology
 }
 

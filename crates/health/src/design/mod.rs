@@ -17,8 +17,8 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use fabwatch_model::text::counted;
 use fabwatch_model::{
-    Check, CheckState, DesignPart, Finding, FindingKind, Guid, Hosts, NodeId, Observation, PortId,
-    PortKey, Report, Snapshot, Subject, Topology,
+    Assessment, Check, CheckState, DesignPart, Finding, FindingKind, Guid, Hosts, NodeId,
+    Observation, PortId, PortKey, Snapshot, Subject, Topology,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -109,17 +109,17 @@ impl DesignCache {
     }
 }
 
-/// Adds to `report` what peers lead us to expect and is not there. `is_planned` says by port which
+/// Adds to `assessment` what peers lead us to expect and is not there. `is_planned` says by port which
 /// links a plan has dealt with, and is empty if there is no plan.
 pub(crate) fn check(
     snapshot: &Snapshot,
     cache: &DesignCache,
     is_planned: &[bool],
-    report: &mut Report,
+    assessment: &mut Assessment,
 ) {
     let topology = &*snapshot.topology;
     if topology.is_partial {
-        return report.mark(
+        return assessment.mark(
             Check::Design,
             CheckState::NotChecked,
             "the file lists only some ports",
@@ -136,7 +136,7 @@ pub(crate) fn check(
     };
     told.ports
         .extend(snapshot.inspection.retired.iter().filter_map(|key| topology.find_port(*key)));
-    for finding in &report.findings {
+    for finding in &assessment.findings {
         told.add(finding);
     }
     let found = absences::find(snapshot, &design, &told.ports);
@@ -144,22 +144,22 @@ pub(crate) fn check(
     let is_news = |finding: &Finding| {
         !told.covers(finding) && (is_planned.is_empty() || !told.is_as_planned(finding, &hosts))
     };
-    report.findings.extend(found.findings.into_iter().filter(is_news));
-    report.advisories.extend(found.advisories.into_iter().filter(is_news));
+    assessment.findings.extend(found.findings.into_iter().filter(is_news));
+    assessment.advisories.extend(found.advisories.into_iter().filter(is_news));
 
     let (state, reason) = design.extent();
-    match &report.plan {
+    match &assessment.plan {
         Some(plan) if plan.links_outside == 0 => {
-            report.mark(Check::Design, CheckState::Checked, "")
+            assessment.mark(Check::Design, CheckState::Checked, "")
         }
         Some(_) if state != CheckState::Checked => {
-            report.mark(
+            assessment.mark(
                 Check::Design,
                 CheckState::Partly,
                 format!("the plan leaves links out, and {reason}"),
             );
         }
-        _ => report.mark(Check::Design, state, reason),
+        _ => assessment.mark(Check::Design, state, reason),
     }
 }
 

@@ -9,8 +9,8 @@ mod wording;
 
 use fabwatch_model::text::{counted, grouped};
 use fabwatch_model::{
-    CellFault, Finding, FindingKind, ListedCable, NodeId, NodeKind, Plan, PlanTally,
-    PlannedDevices, PortId, Report, Snapshot, Technology, Topology,
+    Assessment, CellFault, Finding, FindingKind, ListedCable, NodeId, NodeKind, Plan, PlanTally,
+    PlannedDevices, PortId, Snapshot, Technology, Topology,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -43,8 +43,8 @@ pub struct PlannedLinks {
     pub is_covered: Vec<bool>,
 }
 
-/// Adds to `report` each cable that is missing, misplaced, unplanned or slower than planned.
-pub fn check_plan(plan: &Plan, snapshot: &Snapshot, report: &mut Report) -> PlannedLinks {
+/// Adds to `assessment` each cable that is missing, misplaced, unplanned or slower than planned.
+pub fn check_plan(plan: &Plan, snapshot: &Snapshot, assessment: &mut Assessment) -> PlannedLinks {
     let topology = &*snapshot.topology;
 
     let devices = plan.devices();
@@ -66,21 +66,21 @@ pub fn check_plan(plan: &Plan, snapshot: &Snapshot, report: &mut Report) -> Plan
         is_explained: vec![false; topology.port_slots()],
     };
     comparison.find_right_cables();
-    let is_degraded: FxHashSet<PortId> = report
+    let is_degraded: FxHashSet<PortId> = assessment
         .findings
         .iter()
         .filter(|finding| finding.kind == FindingKind::LinkDegraded)
         .flat_map(|finding| finding.ports.iter().copied())
         .collect();
-    report.findings.extend(contradiction);
-    report.findings.extend(unmatched::find(&devices.cables, &targets, &comparison.found));
-    report
+    assessment.findings.extend(contradiction);
+    assessment.findings.extend(unmatched::find(&devices.cables, &targets, &comparison.found));
+    assessment
         .findings
         .extend(comparison.slow_links().filter(|slow| !is_degraded.contains(&slow.ports[0])));
-    report.findings.extend(comparison.misplaced());
-    report.findings.extend(comparison.missing());
+    assessment.findings.extend(comparison.misplaced());
+    assessment.findings.extend(comparison.missing());
     let (unexpected, links_outside) = comparison.unexpected();
-    report.findings.extend(unexpected);
+    assessment.findings.extend(unexpected);
 
     let tally = PlanTally {
         switches: devices.count(NodeKind::Switch),
@@ -90,9 +90,9 @@ pub fn check_plan(plan: &Plan, snapshot: &Snapshot, report: &mut Report) -> Plan
         cables_in_place: (0..targets.len()).filter(|cable| comparison.is_in_place(*cable)).count(),
         links_outside,
     };
-    report.notes.push(note(&tally, identities.by_place + unnamed_adapters));
-    report.plan = Some(tally);
-    report.settle();
+    assessment.notes.push(note(&tally, identities.by_place + unnamed_adapters));
+    assessment.plan = Some(tally);
+    assessment.settle();
     let cables = comparison.found.iter().zip(&devices.cables);
     let rated = cables.filter(|(_, cable)| cable.planned.rate != Default::default());
     let with_rates = rated.filter_map(|(link, _)| Some((*link)?[0])).collect();

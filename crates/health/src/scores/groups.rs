@@ -93,7 +93,9 @@ impl Group {
         let (mut is_member, mut missing) = (vec![false; topology.port_slots()], Vec::new());
         let mut add = |target: &str| {
             let ports = selector.select(target);
-            ports.iter().flatten().for_each(|port| is_member[port.index()] = true);
+            for port in ports.iter().flatten() {
+                is_member[port.index()] = true;
+            }
             ports.is_ok()
         };
         for target in targets {

@@ -62,9 +62,11 @@ impl Spread {
         let Some(value) = value else { return };
         let it =
             spread.get_or_insert(Self { ports: 0, total: 0.0, mean: 0.0, min: value, max: value });
-        (it.ports, it.total) = (it.ports + 1, it.total + value);
+        it.ports += 1;
+        it.total += value;
         it.mean = it.total / f64::from(it.ports);
-        (it.min, it.max) = (it.min.min(value), it.max.max(value));
+        it.min = it.min.min(value);
+        it.max = it.max.max(value);
     }
 }
 

@@ -12,7 +12,7 @@ pub struct ErrorActivity {
 
 impl ErrorActivity {
     pub fn all_in(snapshot: &Snapshot) -> Vec<Self> {
-        let physical = crate::errors::physical(snapshot.topology.technology).iter();
+        let physical = crate::rules::errors::physical(snapshot.topology.technology).iter();
         let watched: CounterSet =
             physical.map(|it| it.counter).chain([Counter::LinkDowned]).collect();
         let mut all = Vec::new();

@@ -14,9 +14,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fabwatch_model::{
-    Baseline, Coverage, Event, EventKind, FabricStatus, Finding, FindingKind, FindingPort,
-    FindingRecord, NamedPort, Observation, PortId, PortIndex, PortKey, Report, Severity, Snapshot,
-    Subject, Verdict,
+    Assessment, Baseline, Coverage, Event, EventKind, FabricStatus, Finding, FindingKind,
+    FindingPort, FindingRecord, NamedPort, Observation, PortId, PortIndex, PortKey, Severity,
+    Snapshot, Subject, Verdict,
 };
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
@@ -27,7 +27,7 @@ use self::fabric_events::FabricEvents;
 use self::sighting::Sighting;
 use self::tracked::{Phase, Tracked};
 use crate::Policy;
-use crate::host_events::Symptom;
+use crate::rules::host_events::Symptom;
 
 /// For this long after a node starts, its links may drop and be noisy.
 const BOOT: Duration = Duration::from_secs(300);
@@ -88,19 +88,19 @@ impl Tracker {
         self.elapsed = None;
     }
 
-    /// What is open after `report` was observed.
-    pub fn status(&self, report: &Report, snapshot: &Snapshot) -> FabricStatus {
+    /// What is open after `assessment` was observed.
+    pub fn status(&self, assessment: &Assessment, snapshot: &Snapshot) -> FabricStatus {
         let status = open_findings(self.findings.values());
         let worst = status.findings.first().map(|worst| worst.severity);
         // A first sweep has no rates, and most findings open only when a second one shows them.
         let most = if self.sweeps < 2 { Coverage::Most } else { Coverage::Whole };
-        let verdict = Verdict::of(worst, report.coverage().min(most));
+        let verdict = Verdict::of(worst, assessment.coverage().min(most));
         let record = |advisory| Arc::new(FindingRecord::of(advisory, snapshot));
         FabricStatus {
             verdict,
-            advisories: report.advisories.iter().map(record).collect(),
-            checked: report.checked.clone(),
-            notes: report.notes.clone(),
+            advisories: assessment.advisories.iter().map(record).collect(),
+            checked: assessment.checked.clone(),
+            notes: assessment.notes.clone(),
             ..status
         }
     }
@@ -110,14 +110,14 @@ impl Tracker {
         &mut self,
         snapshot: &Snapshot,
         activity: &[ErrorActivity],
-        report: &Report,
+        assessment: &Assessment,
         policy: &Policy,
     ) -> Vec<Event> {
         let since = self.elapsed.replace(snapshot.elapsed).unwrap_or(snapshot.elapsed);
         let step = snapshot.elapsed.saturating_sub(since);
         self.sweeps += 1;
         let mut events = self.fabric_events.observe(snapshot, activity);
-        let sightings = self.sightings(snapshot, report);
+        let sightings = self.sightings(snapshot, assessment);
         self.admit(snapshot, &sightings);
         self.note_restarts(snapshot, activity);
 
@@ -159,11 +159,11 @@ impl Tracker {
     fn sightings<'a>(
         &self,
         snapshot: &Snapshot,
-        report: &'a Report,
+        assessment: &'a Assessment,
     ) -> BTreeMap<String, Sighting<'a>> {
-        let silenced = report.silenced.iter().map(|silenced| &silenced.finding);
+        let silenced = assessment.silenced.iter().map(|silenced| &silenced.finding);
         let mut sightings: BTreeMap<String, Sighting<'_>> = BTreeMap::new();
-        for finding in report.findings.iter().chain(silenced) {
+        for finding in assessment.findings.iter().chain(silenced) {
             if self.is_explained_drop(snapshot, finding) || self.is_part_of_many(finding) {
                 continue;
             }

@@ -207,7 +207,7 @@ impl Tracked {
             summary: format!(
                 "The host {host} restarted: its links are back, and its counters were reset."
             ),
-            advice: crate::host_events::ADVICE.to_owned(),
+            advice: crate::rules::host_events::ADVICE.to_owned(),
             ..widest.clone()
         });
     }

@@ -33,7 +33,8 @@ impl Bench {
             let [near, far] = ends.map(Option::unwrap);
             topology.connect(near, far);
             for end in [near, far] {
-                (topology.port_mut(end).rate, topology.port_mut(end).vls) = (Some(rate), 0x8003);
+                topology.port_mut(end).rate = Some(rate);
+                topology.port_mut(end).vls = 0x8003;
             }
         }
         let (rises, silent, scoring) = Default::default();

@@ -10,11 +10,17 @@ use rustc_hash::FxHashMap;
 use super::replay::SnapshotBuilder;
 use super::{History, Query, Said, rows_of};
 use crate::error::{Error, Result};
-use crate::samples::{Decoder, Details, Key, Record, SampleFile, Stored, TIME, ports_in};
+use crate::samples::{
+    Decoder, Details, GaugeDecoder, Key, MEASURED_AT, Record, SampleFile, Stored, TIME,
+    is_measured, ports_in,
+};
 use crate::topology::{self, Timeline};
 
 /// A sweep stands for this long after it, or for three intervals if that is longer.
 const MIN_REACH: Duration = Duration::from_secs(60);
+
+/// A measurement stands for this long: three rounds, at the usual pace.
+const MEASUREMENT_REACH: Duration = Duration::from_secs(15 * 60);
 
 /// The fabric at one time, as it was read and as it was judged.
 #[derive(Debug)]
@@ -95,6 +101,7 @@ impl History {
             }
         }
 
+        self.add_measurements(record, &mut last)?;
         let mut builder = SnapshotBuilder::at(None, self, record, false, None)?;
         let mut snapshot = builder.snapshot(record, details, last, false);
         let before = |now: &Reading| {
@@ -106,6 +113,32 @@ impl History {
             snapshot.earlier = Arc::new(earlier.collect());
         }
         Ok(PastSweep { source: self.marked(builder.timeline.source), snapshot, said, good_until })
+    }
+
+    /// Gives each port the last measurement that was made of it before the sweep `record`.
+    fn add_measurements(
+        &mut self,
+        record: Record,
+        ports: &mut FxHashMap<Key, Stored>,
+    ) -> Result<()> {
+        let since = record.time().checked_sub(MEASUREMENT_REACH).ok();
+        let query = Query { since, until: Some(record.time()), ..Query::default() };
+        self.visit(&query, record.number, |_, file, range| {
+            if !file.file.names().any(|name| name == MEASURED_AT) {
+                return Ok(());
+            }
+            for group in file.file.groups() {
+                let table = file.read(group, None, |name| name == TIME || is_measured(name))?;
+                let decoder = GaugeDecoder::new(&table);
+                for (key, all) in ports_in(&table) {
+                    let rows = rows_of(&table, all, &file.records[range.clone()]);
+                    if let Some(measurement) = decoder.last_measurement(rows) {
+                        ports.entry(key).or_default().measurement = Some(measurement);
+                    }
+                }
+            }
+            Ok(())
+        })
     }
 
     /// The topology at `time`, or the newest, and when it was last seen so.

@@ -4,8 +4,8 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fabwatch_formats::{Excerpt, Source};
-use fabwatch_model::{PortId, Reading, Snapshot};
+use fabwatch_formats::Excerpt;
+use fabwatch_model::{Inspection, Measurements, PortId, Reading, Snapshot, Source};
 
 use rustc_hash::FxHashMap;
 
@@ -191,8 +191,10 @@ impl SnapshotBuilder {
         for id in &self.chosen {
             readings[id.index()] = Reading::default();
         }
-        for (key, stored) in samples {
+        let mut measurements = Measurements::default();
+        for (key, mut stored) in samples {
             let Some(&id) = self.ids.get(&key) else { continue };
+            measurements.set(id, stored.measurement.take().unwrap_or_default());
             readings[id.index()] = stored.into_reading(topology.technology, record.epoch_us());
         }
         let Details { stats, mut changes, tallies } = details;
@@ -209,7 +211,7 @@ impl SnapshotBuilder {
             elapsed: Duration::from_nanos(record.clock_ns),
             readings: Arc::clone(&self.readings),
             earlier: Arc::default(),
-            inspection: Default::default(),
+            inspection: Inspection { measurements, ..Inspection::default() }.into(),
             changes,
             stats,
         }

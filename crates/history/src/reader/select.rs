@@ -65,10 +65,9 @@ impl Found<'_> {
         // What is away or unplugged at this moment may have samples at another.
         for id in (0..).map(NodeId).take(topology.node_slots()) {
             topology.node_mut(id).present = true;
-            topology
-                .node(id)
-                .ports()
-                .for_each(|port| topology.port_mut(port).far_end_silent = true);
+            for port in topology.node(id).ports() {
+                topology.port_mut(port).far_end_silent = true;
+            }
         }
         let (selector, keys) = (Selector::new(&topology), Key::all(&topology));
         for (index, target) in self.targets.iter().enumerate() {

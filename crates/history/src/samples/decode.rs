@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use fabwatch_model::{
-    Count, Counter, CounterSet, ErrorRecord, Moment, Offset, PortStatus, Reading, Recorded,
-    Technology,
+    Count, Counter, CounterSet, ErrorRecord, GaugeValue, Measurement, Moment, Offset, PortStatus,
+    Reading, Recorded, Technology,
 };
 use serde::Deserialize;
 
 use super::{
-    CARRIED, ERROR_RECORDS, EXTRA, FLAGS, PLAUSIBLE, QUALITY, REASON, SPAN, STEP, TICK,
+    CARRIED, ERROR_RECORDS, EXTRA, FLAGS, GaugeDecoder, PLAUSIBLE, REASON, SPAN, STEP, TICK,
     VOIDING_FLAGS, vl_in, vl_prefix,
 };
 use crate::table::{Column, Row, Table};
@@ -24,7 +24,9 @@ pub(crate) struct Stored {
     read_at_us: i64,
     carried: Vec<(Counter, [Offset; 2])>,
     plausible: Vec<(Counter, u32)>,
-    quality: Option<u8>,
+    gauges: Vec<GaugeValue>,
+    /// The last that was made.
+    pub(crate) measurement: Option<Measurement>,
     tick: Option<u8>,
     records: Vec<ErrorRecord>,
 }
@@ -32,15 +34,17 @@ pub(crate) struct Stored {
 impl Stored {
     /// Makes `self` span `later` too.
     pub(crate) fn extend(&mut self, mut later: Self) {
+        later.measurement = later.measurement.or(self.measurement.take());
         if later.read_at_us == 0 {
+            self.measurement = later.measurement;
             self.status = later.status;
             return;
         }
         later.recorded.extend_back(&self.recorded);
-        later.records.iter_mut().for_each(|record| {
+        for record in later.records.iter_mut() {
             record.is_new |=
                 self.records.iter().any(|old| old.is_new && old.counter == record.counter);
-        });
+        }
         *self = later;
     }
 
@@ -50,15 +54,20 @@ impl Stored {
         }
         let at = Moment::new(self.read_at_us.saturating_sub(epoch_us).try_into().unwrap_or(0), 0);
         self.recorded.at = at;
-        self.recorded.vls.iter_mut().for_each(|(_, vl)| vl.at = at);
+        for (_, vl) in self.recorded.vls.iter_mut() {
+            vl.at = at;
+        }
         let mut reading = self.recorded.to_reading(technology, false);
         if technology == Technology::OmniPath {
-            let counters = reading.omni_path_mut();
-            (counters.quality, counters.records) = (self.quality, Some(self.records.into()));
+            reading.omni_path_mut().records = Some(self.records.into());
         } else {
             reading.infiniband_mut().narrow.store(at, CounterSet::NONE, &self.plausible);
         }
-        (reading.unread, reading.tick) = (self.recorded.unread, self.tick);
+        reading.unread = self.recorded.unread;
+        reading.tick = self.tick;
+        for value in self.gauges {
+            reading.set_gauge(value);
+        }
         reading.recorded = Some(Box::new(self.recorded));
         reading.offsets = self.carried.into_iter().collect();
         reading
@@ -69,7 +78,7 @@ impl Stored {
 pub(crate) struct Decoder<'a> {
     reason: &'a Column,
     clock: Running<'a>,
-    quality: &'a Column,
+    gauges: GaugeDecoder<'a>,
     tick: &'a Column,
     error_records: &'a Column,
     whole: Counts<'a>,
@@ -84,7 +93,7 @@ impl<'a> Decoder<'a> {
         Self {
             reason: table.column(REASON),
             clock: Running::new(table, SPAN),
-            quality: table.column(QUALITY),
+            gauges: GaugeDecoder::new(table),
             tick: table.column(TICK),
             error_records: table.column(ERROR_RECORDS),
             whole: Counts::new(table, ""),
@@ -107,7 +116,9 @@ impl<'a> Decoder<'a> {
         for counts in
             std::iter::once(&mut self.whole).chain(self.vls.iter_mut().map(|vl| &mut vl.1))
         {
-            counts.counters.iter_mut().for_each(|columns| columns.running.total = 0);
+            for columns in counts.counters.iter_mut() {
+                columns.running.total = 0;
+            }
         }
     }
 
@@ -116,8 +127,11 @@ impl<'a> Decoder<'a> {
         let reason = self.reason.text(rows.end - 1);
         // A reason from a later version at least says that the port was skipped.
         let known = |reason| PortStatus::from_reason(reason).unwrap_or(PortStatus::Excluded);
-        let mut stored =
-            Stored { status: reason.map_or(PortStatus::Ok, known), ..Stored::default() };
+        let mut stored = Stored {
+            status: reason.map_or(PortStatus::Ok, known),
+            measurement: self.gauges.last_measurement(rows.clone()),
+            ..Stored::default()
+        };
         let Some(shown) = rows.clone().rev().find(|row| self.reason.get(*row).is_none()) else {
             return stored;
         };
@@ -130,7 +144,9 @@ impl<'a> Decoder<'a> {
         stored.recorded = self.whole.decode(&skipped, &rows, micros);
         for (number, counts) in &mut self.vls {
             let vl = counts.decode(&skipped, &rows, micros);
-            stored.recorded.vls.extend((!vl.known.is_empty()).then_some((*number, vl)));
+            if !vl.known.is_empty() {
+                stored.recorded.vls.push((*number, vl));
+            }
         }
         for columns in &self.whole.counters {
             if let Some(carried) = columns.carried.get(shown).map(i64::cast_unsigned) {
@@ -142,7 +158,7 @@ impl<'a> Decoder<'a> {
             let plausible = columns.plausible.get(shown).and_then(|value| value.try_into().ok());
             stored.plausible.extend(plausible.map(|value| (columns.counter, value)));
         }
-        stored.quality = self.quality.get(shown).and_then(|value| value.try_into().ok());
+        stored.gauges = self.gauges.with_counters(shown);
         stored.tick = self.tick.get(shown).and_then(|value| value.try_into().ok());
         stored.records = self.error_records.text(shown).map(parse_records).unwrap_or_default();
         stored

@@ -1,30 +1,49 @@
 //! One sweep as a table.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use fabwatch_model::{Counter, CounterSet, PortId, PortStatus, Reading, Sample, Snapshot};
+use fabwatch_model::{
+    Counter, CounterSet, Measurements, PortId, PortStatus, Reading, Sample, Snapshot,
+};
 use serde_json::json;
 
+use super::gauges::GaugeEncoder;
 use super::{
-    CARRIED, ERROR_RECORDS, EXTRA, FLAGS, GUID, Key, PLAUSIBLE, PORT, QUALITY, REASON, Record,
-    SPAN, STEP, TICK, TIME, TWIN, vl_prefix,
+    CARRIED, ERROR_RECORDS, EXTRA, FLAGS, GUID, Key, PLAUSIBLE, PORT, REASON, Record, SPAN, STEP,
+    TICK, TIME, TWIN, vl_prefix,
 };
 use crate::table::{Column, Kind, Row, Table};
 
-/// `ports` has every port of the topology, in order of key.
-pub(crate) fn encode(snapshot: &Snapshot, record: Record, ports: &[(Key, PortId)]) -> Table {
-    let [mut port, mut twin, mut span, mut clock_step, mut quality, mut tick] = numbers();
+/// `ports` has every port of the topology, in order of key. `stored` are the measurements that
+/// earlier sweeps have stored.
+pub(crate) fn encode(
+    snapshot: &Snapshot,
+    record: Record,
+    ports: &[(Key, PortId)],
+    stored: &Measurements,
+) -> Table {
+    let [mut port, mut twin, mut span, mut clock_step, mut tick] = numbers();
     let mut guid = Column::new(Kind::Unsigned);
     let [mut reason, mut error_records] = [(); 2].map(|()| Column::new(Kind::Text));
     let (mut whole, mut vls) = (Counts::new(), BTreeMap::<u8, Counts>::new());
 
     let mut table = Table::default();
-    for &(key, id) in ports.iter().filter(|(_, id)| snapshot.status(*id) != PortStatus::NotLinked) {
+    let mut gauges = GaugeEncoder::default();
+    for &(key, id) in ports {
+        let is_stored = |now: &&Arc<_>| stored.get(id).is_some_and(|old| Arc::ptr_eq(old, now));
+        let measurement = snapshot.inspection.measurements.get(id).filter(|now| !is_stored(now));
+        if snapshot.status(id) == PortStatus::NotLinked && measurement.is_none() {
+            continue;
+        }
         let row = table.rows;
         table.rows += 1;
         guid.set(row, key.guid.cast_signed());
         port.set(row, key.port);
         twin.set_nonzero(row, key.twin);
+        if let Some(measurement) = measurement {
+            gauges.add_measurement(row, measurement);
+        }
         if let Some(why) = snapshot.status(id).reason() {
             reason.set_text(row, why);
             continue;
@@ -38,11 +57,12 @@ pub(crate) fn encode(snapshot: &Snapshot, record: Record, ports: &[(Key, PortId)
         for (number, sample) in snapshot.vl_samples(id) {
             vls.entry(number).or_insert_with(Counts::new).add(row, &sample, &[], span_us);
         }
-        sample.quality.into_iter().for_each(|value| quality.set(row, value.into()));
-        snapshot.readings[id.index()]
-            .tick
-            .into_iter()
-            .for_each(|value| tick.set(row, value.into()));
+        for value in snapshot.readings[id.index()].gauges() {
+            gauges.add_gauge(row, value);
+        }
+        if let Some(value) = snapshot.readings[id.index()].tick {
+            tick.set(row, value.into());
+        }
         if !snapshot.error_records(id).is_empty() {
             let list = snapshot.error_records(id).iter().map(|record| {
                 json!({"counter": record.counter.name(), "cause": record.cause, "new": record.is_new})
@@ -60,14 +80,16 @@ pub(crate) fn encode(snapshot: &Snapshot, record: Record, ports: &[(Key, PortId)
         (TWIN, twin),
         (REASON, reason),
         (SPAN, span),
-        (QUALITY, quality),
         (TICK, tick),
         (ERROR_RECORDS, error_records),
     ] {
         table.insert(name, column);
     }
+    gauges.add_to(&mut table);
     whole.add_to(&mut table, "");
-    vls.into_iter().for_each(|(number, counts)| counts.add_to(&mut table, &vl_prefix(number)));
+    for (number, counts) in vls {
+        counts.add_to(&mut table, &vl_prefix(number));
+    }
     table
 }
 
@@ -103,7 +125,9 @@ impl Counts {
             }
             if value > 0 && CounterSet::ERRORS.contains(counter) {
                 let narrow = sample.plausible_errors(counter).filter(|narrow| *narrow != value);
-                narrow.into_iter().for_each(|narrow| plausible.set(row, narrow.cast_signed()));
+                if let Some(narrow) = narrow {
+                    plausible.set(row, narrow.cast_signed());
+                }
             }
         }
         let Sample { saturated, cleared, rejected, reset, unread, coarse, untimed, .. } = *sample;
@@ -113,8 +137,8 @@ impl Counts {
                 continue;
             }
             if set != *last {
-                (*last, *names) =
-                    (set, set.iter().map(Counter::name).collect::<Vec<_>>().join(" "));
+                *last = set;
+                *names = set.iter().map(Counter::name).collect::<Vec<_>>().join(" ");
             }
             column.set_text(row, names);
         }

@@ -45,8 +45,12 @@ pub(crate) fn merge(
     }
     let kept: Schema =
         schema.into_iter().filter(|(name, _)| periods.is_none() || Periods::keeps(name)).collect();
+    let mut written = kept.clone();
+    if periods.is_some() {
+        written.extend(kept.keys().flat_map(|name| Periods::adds(name)));
+    }
     let place = (oldest.segment.first, periods.is_some());
-    let mut writer = SampleWriter::create(directory, place, footer, &kept, rows)?;
+    let mut writer = SampleWriter::create(directory, place, footer, &written, rows)?;
 
     let mut inputs: Vec<Input<'_>> = files.iter().map(Input::new).collect();
     let mut pending = Table::default();

@@ -7,6 +7,7 @@
 mod decode;
 mod encode;
 mod file;
+mod gauges;
 mod merge;
 mod record;
 mod roll_up;
@@ -20,6 +21,8 @@ use rustc_hash::FxHashMap;
 pub(crate) use self::decode::{Decoder, Stored};
 pub(crate) use self::encode::encode;
 pub(crate) use self::file::{Footer, SampleFile, SampleWriter};
+use self::gauges::QUALITY;
+pub(crate) use self::gauges::{GaugeDecoder, MEASURED_AT, is_measured};
 pub(crate) use self::merge::merge;
 pub(crate) use self::record::{Details, Record};
 use crate::table::{Kind, Row, Table};
@@ -30,7 +33,6 @@ pub(crate) const PORT: &str = "port";
 pub(crate) const TWIN: &str = "twin";
 pub(crate) const REASON: &str = "reason";
 pub(crate) const SPAN: &str = "span_us";
-const QUALITY: &str = "quality";
 const TICK: &str = "tick";
 const ERROR_RECORDS: &str = "error_records";
 /// Each lists counters by name. The first four void a rate, and so hold for a whole period.

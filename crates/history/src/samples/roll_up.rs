@@ -3,10 +3,12 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use super::gauges::{STATISTICS, has_statistics, statistics};
 use super::{
-    Details, EXTRA, FLAGS, Footer, REASON, Record, STEP, TIME, VOIDING_FLAGS, is_rise, ports_in,
+    Details, EXTRA, FLAGS, Footer, MEASURED_AT, REASON, Record, STEP, TIME, VOIDING_FLAGS,
+    is_measured, is_rise, ports_in,
 };
-use crate::table::{Column, Row, Table};
+use crate::table::{Column, Kind, Row, Table};
 
 /// The periods end with the calendar's, and wherever a topology's file does, as a run's end does.
 pub(super) struct Periods {
@@ -20,6 +22,8 @@ struct Bundle {
     time_us: i64,
     /// The last in which it was read, or else the last.
     shown: Row,
+    /// The last that has a measurement.
+    measured: Option<Row>,
 }
 
 impl Periods {
@@ -39,6 +43,12 @@ impl Periods {
         !name.ends_with(EXTRA)
     }
 
+    /// The columns that a roll-up has beside `name`.
+    pub(super) fn adds(name: &str) -> impl Iterator<Item = (String, Kind)> {
+        let suffixes = if has_statistics(name) { &STATISTICS[..] } else { &[] };
+        suffixes.iter().map(move |suffix| (format!("{name}{suffix}"), Kind::Real))
+    }
+
     pub(super) fn footer(&self, whole: Footer) -> serde_json::Result<Footer> {
         let (mut lines, mut details) = (whole.details.iter(), Vec::new());
         for (count, _) in &self.periods {
@@ -56,17 +66,27 @@ impl Periods {
         let bundles = self.bundles(table);
         let mut rolled = Table::default();
         for (name, source) in &table.columns {
-            let mut column = Column::new(source.kind);
+            let gauge = STATISTICS.iter().find_map(|suffix| name.strip_suffix(suffix));
+            if gauge.is_some_and(has_statistics) {
+                continue;
+            }
+            if has_statistics(name) {
+                add_statistics(table, name, &bundles, &mut rolled);
+            }
+            let (mut column, is_measured) = (Column::new(source.kind), is_measured(name));
             let rises = name.strip_suffix(STEP).map(|rise| table.column(rise));
             let is_sum = is_rise(name, source.kind) || rises.is_some();
             let is_flags = FLAGS[..VOIDING_FLAGS].iter().any(|flag| name.ends_with(flag));
-            for (row, Bundle { rows, time_us, shown }) in (0..).zip(&bundles) {
+            for (row, Bundle { rows, time_us, shown, measured }) in (0..).zip(&bundles) {
+                let last = if is_measured { measured.unwrap_or(*shown) } else { *shown };
                 if name == TIME {
                     column.set(row, *time_us);
                 } else if is_sum {
                     let has_rise = || rises.is_some_and(|rises| rises.sum(rows.clone()).is_some());
                     let sum = source.sum(rows.clone()).filter(|sum| *sum != 0 || !has_rise());
-                    sum.into_iter().for_each(|sum| column.set(row, sum));
+                    if let Some(sum) = sum {
+                        column.set(row, sum);
+                    }
                 } else if is_flags {
                     let lists = source.runs(rows.clone()).map(|(_, list)| source.text_of(list));
                     let mut names: Vec<&str> = lists.flat_map(str::split_whitespace).collect();
@@ -75,7 +95,7 @@ impl Periods {
                     if !names.is_empty() {
                         column.set_text(row, &names.join(" "));
                     }
-                } else if let Some(value) = source.get(*shown) {
+                } else if let Some(value) = source.get(last) {
                     column.copy(row..row + 1, source, value);
                 }
             }
@@ -100,10 +120,27 @@ impl Periods {
                     rows: start..until,
                     time_us,
                     shown: shown.unwrap_or(until - 1),
+                    measured: table.column(MEASURED_AT).last_set(start..until),
                 });
                 start = until;
             }
         }
         bundles
+    }
+}
+
+fn add_statistics(table: &Table, gauge: &str, bundles: &[Bundle], rolled: &mut Table) {
+    let names = STATISTICS.map(|suffix| format!("{gauge}{suffix}"));
+    let sources = [gauge, &names[0], &names[1], &names[2]].map(|name| table.column(name));
+    let mut columns = STATISTICS.map(|_| Column::new(Kind::Real));
+    for (row, bundle) in (0..).zip(bundles) {
+        for (column, value) in
+            columns.iter_mut().zip(statistics(sources, bundle.rows.clone()).into_iter().flatten())
+        {
+            column.set_number(row, value);
+        }
+    }
+    for (name, column) in names.into_iter().zip(columns) {
+        rolled.insert(name, column);
     }
 }

@@ -14,6 +14,8 @@ pub(crate) enum Kind {
     /// Microseconds since 1970, in UTC.
     Time,
     Flag,
+    /// The bits of an `f32`.
+    Real,
     Text,
 }
 
@@ -79,6 +81,23 @@ impl Column {
         if value != 0 {
             self.set(row, value);
         }
+    }
+
+    #[allow(clippy::cast_possible_truncation)] // A column of whole numbers is given whole ones.
+    pub(crate) fn set_number(&mut self, row: Row, number: f32) {
+        self.set(
+            row,
+            if self.kind == Kind::Real { number.to_bits().into() } else { number as i64 },
+        );
+    }
+
+    pub(crate) fn number(&self, row: Row) -> Option<f32> {
+        self.get(row).map(|value| if self.kind == Kind::Real { real(value) } else { value as f32 })
+    }
+
+    /// The last of `rows` that has a value.
+    pub(crate) fn last_set(&self, rows: Range<Row>) -> Option<Row> {
+        self.runs(rows).last().map(|(rows, _)| rows.end - 1)
     }
 
     pub(crate) fn set_text(&mut self, row: Row, text: &str) {
@@ -162,6 +181,10 @@ impl Column {
     }
 }
 
+pub(super) fn real(value: i64) -> f32 {
+    f32::from_bits(value.try_into().unwrap_or(0))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -174,7 +197,9 @@ mod tests {
                 (0..40).map(|_| random.bool().then(|| random.i64(0..2))).collect();
             let mut column = Column::new(Kind::Signed);
             for (row, value) in (0..).zip(&plain) {
-                value.iter().for_each(|value| column.set(row, *value));
+                for value in value.iter() {
+                    column.set(row, *value);
+                }
             }
             for _ in 0..60 {
                 let start = random.u32(0..40);

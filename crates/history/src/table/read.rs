@@ -10,7 +10,7 @@ use std::sync::Arc;
 use bytes::{Buf, Bytes};
 use parquet::basic::{ConvertedType, Type};
 use parquet::column::reader::ColumnReaderImpl;
-use parquet::data_type::{BoolType, ByteArrayType, DataType, Int64Type};
+use parquet::data_type::{BoolType, ByteArrayType, DataType, FloatType, Int64Type};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::{ChunkReader, Length};
@@ -67,6 +67,7 @@ impl TableFile {
                 (Type::INT64, ConvertedType::UINT_64) => Kind::Unsigned,
                 (Type::INT64, ConvertedType::TIMESTAMP_MICROS) => Kind::Time,
                 (Type::INT64, _) => Kind::Signed,
+                (Type::FLOAT, _) => Kind::Real,
                 (Type::BOOLEAN, _) => Kind::Flag,
                 (Type::BYTE_ARRAY, _) => Kind::Text,
                 _ => return None,
@@ -192,6 +193,11 @@ impl Group<'_> {
             (.., Kind::Text) => self.decode::<ByteArrayType>(chunk, rows, |row, text| {
                 column.fill_text(row..row + 1, text.data(), || Bytes::copy_from_slice(text.data()));
             })?,
+            (.., Kind::Real) => {
+                self.decode::<FloatType>(chunk, rows, |row, number| {
+                    column.set_number(row, *number)
+                })?;
+            }
             (.., Kind::Flag) => {
                 self.decode::<BoolType>(chunk, rows, |row, flag| column.set(row, (*flag).into()))?;
             }
@@ -220,7 +226,9 @@ impl Group<'_> {
                 return Err(ParquetError::EOF("a column ends early".to_owned()));
             }
             let filled = (start..).zip(&levels).filter(|(_, level)| **level != 0);
-            filled.zip(&values).for_each(|((row, _), value)| set(row, value));
+            for ((row, _), value) in filled.zip(&values) {
+                set(row, value);
+            }
         }
         Ok(())
     }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use fabwatch_formats::disk::Draft;
 use parquet::basic::{Compression, Encoding, LogicalType, Repetition, TimeUnit, Type, ZstdLevel};
-use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DataType, Int64Type};
+use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DataType, FloatType, Int64Type};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
@@ -21,6 +21,7 @@ use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use parquet::schema::types::Type as Field;
 use twox_hash::XxHash64;
 
+use super::column::real;
 use super::{CHECKSUMS_KEY, Column, Kind, Row, Schema, Table, VERSION_KEY};
 use crate::VERSION;
 use crate::directory::DRAFT_SUFFIX;
@@ -102,6 +103,7 @@ impl TableWriter {
                 Kind::Text => write_column::<ByteArrayType>(&mut out, column, rows, |value| {
                     ByteArray::from(column.bytes(value).clone())
                 }),
+                Kind::Real => write_column::<FloatType>(&mut out, column, rows, real),
                 Kind::Flag => write_column::<BoolType>(&mut out, column, rows, |value| value != 0),
                 _ => write_column::<Int64Type>(&mut out, column, rows, |value| value),
             }?;
@@ -140,6 +142,7 @@ fn field(name: &str, kind: Kind) -> Result<Field, ParquetError> {
         Kind::Signed => (Type::INT64, None),
         Kind::Unsigned => (Type::INT64, Some(LogicalType::integer(64, false))),
         Kind::Time => (Type::INT64, Some(LogicalType::timestamp(true, TimeUnit::MICROS))),
+        Kind::Real => (Type::FLOAT, None),
         Kind::Flag => (Type::BOOLEAN, None),
         Kind::Text => (Type::BYTE_ARRAY, Some(LogicalType::String)),
     };

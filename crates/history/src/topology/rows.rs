@@ -141,7 +141,9 @@ pub(super) fn encode(topology: &Topology, ports: &[(Key, PortId)], record: Recor
         }
         table.rows += 1;
     }
-    COLUMNS.into_iter().zip(columns).for_each(|((name, _), column)| table.insert(name, column));
+    for ((name, _), column) in COLUMNS.into_iter().zip(columns) {
+        table.insert(name, column);
+    }
     table
 }
 
@@ -170,8 +172,9 @@ pub(super) fn apply(topology: &mut Topology, table: &Table, row: Row) -> Option<
     node.system_guid = guid("system_guid");
     node.vendor_id = small(number("vendor_id"))?;
     node.device_id = small(number("device_id"))?;
-    (node.enhanced_port0, node.present, node.silent) =
-        (flag("enhanced_port0"), flag("present"), flag("silent"));
+    node.enhanced_port0 = flag("enhanced_port0");
+    node.present = flag("present");
+    node.silent = flag("silent");
 
     let enabled = || text("enabled").unwrap_or_default().split(' ');
     let lanes = small(number("xmit_lanes")).zip(small(number("rcv_lanes")));

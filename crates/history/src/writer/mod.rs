@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fabwatch_formats::disk::Lock;
-use fabwatch_model::{Event, Reading, ServerStatus, Snapshot, Source};
+use fabwatch_model::{Event, Measurements, Reading, ServerStatus, Snapshot, Source};
 use jiff::Timestamp;
 
 use self::clock::Stamp;
@@ -40,6 +40,7 @@ pub struct Writer {
     is_new_run: bool,
     /// The readings that the stored rises of this run lead up to.
     stored_readings: Arc<Vec<Reading>>,
+    stored_measurements: Measurements,
     /// Another writer may have stored another fabric while our lock was gone.
     found_on_relock: Option<FabricIdentity>,
     compactor: Compactor,
@@ -73,6 +74,7 @@ impl Writer {
             last_sweep,
             is_new_run: true,
             stored_readings: Arc::default(),
+            stored_measurements: Measurements::default(),
             found_on_relock: None,
             compactor,
             lock,
@@ -117,6 +119,7 @@ impl Writer {
         if is_new_run {
             self.topology = None;
             self.stored_readings = Arc::default();
+            self.stored_measurements = Measurements::default();
         }
         // The rises of sweeps that could not be stored are stored with this one.
         if self.stored_readings.is_empty() {
@@ -137,6 +140,7 @@ impl Writer {
             .and_then(|()| self.store(source, snapshot));
         if stored.is_ok() {
             self.stored_readings = Arc::clone(&snapshot.readings);
+            self.stored_measurements = snapshot.inspection.measurements.clone();
         }
         // Even after a failure, since dropping old files can make room on a full disk.
         self.compactor.wake(now);
@@ -286,7 +290,7 @@ impl Writer {
         }
 
         let record = Record { topology: log.number(), ..record };
-        let table = samples::encode(snapshot, record, &log.ports);
+        let table = samples::encode(snapshot, record, &log.ports, &self.stored_measurements);
         let details = vec![Details::of(snapshot).line()];
         let (place, footer) = (
             (record.number, false),

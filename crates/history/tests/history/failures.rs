@@ -187,7 +187,9 @@ fn what_a_kill_leaves_of_a_merge_is_read_once_and_cleared_away() {
     );
     store.record(&mut monitor, 1);
     store.writer = None;
-    inputs[2..].iter().for_each(|(bytes, path)| fs::write(path, bytes).unwrap());
+    for (bytes, path) in inputs[2..].iter() {
+        fs::write(path, bytes).unwrap();
+    }
     fs::write(inputs[0].1.with_extension("parquet.writing"), "half").unwrap();
     fs::write(store.path().join("samples/000000000001 copy.parquet.writing"), "not ours").unwrap();
     store.assert_replays_exactly();
@@ -219,9 +221,9 @@ fn a_wrong_footer_with_a_right_checksum_costs_only_its_file() {
     let whole =
         fs::read(format!("{}/tests/format-1/history/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap();
     let directory = tempfile::TempDir::new().unwrap();
-    ["events", "samples"]
-        .iter()
-        .for_each(|folder| fs::create_dir(directory.path().join(folder)).unwrap());
+    for folder in ["events", "samples"].iter() {
+        fs::create_dir(directory.path().join(folder)).unwrap();
+    }
     let end = whole.len() - 8;
     let start = end - u32::from_le_bytes(*whole[end..].first_chunk().unwrap()) as usize;
     let mut history = History::open(directory.path()).unwrap();

@@ -118,7 +118,8 @@ fn nothing_acknowledged_is_lost_to_sigkill_during_writes_merges_and_roll_ups() {
             );
         }
         assert_same(&stored[..acknowledged.len()], &acknowledged);
-        (sent, sweeps) = (sent + words_sent(&mut history, &query), sweeps + stored.len());
+        sent += words_sent(&mut history, &query);
+        sweeps += stored.len();
         assert_eq!(history.take_warnings(), [""; 0], "round {round}");
     }
 

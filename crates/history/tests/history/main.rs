@@ -99,7 +99,9 @@ impl Store {
     }
 
     fn record(&mut self, monitor: &mut Monitor, sweeps: usize) {
-        (0..sweeps).for_each(|_| self.add(&monitor.next_snapshot().unwrap()));
+        for _ in 0..sweeps {
+            self.add(&monitor.next_snapshot().unwrap());
+        }
     }
 
     fn open(&self) -> History {

@@ -28,7 +28,8 @@ fn judge(history: &Path, sweeps: &str, events: usize) {
 fn duckdb_and_pyarrow_find_what_was_swept_on_both_technologies() {
     let mut store = Store::new();
     let mut monitor = monitor_of(fat_tree(16).unwrap(), "latency = '200us'", &TROUBLE, |options| {
-        (options.details, options.clear_at) = (true, Some(0.9));
+        options.details = true;
+        options.clear_at = Some(0.9);
     });
     store.record(&mut monitor, 23);
     let path = store.files("samples").pop().unwrap();

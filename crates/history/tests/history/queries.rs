@@ -39,7 +39,9 @@ fn a_check_of_the_past_finds_what_a_live_one_did() {
     let (mut store, mut monitor) = (Store::new(), monitor(40, &crate::replay::TROUBLE));
     let mut findings = 0;
     let snapshots = Vec::from_iter((0..18).map(|_| monitor.next_snapshot().unwrap()));
-    snapshots.iter().for_each(|snapshot| store.add(snapshot));
+    for snapshot in snapshots.iter() {
+        store.add(snapshot);
+    }
     for live in &snapshots {
         let (_, stored) = store.open().snapshot_at(Some(live.time), Duration::ZERO).unwrap();
         let told = |snapshot| {
@@ -143,7 +145,9 @@ fn events_are_kept_across_files_and_runs_and_found_by_time_and_port() {
     let events: Vec<Event> = (0..2700).map(event).collect();
     store.writer().append(&source(), &snapshot, &events[..10]).unwrap();
     store.reopen(Retention::default());
-    events[10..].chunks(1100).for_each(|chunk| store.writer().append_events(chunk).unwrap());
+    for chunk in events[10..].chunks(1100) {
+        store.writer().append_events(chunk).unwrap();
+    }
     assert_eq!(store.files("events").len(), 2);
 
     let read = |query: &Query, limit| store.open().events(query, limit).unwrap();

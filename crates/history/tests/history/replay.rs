@@ -54,7 +54,8 @@ fn so_does_it_with_details_our_own_clears_and_full_links() {
     let mut store = Store::new();
     let mut monitor =
         monitor_of(fat_tree(16).unwrap(), "load = 1.0\nlatency = '1ms'", &TROUBLE, |options| {
-            (options.details, options.clear_at) = (true, Some(0.1));
+            options.details = true;
+            options.clear_at = Some(0.1);
         });
     store.record(&mut monitor, 20);
     store.assert_replays_exactly();
@@ -80,7 +81,9 @@ fn so_does_omni_path_with_its_lanes_records_and_tallies() {
         options.clear_at = Some(0.875)
     });
     let snapshots = Vec::from_iter((0..18).map(|_| monitor.next_snapshot().unwrap()));
-    snapshots.iter().for_each(|snapshot| store.add(snapshot));
+    for snapshot in snapshots.iter() {
+        store.add(snapshot);
+    }
     for state in [
         "\"reset\"",
         "\"coarse\"",

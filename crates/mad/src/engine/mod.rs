@@ -254,7 +254,9 @@ impl<T> Engine<T> {
 
     /// Forgets the round trips and redirections of `lid`, for when it has a new owner.
     pub fn forget(&mut self, lid: Lid) {
-        self.bindings.iter().for_each(|(class, _)| self.agents.forget(*class, lid));
+        for (class, _) in self.bindings.iter() {
+            self.agents.forget(*class, lid);
+        }
     }
 
     /// The settings in force.
@@ -279,7 +281,9 @@ impl<T> Engine<T> {
     pub(crate) fn abandon(&mut self, now: Instant, error: &Arc<io::Error>) {
         self.fail_where(now, &Failure::Transport(Arc::clone(error)), |_| true);
         let lingering: Vec<usize> = self.requests.iter().map(|(slot, _)| slot).collect();
-        lingering.into_iter().for_each(|slot| self.release(slot));
+        for slot in lingering {
+            self.release(slot);
+        }
         self.responses.clear();
     }
 
@@ -295,11 +299,13 @@ impl<T> Engine<T> {
             .filter(|(_, pending)| pending.live.as_ref().is_some_and(|live| is_meant(&live.token)))
             .map(|(slot, _)| slot)
             .collect();
-        meant.into_iter().for_each(|slot| self.end(now, slot, Err(failure.clone()), None));
+        for slot in meant {
+            self.end(now, slot, Err(failure.clone()), None);
+        }
     }
 
     fn copy_checked(&self, mad: &[u8]) -> Result<Mad, Error> {
-        let header = MadHeader::parse(mad).ok().filter(|_| mad.len() <= MAX_MAD_LEN);
+        let header = if mad.len() <= MAX_MAD_LEN { MadHeader::parse(mad).ok() } else { None };
         let header = header.ok_or(Error::BadLength(mad.len()))?;
         if !self.bindings.contains(&(header.class(), header.class_version())) {
             return Err(Error::NotBound(header.class(), header.class_version()));

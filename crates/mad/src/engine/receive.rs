@@ -106,7 +106,8 @@ impl<T> Engine<T> {
             return;
         }
         if status.is_redirect() {
-            let target = redirection(header, mad).filter(|_| live.redirects < MAX_REDIRECTS);
+            let target =
+                if live.redirects < MAX_REDIRECTS { redirection(header, mad) } else { None };
             self.agents[pending.agent].redirect = target.map(Box::new);
             if target.is_some() {
                 live.redirects += 1;

@@ -110,7 +110,7 @@ impl<T> Engine<T> {
         live.mad.header_mut().set_transaction_id(id.into());
         live.attempts += 1;
         // This copy may be carried out, whatever became of the last.
-        live.busy = live.busy.filter(|_| !live.is_once);
+        live.busy = if !live.is_once { live.busy } else { None };
         self.stats.sent += 1;
         self.stats.resent += u64::from(live.attempts > 1);
 

@@ -132,17 +132,17 @@ fn pair<'a>(
     if port.is_ethernet {
         return Ok(vec![port]);
     }
-    let twin = all.iter().find(|other| {
+    let companion = all.iter().find(|other| {
         other.local.guid == port.local.guid
             && other.local.guid != 0
             && other.carries_smps != port.carries_smps
             && !other.is_ethernet
             && check_link(other, options).is_ok()
     });
-    match (port.carries_smps, twin) {
+    match (port.carries_smps, companion) {
         (true, None) => Ok(vec![port]),
-        (true, Some(twin)) => Ok(vec![twin, port]),
-        (false, Some(twin)) => Ok(vec![port, twin]),
+        (true, Some(companion)) => Ok(vec![companion, port]),
+        (false, Some(companion)) => Ok(vec![port, companion]),
         (false, None) => Err("it carries no SMPs, and no other device has its GUID; on a multi-plane adapter add one \
             (`rdma dev add smi0 type SMI parent DEVICE`), and in a virtual machine use the physical host"
             .to_owned()),

@@ -49,13 +49,15 @@ impl Spec {
         let pkeys = sysfs::pkeys(&self.directory);
         // hfi1 takes the full key away while its link is down. With the limited one, every node
         // that is asked afterwards would count a violation.
-        let limited = index_of(&pkeys, LIMITED_MANAGEMENT_KEY).filter(|_| !self.seems_omni_path);
+        let limited =
+            if !self.seems_omni_path { index_of(&pkeys, LIMITED_MANAGEMENT_KEY) } else { None };
         let index = match self.is_index_fixed {
             true => now.map(|_| self.pkey_index),
             false => index_of(&pkeys, FULL_MANAGEMENT_KEY).or(limited),
         };
         if let Some(index) = index {
-            (self.pkeys, self.pkey_index) = (pkeys, index);
+            self.pkeys = pkeys;
+            self.pkey_index = index;
         }
     }
 }

@@ -85,7 +85,9 @@ pub(super) fn wait_readable<'a>(
     timeout: Duration,
 ) {
     let mut polled = [libc::pollfd { fd: -1, events: libc::POLLIN, revents: 0 }; 2];
-    polled.iter_mut().zip(descriptors).for_each(|(entry, descriptor)| entry.fd = descriptor.0);
+    for (entry, descriptor) in polled.iter_mut().zip(descriptors) {
+        entry.fd = descriptor.0;
+    }
     // ibsim converts the time to microseconds in 32 bits.
     let milliseconds =
         i32::try_from(timeout.as_micros().div_ceil(1000)).unwrap_or(i32::MAX).min(60_000);

@@ -168,7 +168,8 @@ mod tests {
     #[test]
     fn our_own_clear_keeps_the_rate_even_if_the_counter_has_passed_its_old_value() {
         let mut before = reading(0, LinkDowned, None, 200);
-        (before.clear_sent, before.clear_confirmed) = (LinkDowned.into(), LinkDowned.into());
+        before.clear_sent = LinkDowned.into();
+        before.clear_confirmed = LinkDowned.into();
         let sample = Sample::between(&before, &reading(2, LinkDowned, None, 210), None);
         assert_eq!((sample.cleared, sample.rate(LinkDowned)), (CounterSet::NONE, Some(105.0)));
     }

@@ -1,10 +1,12 @@
 //! How often the diagnosis is right, and how long it takes. docs/findings.md has the method.
 //!
-//! Arguments: `score [FIRST_SEED [SEEDS_PER_FABRIC]]` or `time`; without any, both. Misses go to
-//! standard error. Real topologies are read from `FABWATCH_DATA`, if that is set.
+//! Arguments: `single` or `score`, each with `[FIRST_SEED [SEEDS_PER_FABRIC]]`, or `time`; without
+//! any, all. Misses go to standard error. Real topologies are read from `FABWATCH_DATA`, if that is set.
 
+mod irregular;
 mod scenario;
 mod score;
+mod single_faults;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -14,7 +16,7 @@ use fabwatch_formats::saved::{self, Contents};
 use fabwatch_mad::{Config, Port};
 use fabwatch_model::{FindingKind, Topology};
 use fabwatch_monitor::{Monitor, Options};
-use fabwatch_sim::{Scenario, Sim, fat_tree, opa_fat_tree};
+use fabwatch_sim::{Scenario, Sim, fat_tree, opa_fat_tree, rail_tree, xdr_tree};
 use fabwatch_sweep::Driver;
 
 use self::score::{Score, Share};
@@ -31,6 +33,9 @@ fn main() {
         std::env::args().skip(1).filter(|word| word != "--bench").collect();
     let number =
         |index: usize, usual| arguments.get(index).map_or(usual, |word| word.parse().unwrap());
+    if arguments.first().is_none_or(|part| part == "single") {
+        single(number(1, FIRST_SEED), number(2, SEEDS_PER_FABRIC / 3));
+    }
     if arguments.first().is_none_or(|part| part == "score") {
         score(number(1, FIRST_SEED), number(2, SEEDS_PER_FABRIC));
     }
@@ -46,12 +51,32 @@ fn real_file(name: &str) -> Option<PathBuf> {
 fn fabric(name: &str) -> Option<Topology> {
     match name.split_once(':') {
         Some(("ib", hosts)) => fat_tree(hosts.parse().unwrap()).ok(),
+        Some(("rail", hosts)) => rail_tree(hosts.parse().unwrap()).ok(),
+        Some(("xdr", hosts)) => xdr_tree(hosts.parse().unwrap()).ok(),
         Some((_, hosts)) => opa_fat_tree(hosts.parse().unwrap()).ok(),
         None => match saved::open(&real_file(name)?).unwrap() {
             Contents::Fabric(recording) => Some(recording.topology),
             Contents::Plan(..) => None,
         },
     }
+}
+
+fn single(first_seed: u64, seeds: u64) {
+    let mut scores = single_faults::Scores::default();
+    let generated = ["ib:144", "ib:900", "opa:192", "rail:100", "rail:256", "xdr:288"];
+    for (index, name) in (0..).zip(generated.into_iter().chain(REAL_FILES)) {
+        let Some(topology) = fabric(name) else {
+            eprintln!("{name} is left out: it is not in FABWATCH_DATA");
+            continue;
+        };
+        for seed in 0..seeds {
+            scores.add(&topology, REAL_FILES.contains(&name), first_seed + index * seeds + seed);
+        }
+        for miss in scores.misses.drain(..) {
+            eprintln!("{name} seed {miss}");
+        }
+    }
+    scores.print();
 }
 
 fn score(first_seed: u64, seeds: u64) {
@@ -63,8 +88,12 @@ fn score(first_seed: u64, seeds: u64) {
             continue;
         };
         let mut score = Score::default();
-        (first..first + seeds).for_each(|seed| score.add(&topology, seed));
-        score.misses.iter().for_each(|miss| eprintln!("{name} seed {miss}"));
+        for seed in first..first + seeds {
+            score.add(&topology, seed);
+        }
+        for miss in score.misses.iter() {
+            eprintln!("{name} seed {miss}");
+        }
         scores.push((name, score));
     }
     type Measure = (&'static str, fn(&Score) -> Share);
@@ -110,13 +139,15 @@ fn time() {
     println!(
         "| Fabric | State | Findings | Of congestion | Sweep | Analysis | Ratio |\n|---|---|--:|--:|--:|--:|--:|"
     );
-    for name in ["ib:648", "ib:11664", "ib:40000", "opa:11664"] {
+    for name in ["ib:648", "ib:11664", "ib:40000", "rail:4096", "opa:11664"] {
         for (state, scenario) in [("healthy", ""), ("troubled", troubled)] {
             let sim = Sim::new(fabric(name).unwrap(), &Scenario::parse(scenario).unwrap()).unwrap();
             let driver = Driver::new(Port::new(sim, Config::default()), Arc::default()).unwrap();
             let options = Options { interval: Duration::from_millis(100), ..Options::default() };
             let mut monitor = Monitor::start(driver, options).unwrap();
-            (0..2).for_each(|_| drop(monitor.next_snapshot().unwrap()));
+            for _ in 0..2 {
+                drop(monitor.next_snapshot().unwrap());
+            }
             let (mut sweeps, mut analyses, mut findings) = (Vec::new(), Vec::new(), Vec::new());
             for _ in 0..RUNS {
                 let snapshot = monitor.next_snapshot().unwrap();

@@ -35,6 +35,29 @@ pub struct Script<'a> {
 impl<'a> Script<'a> {
     /// A healthy fabric, with its traffic and its noise.
     pub fn healthy(topology: &'a Topology, seed: u64) -> Self {
+        let mut script = Self::idle(topology, seed);
+        script.traffic();
+        script.noise();
+        script
+    }
+
+    /// The same, with the traffic that was drawn first, whether or not it holds anybody up.
+    pub fn unselected(topology: &'a Topology, seed: u64) -> Self {
+        let mut script = Self::idle(topology, seed);
+        let load = script.between(0.02..=0.12);
+        let heavy_flows = script.random.u8(..3);
+        script.add_flows(load, heavy_flows);
+        script.noise();
+        script
+    }
+
+    /// Adds `faults`, and has the events happen at their times from the very start.
+    pub fn with(mut self, faults: &str) -> Self {
+        self.text = format!("{}{}{faults}", self.text, self.events);
+        self
+    }
+
+    fn idle(topology: &'a Topology, seed: u64) -> Self {
         let mut random = fastrand::Rng::with_seed(seed);
         let is_host = |port: &PortId| {
             !topology.node_of(*port).is_switch() && !topology.node_of(*port).is_aggregation_node()
@@ -53,7 +76,7 @@ impl<'a> Script<'a> {
             "clock = 'virtual'\nseed = {seed}\nlatency = '200us'\nload = {}\n",
             0.06 * random.f64()
         );
-        let mut script = Self {
+        Self {
             topology,
             random,
             hosts,
@@ -62,10 +85,7 @@ impl<'a> Script<'a> {
             events: String::new(),
             planted: Vec::new(),
             rebooted: Vec::new(),
-        };
-        script.traffic();
-        script.noise();
-        script
+        }
     }
 
     pub fn simulate(&self) -> Sim {
@@ -108,17 +128,22 @@ impl<'a> Script<'a> {
     fn traffic(&mut self) {
         let (before, mut load) = (self.text.clone(), self.between(0.02..=0.12));
         for heavy_flows in [6, 6, 3, 2, 1, 1].into_iter().chain(std::iter::repeat(0)) {
-            self.add("flow", "hosts", &format!("to = 'hosts'; load = {load}"));
-            for _ in 0..heavy_flows {
-                let (from, to, share) = (self.host(), self.host(), self.between(0.75..=0.9));
-                self.flow(from, to, share, "");
-            }
+            self.add_flows(load, heavy_flows);
             let sim = self.simulate();
             sim.wait(WATCH).unwrap();
             if sim.bottlenecks().is_empty() {
                 return;
             }
-            (self.text, load) = (before.clone(), load / 2.0);
+            self.text = before.clone();
+            load /= 2.0;
+        }
+    }
+
+    fn add_flows(&mut self, load: f64, heavy_flows: u8) {
+        self.add("flow", "hosts", &format!("to = 'hosts'; load = {load}"));
+        for _ in 0..heavy_flows {
+            let (from, to, share) = (self.host(), self.host(), self.between(0.75..=0.9));
+            self.flow(from, to, share, "");
         }
     }
 
@@ -171,8 +196,12 @@ impl<'a> Script<'a> {
             3 => self.reboot_switch(),
             _ => {}
         }
-        (0..self.random.u8(1..=3)).for_each(|_| self.congestion());
-        (0..self.random.u8(2..=6)).for_each(|_| self.link_fault());
+        for _ in 0..self.random.u8(1..=3) {
+            self.congestion();
+        }
+        for _ in 0..self.random.u8(2..=6) {
+            self.link_fault();
+        }
         self
     }
 

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use fabwatch_health::Policy;
 use fabwatch_mad::{Config, Port, Transport};
-use fabwatch_model::{Counter, Finding, FindingKind, PortId, Report, Snapshot, Topology};
+use fabwatch_model::{
+    Assessment, Check, Counter, Finding, FindingKind, PortId, Snapshot, Topology,
+};
 use fabwatch_monitor::{Monitor, Options};
 use fabwatch_sim::{Bottleneck, Scenario, Sim};
 use fabwatch_sweep::Driver;
@@ -25,6 +27,12 @@ const LINK_KINDS: [FindingKind; 4] = [
 /// So many of so many.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Share(pub usize, pub usize);
+
+impl std::fmt::Display for Share {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} of {}", self.0, self.1)
+    }
+}
 
 impl AddAssign<bool> for Share {
     fn add_assign(&mut self, is_hit: bool) {
@@ -50,7 +58,7 @@ pub struct Score {
     pub misses: Vec<String>,
 }
 
-fn check(script: &Script<'_>) -> (Snapshot, Report, Vec<(Bottleneck, f64)>) {
+fn check(script: &Script<'_>) -> (Snapshot, Assessment, Vec<(Bottleneck, f64)>) {
     let sim: Arc<Sim> = Arc::new(script.simulate());
     let start = sim.now();
     let driver =
@@ -64,7 +72,9 @@ fn check(script: &Script<'_>) -> (Snapshot, Report, Vec<(Bottleneck, f64)>) {
         (found, share)
     };
     let truth = sim.bottlenecks().into_iter().map(with_share).collect();
-    let report = monitor.follow_up(&mut snapshot, &Policy::default());
+    // The real fabrics lack cables, which is not what this part scores.
+    let policy = Policy { checks: Some(vec![Check::Counters]), ..Policy::default() };
+    let report = monitor.follow_up(&mut snapshot, &policy);
     (snapshot, report.unwrap(), truth)
 }
 
@@ -86,11 +96,9 @@ impl Score {
             let node = topology.nodes().find(|(_, node)| node.guid == seen.node_of(port).guid);
             node.and_then(|(_, node)| node.port(seen.port(port).number)).unwrap()
         };
-        report
-            .findings
-            .iter_mut()
-            .flat_map(|finding| &mut finding.ports)
-            .for_each(|port| *port = real(*port));
+        for port in report.findings.iter_mut().flat_map(|finding| &mut finding.ports) {
+            *port = real(*port);
+        }
         let mut by_wait: Vec<PortId> = seen.sorted_linked_ports();
         by_wait.sort_by_cached_key(|port| {
             std::cmp::Reverse(snapshot.sample(*port).rise(Counter::XmitWait))
@@ -116,13 +124,15 @@ impl Score {
         for planted in &script.planted {
             let is_found = findings.iter().any(|finding| tells(finding, planted));
             self.faults_found += is_found;
-            self.misses.extend((!is_found).then(|| {
-                format!(
-                    "{seed}: missed {} at {}",
-                    planted.kind.name(),
-                    topology.port_label(planted.port)
-                )
-            }));
+            if !is_found {
+                self.misses.push({
+                    format!(
+                        "{seed}: missed {} at {}",
+                        planted.kind.name(),
+                        topology.port_label(planted.port)
+                    )
+                });
+            }
         }
         let is_reboot = |finding: &Finding| {
             let is_its = |port: &PortId| script.rebooted.contains(&topology.port(*port).node);
@@ -136,16 +146,18 @@ impl Score {
             let is_true = LINK_KINDS.contains(&finding.kind)
                 && script.planted.iter().any(|planted| tells(finding, planted));
             self.link_findings_true += is_true;
-            self.misses
-                .extend((!is_true).then(|| {
+            if !is_true {
+                self.misses.push({
                     format!("{seed}: false {}: {}", finding.kind.name(), finding.summary)
-                }));
+                });
+            }
         }
         if !script.rebooted.is_empty() {
             let is_told = findings.iter().filter(|finding| is_reboot(finding)).count() == 1;
             self.reboots_told += is_told;
-            self.misses
-                .extend((!is_told).then(|| format!("{seed}: the reboot is not one finding")));
+            if !is_told {
+                self.misses.push(format!("{seed}: the reboot is not one finding"));
+            }
         }
     }
 
@@ -183,9 +195,9 @@ impl Score {
             match place.map(|place| serde_json::json!(findings[place].evidence)["cause"].take()) {
                 Some(cause) => {
                     self.causes_right += cause == root.cause;
-                    self.misses.extend(
-                        (cause != root.cause).then(|| format!("{seed}: {cause} for {about}")),
-                    );
+                    if cause != root.cause {
+                        self.misses.push(format!("{seed}: {cause} for {about}"));
+                    }
                 }
                 None => self.misses.push(format!("{seed}: missed {about}")),
             }
@@ -193,9 +205,9 @@ impl Score {
         for finding in findings {
             let is_true = truth.iter().any(|(root, _)| names(finding, root));
             self.congestion_findings_true += is_true;
-            self.misses.extend(
-                (!is_true).then(|| format!("{seed}: false congestion: {}", finding.summary)),
-            );
+            if !is_true {
+                self.misses.push(format!("{seed}: false congestion: {}", finding.summary));
+            }
         }
     }
 }

@@ -25,7 +25,8 @@ pub fn tangle(seed: u64) -> Topology {
         };
         let id = topology.add_node(Guid(0x1000 + 16 * index), kind, ports).unwrap();
         let node = topology.node_mut(id);
-        (node.description, node.device_id) = (Some(format!("n{index}")), 0xC738);
+        node.description = Some(format!("n{index}"));
+        node.device_id = 0xC738;
         free.extend(node.external_ports());
     }
     random.shuffle(&mut free);
@@ -206,12 +207,12 @@ fn a_chain_longer_than_a_directed_route_ends_in_a_silent_link() {
     let mut topology = Topology::default();
     let switches: Vec<_> =
         (1..=70).map(|guid| topology.add_node(Guid(guid), NodeKind::Switch, 2).unwrap()).collect();
-    switches.windows(2).for_each(|pair| {
+    for pair in switches.windows(2) {
         topology.connect(
             topology.node(pair[0]).port(2).unwrap(),
             topology.node(pair[1]).port(1).unwrap(),
         )
-    });
+    }
     let explorer = discover(&Bench::new(topology, "", &[]), PortDetail::BothEnds);
     assert_eq!(
         (explorer.topology().count(NodeKind::Switch), explorer.topology().silent_links().len()),

@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use fabwatch_model::{Finding, FindingKind, FindingRecord, Observation, Report, Snapshot, Verdict};
+use fabwatch_model::{
+    Assessment, Finding, FindingKind, FindingRecord, Observation, Snapshot, Verdict,
+};
 
 use crate::bench::*;
 use crate::discovery::tangle;
 
-fn watch(bench: &Bench, seconds: u64) -> (Snapshot, Report) {
+fn watch(bench: &Bench, seconds: u64) -> (Snapshot, Assessment) {
     let snapshot = bench
         .monitor_with(|options| options.interval = Duration::from_secs(seconds))
         .watch_once()

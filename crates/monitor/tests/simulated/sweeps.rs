@@ -1,4 +1,3 @@
-use fabwatch_mad::Transport;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;

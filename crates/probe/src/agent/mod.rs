@@ -50,7 +50,8 @@ impl AgentOptions {
 
     pub(crate) fn config(&self) -> Config {
         let mut config = Config::default();
-        (config.listen, config.port) = (self.listen.ip(), self.listen.port());
+        config.listen = self.listen.ip();
+        config.port = self.listen.port();
         config.transport = Some(via::Transport::Tcp);
         config.key = self.key.clone();
         config
@@ -277,7 +278,8 @@ impl Session<'_> {
         let (adapters, nics) = adapters::open(&self.agent.options, transport, wanted, path, &load)?
             .into_iter()
             .unzip();
-        (self.load, self.nics) = (load, nics);
+        self.load = load;
+        self.nics = nics;
         Ok(Reply::Opened(adapters))
     }
 

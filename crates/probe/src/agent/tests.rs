@@ -5,7 +5,7 @@ use std::sync::mpsc;
 use via::Address;
 
 use super::*;
-use crate::{Limits, Outcome, Pattern, Plan, Team, TeamOptions, key};
+use crate::{Limits, Outcome, Pattern, Team, TeamOptions, TestPlan, key};
 
 const LOAD: Load = Load {
     duration: Duration::from_millis(10),
@@ -35,7 +35,7 @@ fn gather(agents: &[SocketAddr], key: Option<&SharedKey>, load: Load) -> Result<
         adapters: Vec::new(),
         path: Default::default(),
         load,
-        plan: Plan {
+        plan: TestPlan {
             pattern: Pattern::All,
             limits: Limits { compares: false, ..Limits::new(&load) },
             parallel: usize::MAX,

@@ -16,7 +16,8 @@ const LOAD: Load = Load {
 
 fn nic(transport: Transport) -> Nic {
     let mut config = Config::default();
-    (config.port, config.transport) = (0, Some(transport));
+    config.port = 0;
+    config.transport = Some(transport);
     Nic::open(config).unwrap()
 }
 
@@ -62,7 +63,8 @@ fn spoil(mut from: TcpStream, mut to: TcpStream) -> io::Result<()> {
     while let count @ 1.. = from.read(&mut buffer)? {
         for byte in &mut buffer[..count] {
             if matched == start.len() {
-                (*byte, matched) = (*byte ^ 1, 0);
+                *byte ^= 1;
+                matched = 0;
             } else {
                 matched = if *byte == start[matched] {
                     matched + 1

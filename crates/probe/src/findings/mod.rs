@@ -8,7 +8,8 @@ mod speed;
 use std::collections::{BTreeMap, BTreeSet};
 
 use fabwatch_model::{
-    Finding, FindingKind, Observation, PortId, ProbeEvidence, Report, Severity, Subject, host_list,
+    Assessment, Finding, FindingKind, Observation, PortId, ProbeEvidence, Severity, Subject,
+    host_list,
 };
 
 pub use self::fabric::Swept;
@@ -19,8 +20,8 @@ use crate::{Outcome, Pair, Paths, Rail};
 const NAMED: usize = 6;
 
 /// `swept` is the fabric as it was read before and after the probe.
-pub fn conclude(outcome: &Outcome, swept: Option<&Swept<'_>>) -> Report {
-    let mut report = Report::default();
+pub fn conclude(outcome: &Outcome, swept: Option<&Swept<'_>>) -> Assessment {
+    let mut report = Assessment::default();
     report.notes.extend(outcome.why_tcp.clone());
     report.findings.extend(reach::agents(outcome, swept));
     let mut crossed = BTreeSet::new();

@@ -44,7 +44,8 @@ impl AgentConnections {
         let count = options.hosts.len();
         allow_descriptors(count)?;
         let mut config = Config::default();
-        (config.port, config.key) = (options.port, options.key.clone());
+        config.port = options.port;
+        config.key = options.key.clone();
         config.transport = Some(via::Transport::Tcp);
         let nic = Nic::open(config)?;
         let addresses = in_parallel(count, |host| nic.resolve(&options.hosts[host].1));

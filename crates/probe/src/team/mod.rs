@@ -16,8 +16,8 @@ use via::SharedKey;
 use self::connections::AgentConnections;
 use crate::control::{self, Adapter, Observed, Order, Reply, Welcome};
 use crate::{
-    End, Error, Load, Measurement, Network, Outcome, Pair, Paths, Pattern, Plan, Rail, RouteMap,
-    Step, Transport, Trial, VerbsPath, rails, rdma, survey,
+    End, Error, Load, Measurement, Network, Outcome, Pair, Paths, Pattern, Rail, RouteMap, Step,
+    TestPlan, Transport, Trial, VerbsPath, rails, rdma, survey,
 };
 
 /// As many as a subnet has LIDs.
@@ -37,7 +37,7 @@ pub struct TeamOptions {
     pub adapters: Vec<String>,
     pub path: VerbsPath,
     pub load: Load,
-    pub plan: Plan,
+    pub plan: TestPlan,
     /// How long an agent that is not listening yet is waited for.
     pub start_time: Duration,
     pub stop: Arc<AtomicBool>,

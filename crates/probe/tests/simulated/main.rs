@@ -5,7 +5,9 @@ mod model;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use fabwatch_model::{Finding, FindingKind, Observation, PortId, ProbeEvidence, Report, Verdict};
+use fabwatch_model::{
+    Assessment, Finding, FindingKind, Observation, PortId, ProbeEvidence, Verdict,
+};
 use fabwatch_probe::{Bandwidth, Pair, Pattern};
 
 use self::model::{Cluster, FULL_RATE};
@@ -23,7 +25,7 @@ fn evidence(finding: &Finding) -> &ProbeEvidence {
 }
 
 /// Each finding as its kind, its hosts' numbers and its direction.
-fn accused(report: &Report) -> BTreeSet<String> {
+fn accused(report: &Assessment) -> BTreeSet<String> {
     let line = |finding: &Finding| {
         let hosts = evidence(finding).hosts.iter();
         let hosts = hosts.map(|host| host.trim_start_matches(['c', 'n', '0']));
@@ -192,8 +194,10 @@ fn a_slow_link_that_serves_one_host_is_not_blamed_on_the_host() {
 fn each_other_fault_names_its_host_and_no_partner() {
     for pattern in [QUICK, Pattern::Ring, Pattern::All] {
         let mut cluster = Cluster::new(36, 0);
-        (cluster.cut_off, cluster.dying, cluster.corrupting, cluster.laggard) =
-            (Some(4), Some(5), Some(20), Some(30));
+        cluster.cut_off = Some(4);
+        cluster.dying = Some(5);
+        cluster.corrupting = Some(20);
+        cluster.laggard = Some(30);
         let (outcome, report) = cluster.probe(pattern, false);
         assert_eq!(
             accused(&report),
@@ -212,7 +216,8 @@ fn each_other_fault_names_its_host_and_no_partner() {
 fn a_host_that_gives_way_under_a_lasting_load_is_not_cleared_by_its_good_start() {
     for hosts in [8, 72] {
         let mut cluster = Cluster::new(hosts, 0);
-        (cluster.troubled, cluster.cut_off) = (300..u64::MAX, Some(4));
+        cluster.troubled = 300..u64::MAX;
+        cluster.cut_off = Some(4);
         cluster.sends.insert(1, 0.3);
         let (outcome, report) = cluster.probe(LASTING, false);
         assert_eq!(accused(&report), set(["slow_host 2 send", "unreachable 5"]), "{hosts}");
@@ -223,7 +228,9 @@ fn a_host_that_gives_way_under_a_lasting_load_is_not_cleared_by_its_good_start()
 #[test]
 fn a_lasting_load_remembers_corrupt_data_and_takes_back_a_host_that_recovers() {
     let mut cluster = Cluster::new(72, 0);
-    (cluster.troubled, cluster.cut_off, cluster.corrupting) = (100..110, Some(4), Some(20));
+    cluster.troubled = 100..110;
+    cluster.cut_off = Some(4);
+    cluster.corrupting = Some(20);
     let (outcome, report) = cluster.probe(LASTING, false);
     assert_eq!(accused(&report), set(["corrupt_data 21"]));
     assert!(report.notes.iter().any(|note| note.contains("failed one try and passed another")));

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use fabwatch_model::{Hosts, Lid, NodeId, PortId, Report, Routes, Snapshot, Topology};
+use fabwatch_model::{Assessment, Hosts, Lid, NodeId, PortId, Routes, Snapshot, Topology};
 use fabwatch_probe::*;
 use rustc_hash::FxHashMap;
 
@@ -79,9 +79,9 @@ impl Cluster {
         route.hops
     }
 
-    pub fn probe(&self, pattern: Pattern, knows_routes: bool) -> (Outcome, Report) {
+    pub fn probe(&self, pattern: Pattern, knows_routes: bool) -> (Outcome, Assessment) {
         let (load, read) = (Load::default(), |_| self.routes.clone());
-        let plan = Plan {
+        let plan = TestPlan {
             pattern,
             limits: Limits { expected: self.expected, ..Limits::new(&load) },
             parallel: usize::MAX,

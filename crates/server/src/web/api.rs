@@ -7,7 +7,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use fabwatch_formats::json::{self, Document};
 use fabwatch_model::Verdict;
-use fabwatch_view::Scene;
+use fabwatch_view::SweepView;
 use serde_json::{Value, json};
 
 use super::response::{Answer, JSON, gzipped, refusal, small_json};
@@ -29,7 +29,7 @@ pub(super) async fn status(State(sources): State<Sources>, query: Query) -> Answ
         ("problem", json!(problem(view))),
         ("status", json!(view.map_or(Verdict::Unknown, View::verdict).name())),
         ("time", json!(sweep.map(|sweep| format!("{:.6}", sweep.snapshot.time)))),
-        ("oldest", json!(sources.shared.reel.oldest().map(|time| format!("{time:.6}")))),
+        ("oldest", json!(sources.shared.cache.oldest().map(|time| format!("{time:.6}")))),
         ("interval_seconds", json!(view.map(|view| view.interval.as_secs_f64()))),
         ("sweeps", json!(view.map_or(0, |view| view.sweeps))),
         ("events", json!(view.map(|view| view.events.count))),
@@ -80,7 +80,7 @@ pub(super) async fn findings(
     let at = views::time(&mut query, "at")?;
     query.finish()?;
     if at.is_some() {
-        return views::document(&sources, move |reel| Ok(past_findings(&*reel.scene(at)?))).await;
+        return views::document(&sources, move |cache| Ok(past_findings(&*cache.view(at)?))).await;
     }
     of_sweep(view, |view, sweep| Gzipped::new(|out| write_findings(out, view, sweep))).await
 }
@@ -122,7 +122,7 @@ async fn of_sweep(
 }
 
 fn write_findings(out: &mut impl Write, view: &View, sweep: &Sweep) -> io::Result<()> {
-    let (topology, report) = (&sweep.snapshot.topology, &sweep.report);
+    let (topology, report) = (&sweep.snapshot.topology, &sweep.assessment);
     let fabric = fabwatch_formats::json::census(topology, report);
     Document::begin(out, &sweep.source)?
         .field("time", &format!("{:.6}", sweep.snapshot.time))?
@@ -137,8 +137,8 @@ fn write_findings(out: &mut impl Write, view: &View, sweep: &Sweep) -> io::Resul
 }
 
 /// The fields of [`write_findings`].
-fn past_findings(scene: &Scene) -> Value {
-    let Scene { source, snapshot, status, .. } = scene;
+fn past_findings(view: &SweepView) -> Value {
+    let SweepView { source, snapshot, status, .. } = view;
     let [findings, silenced, advisories] = [&status.findings, &status.silenced, &status.advisories]
         .map(|list| Vec::from_iter(list.iter().map(Arc::as_ref)));
     json!({

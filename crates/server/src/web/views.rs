@@ -6,7 +6,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use fabwatch_formats::json;
 use fabwatch_model::When;
-use fabwatch_view::{Documents, LinkQuery, MapQuery, Overview, Reel, Refusal};
+use fabwatch_view::{Documents, LinkQuery, MapQuery, Overview, Refusal, SweepCache};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -21,7 +21,7 @@ pub(super) async fn overview(State(sources): State<Sources>, mut query: Query) -
     let at = time(&mut query, "at")?;
     query.finish()?;
     let problem = problem(sources.shared.view().as_deref()).map(str::to_owned);
-    document(&sources, move |reel| Ok(Overview { problem, ..reel.overview(at)? })).await
+    document(&sources, move |cache| Ok(Overview { problem, ..cache.overview(at)? })).await
 }
 
 pub(super) async fn links(State(sources): State<Sources>, mut query: Query) -> Answer {
@@ -42,7 +42,7 @@ pub(super) async fn links(State(sources): State<Sources>, mut query: Query) -> A
         let message = format!("parameter limit: at most {MAX_LINKS}; ask for the rest with offset");
         return Err(refusal(StatusCode::BAD_REQUEST, &message));
     }
-    document(&sources, move |reel| reel.links(at, &chosen, offset, limit)).await
+    document(&sources, move |cache| cache.links(at, &chosen, offset, limit)).await
 }
 
 pub(super) async fn link(State(sources): State<Sources>, mut query: Query) -> Answer {
@@ -51,14 +51,14 @@ pub(super) async fn link(State(sources): State<Sources>, mut query: Query) -> An
     query.finish()?;
     let message = "name one end of the link, as port=GUID:PORT or port=NAME:PORT";
     let port = port.ok_or_else(|| refusal(StatusCode::BAD_REQUEST, message))?;
-    document(&sources, move |reel| reel.link(at, &port, since)).await
+    document(&sources, move |cache| cache.link(at, &port, since)).await
 }
 
 pub(super) async fn map(State(sources): State<Sources>, mut query: Query) -> Answer {
     let (open, filter, job) = (query.take("open")?, query.take("filter")?, query.take("job")?);
     let at = time(&mut query, "at")?;
     query.finish()?;
-    document(&sources, move |reel| reel.scene(at)?.map(&MapQuery { open, filter, job })).await
+    document(&sources, move |cache| cache.view(at)?.map(&MapQuery { open, filter, job })).await
 }
 
 pub(super) async fn node(State(sources): State<Sources>, mut query: Query) -> Answer {
@@ -66,19 +66,19 @@ pub(super) async fn node(State(sources): State<Sources>, mut query: Query) -> An
     query.finish()?;
     let message = "name the node, as node=GUID or node=NAME";
     let node = node.ok_or_else(|| refusal(StatusCode::BAD_REQUEST, message))?;
-    document(&sources, move |reel| reel.scene(at)?.node(&node)).await
+    document(&sources, move |cache| cache.view(at)?.node(&node)).await
 }
 
 pub(super) async fn nodes(State(sources): State<Sources>, mut query: Query) -> Answer {
     let (at, filter) = (time(&mut query, "at")?, query.take::<String>("filter")?);
     query.finish()?;
-    document(&sources, move |reel| reel.scene(at)?.nodes(&filter.unwrap_or_default())).await
+    document(&sources, move |cache| cache.view(at)?.nodes(&filter.unwrap_or_default())).await
 }
 
 pub(super) async fn jobs(State(sources): State<Sources>, mut query: Query) -> Answer {
     let at = time(&mut query, "at")?;
     query.finish()?;
-    document(&sources, move |reel| Ok(reel.scene(at)?.jobs())).await
+    document(&sources, move |cache| Ok(cache.view(at)?.jobs())).await
 }
 
 pub(super) fn time(query: &mut Query, name: &str) -> Result<Option<Timestamp>, ApiError> {
@@ -87,11 +87,11 @@ pub(super) fn time(query: &mut Query, name: &str) -> Result<Option<Timestamp>, A
 
 pub(super) async fn document<T: Serialize>(
     sources: &Sources,
-    make: impl FnOnce(&Reel) -> Result<T, Refusal> + Send + 'static,
+    make: impl FnOnce(&SweepCache) -> Result<T, Refusal> + Send + 'static,
 ) -> Answer {
-    let reel = Arc::clone(&sources.shared.reel);
+    let cache = Arc::clone(&sources.shared.cache);
     let pack = |document: T| Gzipped::new(|out| json::write_value(out, &document));
-    let body = blocking(move || make(&reel).map(pack)).await?.map_err(|why| {
+    let body = blocking(move || make(&cache).map(pack)).await?.map_err(|why| {
         let status = match why {
             Refusal::Invalid(_) => StatusCode::BAD_REQUEST,
             Refusal::Missing(_) => StatusCode::NOT_FOUND,

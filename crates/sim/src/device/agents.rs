@@ -101,7 +101,7 @@ impl Agents {
     /// The agent that has registered for a request.
     pub(super) fn serving(&self, header: &MadHeader, mad: &[u8]) -> Option<Agent> {
         let class = header.class().0;
-        let oui = mad.get(36..40).filter(|_| CLASSES_WITH_OUI.contains(&class));
+        let oui = if CLASSES_WITH_OUI.contains(&class) { mad.get(36..40) } else { None };
         let oui = oui.map_or(0, |oui| u32::from_be_bytes(bytes_at(oui, 0)) & 0xFF_FFFF);
         let method = 1 << (header.method().0 & 0x7F);
         self.owner(class, header.class_version(), oui, method)

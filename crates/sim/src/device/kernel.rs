@@ -189,7 +189,9 @@ impl Kernel {
     fn continue_long(&mut self, now: Time, key: Key, address: Address, mut transfer: Sending) {
         let segments: Vec<Vec<u8>> = std::iter::from_fn(|| transfer.next_segment()).collect();
         self.sending.insert(key, (address, transfer));
-        segments.into_iter().for_each(|bytes| self.transmit(now, Packet { address, bytes }));
+        for bytes in segments {
+            self.transmit(now, Packet { address, bytes });
+        }
     }
 
     fn transmit(&mut self, now: Time, mut packet: Packet) {
@@ -239,7 +241,9 @@ impl Kernel {
             }
             return;
         };
-        if let Some(offset) = offset.filter(|_| agent.has_kernel_rmpp) {
+        if agent.has_kernel_rmpp
+            && let Some(offset) = offset
+        {
             let Some(whole) = self.reassemble(now, key, &packet, offset) else { return };
             packet.bytes = whole;
         }

@@ -76,7 +76,8 @@ impl Header {
         let qp = u32::from_be_bytes(bytes_at(&self.0, QPN));
         let index = u16::from_ne_bytes(bytes_at(&self.0, PKEY_INDEX));
         let mut to = if qp == 0 { Address::smp(lid) } else { Address::general(lid) };
-        (to.qp, to.sl) = (qp, Some(self.0[SL]));
+        to.qp = qp;
+        to.sl = Some(self.0[SL]);
         to.pkey = Some(pkeys.get(usize::from(index)).copied().unwrap_or(0));
         if self.0[GRH_PRESENT] != 0 {
             let gid: [u8; 16] = bytes_at(&self.0, GID);

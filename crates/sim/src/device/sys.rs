@@ -106,7 +106,8 @@ impl AsRawFd for Socket {
 fn message(part: &mut libc::iovec) -> libc::mmsghdr {
     // SAFETY: all zeros is a message with no address and no parts.
     let mut message: libc::mmsghdr = unsafe { zeroed() };
-    (message.msg_hdr.msg_iov, message.msg_hdr.msg_iovlen) = (part, 1);
+    message.msg_hdr.msg_iov = part;
+    message.msg_hdr.msg_iovlen = 1;
     message
 }
 

@@ -36,7 +36,9 @@ pub(super) fn answer(fabric: &mut Fabric, entry: PortId, bytes: &mut Vec<u8>) ->
     });
     bytes.truncate(RECORD_OFFSET);
     let wanted = if method == GET_TABLE { usize::MAX } else { 1 };
-    paths.take(wanted).for_each(|path| bytes.extend_from_slice(path.as_bytes()));
+    for path in paths.take(wanted) {
+        bytes.extend_from_slice(path.as_bytes());
+    }
     if method == GET_TABLE {
         bytes[24..27].copy_from_slice(&AS_TRANSFER);
         return Some(Status::OK);

@@ -68,7 +68,10 @@ pub(super) fn answer(fabric: &mut Fabric, entry: PortId, smp: &mut Smp) -> Optio
 
 fn cable_info(fabric: &Fabric, port: PortId, info: &mut MlnxCableInfo) -> Option<Status> {
     let is_page_0 = (info.i2c_address(), info.page()) == (MlnxCableInfo::MODULE, 0);
-    let memory = fabric.module_memory(port).filter(|_| is_page_0)?;
+    if !is_page_0 {
+        return None;
+    }
+    let memory = fabric.module_memory(port)?;
     let (address, size) = (usize::from(info.address()), usize::from(info.size()));
     info.data_mut().get_mut(..size)?.copy_from_slice(memory.get(address..address + size)?);
     Some(Status::OK)

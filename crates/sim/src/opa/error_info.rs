@@ -57,7 +57,8 @@ impl Fabric {
         let Some((index, _)) = record_of(counter) else { return };
         let first = self.held_event(now, port, index);
         let record = &mut self.opa.records.entry(port).or_default()[index];
-        (record.first, record.next) = (first, event);
+        record.first = first;
+        record.next = event;
     }
 
     pub(super) fn clear_records(&mut self, now: Time, port: PortId, select: u32) {

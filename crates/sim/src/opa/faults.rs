@@ -75,7 +75,8 @@ impl Fabric {
         let old = self.manager();
         let runs = std::mem::take(&mut self.topology.port_mut(old).runs_manager);
         let next = self.topology.agents().find(|agent| *agent != self.origin);
-        (self.opa.is_barred, self.opa.distant_manager) = (is_barred, next.filter(|_| is_barred));
+        self.opa.is_barred = is_barred;
+        self.opa.distant_manager = if is_barred { next } else { None };
         let new = self.manager();
         self.topology.port_mut(new).runs_manager = runs;
     }

@@ -41,7 +41,8 @@ impl Fabric {
                 ends => ends.map(|reason| reason.unwrap_or(NEIGHBOUR)),
             };
             let port = self.topology.port_mut(end);
-            (port.down_reason, port.peer_down_reason) = (Some(own), Some(peers));
+            port.down_reason = Some(own);
+            port.peer_down_reason = Some(peers);
         }
         if port.rate.is_some() {
             self.note_link_up(now, end);
@@ -113,8 +114,8 @@ impl Fabric {
     fn bounce(&mut self, now: Time, port: PortId) {
         for step in [1, -1] {
             let end = &mut self.impairments[port.index()];
-            (end.down, end.reason) =
-                (end.down.saturating_add_signed(step), (step > 0).then_some(BOUNCED));
+            end.down = end.down.saturating_add_signed(step);
+            end.reason = (step > 0).then_some(BOUNCED);
             self.retrain(now, port);
         }
         for end in [Some(port), self.topology.port(port).peer].into_iter().flatten() {

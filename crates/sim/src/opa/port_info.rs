@@ -81,7 +81,9 @@ fn speed_bit(speed: Speed) -> u16 {
 /// What no port differs in, worked out once: a discovery asks for every port's.
 static TEMPLATE: std::sync::LazyLock<Setting> = std::sync::LazyLock::new(|| {
     let mut setting = [0; _];
-    KEPT_IF_ZERO.into_iter().chain(FIXED).for_each(|(bits, value)| put(&mut setting, bits, value));
+    for (bits, value) in KEPT_IF_ZERO.into_iter().chain(FIXED) {
+        put(&mut setting, bits, value);
+    }
     view(&mut setting).set_subnet_prefix(DEFAULT_PREFIX);
     setting
 });
@@ -150,7 +152,7 @@ impl Fabric {
             .set_mtu_cap(MTU_10240)
             .set_response_time(18);
 
-        let far = port.peer.filter(|_| port.rate.is_some());
+        let far = if port.rate.is_some() { port.peer } else { None };
         let far_node = far.map(|far| topology.node_of(far));
         info.set_neighbor_guid(far_node.map_or(0, |node| node.guid.0))
             .set_neighbor_port(far.map_or(0, |far| topology.port(far).number))
@@ -194,7 +196,9 @@ impl Fabric {
                 put(&mut new, bits, get(&old, bits));
             }
         }
-        FIXED.into_iter().for_each(|(bits, value)| put(&mut new, bits, value));
+        for (bits, value) in FIXED {
+            put(&mut new, bits, value);
+        }
         let info = view(&mut new);
         info.set_sm_configuration_started(view(&mut old).sm_configuration_started());
         if info.lid() > MAX_UNICAST_LID || info.operational_vls() > 8 {

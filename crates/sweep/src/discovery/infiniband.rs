@@ -78,7 +78,8 @@ impl Explorer {
     fn read_rate(&mut self, id: PortId, port: &mut Port, info: &PortInfo, is_up: bool) {
         let (fields, old) = (self.memo_of(id).speed_fields, *port);
         // A port without a link claims a rate that means nothing.
-        (port.rate, port.enabled) = (fields.rate(info).filter(|_| is_up), fields.enabled(info));
+        port.rate = if is_up { fields.rate(info) } else { None };
+        port.enabled = fields.enabled(info);
         let node = self.topology.node_of(id);
         if let Some(rate) = port.rate.filter(|rate| {
             rate.speed == Speed::Qdr && decode::knows_fdr10(node.vendor_id, node.device_id)

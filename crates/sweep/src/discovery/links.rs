@@ -4,7 +4,7 @@
 //! nodes have one GUID. The earlier claim is checked first; only if it holds is there a duplicate.
 //! At a port that says it is down, it means a duplicate or a flapping link, and the LIDs decide.
 
-use fabwatch_model::{Guid, LinkState, NodeId, NodeKind, Port, PortId};
+use fabwatch_model::{LinkState, NodeId, NodeKind, Port, PortId, PortKey};
 
 use super::task::{Kind, Task};
 use super::{Explorer, NodeMemo, PortMemo};
@@ -21,10 +21,10 @@ impl Explorer {
             self.note_unanswered_probe(near);
             return Ok(());
         };
-        let seen = (info.guid, info.local_port);
+        let seen = PortKey { guid: info.guid, port: info.local_port };
         let had_looked = self.ports[near.index()].seen.is_some();
         match self.topology.port(near).peer {
-            Some(peer) if self.identity(peer) == seen => {
+            Some(peer) if self.topology.key_of(peer) == seen => {
                 self.note_seen(near, seen);
                 if had_looked {
                     self.revisit(peer);
@@ -42,7 +42,7 @@ impl Explorer {
             None => {
                 let last_peer = self.topology.port(near).last_peer;
                 self.needs_rediscovery |= last_peer.is_some_and(|peer| {
-                    self.topology.node_of(peer).is_switch() && self.identity(peer) != seen
+                    self.topology.node_of(peer).is_switch() && self.topology.key_of(peer) != seen
                 });
             }
         }
@@ -50,7 +50,7 @@ impl Explorer {
 
         let claimants: Vec<PortId> = self
             .nodes_like(info, kind, true)
-            .filter_map(|node| self.topology.node(node).port(seen.1))
+            .filter_map(|node| self.topology.node(node).port(seen.port))
             .collect();
         if let Some(&far) =
             claimants.iter().find(|far| self.may_join(near, **far, claimants.len() > 1))
@@ -59,7 +59,7 @@ impl Explorer {
         } else if claimants.is_empty() || self.proves_duplicate(task, &claimants) {
             let far = self.admit_node(info, kind)?;
             self.link(near, far);
-            self.ports[far.index()].seen = Some(self.identity(near));
+            self.ports[far.index()].seen = Some(self.topology.key_of(near));
             self.memo_of(far).via = (kind == NodeKind::Switch).then_some(near);
             self.explore_node(far);
         }
@@ -84,9 +84,11 @@ impl Explorer {
         }
         let mapped_name = self.names.get(&guid).cloned();
         let node = self.edit().node_mut(id);
-        (node.present, node.mapped_name) = (true, mapped_name);
-        (node.system_guid, node.vendor_id, node.device_id) =
-            (info.system_guid, info.vendor_id, info.device_id);
+        node.present = true;
+        node.mapped_name = mapped_name;
+        node.system_guid = info.system_guid;
+        node.vendor_id = info.vendor_id;
+        node.device_id = info.device_id;
         let entry = node.port(info.local_port).ok_or(SweepError::LocalPortInvalid)?;
         self.store_port_guid(entry, info);
         Ok(entry)
@@ -110,7 +112,8 @@ impl Explorer {
         }
         self.nodes[id.index()] = NodeMemo::default();
         let node = self.edit().node_mut(id);
-        (node.present, node.silent) = (false, false);
+        node.present = false;
+        node.silent = false;
     }
 
     pub(super) fn note_link_down(&mut self, near: PortId) {
@@ -153,13 +156,10 @@ impl Explorer {
         }
     }
 
-    fn identity(&self, port: PortId) -> (Guid, u8) {
-        (self.topology.node_of(port).guid, self.topology.port(port).number)
-    }
-
-    fn note_seen(&mut self, near: PortId, seen: (Guid, u8)) {
+    fn note_seen(&mut self, near: PortId, seen: PortKey) {
         let memo = &mut self.ports[near.index()];
-        (memo.seen, memo.is_distrusted) = (Some(seen), false);
+        memo.seen = Some(seen);
+        memo.is_distrusted = false;
     }
 
     /// The known nodes that `info` could describe.
@@ -193,7 +193,7 @@ impl Explorer {
             && !is_other_duplicate
             && match self.ports[far.index()].seen {
                 _ if !self.can_look_through(far) => true,
-                Some(seen) => seen == self.identity(near),
+                Some(seen) => seen == self.topology.key_of(near),
                 None if port.state == Some(LinkState::Down) || has_duplicates => far_lid
                     .is_some_and(|lid| {
                         self.topology.lid_of(far) == Some(lid)
@@ -213,7 +213,7 @@ impl Explorer {
             self.queue(Kind::Refresh, far);
         } else if self.topology.port(far).state == Some(LinkState::Down) {
             // It flaps. Asking it again would only start the dispute again.
-            self.ports[far.index()].seen = Some(self.identity(near));
+            self.ports[far.index()].seen = Some(self.topology.key_of(near));
             self.store_port(far, Port { state: None, ..*self.topology.port(far) });
         } else if before.far_end_silent || before.far().is_some() {
             self.queue(Kind::Recheck, far);
@@ -228,8 +228,10 @@ impl Explorer {
         let memo = &mut self.ports[task.port.index()];
         memo.disputes = memo.disputes.saturating_add(1);
         let PortMemo { disputes, far_lid, .. } = *memo;
-        let (guid, is_switch) =
-            (self.identity(claimants[0]).0, self.topology.node_of(claimants[0]).is_switch());
+        let (guid, is_switch) = (
+            self.topology.key_of(claimants[0]).guid,
+            self.topology.node_of(claimants[0]).is_switch(),
+        );
         let is_refuted = |claimant: &PortId| {
             self.topology.port(*claimant).peer.is_some()
                 || far_lid.is_some_and(|lid| self.topology.lid_of(*claimant) != Some(lid))
@@ -247,13 +249,15 @@ impl Explorer {
             } else {
                 self.topology.port(claimant).peer
             };
-            witness.into_iter().for_each(|port| self.recheck_if_possible(port));
+            if let Some(port) = witness {
+                self.recheck_if_possible(port);
+            }
         }
         if is_switch || claimants.contains(&task.port) {
             self.queue(Kind::FarLid, task.port);
-            claimants
-                .iter()
-                .for_each(|claimant| self.queue(Kind::Refresh, self.topology.agent_of(*claimant)));
+            for claimant in claimants.iter() {
+                self.queue(Kind::Refresh, self.topology.agent_of(*claimant));
+            }
         }
         self.round.deferred.push(task);
         false
@@ -288,10 +292,11 @@ impl Explorer {
 
     fn link(&mut self, near: PortId, far: PortId) {
         self.edit().connect(near, far);
-        [near, far].into_iter().for_each(|end| {
+        for end in [near, far] {
             let memo = &mut self.ports[end.index()];
-            (memo.disputes, memo.far_lid) = (0, None);
-        });
+            memo.disputes = 0;
+            memo.far_lid = None;
+        }
     }
 
     fn unlink(&mut self, near: PortId) {
@@ -301,7 +306,8 @@ impl Explorer {
         for (exit, entry) in [(near, far), (far, near)] {
             self.ports[exit.index()] = PortMemo::default();
             if self.memo_of(entry).via == Some(exit) {
-                (self.routes_are_stale, self.round.was_rerouted) = (true, true);
+                self.routes_are_stale = true;
+                self.round.was_rerouted = true;
             }
         }
     }

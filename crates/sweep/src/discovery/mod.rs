@@ -18,7 +18,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fabwatch_model::{Guid, Lid, LinkState, NodeId, PortId, Technology, Topology};
+use fabwatch_model::{Guid, Lid, LinkState, NodeId, PortId, PortKey, Technology, Topology};
 use fabwatch_wire::ib::DirectedPath;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -95,7 +95,7 @@ struct NodeMemo {
 #[derive(Debug, Clone, Copy, Default)]
 struct PortMemo {
     /// The node and port that answered when we looked out through this port.
-    seen: Option<(Guid, u8)>,
+    seen: Option<PortKey>,
     /// A request that left by this port was lost, so routes use it only if they must.
     is_distrusted: bool,
     /// How often what we saw here has contradicted the topology.

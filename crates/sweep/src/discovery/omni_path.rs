@@ -31,7 +31,9 @@ impl Explorer {
             let is_switch = self.topology.node(port.node).is_switch();
             memo.tasks.retain(|other| {
                 let joins = is_switch && other.kind.reads_port() && reach.contains(&other.port.0);
-                companions.extend(joins.then_some(*other));
+                if joins {
+                    companions.push(*other);
+                }
                 !joins
             });
         }
@@ -146,9 +148,9 @@ impl Explorer {
 
     /// For a switch that will not be surveyed.
     pub(super) fn explore_surveyed(&mut self, first: PortId) {
-        (first.0..)
-            .take(self.survey_len(first).into())
-            .for_each(|id| self.queue(Kind::Explore, PortId(id)));
+        for id in (first.0..).take(self.survey_len(first).into()) {
+            self.queue(Kind::Explore, PortId(id));
+        }
     }
 
     fn survey_len(&self, first: PortId) -> u8 {
@@ -163,8 +165,11 @@ impl Explorer {
             let (port, state) =
                 (*self.topology.port(id), link_state(info.state(), info.physical_state()));
             let is_up = state != LinkState::Down;
-            let lanes = decode::lanes(info.downgrade_tx_active(), info.downgrade_rx_active())
-                .filter(|_| is_up);
+            let lanes = if is_up {
+                decode::lanes(info.downgrade_tx_active(), info.downgrade_rx_active())
+            } else {
+                None
+            };
             if (port.state, port.lanes, port.is_linked()) != (Some(state), lanes, is_up) {
                 self.queue(Kind::Explore, id);
                 if let Some(peer) = port

@@ -32,16 +32,17 @@ impl Explorer {
         if self.topology.port(port).number == 0
             && !std::mem::replace(&mut self.memo_of(port).has_port_tasks, true)
         {
-            self.topology
-                .node_of(port)
-                .external_ports()
-                .for_each(|port| self.queue(Kind::Explore, port));
+            for port in self.topology.node_of(port).external_ports() {
+                self.queue(Kind::Explore, port);
+            }
         }
     }
 
     pub(super) fn ask_who_is_there(&mut self, agent: PortId) {
         let last_exit = self.exits_back_from(agent).next();
-        last_exit.into_iter().for_each(|exit| self.queue(Kind::Probe, exit));
+        if let Some(exit) = last_exit {
+            self.queue(Kind::Probe, exit);
+        }
     }
 
     pub(super) fn note_silent(&mut self, port: PortId) {
@@ -91,7 +92,9 @@ impl Explorer {
                 // A new LID may as well be a new node in the same place.
                 self.ask_who_is_there(id);
             }
-            (port.lid, port.lmc, port.runs_manager) = (facts.lid, facts.lmc, facts.runs_manager);
+            port.lid = facts.lid;
+            port.lmc = facts.lmc;
+            port.runs_manager = facts.runs_manager;
         }
         if id == self.origin && self.topology.manager_lid != facts.manager_lid {
             self.edit().manager_lid = facts.manager_lid;

@@ -78,7 +78,9 @@ impl Explorer {
     /// Finds the shortest routes over trusted links, and uses the others for what those miss.
     pub(super) fn reroute(&mut self) {
         self.routes_are_stale = false;
-        self.nodes.iter_mut().for_each(|memo| memo.via = None);
+        for memo in self.nodes.iter_mut() {
+            memo.via = None;
+        }
         let mut exits = [VecDeque::new(), VecDeque::new()];
         let mut reached = Some(self.origin);
         loop {
@@ -96,7 +98,7 @@ impl Explorer {
                 && !self.is_local(far)
                 && self.nodes[self.topology.port(far).node.index()].via.is_none()
             {
-                reached = Some(self.topology.agent_of(far)).filter(|_| !node.silent);
+                reached = if !node.silent { Some(self.topology.agent_of(far)) } else { None };
                 self.memo_of(far).via = Some(exit);
             }
         }
@@ -120,7 +122,9 @@ impl Explorer {
             }
             let lost: Vec<NodeId> =
                 topology.nodes().map(|(id, _)| id).filter(|id| !is_reached[id.index()]).collect();
-            lost.into_iter().for_each(|node| self.remove_node(node));
+            for node in lost {
+                self.remove_node(node);
+            }
             self.has_lost_links = false;
         }
         if self.routes_are_stale {

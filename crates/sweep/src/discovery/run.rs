@@ -308,7 +308,9 @@ impl Explorer {
         if is_last {
             hopeless.append(&mut again);
         }
-        hopeless.iter().for_each(|task| self.give_up(*task));
+        for task in hopeless.iter() {
+            self.give_up(*task);
+        }
         again.sort_by_key(|task| task.failures == 0);
         let mut seen = FxHashSet::default();
         for task in again {

@@ -80,7 +80,8 @@ impl Explorer {
     pub(super) fn end_tour(&mut self, index: u32, end: Option<&Identity>) {
         let tour = std::mem::take(&mut self.tours[index as usize]);
         let expected = tour.last().and_then(|exit| self.ports[exit.index()].seen);
-        let reached = end.map(|info| (info.guid, info.local_port));
+        let reached =
+            end.map(|info| fabwatch_model::PortKey { guid: info.guid, port: info.local_port });
         if reached.is_none() || reached != expected {
             for exit in tour {
                 self.queue(Kind::Recheck, exit);

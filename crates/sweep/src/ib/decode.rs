@@ -177,7 +177,10 @@ mod tests {
         let mut bytes = [0; 64];
         bytes[20..24].copy_from_slice(&capabilities.to_be_bytes());
         bytes[60..62].copy_from_slice(&capabilities2.to_be_bytes());
-        (bytes[31], bytes[35], bytes[56], bytes[62]) = (width, speed, extended2, extended);
+        bytes[31] = width;
+        bytes[35] = speed;
+        bytes[56] = extended2;
+        bytes[62] = extended;
         let info = fabwatch_wire::Layout::parse(&bytes).unwrap();
         SpeedFields::of(info).rate(info).map(|rate| rate.to_string())
     }

@@ -140,7 +140,10 @@ fn counters<A: PerfAttribute>(
     let reachable: Vec<Query> = queries
         .iter()
         .zip(&offers)
-        .map(|(query, offer)| Query { route: query.route.filter(|_| offer.is_ok()), ..*query })
+        .map(|(query, offer)| Query {
+            route: if offer.is_ok() { query.route } else { None },
+            ..*query
+        })
         .collect();
     let keep_offered = |(answer, offer): (Answer, Result<CounterSet, String>)| {
         let (offer, mut fields) = (offer?, answer?);

@@ -47,7 +47,9 @@ pub(super) fn routings(
     )?;
     let switches: Vec<_> = switches.iter().copied().zip(tops).collect();
     let request = |(switch, top): &(NodeId, Option<Lid>)| {
-        top.filter(|_| asking.topology.node(*switch).vendor_id == MELLANOX)?;
+        if top.is_none() || asking.topology.node(*switch).vendor_id != MELLANOX {
+            return None;
+        }
         Some(Request::ib_directed::<MlnxAdaptiveRoutingInfo>(&asking.path_to_switch(*switch)?, 0))
     };
     let adaptive = asking.ask(&switches, request, |_, reply| {
@@ -82,10 +84,10 @@ pub(super) fn performance<A: PerfAttribute, T>(
     }
     let (topology, addresses) = (asking.topology, Addresses::new(asking.topology));
     let request = |port: &PortId| {
-        let lid = addresses
-            .of(topology.agent_of(*port))
-            .ok()
-            .filter(|_| topology.node_of(*port).present)?;
+        if !topology.node_of(*port).present {
+            return None;
+        }
+        let lid = addresses.of(topology.agent_of(*port)).ok()?;
         Some(Request::ib_perf(lid, PerfMad::get::<A>(topology.port(*port).number)))
     };
     asking.ask(ports, request, |port, reply| {

@@ -210,14 +210,19 @@ impl ReadPlan for Sweep<'_> {
                 job.next(|number| to_clear(self.options, stage, &self.readings[index(number)]))
             {
                 job.in_flight += 1;
-                for number in step.ports.iter().filter(|_| step.stage == Stage::Clear) {
-                    let reading = &mut self.readings[index(number)];
-                    reading.clear_sent = step.counters;
-                    reading.omni_path_mut().summary = None;
+                if step.stage == Stage::Clear {
+                    for number in step.ports.iter() {
+                        let reading = &mut self.readings[index(number)];
+                        reading.clear_sent = step.counters;
+                        reading.omni_path_mut().summary = None;
+                    }
                 }
                 return Some(step);
             }
-            let next = stage.next().filter(|_| job.in_flight == 0)?;
+            if job.in_flight != 0 {
+                return None;
+            }
+            let next = stage.next()?;
             let ports = self.ports_for(node, next);
             if next == Stage::Records {
                 self.jobs[node].remembered.records_owed = ports;
@@ -319,7 +324,8 @@ impl ReadPlan for Sweep<'_> {
                 continue;
             }
             if !reading.has_fresh_errors() {
-                (reading.unread, has_all_errors) = (CounterSet::OPA_ERRORS, false);
+                reading.unread = CounterSet::OPA_ERRORS;
+                has_all_errors = false;
             }
             if remembered.records_cleared.contains(number) {
                 reading.omni_path_mut().records.get_or_insert_default();

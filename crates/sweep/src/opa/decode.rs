@@ -57,7 +57,7 @@ fn named_by<T>(mask: u16, values: [T; 4]) -> impl Iterator<Item = T> {
 
 /// `None` for a code that is newer than this program.
 fn only<T>(mask: u16, values: [T; 4]) -> Option<T> {
-    named_by(mask, values).next().filter(|_| mask.is_power_of_two())
+    if mask.is_power_of_two() { named_by(mask, values).next() } else { None }
 }
 
 const WIDTHS: [u8; 4] = [1, 2, 3, 4];
@@ -75,7 +75,8 @@ pub(crate) fn vls(info: &PortInfo) -> u16 {
 pub(crate) fn read_link(port: &mut Port, info: &PortInfo, is_up: bool) {
     let rate = only(info.width_active(), WIDTHS).zip(only(info.speed_active(), Speed::OMNI_PATH));
     port.rate = rate.filter(|_| is_up).map(|(width, speed)| LinkRate { width, speed });
-    port.lanes = lanes(info.downgrade_tx_active(), info.downgrade_rx_active()).filter(|_| is_up);
+    port.lanes =
+        if is_up { lanes(info.downgrade_tx_active(), info.downgrade_rx_active()) } else { None };
     port.enabled = Ability::new(
         named_by(info.width_enabled(), WIDTHS),
         named_by(info.speed_enabled(), Speed::OMNI_PATH),

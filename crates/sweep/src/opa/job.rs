@@ -110,7 +110,8 @@ impl Job {
         let is_spoiler = |port: &u8| self.remembered.spoilers.contains(*port);
         self.alone = ports.iter().filter(is_spoiler).collect();
         self.shared = ports.iter().filter(|port| !is_spoiler(port)).collect();
-        (self.stage, self.silences) = (Some(stage), 0);
+        self.stage = Some(stage);
+        self.silences = 0;
         self.must_prove_life |=
             stage == Stage::ClassPortInfo && !self.remembered.was_asked_class_info;
     }
@@ -134,7 +135,10 @@ impl Job {
         } else {
             (&mut self.shared, usize::MAX)
         };
-        let first = left.iter().next().filter(|_| self.silences < MAX_SILENCES)?;
+        if self.silences >= MAX_SILENCES {
+            return None;
+        }
+        let first = left.iter().next()?;
         let mut pack = |room: fn(u32) -> usize| self.packer.take(left, |vls| room(vls).min(most));
         match step.stage {
             Stage::Data => (step.ports, step.vls) = pack(Shape::<DataPortCounters>::max_ports)?,
@@ -154,13 +158,17 @@ impl Job {
                     .collect();
             }
         }
-        step.ports.iter().for_each(|port| left.remove(port));
+        for port in step.ports.iter() {
+            left.remove(port);
+        }
         Some(step)
     }
 
     pub(super) fn note_success(&mut self, step: &Step) {
         if step.stage == Stage::Data {
-            step.ports.iter().for_each(|port| self.remembered.spoilers.remove(port));
+            for port in step.ports.iter() {
+                self.remembered.spoilers.remove(port);
+            }
         }
     }
 
@@ -172,9 +180,13 @@ impl Job {
         let may_be_done = was_silent && !step.counters.is_empty();
         let is_retried = step.ports.len() > 1 && !may_be_done;
         if is_retried {
-            step.ports.iter().for_each(|port| self.alone.insert(port));
+            for port in step.ports.iter() {
+                self.alone.insert(port);
+            }
         } else if step.stage == Stage::Data {
-            step.ports.iter().for_each(|port| self.remembered.spoilers.insert(port));
+            for port in step.ports.iter() {
+                self.remembered.spoilers.insert(port);
+            }
         }
         is_retried
     }

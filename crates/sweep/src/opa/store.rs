@@ -70,7 +70,9 @@ impl Sweep<'_> {
             match same.filter(|earlier| is_undisturbed(earlier, port)) {
                 Some(earlier) => {
                     port.keep_errors_of(earlier);
-                    (port.errors.at, port.errors.is_fresh, port.coarse) = (at, true, coarse);
+                    port.errors.at = at;
+                    port.errors.is_fresh = true;
+                    port.coarse = coarse;
                 }
                 None => self.jobs[node].summaries.push((number, block.error_summary())),
             }

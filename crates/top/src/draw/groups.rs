@@ -28,8 +28,9 @@ pub(super) fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     let Some((name, group)) = named(overview).nth(app.place.cursor.at) else { return };
 
     let mut remarks = vec![counted(group.ports, "port")];
-    remarks
-        .extend((group.unanswered_ports > 0).then(|| format!("{} silent", group.unanswered_ports)));
+    if group.unanswered_ports > 0 {
+        remarks.push(format!("{} silent", group.unanswered_ports));
+    }
     remarks.extend(group.slowest_gbps.zip(group.fastest_gbps).map(|(slowest, fastest)| {
         if slowest < fastest {
             format!("{slowest:.0} to {fastest:.0} Gb/s")
@@ -114,9 +115,9 @@ pub(super) fn list(overview: &Overview, cursor: Option<Cursor>, area: Rect, buff
         line
     };
     put([header].into_iter().chain(named(overview).skip(top).map(row)), inner, buffer);
-    cursor
-        .into_iter()
-        .for_each(|it| text::highlight(inner, 1 + it.at - it.top, 0..names - 1, buffer));
+    if let Some(it) = cursor {
+        text::highlight(inner, 1 + it.at - it.top, 0..names - 1, buffer);
+    }
 }
 
 fn traffic(group: &GroupStats) -> Vec<Line<'static>> {

@@ -2,6 +2,7 @@
 
 use fabwatch_health::scores::{Category, SortKey};
 use fabwatch_model::text::grouped;
+use fabwatch_model::{Gauge, Item};
 use fabwatch_view::{CounterRow, EndPage, LinkEnd, LinkPage, words};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -56,7 +57,8 @@ pub(super) fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     let state = Vec::from_iter(state.into_iter().flatten()).join(" · ");
     let inner = panel("Link", &state, area, buffer);
     put(lines.into_iter().skip(top), inner, buffer);
-    (app.place.cursor.at, app.height) = (top, height - 1);
+    app.place.cursor.at = top;
+    app.height = height - 1;
 }
 
 struct Sheet<'a> {
@@ -105,7 +107,9 @@ impl<'a> Sheet<'a> {
                     .bold(),
             ]
         });
-        line.extend(self.page.link.b.is_none().then(|| "  does not say who it is".magenta()));
+        if self.page.link.b.is_none() {
+            line.push_span("  does not say who it is".magenta());
+        }
         line
     }
 
@@ -134,7 +138,7 @@ impl<'a> Sheet<'a> {
         let gap = |end: &LinkEnd, _: &EndPage| Some(text::spaced(end.reason.as_ref()?));
         let cut_name = |end: &LinkEnd, part: usize| {
             let is_cut = text::width(&end.place.label) + 4 > self.end;
-            wrap(&end.place.label, self.end).into_iter().nth(part).filter(|_| is_cut)
+            if is_cut { wrap(&end.place.label, self.end).into_iter().nth(part) } else { None }
         };
         let lines = [
             self.words("name", |end, _| cut_name(end, 0)),
@@ -143,14 +147,20 @@ impl<'a> Sheet<'a> {
             self.words("GUID", |end, _| Some(end.place.guid.to_string())),
             self.words("front panel", |end, _| end.place.panel.clone()),
             self.words("not read", gap).map(|line| line.magenta().bold()),
-            self.words("link quality", |_, page| page.link_quality.map(|it| format!("{it} of 5"))),
             self.words("lanes lost", |_, page| {
                 (page.lanes_lost > 0).then(|| page.lanes_lost.to_string())
             })
             .map(Stylize::yellow),
             self.words("last taken down by", |_, page| page.down_reason.clone()),
         ];
-        lines.into_iter().flatten().collect()
+        let titles = Item::ALL.iter().map(|item| item.title());
+        let titles = titles.chain(Gauge::ALL.iter().map(|gauge| gauge.info().title));
+        let gauges = titles.map(|title| {
+            self.words(title, |_, page| {
+                page.gauges.iter().find(|(it, _)| it == title).map(|(_, text)| text.clone())
+            })
+        });
+        lines.into_iter().chain(gauges).flatten().collect()
     }
 
     fn load(&self) -> Vec<Line<'static>> {
@@ -263,7 +273,11 @@ impl<'a> Sheet<'a> {
     fn counters(&self) -> Vec<Line<'static>> {
         let all = || self.ends().flat_map(|(_, page)| &page.counters);
         let mut names: Vec<&str> = Vec::new();
-        all().for_each(|row| names.extend((!names.contains(&&*row.name)).then_some(&*row.name)));
+        for row in all() {
+            if !names.contains(&&*row.name) {
+                names.push(&*row.name);
+            }
+        }
         let rank = |row: &CounterRow| match row.series.iter().flatten().any(|rate| *rate > 0.0) {
             has_risen
                 if row.is_error

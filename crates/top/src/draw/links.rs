@@ -24,7 +24,9 @@ const MARKS: usize = 2 + 3;
 pub(super) fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     app.height = usize::from(area.height).saturating_sub(3);
     let total = app.table().and_then(Result::ok).map(|table| table.total);
-    total.into_iter().for_each(|total| app.place.cursor.settle(total, app.height));
+    if let Some(total) = total {
+        app.place.cursor.settle(total, app.height);
+    }
     let (Page::Links(query), cursor) = (&app.place.page, app.place.cursor) else { return };
     let table = match app.table() {
         Some(Ok(table)) => table,
@@ -137,7 +139,9 @@ impl Columns {
         };
         let mut line =
             Line::from(vec!["  ".into(), from, "   ".into(), left("TO", self.name)]).dim();
-        line.extend(self.has_rate.then(|| right("RATE", RATE)));
+        if self.has_rate {
+            line.push_span(right("RATE", RATE));
+        }
         for key in &self.keys {
             let name = words::heading(*key);
             line.push_span(match self.sort {
@@ -149,7 +153,9 @@ impl Columns {
             });
             if *key == SortKey::Utilization {
                 line.push_span(left("", self.meter));
-                line.extend(self.has_bytes.then(|| right("BYTES/S", BYTES)));
+                if self.has_bytes {
+                    line.push_span(right("BYTES/S", BYTES));
+                }
             }
         }
         line
@@ -172,10 +178,9 @@ impl Columns {
             link.b.as_ref().map_or("unknown".to_owned(), |end| text::port(&end.place, self.name));
         let near = left(&text::port(&link.a.place, self.name), self.name);
         let mut line = Line::from(vec![mark, near, " → ".dim(), left(&far, self.name)]);
-        line.extend(
-            self.has_rate
-                .then(|| right(link.rate.as_deref().unwrap_or(words::UNKNOWN), RATE).dim()),
-        );
+        if self.has_rate {
+            line.push_span(right(link.rate.as_deref().unwrap_or(words::UNKNOWN), RATE).dim());
+        }
         if link.state != "active" {
             line.push_span(format!("   {}", text::cut(&text::spaced(&link.state), 12)).red());
             return line;
@@ -201,11 +206,11 @@ impl Columns {
                 line.push_span(" ");
                 line.extend(charts::meter(used, self.meter - 1));
             }
-            line.extend(
-                self.has_bytes.then(|| {
+            if self.has_bytes {
+                line.push_span({
                     right(&words::amount(of_traffic(&|it| it.bytes_per_second), "B"), BYTES)
-                }),
-            );
+                });
+            }
         }
         line
     }

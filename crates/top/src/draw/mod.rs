@@ -65,7 +65,8 @@ fn simplify(look: &Look, area: Rect, buffer: &mut Buffer) {
     for position in area.positions() {
         let cell = &mut buffer[position];
         if !look.has_colour {
-            (cell.fg, cell.bg) = (Color::Reset, Color::Reset);
+            cell.fg = Color::Reset;
+            cell.bg = Color::Reset;
         }
         if look.is_ascii && !cell.symbol().is_ascii() {
             cell.set_char(match cell.symbol().chars().next().unwrap_or(' ') {

@@ -94,7 +94,9 @@ fn sweep(overview: &Overview) -> Line<'static> {
         "  Sweep ".bold(),
         format!("{} of {} ports", count(health.read_ports), count(health.ports)).into(),
     ]);
-    line.extend((health.seconds > 0.0).then(|| format!(" in {took}").into()));
+    if health.seconds > 0.0 {
+        line.push_span(format!(" in {took}"));
+    }
     let troubles = [
         (health.silent_ports, "silent"),
         (health.skipped_ports, "skipped"),
@@ -108,8 +110,8 @@ fn sweep(overview: &Overview) -> Line<'static> {
     let costs = Vec::from_iter(
         costs.into_iter().filter(|it| it.0 > 0).map(|(count, noun)| counted(count, noun)),
     );
-    line.extend(
-        (!costs.is_empty()).then(|| text::cut(&format!(" · {}", costs.join(", ")), 80).dim()),
-    );
+    if !costs.is_empty() {
+        line.push_span(text::cut(&format!(" · {}", costs.join(", ")), 80).dim());
+    }
     line
 }

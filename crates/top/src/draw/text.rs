@@ -84,7 +84,9 @@ pub(super) fn panel(title: &str, remark: &str, area: Rect, buffer: &mut Buffer) 
 }
 
 pub(super) fn put<'a>(lines: impl IntoIterator<Item = Line<'a>>, area: Rect, buffer: &mut Buffer) {
-    lines.into_iter().zip(area.rows()).for_each(|(line, row)| line.render(row, buffer));
+    for (line, row) in lines.into_iter().zip(area.rows()) {
+        line.render(row, buffer);
+    }
 }
 
 /// Marks a row as the chosen one, in the padding on its left and across `columns`.

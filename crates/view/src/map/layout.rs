@@ -39,7 +39,9 @@ impl Layout {
         if tiers.iter().any(|tier| *tier >= 2) {
             // Without its cores a tree falls into pods, and without its leaves into planes.
             let mut planes = graph.parts(|hub| tiers[hub] >= 1);
-            planes.iter_mut().for_each(|plane| plane.retain(|hub| tiers[*hub] >= 2));
+            for plane in planes.iter_mut() {
+                plane.retain(|hub| tiers[*hub] >= 2);
+            }
             planes.retain(|plane| !plane.is_empty());
             for (kind, parts) in [("pod", graph.parts(|hub| tiers[hub] <= 1)), ("plane", planes)] {
                 if (2..=MOST_PARTS).contains(&parts.len()) {
@@ -49,7 +51,9 @@ impl Layout {
             }
         }
         let mut is_placed = vec![false; count];
-        folds.iter().flat_map(|fold| &fold.hubs).for_each(|hub| is_placed[*hub] = true);
+        for hub in folds.iter().flat_map(|fold| &fold.hubs) {
+            is_placed[*hub] = true;
+        }
         let mut rest = Vec::from_iter((0..count).filter(|hub| !is_placed[*hub]));
         rest.sort_by_key(|hub| tiers[*hub]);
         let run = USUAL_RUN.max(rest.len().div_ceil(MOST_PARTS));
@@ -58,7 +62,9 @@ impl Layout {
 
         let mut fold_of = vec![0; count];
         for (index, fold) in folds.iter().enumerate() {
-            fold.hubs.iter().for_each(|hub| fold_of[*hub] = index);
+            for hub in fold.hubs.iter() {
+                fold_of[*hub] = index;
+            }
         }
         Self { graph, tiers, fold_of, folds, is_folded }
     }

@@ -15,7 +15,7 @@ pub(crate) use self::layout::Layout;
 pub use self::mark::Mark;
 use self::mark::Marker;
 use crate::filter::Filter;
-use crate::{FindingRow, Head, Refusal, Scene};
+use crate::{FindingRow, Head, Refusal, SweepView};
 
 /// A longer host list is no help as a block's label.
 const LABEL_CHARACTERS: usize = 28;
@@ -88,7 +88,7 @@ pub struct Bundle {
     pub mark: Mark,
 }
 
-impl Scene {
+impl SweepView {
     pub fn map(&self, query: &MapQuery) -> Result<Map, Refusal> {
         let topology = self.topology();
         let layout = self.layout.get_or_init(|| Layout::new(topology, self.all_links()));
@@ -127,13 +127,15 @@ impl Scene {
                     if other != hub {
                         of_hubs[other].add(&mark);
                     }
-                    let ends = place.zip(places[other]).filter(|_| is_drawn(&[hub, other]));
+                    let ends =
+                        if is_drawn(&[hub, other]) { place.zip(places[other]) } else { None };
                     let Some((a, b)) = ends.filter(|(a, b)| a != b) else { continue };
                     let new = || (Mark::default(), mark.clone(), port);
                     let (all, best, end) = bundles.entry([a.min(b), a.max(b)]).or_insert_with(new);
                     all.add(&mark);
                     if mark.interest() > best.interest() {
-                        (*best, *end) = (mark, port);
+                        *best = mark;
+                        *end = port;
                     }
                 }
                 (None, Some(place)) if is_open(hub) => {
@@ -146,7 +148,9 @@ impl Scene {
             let (Some(place), node) = (places[hub], topology.node(layout.graph.hubs[hub])) else {
                 continue;
             };
-            node.ports().filter_map(|port| marker.findings(port)).for_each(|it| mark.add(it));
+            for it in node.ports().filter_map(|port| marker.findings(port)) {
+                mark.add(it);
+            }
             blocks[place].mark.add(&mark);
             if !is_open(hub) {
                 let cell = Cell { label: topology.label(node), guid: node.guid, port: None, mark };
@@ -197,7 +201,9 @@ impl Scene {
                 |a: &usize, b: &usize| !is_open(*a) && layout.tiers[*a] == layout.tiers[*b];
             for hubs in hubs.chunk_by(are_one).filter(|hubs| hubs.iter().any(|hub| is_shown(*hub)))
             {
-                hubs.iter().for_each(|hub| places[*hub] = Some(blocks.len()));
+                for hub in hubs.iter() {
+                    places[*hub] = Some(blocks.len());
+                }
                 blocks.push(Block {
                     label: joint_label(&Vec::from_iter(
                         hubs.iter().map(|hub| self.topology().label(node(*hub))),

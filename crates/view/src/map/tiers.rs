@@ -25,11 +25,15 @@ impl Graph {
         let nodes = |link: &Link| link.ends().map(|end| topology.port(end).node);
         let is_switch = |node: &NodeId| topology.node(*node).is_switch();
         let mut is_hub = vec![false; topology.node_slots()];
-        topology.nodes().for_each(|(id, node)| is_hub[id.index()] = node.is_switch());
+        for (id, node) in topology.nodes() {
+            is_hub[id.index()] = node.is_switch();
+        }
         for link in links {
             let has_switch = nodes(link).any(|node| is_switch(&node));
             let hubs = nodes(link).filter(|node| !has_switch || is_switch(node));
-            hubs.for_each(|node| is_hub[node.index()] = true);
+            for node in hubs {
+                is_hub[node.index()] = true;
+            }
         }
         let mut hubs = Vec::from_iter((0..).map(NodeId).take(is_hub.len()));
         hubs.retain(|node| is_hub[node.index()]);
@@ -37,7 +41,9 @@ impl Graph {
             (natural(&topology.node(*id).label()), topology.node(*id).guid)
         });
         let mut hub_of = vec![None; is_hub.len()];
-        hubs.iter().enumerate().for_each(|(hub, node)| hub_of[node.index()] = Some(hub));
+        for (hub, node) in hubs.iter().enumerate() {
+            hub_of[node.index()] = Some(hub);
+        }
 
         let (mut neighbours, mut hosts) = (vec![Vec::new(); hubs.len()], vec![0; hubs.len()]);
         for link in links {
@@ -92,7 +98,9 @@ impl Graph {
 
     fn heights(&self, leaves: &[usize]) -> Vec<usize> {
         let mut heights = vec![None; self.hubs.len()];
-        leaves.iter().for_each(|leaf| heights[*leaf] = Some(0));
+        for leaf in leaves.iter() {
+            heights[*leaf] = Some(0);
+        }
         let mut queue = VecDeque::from_iter(leaves.iter().map(|leaf| (*leaf, 0)));
         while let Some((hub, height)) = queue.pop_front() {
             for next in &self.neighbours[hub] {
@@ -118,7 +126,9 @@ impl Graph {
                 }
             }
             part.sort_unstable();
-            parts.extend((!part.is_empty()).then_some(part));
+            if !part.is_empty() {
+                parts.push(part);
+            }
         }
         parts
     }

@@ -242,7 +242,9 @@ impl PortExtendedSpeedsCounters {
 
     fn set_lanes(&mut self, start: usize, counts: [u32; Self::LANES]) -> &mut Self {
         let (words, _) = self.0[start..].as_chunks_mut();
-        words.iter_mut().zip(counts).for_each(|(word, count)| *word = count.to_be_bytes());
+        for (word, count) in words.iter_mut().zip(counts) {
+            *word = count.to_be_bytes();
+        }
         self
     }
 }

@@ -76,7 +76,9 @@ impl NodeDescription {
     /// A description of the first 64 bytes of `text`.
     pub fn new(text: &[u8]) -> Self {
         let mut description = Self::default();
-        description.0.iter_mut().zip(text).for_each(|(to, from)| *to = *from);
+        for (to, from) in description.0.iter_mut().zip(text) {
+            *to = *from;
+        }
         description
     }
 

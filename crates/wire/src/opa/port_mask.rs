@@ -69,7 +69,9 @@ impl PortMask {
 impl FromIterator<u8> for PortMask {
     fn from_iter<I: IntoIterator<Item = u8>>(ports: I) -> Self {
         let mut mask = Self::default();
-        ports.into_iter().for_each(|port| mask.insert(port));
+        for port in ports {
+            mask.insert(port);
+        }
         mask
     }
 }

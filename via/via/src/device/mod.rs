@@ -226,7 +226,8 @@ impl Device {
         self.host.memory.hold_tag(tag)?;
         self.host.memory.release_tag(old_tag);
         let queues = &mut self.slot(key)?.vi.queues;
-        (queues.tag, queues.attributes) = (tag, attributes);
+        queues.tag = tag;
+        queues.attributes = attributes;
         self.withdraw([key], ALL_MEMORY);
         Ok(())
     }

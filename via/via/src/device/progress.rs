@@ -213,7 +213,8 @@ impl Device {
     pub(super) fn enlist(&mut self, key: Key) {
         let Some(slot) = self.vis.get_mut(key) else { return };
         if slot.vi.connection.is_some() && !std::mem::replace(&mut slot.poll_state.active, true) {
-            (slot.poll_state.still_since, slot.poll_state.quiet) = (None, false);
+            slot.poll_state.still_since = None;
+            slot.poll_state.quiet = false;
             self.active.push(key);
             self.update_tick();
         }
@@ -232,7 +233,8 @@ impl Device {
         let Some(connection) = slot.vi.connection.as_mut() else { return };
         let wanted = Interest { data: connection.wants_data(), room: connection.wants_room() };
         let idle = connection.link.arm(wanted) && !connection.has_more_to_send();
-        (slot.poll_state.armed, slot.poll_state.armed_since) = (true, None);
+        slot.poll_state.armed = true;
+        slot.poll_state.armed_since = None;
         if !idle && !std::mem::replace(&mut slot.poll_state.busy, true) {
             if self.busy.is_empty() {
                 self.poller.kick.set();
@@ -349,7 +351,9 @@ impl Device {
             return false;
         };
         let Some(connection) = vi.connection.as_mut() else { return false };
-        (poll_state.polled, poll_state.polled_by_cq, poll_state.burst) = (false, false, 0);
+        poll_state.polled = false;
+        poll_state.polled_by_cq = false;
+        poll_state.burst = 0;
         if std::mem::replace(&mut poll_state.traffic, connection.traffic) != connection.traffic {
             poll_state.still_since = None;
         }

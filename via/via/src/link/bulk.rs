@@ -59,7 +59,8 @@ impl Copier {
         let is_bypass_cheaper = self.costs[1].saturating_mul(BYPASS_PENALTY) < self.costs[0];
         let turn = if self.bypasses == is_bypass_cheaper { PERIOD } else { TRIAL };
         if self.run >= turn {
-            (self.bypasses, self.run) = (!self.bypasses, 0);
+            self.bypasses = !self.bypasses;
+            self.run = 0;
             // What this way cost before the other had its turn says nothing of now.
             self.costs[usize::from(self.bypasses)] = 0;
         }

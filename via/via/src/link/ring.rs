@@ -258,7 +258,8 @@ impl Reader {
             return Err(Loss::Failed);
         }
         (self.area, self.at) = self.at.step::<S>(header.payload());
-        (self.offset, self.length) = (0, header.payload());
+        self.offset = 0;
+        self.length = header.payload();
         Ok(Some(header))
     }
 

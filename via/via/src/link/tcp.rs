@@ -86,7 +86,8 @@ fn transfer<const N: usize>(
     // SAFETY: a zeroed `msghdr` is an empty one, and each part is valid for its length.
     let result = unsafe {
         let mut message: libc::msghdr = std::mem::zeroed();
-        (message.msg_iov, message.msg_iovlen) = (parts.as_mut_ptr(), N as _);
+        message.msg_iov = parts.as_mut_ptr();
+        message.msg_iovlen = N as _;
         match direction {
             Direction::In if N == 1 => {
                 let (start, len) = (parts[0].iov_base, parts[0].iov_len);
@@ -274,7 +275,8 @@ impl Link for TcpLink {
         } else {
             let spans = [into, Span::of(&mut self.inbox[..PEEK])];
             let read = transfer(&self.socket, spans, Direction::In).map_err(|l| self.cause(l))?;
-            (self.start, self.end) = (0, read.saturating_sub(into.len()));
+            self.start = 0;
+            self.end = read.saturating_sub(into.len());
             self.emptied = false;
             read.min(into.len())
         };

@@ -81,13 +81,16 @@ impl Vi {
         unlikely_if(message.length > longest)?;
         let number = vi.sends.tail;
         let entry = vi.sends.next_entry()?;
-        (entry.place.address, entry.status) = (place.address, status::DONE);
+        entry.place.address = place.address;
+        entry.status = status::DONE;
         let header = message.header(connection.peer, connection.local, number);
         unlikely_if(!link.send_short(&header, message.data))?;
         message.descriptor.set_status(status::DONE);
         let next = number.wrapping_add(1);
-        (vi.sends.tail, vi.sends.done) = (next, next);
-        (connection.next, connection.unasked) = (next, next);
+        vi.sends.tail = next;
+        vi.sends.done = next;
+        connection.next = next;
+        connection.unasked = next;
         connection.traffic = connection.traffic.wrapping_add(1);
         Some(())
     }

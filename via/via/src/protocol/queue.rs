@@ -185,8 +185,10 @@ impl<T: Copy + Default> WorkQueue<T> {
     pub fn push_completed(&mut self, place: Place, status: u32, outbox: &mut Outbox) {
         let tail = self.tail;
         let entry = &mut self[tail];
-        (entry.place.address, entry.status) = (place.address, status);
-        (self.tail, self.done) = (tail.wrapping_add(1), tail.wrapping_add(1));
+        entry.place.address = place.address;
+        entry.status = status;
+        self.tail = tail.wrapping_add(1);
+        self.done = tail.wrapping_add(1);
         self.announce(outbox);
     }
 

@@ -87,7 +87,8 @@ impl<'a> Session<'a> {
             self.connection.parked = Some(*header);
             return Ok(false);
         }
-        (self.connection.unread, self.connection.sink) = (header.payload(), sink);
+        self.connection.unread = header.payload();
+        self.connection.sink = sink;
         self.land()
     }
 

@@ -167,7 +167,8 @@ impl Session<'_> {
     }
 
     pub(super) fn transmit(&mut self) -> Step {
-        (self.connection.blocked, self.connection.spent) = (false, 0);
+        self.connection.blocked = false;
+        self.connection.spent = 0;
         while let Some(&reply) = self.connection.replies.front()
             && self.emit(reply, Span::EMPTY)
         {
@@ -252,7 +253,8 @@ impl Session<'_> {
     fn pass(&mut self, stage: Stage) -> bool {
         let connection = &mut *self.connection;
         let send = &mut self.vi.sends[connection.next].work;
-        (send.stage, send.mark) = (stage, connection.link.accepted());
+        send.stage = stage;
+        send.mark = connection.link.accepted();
         if connection.unasked == connection.next {
             connection.unasked = connection.next.wrapping_add(1);
         }
@@ -266,7 +268,8 @@ impl Session<'_> {
         if let Err(error) =
             send.load(&mut self.connection.source, self.memory, self.vi.tag, entry.place)
         {
-            (entry.status, entry.work.stage) = (error, Stage::Finished);
+            entry.status = error;
+            entry.work.stage = Stage::Finished;
             // The peer expects data that it has agreed to.
             return if send.asks() { Err(Break::Error) } else { Ok(true) };
         }

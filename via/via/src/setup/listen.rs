@@ -317,7 +317,8 @@ impl Request {
             }
             tcp::tune(socket.as_fd(), config.peer_timeout)?;
             seen_from = net::getpeername(&socket)?.map(SocketAddr::try_from).transpose()?;
-            (channel.socket, transport) = (socket, Transport::Tcp);
+            channel.socket = socket;
+            transport = Transport::Tcp;
         }
         if !config.allows(transport) {
             return Err(io::ErrorKind::Unsupported.into());

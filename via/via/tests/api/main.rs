@@ -30,7 +30,8 @@ struct Host {
 
 fn config(transport: Transport) -> Config {
     let mut config = Config::default();
-    (config.port, config.transport) = (0, Some(transport));
+    config.port = 0;
+    config.transport = Some(transport);
     config
 }
 

@@ -125,7 +125,8 @@ impl Transport for Watcher {
                 || (is_to_stand_in && stand_ins.contains(&(older.lid, to.lid)))
                 || (older.is_to_stand_in && stand_ins.contains(&(to.lid, older.lid)))
             {
-                (older.is_awaited, is_resend) = (false, true);
+                older.is_awaited = false;
+                is_resend = true;
             }
         }
         let (id, lid) = (header.low_transaction_id(), to.lid);

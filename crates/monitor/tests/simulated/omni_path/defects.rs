@@ -121,9 +121,9 @@ fn c5_our_clear_is_remembered_across_a_missed_sweep() {
 #[test]
 fn c6_unanswered_clears_of_an_adapter_and_of_many_ports_cost_no_reading() {
     let bench = fabric(&[]);
-    ["cn00007", PORT, "leaf002:6", "leaf002:7"]
-        .into_iter()
-        .for_each(|target| add(&bench, target, UncorrectableErrors, 218));
+    for target in ["cn00007", PORT, "leaf002:6", "leaf002:7"] {
+        add(&bench, target, UncorrectableErrors, 218);
+    }
     let (tap, mut monitor) = Tap::monitor(&bench, Config::default(), clearing);
     tap.on_send(|sent| Ok(sent.method != Method::SET));
     let snapshot = after(&mut monitor, 1);
@@ -225,9 +225,9 @@ fn c10_dead_nodes_cost_one_request_each_and_hold_nobody_up() {
     let mut monitor = bench.monitor();
     let clean = after(&mut monitor, 2).stats.duration;
     bench.inject(&["kind = 'silent', to = 'counters', on = 'leaf002'"]);
-    (101..=130).for_each(|host| {
+    for host in 101..=130 {
         bench.inject(&[&format!("kind = 'silent', to = 'counters', on = 'cn{host:05}'")])
-    });
+    }
     for _ in 0..3 {
         let snapshot = after(&mut monitor, 1);
         assert_eq!(
@@ -256,7 +256,9 @@ fn c11_one_bad_port_busy_or_missing_error_info_cost_no_other_counters() {
     {
         let bench = fabric(&[&format!("kind = 'spoil', on = '{PORT}', even_alone = {even_alone}")]);
         let mut monitor = bench.monitor();
-        (0..3).for_each(|_| assert_eq!(unread(&after(&mut monitor, 1)), missed));
+        for _ in 0..3 {
+            assert_eq!(unread(&after(&mut monitor, 1)), missed);
+        }
     }
 
     let bench = fabric(&[

@@ -2,7 +2,7 @@ use fabwatch_model::{Finding, FindingKind, Severity, Verdict};
 
 use super::*;
 
-fn check(faults: &[&str]) -> fabwatch_model::Report {
+fn check(faults: &[&str]) -> fabwatch_model::Assessment {
     let watched = fabric(faults)
         .monitor_with(|options| options.interval = Duration::from_secs(2))
         .watch_once();

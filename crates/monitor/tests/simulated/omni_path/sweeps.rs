@@ -124,9 +124,9 @@ fn a_switch_of_250_ports_is_read_in_every_word_of_the_mask() {
     let bench = Bench::new(star(250, 1..=250), "", &[]);
     let mut monitor = bench.monitor();
     after(&mut monitor, 1);
-    [63, 64, 130, 250]
-        .into_iter()
-        .for_each(|number| add(&bench, &format!("star:{number}"), RcvErrors, number));
+    for number in [63, 64, 130, 250] {
+        add(&bench, &format!("star:{number}"), RcvErrors, number);
+    }
     bench.inject(&["kind = 'lost_lanes', on = 'star:249', xmit = 2"]);
     let snapshot = after(&mut monitor, 1);
     assert_errors_are_true(&bench, &snapshot);
@@ -251,7 +251,9 @@ fn records_are_read_only_when_an_error_was_counted_and_are_new_only_once() {
 #[test]
 fn a_fall_is_someone_elses_clear_unless_the_link_came_up() {
     let bench = fabric(&[]);
-    [PORT, "leaf002:6"].into_iter().for_each(|target| add(&bench, target, RcvErrors, 5));
+    for target in [PORT, "leaf002:6"] {
+        add(&bench, target, RcvErrors, 5);
+    }
     let mut monitor = bench.monitor();
     after(&mut monitor, 1);
     bench.inject(&[
@@ -328,7 +330,8 @@ fn retries_are_stepped_or_fixed() {
         let (bench, mut config) =
             (fabric(&["kind = 'silent', to = 'counters', on = 'cn00007'"]), Config::default());
         if is_fixed {
-            (config.general.is_fixed, config.general.min_wait) = (true, Duration::from_millis(250));
+            config.general.is_fixed = true;
+            config.general.min_wait = Duration::from_millis(250);
         }
         let (tap, mut monitor) = Tap::monitor(&bench, config, |_| {});
         after(&mut monitor, 1);
@@ -365,9 +368,9 @@ fn a_failed_read_of_errors_is_unknown_and_made_up_for() {
 fn clear_zeroes_the_named_ports_and_their_records() {
     for (scope, keeps_traffic) in [(ClearScope::Errors, true), (ClearScope::Everything, false)] {
         let bench = fabric(&[]);
-        [PORT, "leaf002:6", "cn00007"]
-            .into_iter()
-            .for_each(|target| add(&bench, target, FmConfigErrors, 3));
+        for target in [PORT, "leaf002:6", "cn00007"] {
+            add(&bench, target, FmConfigErrors, 3);
+        }
         let driver = bench.driver(Config::default());
         let explorer = Explorer::discover(&driver, PortDetail::OneEnd, <_>::default()).unwrap();
         let ports = [PORT, "cn00007"].map(|target| port(explorer.topology(), target));

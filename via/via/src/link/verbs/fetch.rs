@@ -39,7 +39,8 @@ impl Fetcher {
     }
 
     pub fn begin(&mut self, source: RemoteBuffer, length: u32) {
-        (self.source, self.left) = (source, length as usize);
+        self.source = source;
+        self.left = length as usize;
     }
 
     /// Hands over what has landed for `into`, if anything has.
@@ -86,7 +87,8 @@ impl Fetcher {
         let read =
             abi::SendWr { opcode: abi::WR_RDMA_READ, remote_addr, rkey, ..Default::default() };
         pair.post(Purpose::Fetch, read, Some(piece))?;
-        (self.landing, self.is_under_way) = (Some(landing), true);
+        self.landing = Some(landing);
+        self.is_under_way = true;
         Ok(())
     }
 

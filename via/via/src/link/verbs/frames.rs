@@ -101,7 +101,8 @@ impl Outgoing {
         if self.filled > 0 {
             let frame = slot(&self.arena, self.current).part(0, self.filled);
             let request = std::mem::take(&mut self.owed).request();
-            (self.current, self.filled) = ((self.current + 1) % CREDITS, 0);
+            self.current = (self.current + 1) % CREDITS;
+            self.filled = 0;
             pair.post(Purpose::Frame, request, Some(self.arena.region.piece(frame)))
         } else if self.owed.are_worth_a_note() && self.notes < NOTES {
             self.send_note(pair)

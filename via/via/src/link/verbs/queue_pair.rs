@@ -229,12 +229,14 @@ impl QueuePair {
         mut request: abi::SendWr,
         mut piece: Option<abi::Sge>,
     ) -> Result<(), Loss> {
-        (request.wr_id, request.send_flags) = (purpose.id(), abi::SEND_SIGNALED);
+        request.wr_id = purpose.id();
+        request.send_flags = abi::SEND_SIGNALED;
         if let Some(piece) = &mut piece {
             if purpose == Purpose::Frame && piece.length <= self.inline {
                 request.send_flags |= abi::SEND_INLINE;
             }
-            (request.sg_list, request.num_sge) = (piece, 1);
+            request.sg_list = piece;
+            request.num_sge = 1;
         }
         let post = self.domain.adapter.calls.post_send.ok_or(Loss::Failed)?;
         // SAFETY: the queue pair and what the request names are live. A frame is in its arena.

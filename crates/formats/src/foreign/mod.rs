@@ -1,0 +1,14 @@
+//! Other programs' files.
+
+pub(crate) mod assembly;
+pub(crate) mod diags;
+pub mod dot;
+pub(crate) mod ibdiagnet;
+pub mod ibnetdiscover;
+pub mod name_map;
+pub(crate) mod opareport;
+pub(crate) mod plan;
+pub(crate) mod port_list;
+pub mod sinfo;
+pub mod slurm;
+pub mod squeue;

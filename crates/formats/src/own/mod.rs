@@ -1,0 +1,7 @@
+//! Our own documents and files.
+
+pub mod comparison;
+pub mod csv;
+pub mod json;
+pub mod retirements;
+pub mod snapshot;
