@@ -257,7 +257,7 @@ fn a_sweep_says_each_kind_of_unknown_in_every_format() {
         "link_downed 255 (saturated)",
         "rcv_errors 0 (cleared, total 9)",
         "no_response (timeout)",
-        "symbol_errors 20 (+20)",
+        "symbol_errors 21 (+20)",
         "1 port gave no response",
     ] {
         assert!(table.status == 0 && table.out.contains(expected), "{expected}");

@@ -63,8 +63,13 @@ pub(super) struct Subject {
 }
 
 impl Subject {
+    /// Whether each sweep asks it once. A reading that confirms another selects otherwise.
     pub(super) fn is_of_counters(&self) -> bool {
-        self.class == Class::PERF
+        let is_confirmation = match self.base_version {
+            opa::VERSION => self.attribute == perf::PortStatus::ID.0 && self.lanes == 1 << 15,
+            _ => self.lanes != 0,
+        };
+        self.class == Class::PERF && !is_confirmation
     }
 }
 

@@ -235,6 +235,7 @@ fn case_49_a_senseless_packet_breaks_only_its_connection() {
 #[test]
 fn a_peer_that_asks_without_reading_the_answers_is_cut_off() {
     each(&ALL, |pair| {
+        pair.to_a.lock().unwrap().is_full = true;
         pair.until(|pair| {
             for _ in 0..16 {
                 pair.a.inject(Header::new(Kind::Done, B, Endpoint(7), 0, 0), b"");

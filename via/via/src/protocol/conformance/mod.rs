@@ -82,6 +82,8 @@ struct Wire {
     taken: usize,
     /// The reader is told that the link has failed.
     cut: bool,
+    /// It takes nothing more, as when its reader has stopped. A kernel may stall both ways first.
+    is_full: bool,
 }
 
 #[derive(Debug)]
@@ -101,7 +103,7 @@ macro_rules! pass_on {
 
 impl Link for Tap {
     fn send(&mut self, header: &Header, payload: Span<'_>) -> bool {
-        let taken = self.link.send(header, payload);
+        let taken = !self.outgoing.lock().unwrap().is_full && self.link.send(header, payload);
         if taken {
             self.outgoing.lock().unwrap().sent.push(*header);
         }
@@ -155,8 +157,6 @@ fn links(transport: Transport) -> [AnyLink; 2] {
             [a, listener.accept().unwrap().0].map(|socket| {
                 tcp::tune(socket.as_fd(), Duration::from_secs(600)).unwrap();
                 rustix::net::sockopt::set_socket_send_buffer_size(&socket, 256 << 10).unwrap();
-                // Left to itself, a kernel may grow it to tens of megabytes, which tests must fill.
-                rustix::net::sockopt::set_socket_recv_buffer_size(&socket, 256 << 10).unwrap();
                 AnyLink::Other(Box::new(TcpLink::new(socket.into())))
             })
         }
