@@ -9,6 +9,7 @@ use fabwatch_model::{Guid, Span};
 use fabwatch_sweep::Attribute;
 use serde::Deserialize;
 
+use crate::commands::lookup;
 use crate::past::{self, PastArgs};
 
 const TARGETS: &str = "A TARGET is a node's name, GUID (0x…) or LID, with :PORT after it for one port; or `all`, `switches` or `hosts`.";
@@ -44,6 +45,27 @@ pub enum Command {
     Serve(Box<crate::commands::serve::ServeArgs>),
     /// Tell `serve` that a node or a link is gone, or slower, on purpose
     Retire(crate::commands::retire::RetireArgs),
+    /// Set findings of `serve` aside for a time
+    #[command(subcommand)]
+    Silence(crate::commands::silence::SilenceCommand),
+    /// List the hosts, each with its own verdict
+    Hosts(lookup::HostsArgs),
+    /// List the switches: model, firmware, links, temperature, fans and supplies
+    #[command(after_help = TARGETS)]
+    Switches(lookup::ListArgs),
+    /// List the ports, empty ones too, with their peers and errors
+    #[command(after_help = TARGETS)]
+    Ports(lookup::PortsArgs),
+    /// List the cables: part, serial, light, temperature and error rates
+    #[command(after_help = TARGETS)]
+    Cables(lookup::ListArgs),
+    /// List the subnet managers, and whether they answer
+    Managers(lookup::ManagersArgs),
+    /// Print a switch's forwarding table
+    Routes(lookup::RoutesArgs),
+    /// Write all that a vendor asks about a cable, a host or a switch
+    #[command(after_help = TARGETS)]
+    Ticket(lookup::TicketArgs),
     /// Query what `serve --history` stored: series, the busiest and worst links, events
     #[command(after_help = TARGETS)]
     History(crate::commands::history::HistoryArgs),
@@ -100,13 +122,21 @@ pub struct DemoArgs {
 }
 
 #[derive(Debug, Args)]
-#[command(group = past::excluding(LIVE_FLAGS.into_iter().chain(["from", "load"])))]
+#[command(group = past::excluding(LIVE_FLAGS.into_iter().chain(["from", "load", "connect"])))]
+#[command(group = clap::ArgGroup::new("server").arg("connect").conflicts_with_all(LIVE_FLAGS).conflicts_with_all(["from", "load", "interval", "plan", "accept", "checks", "jobs", "limit"]))]
 pub struct CheckArgs {
-    /// Judge a snapshot, an ibdiagnet dump or an opareport snapshot; with a LATER one, by rates
-    #[arg(long, num_args = 1..=2, value_names = ["FILE", "LATER"], action = clap::ArgAction::Set, conflicts_with_all = LIVE_FLAGS)]
+    /// Judge a snapshot or another tool's dump; with a LATER one, by rates. Files of tables or modules may follow
+    #[arg(long, num_args = 1..=8, value_names = ["FILE", "LATER"], action = clap::ArgAction::Set, conflicts_with_all = LIVE_FLAGS)]
     pub from: Vec<PathBuf>,
     #[command(flatten)]
     pub past: PastArgs,
+    #[command(flatten)]
+    pub period: crate::commands::timeline::PeriodArgs,
+    #[command(flatten)]
+    pub server: crate::remote::ConnectArgs,
+    /// Print one line. With --hosts, judge only those hosts' own adapters and links
+    #[arg(long, conflicts_with_all = ["format", "all", "accept"])]
+    pub brief: bool,
     #[command(flatten)]
     pub report: ReportArgs,
     #[command(flatten)]
@@ -225,6 +255,9 @@ pub struct FabricArgs {
     /// The subnet's management key; other users can see a flag, but not the variable
     #[arg(long, value_name = "KEY", env = "FABWATCH_M_KEY", hide_env_values = true)]
     pub m_key: Option<String>,
+    /// For a key on each port: the manager's directory with guid2mkey, neighbors and guid2vskey
+    #[arg(long, value_name = "DIR")]
+    pub key_dir: Option<PathBuf>,
     /// The service level of counter requests, and of a probe over verbs [default: 0; for counters on Omni-Path, the manager's]
     #[arg(long, value_name = "N")]
     pub sl: Option<u8>,

@@ -39,6 +39,7 @@ struct File {
     checks: Option<Vec<fabwatch_model::Check>>,
     /// Any value, so that no message about its type can repeat it.
     m_key: Option<toml::Value>,
+    key_dir: Option<PathBuf>,
     sl: Option<u8>,
     pkey_index: Option<u16>,
     window: Option<u32>,
@@ -90,6 +91,7 @@ pub struct Settings {
     pub engine: fabwatch_mad::Config,
     pub scope: fabwatch_monitor::Scope,
     pub node_name_map: Option<PathBuf>,
+    pub key_dir: Option<PathBuf>,
     pub capture: Option<PathBuf>,
     pub format: Format,
     pub interval: Option<Span>,
@@ -138,6 +140,7 @@ impl Settings {
             })?,
             log_failures: file.log_failures,
             node_name_map: path(&flags.node_name_map, &file.node_name_map),
+            key_dir: path(&flags.key_dir, &file.key_dir),
             capture: path(&flags.capture, &file.capture),
             format: file.format.unwrap_or_default(),
             interval: file.interval,

@@ -24,7 +24,7 @@ use rustc_hash::FxHashMap;
 use crate::config::{self, Attachment, Settings};
 use crate::exit::{Usage, note};
 use crate::interrupt::Interrupt;
-use crate::{files, input};
+use crate::{files, input, keys};
 
 /// `--sim` takes this for the fabric of `fabwatch demo`.
 pub const DEMO: &str = "demo";
@@ -84,7 +84,7 @@ pub fn attach<T>(settings: &Settings, work: impl FnOnce(Fabric) -> Result<T>) ->
                 panel_labels: Vec::new(),
             }
         }
-        other => open(other)?,
+        other => open(other, settings.key_dir.as_deref())?,
     };
     let mut capture = None;
     if let Some(path) = &settings.capture {
@@ -108,7 +108,7 @@ pub fn attach<T>(settings: &Settings, work: impl FnOnce(Fabric) -> Result<T>) ->
     result.and_then(|result| captured.map(|()| result))
 }
 
-pub fn open(attachment: &Attachment) -> Result<Opened> {
+pub fn open(attachment: &Attachment, key_dir: Option<&Path>) -> Result<Opened> {
     match attachment {
         Attachment::Port(options) => {
             let umad = Umad::open(options).map_err(|error| {
@@ -118,7 +118,7 @@ pub fn open(attachment: &Attachment) -> Result<Opened> {
             let (local, address) = (umad.local_port().clone(), umad.local_address());
             Ok(Opened {
                 source: port_source(local.device, local.port),
-                transport: Arc::new(umad),
+                transport: keys::wrap(Arc::new(umad), Guid(local.guid), key_dir)?,
                 address,
                 clock: Clock::Real,
                 panel_labels: Vec::new(),
@@ -127,12 +127,13 @@ pub fn open(attachment: &Attachment) -> Result<Opened> {
         Attachment::Replay(_) => Err(replay_must_end().into()),
         Attachment::Simulator { spec, relative_to } => {
             let (sim, clock) = simulate(spec, relative_to)?;
+            let local = sim.local_guid();
             Ok(Opened {
                 source: Source::Simulator(spec.clone()),
                 address: Address::general(sim.local_lid()),
                 clock,
                 panel_labels: sim.panel_labels(),
-                transport: Arc::new(sim),
+                transport: keys::wrap(Arc::new(sim), local, key_dir)?,
             })
         }
     }
@@ -237,6 +238,7 @@ fn original(spec: &str, relative_to: &Path) -> Result<Snapshot> {
 fn read_original(path: &Path) -> Result<Snapshot> {
     let mut recording = match input::read(path)? {
         Contents::Fabric(recording) => recording,
+        Contents::Tables(_) => return Err(input::lacks_links(path)),
         Contents::Plan(plan, _) => Recording::new(
             plan.to_topology()
                 .map_err(|(line, why)| anyhow!("{}: line {line}: {why}", path.display()))?,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use fabwatch_formats::saved::{self, Contents};
 use fabwatch_formats::{LineError, Recording};
 use fabwatch_model::text::counted;
@@ -25,12 +25,8 @@ pub enum Input<'a> {
     /// The port or the simulator that the settings name.
     Live,
     File(&'a Path),
-    /// Two looks at one fabric, and the time between them if the user gave it.
-    Files {
-        earlier: &'a Path,
-        later: &'a Path,
-        gap: Option<Span>,
-    },
+    /// One look at a fabric or two, files that add to them, and the time between if the user gave it.
+    Files(&'a [PathBuf], Option<Span>),
     Past(HistoryAt<'a>),
 }
 
@@ -54,8 +50,7 @@ impl<'a> Input<'a> {
     pub fn of_files(paths: &'a [PathBuf], gap: Option<Span>) -> Self {
         match paths {
             [] => Self::Live,
-            [path] => Self::File(path),
-            [earlier, later, ..] => Self::Files { earlier, later, gap },
+            _ => Self::Files(paths, gap),
         }
     }
 
@@ -64,7 +59,7 @@ impl<'a> Input<'a> {
         let mut stored = match self {
             Self::Live => return Ok(None),
             Self::File(path) => Stored::new(path, None, read_fabric(path)?),
-            Self::Files { earlier, later, gap } => read_pair(earlier, later, gap)?,
+            Self::Files(paths, gap) => read_files(paths, gap)?,
             Self::Past(moment) => {
                 let sweep = moment.sweep(Duration::ZERO)?;
                 Stored { source: sweep.source, snapshot: sweep.snapshot }
@@ -152,6 +147,7 @@ pub fn read(path: &Path) -> Result<Contents> {
         Contents::Fabric(Recording { warnings, .. }) | Contents::Plan(_, warnings) => {
             warn(path, warnings);
         }
+        Contents::Tables(_) => {}
     }
     Ok(contents)
 }
@@ -182,12 +178,25 @@ pub fn read_plan(path: &Path) -> Result<Plan> {
     Ok(match read(path)? {
         Contents::Fabric(recording) => Plan::of_topology(&recording.topology),
         Contents::Plan(plan, _) => plan,
+        Contents::Tables(_) => return Err(lacks_links(path)),
     })
 }
 
+pub fn lacks_links(path: &Path) -> anyhow::Error {
+    anyhow!(
+        "{}: this has routes but no links; give it to `check --from` after a file of the fabric, such as opensm-subnet.lst, or give the directory of both",
+        path.display()
+    )
+}
+
 fn read_fabric(path: &Path) -> Result<Recording> {
-    match read(path)? {
+    expect_fabric(path, read(path)?)
+}
+
+fn expect_fabric(path: &Path, contents: Contents) -> Result<Recording> {
+    match contents {
         Contents::Fabric(recording) => Ok(recording),
+        Contents::Tables(_) => Err(lacks_links(path)),
         Contents::Plan(..) => bail!(
             "{}: this is a plan, not a record of a fabric; give it to `fabwatch check --plan`",
             path.display()
@@ -195,9 +204,36 @@ fn read_fabric(path: &Path) -> Result<Recording> {
     }
 }
 
-fn read_pair(earlier: &Path, later: &Path, gap: Option<Span>) -> Result<Stored> {
-    expect_one_stdin([earlier, later])?;
-    let (old, new) = (read_fabric(earlier)?, read_fabric(later)?);
+/// Tables and modules are added to the last look, wherever they stand among the files.
+fn read_files(paths: &[PathBuf], gap: Option<Span>) -> Result<Stored> {
+    expect_one_stdin(paths.iter().map(PathBuf::as_path))?;
+    let files =
+        paths.iter().map(|path| Ok((path.as_path(), read(path)?))).collect::<Result<Vec<_>>>()?;
+    let (mut additions, mut looks): (Vec<_>, Vec<_>) =
+        files.into_iter().partition(|(_, it)| it.is_addition());
+    let (later, contents) = looks.pop().unwrap_or_else(|| additions.remove(0));
+    let mut new = expect_fabric(later, contents)?;
+    for (path, contents) in additions {
+        new.add(contents)
+            .map_err(|why| anyhow!("{}: {why} than {}", path.display(), later.display()))?;
+    }
+    match (looks.pop(), looks.is_empty()) {
+        (None, _) => Ok(Stored::new(later, None, new)),
+        (Some((earlier, old)), true) => {
+            read_pair((earlier, expect_fabric(earlier, old)?), (later, new), gap)
+        }
+        (Some(_), false) => {
+            Err(Usage("--from takes one look at a fabric, or two; leave the others out".to_owned())
+                .into())
+        }
+    }
+}
+
+fn read_pair(
+    (earlier, old): (&Path, Recording),
+    (later, new): (&Path, Recording),
+    gap: Option<Span>,
+) -> Result<Stored> {
     expect_whole(earlier.display(), &old.topology)?;
     expect_whole(later.display(), &new.topology)?;
     let both = format!("{} and {}", earlier.display(), later.display());

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use fabwatch_formats::squeue::{self, Listing};
-use fabwatch_formats::{retirements, text_file};
+use fabwatch_formats::{retirements, silences, text_file};
 use fabwatch_health::{HoldTimes, Limits, Policy, Rejudge, Silence};
 use fabwatch_model::text::excerpt;
 use fabwatch_model::{Check, FindingKind, Jobs, Plan, Snapshot, Source, host_list};
@@ -65,7 +65,7 @@ impl TryFrom<Written> for SilenceEntry {
         if reason.trim().is_empty() {
             return Err("a silence needs a `reason`, such as a ticket's number".to_owned());
         }
-        for list in lists(&targets) {
+        for list in Silence::lists(&targets) {
             host_list::count(list).map_err(|error| error.to_string())?;
         }
         let text = until
@@ -85,19 +85,8 @@ impl TryFrom<Vec<SilenceEntry>> for Silences {
     fn try_from(entries: Vec<SilenceEntry>) -> Result<Self, String> {
         host_list::limit_total(entries.iter().flat_map(|entry| &entry.0.targets))
             .map_err(|why| format!("the silences {why}"))?;
-        let expand = |SilenceEntry(mut silence)| {
-            let names = Vec::from_iter(lists(&silence.targets).flat_map(host_list::expand));
-            silence.targets.extend(names.into_iter().flatten());
-            silence
-        };
-        Ok(Self(entries.into_iter().map(expand).collect()))
+        Ok(Self(entries.into_iter().map(|entry| entry.0.with_lists_expanded()).collect()))
     }
-}
-
-/// A switch's name may have spaces, and brackets that are no range.
-fn lists(targets: &[String]) -> impl Iterator<Item = &str> {
-    let is_list = |target: &&str| target.contains(['[', ',']) && !target.trim().contains(' ');
-    targets.iter().map(String::as_str).filter(is_list)
 }
 
 /// The configuration's `[limit]`, with each `KEY=VALUE` of `flags` over them.
@@ -221,6 +210,7 @@ pub fn load_live(
         jobs: args.jobs.clone().or(settings.jobs.clone()),
         nodes: args.nodes.clone().or(settings.nodes.clone()),
         retirements: state_dir.map(|directory| directory.join(retirements::FILE)),
+        silences: state_dir.map(|directory| directory.join(silences::FILE)),
     };
     Ok(LivePolicy::new(policy, files))
 }

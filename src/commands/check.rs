@@ -4,13 +4,18 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use clap::Args;
+use fabwatch_client::redact;
 use fabwatch_formats::{comparison, csv, json};
 use fabwatch_health::{Policy, assess};
-use fabwatch_model::{Assessment, LoadTest, Snapshot, Source, Topology, Verdict, host_list};
+use fabwatch_model::{
+    Assessment, FabricStatus, LoadTest, Snapshot, Source, Span, Topology, Verdict, host_list,
+};
 use fabwatch_probe::{Outcome, TeamOptions};
+use fabwatch_top::Remote;
+use fabwatch_view::SweepView;
 
 use super::{diagnosis, print, probe, select};
-use crate::args::{CheckArgs, FabricArgs, ReportArgs, ReportFormat};
+use crate::args::{CheckArgs, FabricArgs, Format, ReportArgs, ReportFormat};
 use crate::config::Settings;
 use crate::exit::Usage;
 use crate::input::{self, Input, Stored};
@@ -35,12 +40,15 @@ pub struct CheckRequest {
 }
 
 impl CheckRequest {
+    fn hosts(&self, settings: &Settings) -> Result<Option<Vec<String>>, Usage> {
+        let list = self.hosts.as_ref().or(settings.hosts.as_ref());
+        list.map(|list| host_list::expand(list).map_err(|error| Usage(error.to_string())))
+            .transpose()
+    }
+
     fn load(&self, settings: &Settings, stored: Option<(&Source, &Snapshot)>) -> Result<Policy> {
-        let hosts = self.hosts.as_ref().or(settings.hosts.as_ref());
-        let hosts =
-            hosts.map(|list| host_list::expand(list).map_err(|error| Usage(error.to_string())));
         let (hosts, policy) =
-            (hosts.transpose()?, policy::load_for(&self.policy, settings, stored)?);
+            (self.hosts(settings)?, policy::load_for(&self.policy, settings, stored)?);
         Ok(Policy {
             checks: self.choice.or_configured(settings),
             hosts,
@@ -65,6 +73,81 @@ impl CheckRequest {
 }
 
 pub fn check(args: &CheckArgs) -> Result<ExitCode> {
+    let verdict = match (args.server.remote(), args.past.moment()) {
+        (Ok(None), Some(moment)) if args.period.is_given() => judge_period(args, moment.directory),
+        (Ok(None), _) => judge_now(args),
+        (Ok(Some(remote)), _) => ask_server(args, &remote),
+        (Err(error), _) => Err(error),
+    };
+    match verdict {
+        // A script takes its one line from standard output, whatever happened.
+        Err(error) if args.brief && !exit::is_closed_pipe(&error) => {
+            let why = redact::urls(&format!("{error:#}"));
+            told(
+                Verdict::Unknown,
+                print(|out| {
+                    views::verdict::write_brief(
+                        out,
+                        Verdict::Unknown,
+                        why.lines().next().unwrap_or_default(),
+                    )
+                }),
+            )
+        }
+        verdict => verdict,
+    }
+    .map(exit::of_verdict)
+}
+
+/// The verdict stands although nobody read all of it.
+fn told(verdict: Verdict, printed: Result<()>) -> Result<Verdict> {
+    match printed {
+        Err(error) if !exit::is_closed_pipe(&error) => Err(error),
+        _ => Ok(verdict),
+    }
+}
+
+/// For a result that has no page of its own.
+fn plain_format(args: &ReportArgs, settings: &Settings) -> Result<Format, Usage> {
+    match args.format.unwrap_or(settings.format.into()) {
+        ReportFormat::Table => Ok(Format::Table),
+        ReportFormat::Json => Ok(Format::Json),
+        ReportFormat::Csv => Ok(Format::Csv),
+        ReportFormat::Html => {
+            Err(Usage("this result has no HTML; the server's page shows it".to_owned()))
+        }
+    }
+}
+
+fn ask_server(args: &CheckArgs, remote: &Remote) -> Result<Verdict> {
+    let settings = Settings::load(&args.fabric)?;
+    let format = plain_format(&args.report, &settings)?;
+    let page = remote.verdict(args.request.hosts.clone().or(settings.hosts), args.brief)?;
+    told(
+        page.status,
+        print(|out| match args.brief {
+            true => views::verdict::write_brief(out, page.status, &page.brief),
+            false => views::verdict::write(out, format, &page, args.report.all || settings.all),
+        }),
+    )
+}
+
+fn judge_period(args: &CheckArgs, history: &Path) -> Result<Verdict> {
+    let settings = Settings::load(&args.fabric)?;
+    let (format, jobs) =
+        (plain_format(&args.report, &settings)?, args.request.policy.jobs.as_deref());
+    let timeline =
+        args.period.timeline(history, args.request.hosts(&settings)?, jobs, &settings)?;
+    told(
+        timeline.status,
+        print(|out| match args.brief {
+            true => views::verdict::write_brief(out, timeline.status, &timeline.headline()),
+            false => timeline.write(out, format),
+        }),
+    )
+}
+
+fn judge_now(args: &CheckArgs) -> Result<Verdict> {
     let files = args.from.iter().chain(&args.request.plan).chain(&args.request.policy.jobs);
     input::expect_one_stdin(
         files.map(PathBuf::as_path).chain(args.fabric.sim.as_deref().map(Path::new)),
@@ -78,41 +161,57 @@ pub fn check(args: &CheckArgs) -> Result<ExitCode> {
         Some(moment) => Input::Past(moment),
         None => Input::of_files(&args.from, args.report.interval),
     };
-    judge(input, &args.report, &args.request, args.load.options(&args.fabric)?, &args.fabric)
-        .map(exit::of_verdict)
+    let settings = Settings::load(&args.fabric)?;
+    let judged = judge(
+        input,
+        args.report.interval,
+        &args.request,
+        args.load.options(&args.fabric)?,
+        &settings,
+    )?;
+    if args.brief { conclude_briefly(judged) } else { conclude(&args.report, &settings, &judged) }
 }
 
 pub fn demo(args: &ReportArgs) -> Result<ExitCode> {
     let flags = FabricArgs { sim: Some(fabric::DEMO.to_owned()), ..FabricArgs::default() };
-    judge(Input::Live, args, &CheckRequest::default(), None, &flags).map(|_| ExitCode::SUCCESS)
+    let settings = Settings::load(&flags)?;
+    let judged = judge(Input::Live, args.interval, &CheckRequest::default(), None, &settings)?;
+    conclude(args, &settings, &judged).map(|_| ExitCode::SUCCESS)
+}
+
+struct Judged {
+    source: Source,
+    snapshot: Snapshot,
+    report: Assessment,
+    load: Option<Outcome>,
 }
 
 fn judge(
     input: Input<'_>,
-    args: &ReportArgs,
+    interval: Option<Span>,
     request: &CheckRequest,
     load: Option<TeamOptions>,
-    flags: &FabricArgs,
-) -> Result<Verdict> {
-    let settings = Settings::load(flags)?;
+    settings: &Settings,
+) -> Result<Judged> {
     if let Input::Past(moment) = input {
-        let window = args.interval.unwrap_or_default().0;
+        let window = interval.unwrap_or_default().0;
         let mut sweep = moment.sweep(window)?;
-        input::apply_names(&mut sweep.snapshot.topology, &settings)?;
-        let policy = request.load(&settings, Some((&sweep.source, &sweep.snapshot)))?;
+        input::apply_names(&mut sweep.snapshot.topology, settings)?;
+        let policy = request.load(settings, Some((&sweep.source, &sweep.snapshot)))?;
         let report = moment.report(&sweep, window, request.fit(policy, &sweep.snapshot.topology)?);
-        return conclude(args, &settings, &sweep.source, &sweep.snapshot, &report, None);
+        return Ok(Judged { source: sweep.source, snapshot: sweep.snapshot, report, load: None });
     }
-    let stored = input.stored(&settings)?;
-    let policy = request.load(&settings, stored.as_ref().map(|it| (&it.source, &it.snapshot)))?;
+    let stored = input.stored(settings)?;
+    let policy = request.load(settings, stored.as_ref().map(|it| (&it.source, &it.snapshot)))?;
     if let Some(Stored { source, snapshot }) = stored {
         let report = assess(&snapshot, &request.fit(policy, &snapshot.topology)?);
-        return conclude(args, &settings, &source, &snapshot, &report, None);
+        return Ok(Judged { source, snapshot, report, load: None });
     }
     let (source, (snapshot, report, outcome)) =
-        diagnosis::watch(&settings, args.interval, |monitor, watch| {
+        diagnosis::watch(settings, interval, |monitor, watch| {
             let policy = request.fit(policy, monitor.topology())?;
             let (mut snapshot, loaded) = monitor.watch_during(|monitor| {
+                monitor.read_ahead(&policy)?;
                 load.map(|options| probe::load(monitor, watch, options)).transpose()
             })?;
             watch.progress.update("Looking closer");
@@ -124,17 +223,24 @@ fn judge(
             let report = monitor.follow_up(&mut snapshot, &policy)?;
             Ok((snapshot, report, loaded.map(|loaded| loaded.outcome)))
         })?;
-    conclude(args, &settings, &source, &snapshot, &report, outcome.as_ref())
+    Ok(Judged { source, snapshot, report, load: outcome })
 }
 
-fn conclude(
-    args: &ReportArgs,
-    settings: &Settings,
-    source: &Source,
-    snapshot: &Snapshot,
-    report: &Assessment,
-    load: Option<&Outcome>,
-) -> Result<Verdict> {
+fn conclude_briefly(Judged { source, snapshot, report, .. }: Judged) -> Result<Verdict> {
+    let (status, line) = match (&report.scope, &report.problem) {
+        (Some(scope), None) => {
+            let (hosts, status) = (scope.hosts.join(","), FabricStatus::of(&report, &snapshot));
+            let page = SweepView::new(source, snapshot, status.into(), Arc::default())
+                .verdict(Some(&hosts), true)?;
+            (page.status, page.brief)
+        }
+        _ => (report.verdict, views::report::headline(&source, &report)),
+    };
+    told(status, print(|out| views::verdict::write_brief(out, status, &line)))
+}
+
+fn conclude(args: &ReportArgs, settings: &Settings, judged: &Judged) -> Result<Verdict> {
+    let (Judged { source, snapshot, report, .. }, load) = (judged, judged.load.as_ref());
     let printed = print(|out| match args.format.unwrap_or(settings.format.into()) {
         ReportFormat::Table => {
             views::report::write(out, source, snapshot, report, args.all || settings.all)
@@ -148,9 +254,5 @@ fn conclude(
             None => csv::write_report(out, source, &snapshot.topology, report),
         },
     });
-    match printed {
-        // The verdict stands although nobody read all of it.
-        Err(error) if !exit::is_closed_pipe(&error) => Err(error),
-        _ => Ok(report.verdict),
-    }
+    told(report.verdict, printed)
 }

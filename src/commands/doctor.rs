@@ -51,7 +51,7 @@ pub fn run(args: &DoctorArgs) -> Result<ExitCode> {
     let capture = scratch.as_ref().map(|file| file.path()).or(settings.capture.as_deref());
 
     let mut checks = Vec::new();
-    let (source, opened) = open(&settings.attachment, &mut checks)?;
+    let (source, opened) = open(&settings, &mut checks)?;
     if let Some((transport, address)) = opened {
         let _progress = Progress::show(format_args!("Examining {source}"));
         checks.extend(examine(args, &settings, transport, address, capture)?);
@@ -83,7 +83,8 @@ pub fn run(args: &DoctorArgs) -> Result<ExitCode> {
 type Opened = (Arc<dyn Transport>, Address);
 
 /// A port that cannot be opened is a result here, and no error.
-fn open(attachment: &Attachment, checks: &mut Vec<Check>) -> Result<(Source, Option<Opened>)> {
+fn open(settings: &Settings, checks: &mut Vec<Check>) -> Result<(Source, Option<Opened>)> {
+    let (attachment, key_dir) = (&settings.attachment, settings.key_dir.as_deref());
     let options = match attachment {
         Attachment::Port(options) => options,
         Attachment::Replay(path) => {
@@ -91,7 +92,8 @@ fn open(attachment: &Attachment, checks: &mut Vec<Check>) -> Result<(Source, Opt
             return Ok((source, Some((replay, Address::general(fabwatch_model::Lid(0))))));
         }
         _ => {
-            let fabric::Opened { source, transport, address, .. } = fabric::open(attachment)?;
+            let fabric::Opened { source, transport, address, .. } =
+                fabric::open(attachment, key_dir)?;
             return Ok((source, Some((transport, address))));
         }
     };
@@ -108,7 +110,9 @@ fn open(attachment: &Attachment, checks: &mut Vec<Check>) -> Result<(Source, Opt
                 Outcome::Ok,
                 format!("{} port {} is open to this user", local.device, local.port),
             ));
-            (fabric::port_source(local.device, local.port), Some((Arc::new(umad), address)))
+            let transport =
+                crate::keys::wrap(Arc::new(umad), fabwatch_model::Guid(local.guid), key_dir)?;
+            (fabric::port_source(local.device, local.port), Some((transport, address)))
         }
         Err(error) => {
             checks.push(Check::failed("port", error));

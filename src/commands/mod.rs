@@ -7,14 +7,17 @@ pub mod diff;
 pub mod doctor;
 pub mod generate;
 pub mod history;
+pub mod lookup;
 pub mod path;
 pub mod probe;
 mod query;
 pub mod ranking;
 pub mod retire;
 pub mod serve;
+pub mod silence;
 pub mod sim;
 mod sweep;
+pub mod timeline;
 pub mod top;
 mod topology;
 
@@ -23,6 +26,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use fabwatch_model::{PortId, Selector, Topology};
+use fabwatch_view::Listed;
 
 use crate::args::Command;
 
@@ -35,6 +39,14 @@ pub fn run(command: Command) -> Result<ExitCode> {
         Command::Top(args) => top::run(&args),
         Command::Serve(args) => serve::run(&args, serve::Persona::Serve),
         Command::Retire(args) => retire::run(&args),
+        Command::Silence(command) => silence::run(&command),
+        Command::Hosts(args) => lookup::hosts(&args),
+        Command::Switches(args) => lookup::list(Listed::Switches, &args),
+        Command::Ports(args) => lookup::ports(&args),
+        Command::Cables(args) => lookup::list(Listed::Cables, &args),
+        Command::Managers(args) => lookup::managers(&args),
+        Command::Routes(args) => lookup::routes(&args),
+        Command::Ticket(args) => lookup::ticket(&args),
         Command::History(args) => history::run(&args),
         Command::Topology(args) => topology::run(&args),
         Command::Path(args) => path::run(&args),

@@ -1,10 +1,10 @@
 //! `retire`: tells a server that something is gone on purpose.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
-use clap::{ArgGroup, Args};
+use clap::Args;
 use fabwatch_formats::retirements;
 use fabwatch_model::text::{counted, excerpt};
 use fabwatch_model::{Retirement, Selector};
@@ -13,11 +13,17 @@ use jiff::Timestamp;
 use crate::exit::note;
 
 #[derive(Debug, Args)]
-#[command(group = ArgGroup::new("directory").args(["state_dir", "history"]).required(true))]
 pub struct RetireArgs {
     /// A name, a GUID (0x…) or a host list, with :PORT after it for one link
     #[arg(required = true, value_name = "TARGET")]
     targets: Vec<String>,
+    #[command(flatten)]
+    state: StateArgs,
+}
+
+#[derive(Debug, Args)]
+#[group(required = true, multiple = false)]
+pub struct StateArgs {
     /// The directory in which `serve` keeps its state
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
@@ -26,9 +32,15 @@ pub struct RetireArgs {
     history: Option<PathBuf>,
 }
 
+impl StateArgs {
+    pub fn directory(&self) -> &Path {
+        self.state_dir.as_deref().or(self.history.as_deref()).unwrap_or(Path::new(""))
+    }
+}
+
 pub fn run(args: &RetireArgs) -> Result<ExitCode> {
-    let directory = args.state_dir.clone().or(args.history.clone()).unwrap_or_default();
-    let baseline = fabwatch_server::read_baseline(&directory)?;
+    let directory = args.state.directory();
+    let baseline = fabwatch_server::read_baseline(directory)?;
     let topology = baseline.topology();
     let (selector, mut ports) = (Selector::new(&topology), Vec::new());
     for target in &args.targets {

@@ -62,7 +62,10 @@ pub fn run(args: &SweepArgs) -> Result<ExitCode> {
         ranking.map_or(Ok(()), |ranking| ranking.validate(monitor.topology(), &policy))?;
 
         for done in (0..).take_while(|done| count == 0 || *done < count) {
-            let snapshot = monitor.next_snapshot()?;
+            let mut snapshot = monitor.next_snapshot()?;
+            if save.is_some() {
+                monitor.add_slow_reads(&mut snapshot, &policy)?;
+            }
             match save {
                 Some(path) if path.as_os_str() == "-" => {
                     if done + 1 == count {

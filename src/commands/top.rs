@@ -1,5 +1,6 @@
 //! `top`: where its documents come from, and what the terminal can show.
 
+use crate::remote::ConnectArgs;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -7,20 +8,18 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use clap::Args;
-use fabwatch_client::{Client, Url};
-use fabwatch_formats::text_file;
 use fabwatch_health::HoldTimes;
 use fabwatch_health::scores::SortKey;
 use fabwatch_model::{Span, When};
 use fabwatch_monitor::{LivePolicy, Monitor, Options};
-use fabwatch_top::{App, Look, Remote};
+use fabwatch_top::{App, Look};
 use fabwatch_view::{Documents, LinkQuery, SweepCache, SweepView};
 
 use super::ranking::sort_keys;
 use crate::args::{FabricArgs, LIVE_FLAGS};
-use crate::config::{self, Settings};
+use crate::config::Settings;
 use crate::exit::Usage;
 use crate::fabric;
 use crate::input::{Input, Stored};
@@ -34,14 +33,10 @@ const OWN_PERIOD: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Args)]
 #[command(group = clap::ArgGroup::new("elsewhere").args(["connect", "history", "from"]).conflicts_with_all(LIVE_FLAGS))]
+#[command(group = clap::ArgGroup::new("server").arg("connect").conflicts_with_all(["limit", "plan", "jobs", "nodes", "checks"]))]
 pub struct TopArgs {
-    /// Follow a `fabwatch serve`, and send nothing to the fabric; with no URL, that in FABWATCH_URL
-    #[arg(long, value_name = "URL", conflicts_with_all = ["limit", "plan", "jobs", "nodes", "checks", "node_name_map"])]
-    #[arg(value_parser = server_url)]
-    connect: Option<Option<Url>>,
-    /// Trust only these certificate authorities for --connect
-    #[arg(long, value_name = "FILE", requires = "connect")]
-    ca_file: Option<PathBuf>,
+    #[command(flatten)]
+    server: ConnectArgs,
     /// Look through what `serve --history` stored
     #[arg(long, value_name = "DIR", conflicts_with = "node_name_map")]
     history: Option<PathBuf>,
@@ -103,8 +98,11 @@ pub fn run(args: &TopArgs) -> Result<ExitCode> {
     let period = args.interval.map_or(DEFAULT_INTERVAL, |span| span.0).max(LEAST_INTERVAL);
 
     let cache = Arc::new(SweepCache::default());
-    if let Some(url) = &args.connect {
-        show(Arc::new(connect(url.clone(), args)?), period)?;
+    if let Some(remote) = args.server.remote()? {
+        let progress = Progress::show(format_args!("Connecting to {}", remote.url));
+        remote.greet()?;
+        drop(progress);
+        show(Arc::new(remote), period)?;
     } else if args.history.is_some() {
         cache.set_history(args.history.clone(), policy.fixed());
         cache.links(at, &query, 0, 0)?;
@@ -120,29 +118,6 @@ pub fn run(args: &TopArgs) -> Result<ExitCode> {
         sweep(&settings, interval, (&cache, &policy), &query, || show(cache.clone(), OWN_PERIOD))?;
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn server_url(text: &str) -> Result<Url, &'static str> {
-    if text.contains("://") { text.parse() } else { format!("http://{text}").parse() }
-}
-
-/// The URL may hold a password, so no message repeats it.
-fn connect(url: Option<Url>, args: &TopArgs) -> Result<Remote> {
-    let url = match (url, std::env::var("FABWATCH_URL").unwrap_or_default().as_str()) {
-        (Some(url), _) => Ok(url),
-        (None, "") => Err("give a URL such as http://HOST:9315, or set FABWATCH_URL"),
-        (None, text) => server_url(text),
-    };
-    let url = url.map_err(|why| Usage(format!("--connect: {why}")))?;
-    let read = |path: &PathBuf| {
-        text_file::read(path, config::LIMIT_MIB).with_context(|| path.display().to_string())
-    };
-    let pem = args.ca_file.as_ref().map(read).transpose()?;
-    let client = Client::new(pem.as_deref().map(str::as_bytes), url.is_secure());
-    let remote = Remote { client: client.map_err(|why| anyhow!("--ca-file: {why}"))?, url };
-    let _progress = Progress::show(format_args!("Connecting to {}", remote.url));
-    remote.greet()?;
-    Ok(remote)
 }
 
 /// Sweeps on another thread for as long as `show` runs.

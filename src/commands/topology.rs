@@ -20,6 +20,7 @@ pub fn run(args: &TopologyArgs) -> Result<ExitCode> {
         None => args.past.moment().map_or(Input::Live, Input::Past).topology(&settings)?,
         Some(path) => match input::read(path)? {
             Contents::Plan(plan, _) => return show_plan(format, path, &plan),
+            Contents::Tables(_) => return Err(input::lacks_links(path)),
             Contents::Fabric(recording) => {
                 let mut stored = Stored::new(path, None, recording);
                 stored.apply_names(&settings)?;

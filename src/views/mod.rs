@@ -8,6 +8,7 @@ mod findings;
 pub mod groups;
 pub mod history;
 pub mod html;
+pub mod listing;
 pub mod path;
 pub mod probe;
 mod progress;
@@ -16,7 +17,10 @@ pub mod report;
 pub mod results;
 mod style;
 pub mod sweep;
+pub mod ticket;
+pub mod timeline;
 pub mod topology;
+pub mod verdict;
 
 use std::fmt::Display;
 

@@ -27,7 +27,7 @@ pub fn write(
     caveat(report).map_or(Ok(()), |text| style.paragraph(out, "", &text))
 }
 
-pub(super) fn headline(source: &Source, report: &Assessment) -> String {
+pub fn headline(source: &Source, report: &Assessment) -> String {
     let hosts =
         report.scope.as_ref().map(|scope| format!(" for {}", counted(scope.hosts.len(), "host")));
     let covered = match report.verdict {

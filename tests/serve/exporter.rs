@@ -143,6 +143,5 @@ fn an_old_units_options_are_taken_and_it_stays_up_without_a_fabric() {
     assert!(metrics.all("process_start_time_seconds", &[]).is_empty());
     assert_eq!(server.get("/healthz").status, 503);
     server.await_log("no effect: --ibnetdiscover.timeout, --perfquery.max-concurrent, --sudo", 1);
-    server.await_log("--collector.ibswinfo is not supported", 1);
     server.stop();
 }

@@ -59,6 +59,11 @@ fn examine(driver: &Driver, pkey: Option<u16>, checks: &mut Vec<Check>) -> Resul
             };
             checks.extend(try_attribute(driver, topology, port, attribute, route)?);
         }
+        if topology.technology == Technology::InfiniBand
+            && addresses.of(topology.agent_of(port)).is_ok()
+        {
+            checks.extend(crate::registers::try_registers(driver, topology, port)?);
+        }
     }
     Ok(())
 }

@@ -6,6 +6,7 @@ pub mod bundle;
 mod fabric;
 mod host;
 mod pcap;
+mod registers;
 mod replay;
 
 pub use anonymous::Anonymous;

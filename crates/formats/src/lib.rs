@@ -2,6 +2,7 @@
 
 pub mod disk;
 mod excerpt;
+mod folder;
 mod foreign;
 mod lines;
 mod own;
@@ -10,8 +11,8 @@ pub mod text_file;
 mod totals;
 
 pub use excerpt::Excerpt;
-pub use foreign::{dot, ibnetdiscover, name_map, sinfo, slurm, squeue};
-pub use own::{comparison, csv, json, retirements, snapshot};
+pub use foreign::{dot, ibnetdiscover, key_files, name_map, sinfo, slurm, squeue};
+pub use own::{comparison, csv, json, retirements, silences, snapshot};
 pub use saved::Recording;
 
 /// What is wrong at one line of a file. The caller adds the file's name.

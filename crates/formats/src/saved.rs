@@ -1,6 +1,6 @@
 //! Opens a file of any format that describes a fabric or plans one. Its content tells which.
 
-use std::io::Read;
+use std::io::{BufReader, Read};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,9 +10,10 @@ use fabwatch_model::{
 };
 use jiff::Timestamp;
 
-use crate::foreign::ibdiagnet::{self, db_csv, lst, net_dump};
+use crate::foreign::ibdiagnet::{self, cables, db_csv, lst, net_dump};
 use crate::foreign::ibnetdiscover::{self, ports};
 use crate::foreign::plan::{ibdm, spreadsheet, workbook};
+use crate::foreign::tables::{self, TableFile};
 use crate::foreign::{diags, opareport};
 use crate::own::{json, snapshot};
 use crate::text_file::{self, ReadError};
@@ -20,6 +21,7 @@ use crate::{LineError, lines};
 
 /// Unpacked. The dump of the largest subnet takes about half of it.
 pub const LIMIT_MIB: u64 = 1024;
+const SNIFFED_BYTES: u64 = 4096;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -31,6 +33,8 @@ pub enum Format {
     Diags,
     IbdiagnetDump,
     NetDump,
+    Cables,
+    Tables,
     LinkList,
     OpaSnapshot,
     OpaTopology,
@@ -43,6 +47,23 @@ pub enum Format {
 pub enum Contents {
     Fabric(Recording),
     Plan(Plan, Vec<LineError>),
+    /// They mean something only beside a fabric.
+    Tables(TableFile),
+}
+
+impl Contents {
+    pub fn time(&self) -> Option<Timestamp> {
+        match self {
+            Self::Fabric(recording) => recording.time,
+            Self::Tables(tables) => tables.time,
+            Self::Plan(..) => None,
+        }
+    }
+
+    /// Whether it tells more of another file's fabric, and is no second look at that.
+    pub fn is_addition(&self) -> bool {
+        matches!(self, Self::Tables(_) | Self::Fabric(Recording { is_of_modules: true, .. }))
+    }
 }
 
 /// What a file says of a fabric at one time.
@@ -57,6 +78,8 @@ pub struct Recording {
     /// What was passed over, or looks wrong.
     pub warnings: Vec<LineError>,
     pub is_simulated: bool,
+    /// It has modules alone, and no links.
+    pub is_of_modules: bool,
     /// Only our own snapshots have the rest.
     pub elapsed: Duration,
     pub earlier: Vec<Reading>,
@@ -71,13 +94,43 @@ pub enum OpenError {
     Line(#[from] LineError),
     #[error(transparent)]
     Workbook(#[from] workbook::WorkbookError),
-    #[error("it has no ibdiagnet2.db_csv; name a file, or ibdiagnet's output directory")]
+    #[error(
+        "it has no ibdiagnet2.db_csv and no opensm-subnet.lst; name a file, or the directory that ibdiagnet or OpenSM writes to"
+    )]
     Directory,
+    #[error("{0}")]
+    In(String, #[source] Box<Self>),
 }
 
 impl Recording {
     pub fn new(topology: Topology) -> Self {
         Self { topology, ..Self::default() }
+    }
+
+    /// Takes in another file's tables or modules, or says why not.
+    pub fn add(&mut self, other: Contents) -> Result<(), &'static str> {
+        let (topology, inspection) = (&self.topology, &mut self.inspection);
+        let found = match other {
+            Contents::Tables(tables) if tables.is_empty() => return Ok(()),
+            Contents::Tables(tables) => {
+                tables.add_to(topology, Arc::make_mut(&mut inspection.routes))
+            }
+            Contents::Fabric(other) if other.is_of_modules => {
+                let guids = topology
+                    .nodes()
+                    .flat_map(|(_, node)| topology.guids(node).map(move |guid| (guid, node)));
+                let nodes = rustc_hash::FxHashMap::from_iter(guids);
+                let placed = other.inspection.measurements.iter().filter_map(|(port, measured)| {
+                    let key = other.topology.key_of(port);
+                    Some((nodes.get(&key.guid)?.port(key.port)?, measured))
+                });
+                placed
+                    .map(|(port, measured)| inspection.measurements.update(port, measured))
+                    .count()
+            }
+            _ => return Err("it has neither tables nor modules"),
+        };
+        if found == 0 { Err("it is of another fabric") } else { Ok(()) }
     }
 
     pub fn into_snapshot(self) -> Snapshot {
@@ -106,22 +159,31 @@ pub(crate) fn unanswered(topology: &Topology) -> Vec<Reading> {
     readings
 }
 
-/// Reads `path`, or standard input for `-`. ibdiagnet's directory stands for its dump.
+/// Reads `path`, or standard input for `-`. A directory stands for the files of one run in it.
 pub fn open(path: &Path) -> Result<Contents, OpenError> {
     if path.is_dir() {
-        let mut files = ibdiagnet::FILES.iter().map(|name| path.join(name));
-        return open(&files.find(|file| file.is_file()).ok_or(OpenError::Directory)?);
+        return crate::folder::read(path);
     }
     // The file may be a pipe, so its first bytes are read once and put back.
     let (mut input, mut start) = (text_file::open(path, LIMIT_MIB)?, Vec::new());
-    let mut mark = input.by_ref().take(workbook::MARK.len() as u64);
+    let mut mark = input.by_ref().take(SNIFFED_BYTES);
     mark.read_to_end(&mut start).map_err(ReadError::Io)?;
     let input = start.as_slice().chain(input);
-    if start == workbook::MARK {
+    if starts_with_tables(&start) {
+        let input = BufReader::with_capacity(1 << 16, input.take(LIMIT_MIB << 20));
+        return Ok(Contents::Tables(tables::read(input)??));
+    } else if start.starts_with(workbook::MARK) {
         let (plan, warnings) = workbook::read(input)?;
         return Ok(Contents::Plan(plan, warnings));
     }
     Ok(parse(&text_file::read_from(input, LIMIT_MIB)?)?)
+}
+
+/// Whether they can be read as they come, in place of being decoded whole first.
+fn starts_with_tables(start: &[u8]) -> bool {
+    let text = str::from_utf8(start).unwrap_or_default();
+    let first = text.split('\n').find(|line| !line.trim().is_empty() && !line.starts_with('#'));
+    text.contains('\n') && first.is_some_and(|line| tables::is_start(line.trim_end()))
 }
 
 pub fn parse(text: &str) -> Result<Contents, LineError> {
@@ -137,6 +199,11 @@ pub fn parse(text: &str) -> Result<Contents, LineError> {
         Format::IbdiagnetDump => db_csv::parse(text).map(fabric),
         Format::Diags => diags::parse(text).map(fabric),
         Format::NetDump => net_dump::parse(text).map(fabric),
+        Format::Cables => cables::parse(text).map(fabric),
+        Format::Tables => match tables::read(text.as_bytes()) {
+            Ok(file) => file.map(Contents::Tables),
+            Err(error) => Err(LineError::new(1, error.to_string())),
+        },
         Format::LinkList => lst::parse(text).map(fabric),
         Format::OpaSnapshot => opareport::snapshot::parse(text, start).map(fabric),
         Format::OpaTopology => opareport::topology::parse(text, start).map(plan),
@@ -204,6 +271,8 @@ fn format_of(line: &str, text: &str) -> Option<Format> {
         },
         _ if db_csv::is_start(line) => Format::IbdiagnetDump,
         _ if net_dump::is_start(line) => Format::NetDump,
+        _ if cables::is_start(line) => Format::Cables,
+        _ if tables::is_start(line) => Format::Tables,
         _ if diags::is_start(line) => Format::Diags,
         _ if ibnetdiscover::is_start(line) => Format::Ibnetdiscover,
         _ if ports::is_row(line) && line.contains(" 0x") => Format::IbnetdiscoverPorts,

@@ -69,6 +69,7 @@ fn meaning(text: &str) -> Result<String, String> {
             (format!("{:?} {:?} {:?}", it.topology, it.time, it.readings), it.warnings)
         }
         Contents::Plan(plan, warnings) => (format!("{:?}", cables(&plan)), warnings),
+        Contents::Tables(_) => return Err("only tables".to_owned()),
     };
     warnings.first().map_or(Ok(meaning), |warning| Err(warning.to_string()))
 }
@@ -394,6 +395,7 @@ fn a_file_damaged_at_random_gives_an_error_or_something_usable() {
                 text[random.usize(..original.len())] = *random.choice(&noise).unwrap();
             }
             match saved::parse(&String::from_iter(text)) {
+                Ok(Contents::Tables(_)) => {}
                 Ok(Contents::Fabric(recording)) => {
                     let snapshot = recording.into_snapshot();
                     assert_eq!(

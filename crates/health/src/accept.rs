@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fabwatch_model::{
     Acceptance, Assessment, Counter, Doubt, Finding, FindingKind, LinkRate, LinkVerdict,
-    Observation, PortId, PortKey, PortStatus, Sample, Snapshot, Speed, Subject, Technology,
+    Observation, PortId, PortKey, PortStatus, Sample, Snapshot, Subject,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -20,8 +20,6 @@ const BIT_ERRORS: [Counter; 4] = [
 ];
 /// In both directions together. Management packets alone come to far less.
 const BYTES_OF_A_LOADED_LINK: f64 = 1e8;
-/// The uptime that NVIDIA's bring-up procedure asks of an NDR link before it is judged.
-const NDR_SECONDS: f64 = 125.0 * 60.0;
 
 /// Gives a verdict on the links of `ports`, or on every cable if there are none, and keeps in
 /// `assessment` only what bears on them.
@@ -112,7 +110,16 @@ fn fails_its_links(finding: &Finding) -> bool {
     !is_old(finding)
         && matches!(
             finding.kind,
-            BadCable | LinkFlapping | LinkNotActive | LinkDegraded | Miscabled | LinkUnexpected
+            BadCable
+                | LinkMarginal
+                | ModuleAlarm
+                | LinkMisconfigured
+                | PcieDegraded
+                | LinkFlapping
+                | LinkNotActive
+                | LinkDegraded
+                | Miscabled
+                | LinkUnexpected
         )
 }
 
@@ -137,12 +144,8 @@ fn watch(ends: [Sample; 2], rate: Option<LinkRate>, limits: &Limits) -> LinkVerd
     let errors =
         |end: &Sample| BIT_ERRORS.into_iter().filter_map(|counter| end.rise(counter)).max();
     let errors = ends.iter().filter_map(errors).max().unwrap_or(0);
-    let is_ndr = rate.speed >= Speed::Ndr && rate.speed.technology() == Technology::InfiniBand;
-    let needed = (most_expected(errors) / limits.errors_allowed_per_second(rate)).max(if is_ndr {
-        NDR_SECONDS
-    } else {
-        0.0
-    });
+    let needed = (most_expected(errors) / limits.errors_allowed_per_second(rate))
+        .max(limits.seconds_for_acceptance(rate));
     if a.min(b) < needed {
         return doubt(Doubt::TooShort(
             Duration::try_from_secs_f64(needed.ceil()).unwrap_or(Duration::MAX),

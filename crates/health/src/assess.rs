@@ -1,9 +1,11 @@
 //! The one way from what was read and what the user says to findings and a verdict.
 
-use fabwatch_model::{Assessment, Check, FindingKind, Snapshot};
+use fabwatch_model::{Assessment, Check, Finding, Snapshot};
 
-use crate::rules::{advisories, half_rate};
-use crate::{Context, PlannedLinks, Policy, accept, check_plan, coverage, design, rules, trace};
+use crate::rules::{advisories, chassis, half_rate, managers, partitions, settings};
+use crate::{
+    Context, PlannedLinks, Policy, accept, check_plan, coverage, design, routes, rules, trace,
+};
 
 /// Judges rates, or lifetime totals if `snapshot` has no earlier readings.
 pub fn assess(snapshot: &Snapshot, policy: &Policy) -> Assessment {
@@ -28,6 +30,15 @@ pub fn assess(snapshot: &Snapshot, policy: &Policy) -> Assessment {
         design::check(snapshot, &policy.design_cache, &planned.is_covered, &mut assessment);
     }
     assessment.findings.extend(half_rate::finding(&context, &planned.with_rates));
+    if policy.wants(Check::Routes) {
+        routes::check(snapshot, policy, &mut assessment);
+    }
+    assessment.findings.extend(chassis::findings(&context));
+    assessment.findings.extend(managers::findings(snapshot));
+    assessment.findings.extend(settings::findings(&context));
+    assessment.findings.extend(partitions::findings(&context));
+    assessment.findings.extend(partitions::estranged(&context));
+    assessment.advisories.extend(chassis::mixed_firmware(&context));
     assessment.advisories.extend(advisories::no_standby_manager(topology));
     assessment.advisories.extend(advisories::shared_names(topology));
     if let Some(focus) = policy.focus(topology) {
@@ -37,17 +48,12 @@ pub fn assess(snapshot: &Snapshot, policy: &Policy) -> Assessment {
         assessment.findings.extend(test.findings.iter().cloned());
         assessment.notes.extend(test.notes.iter().cloned());
     }
-    let is_wanted = |kind| match kind {
-        FindingKind::NoSubnetManager | FindingKind::NoStandbyManager => {
-            policy.wants(Check::Manager)
-        }
-        FindingKind::RouteBroken => policy.wants(Check::Routes),
-        _ => true,
-    };
-    assessment.findings.retain(|finding| is_wanted(finding.kind));
+    let is_wanted =
+        |finding: &Finding| finding.kind.check().is_none_or(|check| policy.wants(check));
+    assessment.findings.retain(is_wanted);
     // They are about the whole fabric, and someone who asks about a part has another question.
     let is_of_whole = policy.hosts.is_none() && policy.paths.is_empty() && policy.accept.is_none();
-    assessment.advisories.retain(|advisory| is_of_whole && is_wanted(advisory.kind));
+    assessment.advisories.retain(|advisory| is_of_whole && is_wanted(advisory));
     coverage::complete(snapshot, policy, &mut assessment);
     policy.annotate(&mut assessment, snapshot);
     if let Some(ports) = &policy.accept {

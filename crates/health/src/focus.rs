@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fabwatch_model::text::{counted, excerpt};
 use fabwatch_model::{
     Assessment, Counter, Finding, FindingKind, Hosts, NodeId, Observation, PortId, PortStatus,
-    RouteEnd, Routes, Scope, Severity, Snapshot, Subject, Topology, host_list,
+    RouteEnd, RouteEvidence, Routes, Scope, Severity, Snapshot, Subject, Topology, host_list,
 };
 use rustc_hash::FxHashSet;
 
@@ -78,7 +78,7 @@ impl<'a> Focus<'a> {
     }
 
     /// Whether each port sends for the hosts, and whether the forwarding tables say so.
-    fn senders(&self, routes: &Routes, broken: &mut Vec<Finding>) -> (Vec<bool>, bool) {
+    fn senders(&self, routes: &Routes) -> (Vec<bool>, bool) {
         let topology = self.topology;
         let mut sends = vec![false; topology.port_slots()];
         for port in self.ports() {
@@ -89,99 +89,63 @@ impl<'a> Focus<'a> {
         }
         let (pairs, leaves) = (self.routes(), self.leaves());
         let mut is_by_tables = !pairs.is_empty() || leaves.is_empty();
-        let mut failures = Vec::new();
         for (from, to) in pairs {
             let route = routes.follow(topology, from, to);
             for hop in route.hops.iter() {
                 sends[hop.index()] = true;
             }
-            match route.end {
-                RouteEnd::Unread(..) | RouteEnd::Unanswered(_) => is_by_tables = false,
-                RouteEnd::NoEntry(_) | RouteEnd::Loop(_) | RouteEnd::Astray(_) => {
-                    // A port that is not Active has no routes, and a finding of its own.
-                    let is_active =
-                        topology.port(to).state == Some(fabwatch_model::LinkState::Active);
-                    if is_active {
-                        failures.push((from, to, route.end));
-                    }
-                }
-                _ => {}
-            }
+            is_by_tables &= !matches!(route.end, RouteEnd::Unread(..) | RouteEnd::Unanswered(_));
             is_by_tables &= !route.is_adaptive;
         }
-        broken.extend(self.broken_routes(&failures));
         if !is_by_tables {
             reach::shortest_paths(topology, &leaves, |port| sends[port.index()] = true);
         }
         (sends, is_by_tables)
     }
 
-    fn broken_routes(&self, failures: &[(PortId, PortId, RouteEnd)]) -> Option<Finding> {
-        let (from, to, end) = *failures.first()?;
-        let [source, destination] = [from, to].map(|port| self.topology.port_label(port));
-        Some(Finding {
-            weight: failures.len() as f64,
-            ports: vec![from, to],
-            summary: format!(
-                "The forwarding tables break {} among these hosts, such as that from {source} to {destination}. {}",
-                counted(failures.len(), "route"),
-                end.problem(self.topology).unwrap_or_default()
-            ),
-            advice: "If a link has only just changed, check again. Otherwise make the subnet manager sweep, and read its log.".to_owned(),
-            evidence: Observation::BrokenRoutes { routes: failures.len(), end: end.name().to_owned() }.into(),
-            ..Finding::new(FindingKind::RouteBroken, Severity::Critical, Subject::Fabric)
-        })
+    /// Whether it cuts one of them off from another, or if there is only one, from anybody.
+    fn is_broken_by(&self, broken: &RouteEvidence) -> bool {
+        let theirs = FxHashSet::from_iter(self.hosts.iter().map(|(name, _)| Hosts::key(name)));
+        let among = |names: &[String]| {
+            Vec::from_iter(
+                names.iter().map(|it| Hosts::key(it)).filter(|it| theirs.contains(it)).take(2),
+            )
+        };
+        let (receivers, senders) =
+            (among(&broken.hosts), among(&host_list::expand(&broken.senders).unwrap_or_default()));
+        receivers
+            .iter()
+            .any(|receiver| theirs.len() == 1 || senders.iter().any(|sender| sender != receiver))
     }
 
-    /// Keeps the findings that concern the hosts, and adds those that only their list reveals.
-    pub fn narrow(&self, assessment: &mut Assessment, snapshot: &Snapshot, routes: &Routes) {
-        let topology = self.topology;
-        let mut added = self.missing();
-        let (sends, is_by_tables) = self.senders(routes, &mut added);
-        let senders: Vec<PortId> = (0..)
-            .map(PortId)
-            .zip(&sends)
-            .filter(|(_, sends)| **sends)
-            .map(|(port, _)| port)
-            .collect();
+    pub(crate) fn concern(&'a self, routes: &Routes) -> UsedPart<'a> {
+        let (topology, (sends, is_by_tables)) = (self.topology, self.senders(routes));
         // A fault of a cable or a switch concerns traffic in either direction.
         let mut is_used = sends.clone();
-        for port in senders.iter().copied() {
+        for (port, _) in (0..).map(PortId).zip(&sends).filter(|(_, sends)| **sends) {
             let ends = [port].into_iter().chain(topology.port(port).peer);
             for id in ends.flat_map(|end| [end, topology.agent_of(end)]) {
                 is_used[id.index()] = true;
             }
         }
-        let (adapters, all, mut traced) =
-            (Vec::from_iter(self.ports()), assessment.findings.len(), 0);
-        let names = self.hosts.iter().map(|(name, _)| *name);
-        let mut concern = Concern::new(topology, names, adapters.clone());
-        assessment.findings.retain(|finding| match finding.kind {
-            _ if concern.is_lacking(finding) => true,
-            FindingKind::NoSubnetManager => true,
-            FindingKind::FabricPartitioned
-                if adapters.iter().any(|port| !topology.node_of(*port).present) =>
-            {
-                true
-            }
-            FindingKind::NodeSilent if finding.subject == Subject::Fabric => true,
-            FindingKind::Congestion => finding
-                .ports
-                .iter()
-                .step_by(2)
-                .chain(&finding.victims)
-                .any(|port| sends[port.index()]),
-            FindingKind::Discards => finding.ports.first().is_some_and(|port| sends[port.index()]),
-            _ if finding.ports.iter().any(|port| is_used[port.index()]) => true,
-            // Routes have left a link that dropped, but they may have used it until then.
-            FindingKind::LinkFlapping | FindingKind::LinkNotActive if self.hosts.len() > 1 => {
-                traced += 1;
-                traced > TRUNKS_TRACED
-                    || Sides::of(topology, &finding.ports)
-                        .is_some_and(|sides| sides.part(topology, &adapters))
-            }
-            _ => false,
-        });
+        let (adapters, names) =
+            (Vec::from_iter(self.ports()), self.hosts.iter().map(|(name, _)| *name));
+        let concern = Concern::new(topology, names, adapters.clone());
+        UsedPart { focus: self, sends, is_used, is_by_tables, adapters, concern, traced: 0 }
+    }
+
+    /// Keeps the findings that concern the hosts, and adds those that only their list reveals.
+    pub fn narrow(&self, assessment: &mut Assessment, snapshot: &Snapshot, routes: &Routes) {
+        let (topology, added, all) = (self.topology, self.missing(), assessment.findings.len());
+        let mut part = self.concern(routes);
+        assessment.findings.retain(|finding| part.includes(finding));
+        let UsedPart { sends, is_used, is_by_tables, .. } = part;
+        let senders = (0..)
+            .map(PortId)
+            .zip(sends)
+            .filter(|(_, sends)| *sends)
+            .map(|(port, _)| port)
+            .collect();
         let findings_elsewhere = all - assessment.findings.len();
         for finding in added {
             add_once(topology, &mut assessment.findings, finding);
@@ -240,6 +204,56 @@ impl<'a> Focus<'a> {
             }
         };
         by_links.range(..usual).map(finding).collect()
+    }
+}
+
+/// The links that the hosts use.
+pub(crate) struct UsedPart<'a> {
+    focus: &'a Focus<'a>,
+    /// These two are by port.
+    sends: Vec<bool>,
+    is_used: Vec<bool>,
+    is_by_tables: bool,
+    adapters: Vec<PortId>,
+    concern: Concern<'a>,
+    traced: usize,
+}
+
+impl UsedPart<'_> {
+    pub(crate) fn includes(&mut self, finding: &Finding) -> bool {
+        let Self { focus, sends, is_used, adapters, concern, traced, .. } = self;
+        let topology = focus.topology;
+        match finding.kind {
+            _ if concern.is_lacking(finding) => true,
+            FindingKind::NoSubnetManager | FindingKind::DuplicateManager => true,
+            FindingKind::ManagerUnresponsive => finding.severity == Severity::Critical,
+            FindingKind::RouteBroken => match &finding.evidence.observed {
+                Observation::Unroutable(broken) => focus.is_broken_by(broken),
+                _ => true,
+            },
+            FindingKind::FabricPartitioned
+                if adapters.iter().any(|port| !topology.node_of(*port).present) =>
+            {
+                true
+            }
+            FindingKind::NodeSilent if finding.subject == Subject::Fabric => true,
+            FindingKind::Congestion => finding
+                .ports
+                .iter()
+                .step_by(2)
+                .chain(&finding.victims)
+                .any(|port| sends[port.index()]),
+            FindingKind::Discards => finding.ports.first().is_some_and(|port| sends[port.index()]),
+            _ if finding.ports.iter().any(|port| is_used[port.index()]) => true,
+            // Routes have left a link that dropped, but they may have used it until then.
+            FindingKind::LinkFlapping | FindingKind::LinkNotActive if focus.hosts.len() > 1 => {
+                *traced += 1;
+                *traced > TRUNKS_TRACED
+                    || Sides::of(topology, &finding.ports)
+                        .is_some_and(|sides| sides.part(topology, adapters))
+            }
+            _ => false,
+        }
     }
 }
 

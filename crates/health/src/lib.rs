@@ -13,6 +13,7 @@ mod plan;
 mod policy;
 mod reach;
 mod recall;
+mod routes;
 mod rules;
 pub mod scores;
 mod silences;
@@ -30,10 +31,12 @@ pub use self::plan::{
     PlannedLinks, WrongTechnology, check_plan, expect_technology, plan_contradiction,
 };
 pub use self::policy::{HoldTimes, Policy, PolicyMismatch};
-pub use self::recall::{Rejudge, recall};
+pub use self::recall::{Rejudge, concerning, recall};
+pub use self::routes::{AuditCache, RouteDoubts, route_doubts};
 use self::rules::Context;
 pub use self::rules::expectation::enable_expected_rates;
 pub use self::rules::management::sweep_troubles;
+pub use self::rules::settings::doubted_settings;
 pub use self::silences::{Silence, Silences};
 pub use self::ticket::questions;
 pub use self::trace::{EndsError, path_ends};

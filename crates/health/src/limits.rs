@@ -99,6 +99,13 @@ impl Limits {
             * if is_corrected { self.corrected_bit_error_rate } else { self.bit_error_rate }
     }
 
+    /// How long a link must run clean to be accepted, and so after a repair too.
+    pub fn seconds_for_acceptance(&self, rate: LinkRate) -> f64 {
+        // NVIDIA's bring-up procedure asks this uptime of an NDR link before it is judged.
+        let is_ndr = matches!(rate.speed, Speed::Ndr | Speed::Xdr);
+        self.seconds_for_proof(rate).max(if is_ndr { 125.0 * 60.0 } else { 0.0 })
+    }
+
     /// A link that has no error in this time is within its limit, with 95% confidence.
     pub fn seconds_for_proof(&self, rate: LinkRate) -> f64 {
         3.0 / self.errors_allowed_per_second(rate)

@@ -4,15 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fabwatch_model::{
-    Assessment, Check, FindingKind, Hosts, Jobs, Plan, PortId, Retirement, SilenceNote, Silenced,
-    Snapshot, Subject, Topology,
+    Assessment, Check, FindingKind, Hosts, Jobs, Plan, PortId, Retirement, Routes, SilenceNote,
+    Silenced, Snapshot, Subject, Topology,
 };
 use rustc_hash::FxHashMap;
 
 use crate::scores::Scoring;
 use crate::{
-    DesignCache, Focus, Limits, NoSuchHosts, Rejudge, Silences, WrongTechnology, expect_technology,
-    name_jobs,
+    AuditCache, DesignCache, Focus, Limits, NoSuchHosts, Rejudge, Silences, WrongTechnology,
+    expect_technology, name_jobs,
 };
 
 #[derive(Debug, Clone, Default)]
@@ -39,6 +39,7 @@ pub struct Policy {
     /// What should be in it and is not, such as jobs whose file cannot be read.
     pub notes: Vec<String>,
     pub design_cache: DesignCache,
+    pub audit_cache: AuditCache,
 }
 
 /// How long tracked findings last.
@@ -68,6 +69,14 @@ pub enum PolicyMismatch {
 impl Policy {
     pub fn wants(&self, check: Check) -> bool {
         self.checks.as_ref().is_none_or(|chosen| chosen.contains(&check))
+    }
+
+    /// Whether all forwarding tables are to be read, which have so many blocks.
+    pub fn reads_tables(&self, blocks: usize) -> bool {
+        let is_named = self.checks.is_some();
+        self.wants(Check::Routes)
+            && self.paths.is_empty()
+            && (is_named || blocks <= Routes::USUAL_MOST_BLOCKS)
     }
 
     /// Whether an assessment needs to know which empty ports hold a cable.

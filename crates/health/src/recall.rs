@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fabwatch_model::{
-    Assessment, CheckState, Checked, Finding, FindingRecord, FindingsFrom, PortIndex, ServerStatus,
-    Silenced, Snapshot, Verdict,
+    Assessment, CheckState, Checked, Finding, FindingKind, FindingRecord, FindingsFrom, Hosts,
+    PortIndex, ServerStatus, Silenced, Snapshot, Verdict,
 };
 
-use crate::{Policy, assess};
+use crate::{Focus, Policy, assess};
 
 /// When stored counters are judged anew, although the history has the findings of their time.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -44,6 +44,26 @@ pub fn recall(snapshot: &Snapshot, said: Option<&ServerStatus>, policy: &Policy)
         assessment.verdict = Verdict::Unknown;
     }
     assessment
+}
+
+/// The places of those `records` that concern the hosts, or the routes among them.
+pub fn concerning<'a>(
+    snapshot: &Snapshot,
+    hosts: &[String],
+    records: impl Iterator<Item = &'a FindingRecord>,
+) -> Vec<usize> {
+    let (index, focus) =
+        (PortIndex::new(&snapshot.topology), Focus::of_any(&snapshot.topology, hosts));
+    let mut concern = focus.concern(&snapshot.inspection.routes);
+    let theirs = BTreeSet::from_iter(hosts.iter().map(|host| Hosts::key(host)));
+    let is_theirs = |record: &FindingRecord| {
+        record.kind != FindingKind::RouteBroken
+            && record.hosts.iter().any(|it| theirs.contains(&Hosts::key(it)))
+    };
+    let concerned = records
+        .enumerate()
+        .filter(|(_, record)| is_theirs(record) || concern.includes(&record.to_finding(&index)));
+    concerned.map(|(place, _)| place).collect()
 }
 
 fn was_made(check: &Checked) -> bool {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use fabwatch_model::{
     Assessment, FindingKind, FindingPort, FindingRecord, Guid, Hosts, PortId, PortIndex,
-    SilenceNote, Silenced, Snapshot, Subject, Topology,
+    SilenceNote, Silenced, Snapshot, Subject, Topology, host_list,
 };
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
@@ -17,6 +17,21 @@ pub struct Silence {
     pub targets: Vec<String>,
     pub reason: String,
     pub until: Timestamp,
+}
+
+impl Silence {
+    /// Those of its targets that are host lists. A switch's name may have spaces, and brackets that are no range.
+    pub fn lists(targets: &[String]) -> impl Iterator<Item = &str> {
+        let is_list = |target: &&str| target.contains(['[', ',']) && !target.trim().contains(' ');
+        targets.iter().map(String::as_str).filter(is_list)
+    }
+
+    #[must_use]
+    pub fn with_lists_expanded(mut self) -> Self {
+        let names = Vec::from_iter(Self::lists(&self.targets).flat_map(host_list::expand));
+        self.targets.extend(names.into_iter().flatten());
+        self
+    }
 }
 
 /// Silences by their targets, so that a finding costs the same however many there are.
@@ -33,16 +48,19 @@ pub struct Silences {
 impl Silences {
     pub fn new(all: Vec<Silence>, read_at: Timestamp) -> Self {
         let mut silences = Self { read_at, ..Self::default() };
-        for (index, mut silence) in all.into_iter().enumerate() {
-            if silence.targets.is_empty() {
-                silences.anywhere.push(index);
-            }
-            for target in std::mem::take(&mut silence.targets) {
-                silences.by_target.entry(spelling(&target)).or_default().push(index);
-            }
-            silences.all.push(silence);
-        }
+        all.into_iter().for_each(|silence| silences.add(silence));
         silences
+    }
+
+    pub fn add(&mut self, mut silence: Silence) {
+        let index = self.all.len();
+        if silence.targets.is_empty() {
+            self.anywhere.push(index);
+        }
+        for target in std::mem::take(&mut silence.targets) {
+            self.by_target.entry(spelling(&target)).or_default().push(index);
+        }
+        self.all.push(silence);
     }
 
     fn is_empty(&self) -> bool {

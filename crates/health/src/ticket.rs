@@ -3,7 +3,7 @@
 use fabwatch_model::text::percent;
 use fabwatch_model::{
     Assessment, Correction, Corrections, CounterSet, EndEvidence, FecEvidence, Finding,
-    FindingKind, Observation, PortId, Questions, Sample, Topology,
+    FindingKind, Measurement, Observation, PortId, Questions, Sample, Topology,
 };
 
 use crate::Context;
@@ -32,6 +32,10 @@ pub fn questions(topology: &Topology, assessment: &Assessment) -> Questions {
         }
         match (finding.kind, &finding.ports[..]) {
             (FindingKind::Discards, [port, ..]) => questions.causes.push(*port),
+            (FindingKind::NodeSilent, [port, ..]) if !topology.node_of(*port).silent => {
+                let ends = topology.origin.map(|origin| (origin, topology.agent_of(*port)));
+                questions.routes.extend(ends.into_iter().flat_map(|(a, b)| [(a, b), (b, a)]));
+            }
             // Its ports are pairs: the full links, and then the destination's if that is another.
             (FindingKind::Congestion, ports) => {
                 let is_host = |port: &PortId| !topology.node_of(*port).is_switch();
@@ -70,7 +74,9 @@ pub(crate) fn describe_end(
 ) {
     let causes: Vec<_> = CounterSet::RCV_ERROR_DETAILS.iter().take(3).collect();
     evidence.panel_label = context.topology().panel_label(port).map(|label| label.to_string());
-    evidence.module = context.inspection.modules.get(&port).cloned();
+    evidence.module = context.inspection.module(port);
+    evidence.measured =
+        context.snapshot.measurement(port).map(Measurement::to_json).unwrap_or_default();
     evidence.fec = context.inspection.corrections.get(&port).map(|watched| {
         let per_second = corrections(&watched.rates());
         Box::new(FecEvidence { totals: corrections(watched.totals()), per_second })
@@ -100,9 +106,9 @@ pub(crate) fn complete(context: &Context<'_>, finding: &mut Finding) {
     let modules: Vec<_> = finding
         .ports
         .iter()
-        .filter_map(|port| Some((*port, context.inspection.modules.get(port)?)))
+        .filter_map(|port| Some((*port, context.inspection.module(*port)?)))
         .collect();
-    match modules[..] {
+    match &modules[..] {
         [(_, a), (_, b)] if a == b => finding.summary += &format!(" The cable is {a}."),
         _ => finding.summary.extend(modules.iter().map(|(port, module)| {
             format!(" In {} is {module}.", context.topology().port_label(*port))

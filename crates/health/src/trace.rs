@@ -69,6 +69,8 @@ pub(crate) fn trace(
                 link[0] == port && (index == 0 || topology.node_of(link[1]).is_switch())
             })
         }
+        // The trace itself says how it ends.
+        FindingKind::RouteBroken => false,
         FindingKind::Discards => finding.ports.first() == Some(&port),
         _ => {
             let mut ends = [port].into_iter().chain(topology.port(port).peer);
@@ -108,9 +110,8 @@ pub(crate) fn trace(
         let nodes = route.hops.iter().map(|port| topology.port(*port).node);
         let mut switches = nodes.filter(|node| topology.node(*node).is_switch());
         let is_known = route.is_adaptive
-            || switches.all(|node| {
-                routes.switches.get(&node).is_some_and(|switch| switch.is_adaptive.is_some())
-            });
+            || switches
+                .all(|node| routes.table(node).is_some_and(|table| table.is_adaptive.is_some()));
         Trace {
             from: route.from,
             to: route.to,

@@ -18,7 +18,8 @@ const FORMAT_PREFIX: &str = "fabwatch history ";
 const LOCK_FILE: &str = "lock";
 /// The server keeps its state in the history's directory unless it is told another.
 const STATE_LOCK_FILE: &str = "state.lock";
-const STATE_FILES: [&str; 4] = ["baseline.json", "findings.json", "retired.json", "totals.json"];
+const STATE_FILES: [&str; 5] =
+    ["baseline.json", "findings.json", "retired.json", "silences.json", "totals.json"];
 pub(crate) const DRAFT_SUFFIX: &str = ".writing";
 const DAMAGED_SUFFIX: &str = ".damaged";
 const TIME_IN_NAME: &str = "%Y%m%dT%H%M%SZ";

@@ -9,6 +9,7 @@ mod error;
 mod events;
 mod findings;
 mod identity;
+mod jobs;
 pub mod json;
 mod reader;
 mod retention;
@@ -31,3 +32,5 @@ pub use writer::Writer;
 
 /// It changes only if an older reader would misread a newer file. New columns do not change it.
 const VERSION: u32 = 1;
+pub use self::jobs::StoredJob;
+pub use self::reader::{Episode, Period};

@@ -34,6 +34,8 @@ event_kinds! {
     /// Another node is on the cable that one had.
     NodeReplaced "node_replaced",
     ManagerChanged "manager_changed",
+    /// A subnet manager started, stopped, changed its state, or ceased to answer.
+    ManagerStateChanged "manager_state_changed",
     FindingOpened "finding_opened",
     /// A warning became critical.
     FindingEscalated "finding_escalated",

@@ -174,10 +174,6 @@ pub enum Observation {
         lost_planes: Vec<u8>,
         hosts: Vec<String>,
     },
-    BrokenRoutes {
-        routes: usize,
-        end: String,
-    },
     /// Some of the hosts that were asked about have fewer links than the rest.
     FewLinks {
         /// A host list.
@@ -214,6 +210,42 @@ pub enum Observation {
     },
     UnmatchedCells {
         cells: Vec<UnmatchedCell>,
+    },
+    /// A gauge is past its limit, or is on its way there.
+    Gauge {
+        gauge: String,
+        /// The lanes, fans or supplies.
+        indexes: Vec<u8>,
+        value: f64,
+        limit: Option<f64>,
+        /// How long it takes to get there, if it goes on as it has.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        reaches_limit_in_seconds: Option<f64>,
+    },
+    Firmware {
+        /// For each PSID that has several, the number of devices with each version.
+        versions: BTreeMap<String, BTreeMap<String, usize>>,
+    },
+    Unroutable(Box<RouteEvidence>),
+    Loop {
+        /// All that are part of a loop, or between two.
+        links_in_loops: usize,
+        is_certain: bool,
+        multicast_lids: Vec<u32>,
+    },
+    NoSharedPartition {
+        hosts: Vec<String>,
+        /// Those of the two sides, in hexadecimal.
+        keys: [Vec<String>; 2],
+    },
+    /// Some ports have a setting that does not suit their peers.
+    Setting {
+        setting: String,
+        value: String,
+        expected: String,
+    },
+    Managers {
+        managers: Vec<ManagerEvidence>,
     },
     Design(Box<DesignEvidence>),
     Probe(Box<ProbeEvidence>),
@@ -307,6 +339,9 @@ pub struct EndEvidence {
     pub panel_label: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub module: Option<Module>,
+    /// Its gauges and inventory, by their names.
+    #[serde(skip_serializing_if = "serde_json::Map::is_empty")]
+    pub measured: serde_json::Map<String, serde_json::Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fec: Option<Box<FecEvidence>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -355,6 +390,32 @@ pub struct SaturatedPort {
     pub guid: Guid,
     pub port: u8,
     pub counters: Vec<Counter>,
+}
+
+/// One cause of broken routes.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RouteEvidence {
+    /// The pairs of an adapter's port and a LID.
+    pub routes: usize,
+    pub end: String,
+    pub switches: Vec<Guid>,
+    /// The entries, and what the first switch has for the first of them.
+    pub lids: Vec<u32>,
+    pub exit: Option<u8>,
+    /// Those that cannot be reached.
+    pub hosts: Vec<String>,
+    /// A host list of those that cannot reach them.
+    pub senders: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ManagerEvidence {
+    pub guid: Guid,
+    pub port: u8,
+    pub state: Option<String>,
+    pub priority: Option<u8>,
+    pub sa_answers: Option<bool>,
 }
 
 /// A cable as its plan has it.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Evidence, Guid, Observation, PortId, PortKey, Topology, Verdict, host_list};
+use crate::{Check, Evidence, Guid, Observation, PortId, PortKey, Topology, Verdict, host_list};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -36,10 +36,15 @@ macro_rules! finding_kinds {
 finding_kinds! {
     FabricPartitioned "fabric_partitioned",
     NoSubnetManager "no_subnet_manager",
+    DuplicateManager "duplicate_manager",
+    ManagerUnresponsive "manager_unresponsive",
     DuplicateGuid "duplicate_guid",
     DuplicateLid "duplicate_lid",
     LidMissing "lid_missing",
     RouteBroken "route_broken",
+    CreditLoop "credit_loop",
+    MulticastLoop "multicast_loop",
+    PartitionMismatch "partition_mismatch",
     PlanContradiction "plan_contradiction",
     PlanUnmatched "plan_unmatched",
     SwitchMissing "switch_missing",
@@ -49,10 +54,20 @@ finding_kinds! {
     BadCable "bad_cable",
     LinkFlapping "link_flapping",
     LinkNotActive "link_not_active",
+    LinkMarginal "link_marginal",
+    ModuleAlarm "module_alarm",
+    Overheating "overheating",
+    FanFailed "fan_failed",
+    PowerSupplyFailed "power_supply_failed",
     ManagementLoss "management_loss",
     NodeSilent "node_silent",
     NodeRebooted "node_rebooted",
     LinkDegraded "link_degraded",
+    PcieDegraded "pcie_degraded",
+    LinkMisconfigured "link_misconfigured",
+    WrongManager "wrong_manager",
+    BroadcastUnjoinable "broadcast_unjoinable",
+    KeyViolations "key_violations",
     LinkUnexpected "link_unexpected",
     HostMissing "host_missing",
     Congestion "congestion",
@@ -69,6 +84,29 @@ finding_kinds! {
     SharedName "shared_name",
     FewerUplinks "fewer_uplinks",
     SpareCables "spare_cables",
+    FirmwareMixed "firmware_mixed",
+    UnbalancedRoutes "unbalanced_routes",
+    Detours "detours",
+}
+
+impl FindingKind {
+    /// The check that alone finds it, unless that is of the counters or the design.
+    pub fn check(self) -> Option<Check> {
+        use FindingKind::*;
+        Some(match self {
+            LinkMarginal | ModuleAlarm => Check::Physical,
+            Overheating | FanFailed | PowerSupplyFailed | PcieDegraded | FirmwareMixed => {
+                Check::Chassis
+            }
+            RouteBroken | CreditLoop | MulticastLoop | UnbalancedRoutes | Detours => Check::Routes,
+            PartitionMismatch | LinkMisconfigured | BroadcastUnjoinable | KeyViolations => {
+                Check::Partitions
+            }
+            NoSubnetManager | NoStandbyManager | DuplicateManager | ManagerUnresponsive
+            | WrongManager => Check::Manager,
+            _ => return None,
+        })
+    }
 }
 
 /// What a finding is about. It stays the same from one sweep to the next.
@@ -166,6 +204,9 @@ impl Finding {
         match &self.evidence.observed {
             Observation::Probe(probe) => return probe.hosts.clone(),
             Observation::Design(design) => return design.hosts.clone(),
+            Observation::Unroutable(it) => return it.hosts.clone(),
+            Observation::NoSharedPartition { hosts, .. } => return hosts.clone(),
+            Observation::Loop { .. } => return Vec::new(),
             Observation::MissingCables { hosts, .. } | Observation::LostPlanes { hosts, .. }
                 if !hosts.is_empty() =>
             {

@@ -236,6 +236,7 @@ items! {
     ModuleSerial "module_serial" "module serial",
     ModuleFirmware "module_firmware" "module firmware",
     Firmware "firmware" "firmware",
+    FirmwareWarning "firmware_warning" "ibdiagnet's warning about it",
     Psid "psid" "PSID",
     Product "product" "product",
     Part "part" "part",

@@ -1,10 +1,14 @@
 //! What is too dear to read from every port, and is asked for when a finding needs it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use crate::{Counter, Finding, Measurements, Module, NodeId, PortId, PortKey, Reading, Routes};
+use crate::{
+    Configuration, Counter, Finding, Manager, Measurements, Module, NodeId, PortId, PortKey,
+    Reading, Routes,
+};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Questions {
@@ -27,7 +31,12 @@ pub struct Inspection {
     pub unlinked_cables: FxHashMap<PortId, UnlinkedCable>,
     pub corrections: FxHashMap<PortId, Watched<Correction>>,
     pub causes: FxHashMap<PortId, Watched<Counter>>,
-    pub routes: Routes,
+    pub routes: Arc<Routes>,
+    /// The entries that look wrong have yet to be read again, so they prove nothing.
+    pub are_routes_unconfirmed: bool,
+    pub configuration: Arc<Configuration>,
+    /// `None` if they were not asked.
+    pub managers: Option<Vec<Manager>>,
     /// The share of its rate that a port used in its busiest moments.
     pub peaks: FxHashMap<PortId, f64>,
     /// For a port whose errors keep coming, its reading from before the first of them.
@@ -37,6 +46,14 @@ pub struct Inspection {
     /// The ports that are empty on purpose.
     pub retired: Vec<PortKey>,
     pub load_test: Option<LoadTest>,
+}
+
+impl Inspection {
+    /// What is plugged into `port`, by whichever way that was read.
+    pub fn module(&self, port: PortId) -> Option<Module> {
+        let measured = self.measurements.get(port).and_then(|measurement| measurement.module());
+        measured.or_else(|| self.modules.get(&port).cloned())
+    }
 }
 
 #[derive(Debug, Clone)]

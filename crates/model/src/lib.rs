@@ -7,12 +7,14 @@ mod baseline;
 mod census;
 mod change;
 mod checks;
+mod configuration;
 mod counter;
 mod design;
 mod difference;
 mod duration;
 mod event;
 mod evidence;
+mod fec;
 mod finding;
 mod gauge;
 mod guid;
@@ -23,6 +25,7 @@ mod jobs;
 mod labels;
 mod last_readings;
 mod load;
+mod manager;
 mod measurement;
 mod module;
 mod omni_path;
@@ -57,6 +60,9 @@ pub use baseline::{Baseline, Retirement};
 pub use census::Census;
 pub use change::{Change, changes};
 pub use checks::{Check, CheckState, Checked};
+pub use configuration::{
+    BroadcastGroup, Configuration, FULL_MEMBER, KEY_KINDS, PortSettings, can_talk,
+};
 pub use counter::{Counter, CounterSet};
 pub use design::{DesignEvidence, DesignPart, EmptyPortEvidence, ExpectedBy, MisplacedCable};
 pub use difference::{Difference, DifferenceKind};
@@ -64,6 +70,7 @@ pub use duration::{Span, SpanError};
 pub use event::{Event, EventKind, NamedPort, rfc3339};
 pub use evidence::*;
 pub use fabwatch_wire::Lid;
+pub use fec::{BLAME_LOCAL, BLAME_REMOTE, Fec, FecCode};
 pub use finding::{Finding, FindingKind, Severity, Subject};
 pub use gauge::{Gauge, GaugeInfo, GaugeValue, Index, Item, Owner, Unit};
 pub use guid::{Guid, GuidError};
@@ -71,6 +78,7 @@ pub use hosts::{Adapter, Host, Hosts};
 pub use inspection::{Correction, Inspection, LoadTest, Questions, UnlinkedCable, Watched};
 pub use jobs::{Job, JobLabel, JobRole, Jobs, TouchedJob};
 pub use last_readings::LastReadings;
+pub use manager::{Manager, ManagerState};
 pub use measurement::{Measurement, Measurements};
 pub use module::Module;
 pub use omni_path::{ActiveLanes, DownReason, ErrorRecord, OpaCounters, VlCounters};
@@ -85,7 +93,7 @@ pub use record::{
     FabricStatus, FindingPort, FindingRecord, FindingState, FindingsFrom, Life, ServerStatus,
     SilenceNote, Victim,
 };
-pub use routes::{Route, RouteEnd, Routes, Routing};
+pub use routes::{FIRST_MULTICAST_LID, LIDS_PER_BLOCK, Route, RouteEnd, Routes, Table};
 pub use sample::{Count, Recorded, Sample};
 pub use select::{SelectError, Selector};
 pub use size::parse_size;

@@ -54,6 +54,10 @@ impl Measurement {
         }
     }
 
+    pub fn retain(&mut self, is_kept: impl Fn(Gauge) -> bool) {
+        self.gauges.retain(|value| is_kept(value.gauge));
+    }
+
     pub fn gauges(&self) -> &[GaugeValue] {
         &self.gauges
     }
@@ -70,6 +74,11 @@ impl Measurement {
 
     pub fn get_at(&self, gauge: Gauge, index: u8) -> Option<f64> {
         self.all(gauge).iter().find(|it| it.index == index).map(|it| it.number())
+    }
+
+    /// Cheaper than [`Self::get`], for a look at every port.
+    pub fn has(&self, gauge: Gauge) -> bool {
+        self.gauges.binary_search_by_key(&gauge, |it| it.gauge).is_ok()
     }
 
     pub fn inventory(&self) -> impl Iterator<Item = (Item, &str)> {

@@ -24,6 +24,13 @@ impl Topology {
             })
     }
 
+    /// Whether the link at `port` has no cable: it joins two chips, or a chip and its aggregation node.
+    pub fn is_inner_link(&self, port: PortId) -> bool {
+        let ends = [Some(port), self.port(port).far()].into_iter().flatten();
+        self.is_management_link(port)
+            || ends.into_iter().any(|end| self.node_of(end).is_aggregation_node())
+    }
+
     /// Whether two ports are planes of one adapter's port, which has one LID.
     pub fn share_an_address(&self, a: PortId, b: PortId) -> bool {
         let (a, b) = (self.port(a), self.port(b));

@@ -1,26 +1,114 @@
 //! Those parts of the switches' forwarding tables that have been read, and where they lead.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 
 use crate::{Lid, LinkState, NodeId, PortId, Topology};
 
 /// A forwarding table is read in blocks of this many LIDs.
-const LIDS_PER_BLOCK: u32 = 64;
+pub const LIDS_PER_BLOCK: u32 = 64;
+pub const FIRST_MULTICAST_LID: u32 = 0xC000;
 
+/// A copy shares its tables.
 #[derive(Debug, Clone, Default)]
 pub struct Routes {
-    pub switches: FxHashMap<NodeId, Routing>,
-    /// Each LID's exit port, by switch and block; `None` if the switch did not answer.
-    pub blocks: FxHashMap<(NodeId, u32), Option<[u8; 64]>>,
+    tables: FxHashMap<NodeId, Arc<Table>>,
+    /// Every table was asked for, and not only the blocks on some routes.
+    pub is_whole: bool,
+    /// The virtual lane of each service level, by the ports that a packet enters and leaves a switch by.
+    pub lanes: FxHashMap<(PortId, PortId), [u8; 16]>,
+    /// What the subnet administrator gives for the path from a port to a LID.
+    pub service_levels: FxHashMap<(PortId, Lid), u8>,
 }
 
-/// What a switch says of its table as a whole.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Routing {
+/// One switch's.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Table {
     /// Entries above this LID are not used.
     pub top: Option<Lid>,
     /// Whether it may choose other exits than the table's; `None` if it does not say.
     pub is_adaptive: Option<bool>,
+    /// The exit ports of each multicast LID that has any.
+    pub multicast: BTreeMap<u32, Vec<u8>>,
+    /// Each LID's exit port, in rising order of blocks; `None` if the switch did not answer.
+    blocks: Vec<(u32, Option<[u8; 64]>)>,
+}
+
+impl Table {
+    pub const NO_ROUTE: u8 = u8::MAX;
+
+    pub fn blocks(&self) -> &[(u32, Option<[u8; 64]>)] {
+        &self.blocks
+    }
+
+    /// `None` if it has not been asked for.
+    pub fn block(&self, block: u32) -> Option<&Option<[u8; 64]>> {
+        let at = self.blocks.binary_search_by_key(&block, |(known, _)| *known).ok()?;
+        Some(&self.blocks[at].1)
+    }
+
+    pub fn set_block(&mut self, block: u32, exits: Option<[u8; 64]>) {
+        match self.blocks.binary_search_by_key(&block, |(known, _)| *known) {
+            Ok(at) => self.blocks[at].1 = exits,
+            Err(at) => self.blocks.insert(at, (block, exits)),
+        }
+    }
+
+    /// The other LIDs of a block that is new have no route.
+    pub fn set_exit(&mut self, lid: Lid, exit: u8) {
+        let (block, entry) = (lid.0 / LIDS_PER_BLOCK, (lid.0 % LIDS_PER_BLOCK) as usize);
+        // Files give LIDs in rising order.
+        if let Some((last, Some(exits))) = self.blocks.last_mut()
+            && *last == block
+        {
+            exits[entry] = exit;
+            return;
+        }
+        let mut exits = self.block(block).copied().flatten().unwrap_or([Self::NO_ROUTE; 64]);
+        exits[entry] = exit;
+        self.set_block(block, Some(exits));
+    }
+
+    /// For a file, which leaves out the LIDs that have no route.
+    pub fn add_empty_blocks(&mut self, blocks: &[u32]) {
+        for block in blocks {
+            if self.block(*block).is_none() {
+                self.set_block(*block, Some([Self::NO_ROUTE; 64]));
+            }
+        }
+        self.blocks.shrink_to_fit();
+    }
+
+    /// Every LID that has a route, with its exit port.
+    pub fn entries(&self) -> impl Iterator<Item = (Lid, u8)> {
+        let blocks = self.blocks.iter().filter_map(|(block, exits)| Some((block, (*exits)?)));
+        let all = blocks.flat_map(|(block, exits)| (block * LIDS_PER_BLOCK..).map(Lid).zip(exits));
+        all.filter(|(lid, exit)| *exit != Self::NO_ROUTE && !self.is_above_top(*lid))
+    }
+
+    pub fn is_above_top(&self, lid: Lid) -> bool {
+        self.top.is_some_and(|top| lid > top)
+    }
+}
+
+impl Topology {
+    /// The LIDs at which an agent receives: more than one if it has an LMC.
+    pub fn lids_of(&self, agent: PortId) -> impl Iterator<Item = Lid> + use<> {
+        let (port, lmc) = (self.port(agent), self.port(agent).lmc);
+        port.lid.into_iter().flat_map(move |lid| (lid.0..lid.0.saturating_add(1 << lmc)).map(Lid))
+    }
+
+    /// The blocks of a forwarding table that hold some adapter's LID, in rising order.
+    pub fn host_blocks(&self) -> Vec<u32> {
+        let hosts = self.agents().filter(|agent| self.node_of(*agent).is_adapter());
+        let mut blocks =
+            Vec::from_iter(hosts.flat_map(|it| self.lids_of(it)).map(|lid| lid.0 / LIDS_PER_BLOCK));
+        blocks.sort_unstable();
+        blocks.dedup();
+        blocks
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -34,7 +122,7 @@ pub struct Route {
     pub is_adaptive: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum RouteEnd {
     Arrived,
     /// This block of this switch's table is needed to go on.
@@ -83,6 +171,37 @@ impl RouteEnd {
 }
 
 impl Routes {
+    /// `check` reads the tables of a larger fabric only when it is told to.
+    pub const USUAL_MOST_BLOCKS: usize = 100_000;
+
+    /// The blocks of all switches' tables that hold hosts' LIDs.
+    pub fn block_total(topology: &Topology) -> usize {
+        topology.host_blocks().len() * topology.count(crate::NodeKind::Switch)
+    }
+
+    pub fn table(&self, switch: NodeId) -> Option<&Table> {
+        self.tables.get(&switch).map(Arc::as_ref)
+    }
+
+    pub fn table_mut(&mut self, switch: NodeId) -> &mut Table {
+        Arc::make_mut(self.tables.entry(switch).or_default())
+    }
+
+    pub fn block_count(&self) -> usize {
+        self.tables.values().map(|table| table.blocks.len()).sum()
+    }
+
+    /// Takes over the tables of `newer`.
+    pub fn extend_with(&mut self, newer: &Self) {
+        for (switch, table) in &newer.tables {
+            let own = self.table_mut(*switch);
+            (own.top, own.is_adaptive) = (table.top, table.is_adaptive);
+            for (block, exits) in &table.blocks {
+                own.set_block(*block, *exits);
+            }
+        }
+    }
+
     /// The way that packets take from one agent to the base LID of another.
     pub fn follow(&self, topology: &Topology, from: PortId, to: PortId) -> Route {
         let mut route =
@@ -107,7 +226,7 @@ impl Routes {
                 true => self.exit(topology, node, lid)?,
             };
             route.is_adaptive |=
-                self.switches.get(&node).is_some_and(|switch| switch.is_adaptive == Some(true));
+                self.table(node).is_some_and(|table| table.is_adaptive == Some(true));
             let port = topology.port(exit);
             if port.number == 0 {
                 return Err(RouteEnd::Astray(exit));
@@ -120,11 +239,12 @@ impl Routes {
     }
 
     fn exit(&self, topology: &Topology, switch: NodeId, lid: Lid) -> Result<PortId, RouteEnd> {
-        if self.switches.get(&switch).and_then(|routing| routing.top).is_some_and(|top| lid > top) {
+        let block = lid.0 / LIDS_PER_BLOCK;
+        let table = self.table(switch).ok_or(RouteEnd::Unread(switch, block))?;
+        if table.is_above_top(lid) {
             return Err(RouteEnd::NoEntry(switch));
         }
-        let block = lid.0 / LIDS_PER_BLOCK;
-        let exits = self.blocks.get(&(switch, block)).ok_or(RouteEnd::Unread(switch, block))?;
+        let exits = table.block(block).ok_or(RouteEnd::Unread(switch, block))?;
         let number =
             exits.as_ref().ok_or(RouteEnd::Unanswered(switch))?[(lid.0 % LIDS_PER_BLOCK) as usize];
         let exit = if number != u8::MAX { topology.node(switch).port(number) } else { None };
@@ -151,8 +271,8 @@ mod tests {
         let (from, to) = (port(&topology, 0, 2), port(&topology, 3, 1));
         topology.port_mut(to).lid = Some(Lid(70));
         for (switch, exit) in nodes[1..].iter().zip(exits) {
-            routes.blocks.insert((*switch, 1), exit.map(|exit| [exit; 64]));
-            routes.switches.insert(*switch, Routing { top: Some(Lid(top)), is_adaptive: None });
+            routes.table_mut(*switch).set_block(1, exit.map(|exit| [exit; 64]));
+            routes.table_mut(*switch).top = Some(Lid(top));
         }
         let route = routes.follow(&topology, from, to);
         (route.hops.len(), route.end.name())

@@ -138,6 +138,9 @@ impl<'a> Selector<'a> {
             ports.retain(|id| self.topology.port(*id).is_linked());
             return Ok(ports);
         }
+        if let Some(ports) = self.by_panel_label(target) {
+            return Ok(ports);
+        }
         let unknown = || SelectError::NoSuchNode(excerpt(target));
         let (name, number) = target.rsplit_once([':', '/']).ok_or_else(unknown)?;
         let number: u8 = number.parse().map_err(|_| unknown())?;
@@ -151,6 +154,24 @@ impl<'a> Selector<'a> {
         } else {
             Ok(ports)
         }
+    }
+
+    /// `leaf3:1/4/1`, or as findings write it, `leaf3 1/4/1`. A plain number is always the port's.
+    fn by_panel_label(&self, target: &str) -> Option<Vec<PortId>> {
+        let (name, label) =
+            target.rsplit_once([':', ' ']).filter(|(_, label)| label.parse::<u8>().is_err())?;
+        let mut ports = self.ports_of(name);
+        ports.retain(|port| {
+            self.topology.panel_label(*port).is_some_and(|it| it.eq_ignore_ascii_case(label))
+        });
+        (!ports.is_empty()).then_some(ports)
+    }
+
+    /// The ports that a lookup shows: of a whole node its empty ones too.
+    pub fn select_with_empty(&self, target: &str) -> Result<Vec<PortId>, SelectError> {
+        let mut ports = self.ports_of(target);
+        ports.retain(|port| self.topology.port(*port).number > 0);
+        if ports.is_empty() { self.select(target) } else { Ok(ports) }
     }
 
     /// The LID that `text` spells: decimal, or hex of up to four digits.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fabwatch_health::{Policy, assess, questions};
 use fabwatch_model::{Assessment, Inspection, NodeId, PortId, Questions, Reading, Snapshot};
-use fabwatch_sweep::SweepError;
+use fabwatch_sweep::{Asking, SweepError};
 
 use crate::Monitor;
 
@@ -15,7 +15,7 @@ const SECOND_LOOK: Duration = Duration::from_millis(500);
 impl Monitor {
     /// Watches the fabric for one interval, and says what is wrong with it.
     pub fn assess_once(&mut self, policy: &Policy) -> Result<(Snapshot, Assessment), SweepError> {
-        let mut snapshot = self.watch_once()?;
+        let (mut snapshot, ()) = self.watch_during(|monitor| monitor.read_ahead(policy))?;
         let assessment = self.follow_up(&mut snapshot, policy)?;
         Ok((snapshot, assessment))
     }
@@ -26,15 +26,20 @@ impl Monitor {
         snapshot: &mut Snapshot,
         policy: &Policy,
     ) -> Result<Assessment, SweepError> {
+        self.read_ahead(policy)?;
+        self.read_again(policy)?;
         let known = Questions { routes: policy.routes(&snapshot.topology), ..Questions::default() };
         self.inspect(&known)?;
+        self.confirm_routes(policy, Duration::MAX)?;
         self.inspect_empty_ports(policy)?;
         self.add_answers(snapshot);
         let mut assessment = assess(snapshot, policy);
         let mut questions = questions(&snapshot.topology, &assessment);
         if questions != Questions::default() {
             questions.routes.extend(known.routes);
+            self.measure_suspects(policy, &questions.cables, Duration::MAX, |_, _| {})?;
             self.inspect(&questions)?;
+            self.confirm_routes(policy, Duration::MAX)?;
             self.find_bursts(&questions.bursts)?;
             if !(self.inspection().causes.is_empty() && self.inspection().corrections.is_empty()) {
                 self.driver.sleep_until(self.driver.elapsed() + SECOND_LOOK)?;
@@ -55,16 +60,14 @@ impl Monitor {
     /// Sends nothing if there are no questions. Counters get rates from being asked for again.
     /// Bursts are left out, since looking for them takes a second.
     pub fn inspect(&mut self, questions: &Questions) -> Result<(), SweepError> {
-        let path_to = |port| self.explorer.path_to(port);
-        self.inspector.inspect(&self.driver, self.explorer.topology(), &path_to, questions)
+        self.inspector.inspect(&Asking::new(&self.driver, &self.explorer), questions)
     }
 
-    pub(crate) fn inspect_empty_ports(&mut self, policy: &Policy) -> Result<(), SweepError> {
+    pub fn inspect_empty_ports(&mut self, policy: &Policy) -> Result<(), SweepError> {
         if !policy.infers_design() {
             return Ok(());
         }
-        let path_to = |port| self.explorer.path_to(port);
-        self.inspector.inspect_empty_ports(&self.driver, self.explorer.topology(), &path_to)
+        self.inspector.inspect_empty_ports(&Asking::new(&self.driver, &self.explorer))
     }
 
     pub(crate) fn find_bursts(&mut self, switches: &[NodeId]) -> Result<(), SweepError> {
@@ -79,7 +82,7 @@ impl Monitor {
     }
 
     /// Keeps what the snapshot has that the fabric was not asked for.
-    pub(crate) fn add_answers(&self, snapshot: &mut Snapshot) {
+    pub fn add_answers(&self, snapshot: &mut Snapshot) {
         let Inspection { baselines, lost_at, retired, load_test, .. } =
             Arc::unwrap_or_clone(std::mem::take(&mut snapshot.inspection));
         snapshot.inspection = Arc::new(Inspection {
@@ -87,6 +90,7 @@ impl Monitor {
             lost_at,
             retired,
             load_test,
+            are_routes_unconfirmed: !self.slow_reads.routes.is_confirmed,
             ..self.inspection().clone()
         });
     }

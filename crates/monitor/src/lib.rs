@@ -10,6 +10,9 @@ mod ledger;
 mod live_policy;
 mod loss;
 mod past;
+mod physical;
+mod routes;
+mod slow_reads;
 mod watch;
 mod watcher;
 
@@ -33,6 +36,7 @@ pub use self::handover::Handover;
 use self::ledger::Ledger;
 pub use self::live_policy::{LivePolicy, PolicyFiles};
 use self::past::BestRates;
+use self::slow_reads::SlowReads;
 pub use self::watcher::{Round, RoundError, Watcher};
 
 /// A watch is often shorter than its sweeps, and that is no trouble until they take this long.
@@ -57,6 +61,8 @@ pub struct Options {
     pub virtual_start: Option<Timestamp>,
     /// The readings to go on from. The monitor keeps them up to date for the next.
     pub handover: Option<Handover>,
+    /// How often a watcher reads each port's gauges; `None` for every 5 minutes.
+    pub gauge_interval: Option<Duration>,
 }
 
 /// Which nodes a sweep reads, and what of them.
@@ -89,6 +95,7 @@ pub struct Monitor {
     due_owners: DueOwners,
     /// Of the last sweep, or of a whole watch.
     deliveries: Deliveries,
+    slow_reads: SlowReads,
 }
 
 impl Monitor {
@@ -124,6 +131,7 @@ impl Monitor {
             last_sweep_took: Duration::ZERO,
             due_owners: DueOwners::new(driver.elapsed()),
             deliveries: Deliveries::default(),
+            slow_reads: SlowReads::default(),
             driver,
             options,
             explorer,
@@ -192,9 +200,12 @@ impl Monitor {
         }
         for agent in &review.rebooted_agents {
             self.reader.forget(*agent);
+            self.inspector.registers.forget(topology.port(*agent).node);
+            self.slow_reads.gauges.make_urgent(*agent);
         }
         // A link that has come up again may lead to a node that has too.
         for port in &review.suspicions.disturbed_ports {
+            self.slow_reads.gauges.make_urgent(*port);
             if let Some(peer) = topology.port(*port).peer {
                 self.reader.retry(topology.agent_of(peer));
             }
@@ -262,6 +273,7 @@ impl Monitor {
                 }
             }
         }
+        self.note_for_slow_reads(&changes);
         for change in &changes {
             match *change {
                 Change::LidChanged { agent, from, to } => {

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
 
+use fabwatch_formats::silences::{self, StoredSilence};
 use fabwatch_formats::{retirements, sinfo, squeue, text_file};
-use fabwatch_health::Policy;
+use fabwatch_health::{Policy, Silence};
 use fabwatch_model::Jobs;
 
 /// None of them need exist yet.
@@ -18,10 +19,12 @@ pub struct PolicyFiles {
     pub nodes: Option<PathBuf>,
     /// What `retire` writes.
     pub retirements: Option<PathBuf>,
+    /// What `silence` writes.
+    pub silences: Option<PathBuf>,
 }
 
 /// When each of the files was written, and its length.
-type Stamps = [Option<(SystemTime, u64)>; 3];
+type Stamps = [Option<(SystemTime, u64)>; 4];
 
 #[derive(Debug)]
 pub struct LivePolicy {
@@ -43,8 +46,8 @@ impl LivePolicy {
 
     /// A file that cannot be read is left out, and the policy's notes say why.
     pub fn current(&self) -> Arc<Policy> {
-        let PolicyFiles { jobs, nodes, retirements } = &self.files;
-        let stamps = [jobs, nodes, retirements].map(|path| {
+        let PolicyFiles { jobs, nodes, retirements, silences } = &self.files;
+        let stamps = [jobs, nodes, retirements, silences].map(|path| {
             let facts = path.as_ref()?.metadata().ok()?;
             Some((facts.modified().ok()?, facts.len()))
         });
@@ -59,7 +62,7 @@ impl LivePolicy {
 
     fn read(&self) -> Policy {
         type Reader = fn(&Path, &mut Policy) -> Result<(), Box<dyn Error>>;
-        let readers: [(_, _, Reader); 3] = [
+        let readers: [(_, _, Reader); 4] = [
             (&self.files.jobs, "No job is named", |path, policy| {
                 let jobs = squeue::parse(&text_of(path, squeue::LIMIT_MIB)?)?;
                 policy.jobs = Some(Jobs::new(jobs).into());
@@ -73,6 +76,19 @@ impl LivePolicy {
                 policy.retirements = retirements::read(path)?;
                 Ok(())
             }),
+            (
+                &self.files.silences,
+                "The silences of the command line are not in force",
+                |path, policy| {
+                    for StoredSilence { kind, targets, reason, until, .. } in
+                        silences::read(path)?.silences
+                    {
+                        Arc::make_mut(&mut policy.silences)
+                            .add(Silence { kind, targets, reason, until }.with_lists_expanded());
+                    }
+                    Ok(())
+                },
+            ),
         ];
         let mut policy = Policy::clone(&self.fixed);
         for (path, loss, read) in readers {

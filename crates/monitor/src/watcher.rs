@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use fabwatch_health::{Episodes, ErrorActivity, Memory, Policy, Tracker, assess, questions};
 use fabwatch_model::{
-    Assessment, Baseline, Change, Event, FabricStatus, Inspection, PortId, PortStatus, Questions,
-    Snapshot, Topology,
+    Assessment, Baseline, Change, Check, Event, FabricStatus, Inspection, PortId, PortStatus,
+    Questions, Snapshot, Topology,
 };
 use fabwatch_sweep::SweepError;
 use rustc_hash::FxHashMap;
@@ -61,6 +61,8 @@ pub struct Watcher {
     last_burst_search: Option<Duration>,
     /// When each link that is down went down, by both its ends.
     lost_at: FxHashMap<PortId, Duration>,
+    /// That of the last round.
+    policy: Option<Arc<Policy>>,
 }
 
 impl Watcher {
@@ -76,6 +78,7 @@ impl Watcher {
             suspects: FxHashMap::default(),
             last_burst_search: None,
             lost_at: FxHashMap::default(),
+            policy: None,
         }
     }
 
@@ -85,7 +88,7 @@ impl Watcher {
         tracker: &mut Tracker,
         policy: impl FnOnce() -> Arc<Policy>,
     ) -> Result<Round, RoundError> {
-        let mut snapshot = self.sweep().inspect_err(|_| tracker.pause())?;
+        let mut snapshot = self.sweep(tracker).inspect_err(|_| tracker.pause())?;
         let (policy, activity) = (policy(), ErrorActivity::all_in(&snapshot));
         self.keep_baseline(&mut snapshot, &policy, tracker);
         let retired = tracker.baseline.retired.clone();
@@ -94,10 +97,15 @@ impl Watcher {
         let lost_at = self.lost_at.clone();
         snapshot.inspection =
             Inspection { baselines, lost_at, retired, ..Inspection::default() }.into();
+        self.policy = Some(Arc::clone(&policy));
         self.monitor.inspect_empty_ports(&policy)?;
+        self.monitor.check_routes_in_doubt(&policy)?;
         let mut assessment = self.assess(&mut snapshot, &policy);
         // Only a new suspect is waited for, so that its first alert has its serial number.
         if self.note_questions(&snapshot, &assessment) {
+            let (topology, deadline) = (&snapshot.topology, self.monitor.slow_reads_end());
+            let follow = |port, it: &mut _| tracker.trends.follow(topology.key_of(port), it);
+            self.monitor.measure_suspects(&policy, &self.questions.cables, deadline, follow)?;
             self.monitor.inspect(&self.questions)?;
             assessment = self.assess(&mut snapshot, &policy);
         }
@@ -114,8 +122,22 @@ impl Watcher {
         })
     }
 
-    fn sweep(&mut self) -> Result<Snapshot, RoundError> {
+    /// For a run of one round, which leaves no time between sweeps.
+    pub fn add_chassis(&mut self, round: &mut Round) -> Result<(), SweepError> {
+        self.monitor
+            .read_ahead(&Policy { checks: Some(vec![Check::Chassis]), ..Policy::default() })?;
+        self.monitor.add_answers(&mut round.snapshot);
+        Ok(())
+    }
+
+    fn sweep(&mut self, tracker: &mut Tracker) -> Result<Snapshot, RoundError> {
         self.ask_in_spare_time()?;
+        if let Some(policy) = self.policy.clone() {
+            let topology = Arc::clone(self.monitor.topology());
+            self.monitor.read_in_spare_time(&policy, |port, it| {
+                tracker.trends.follow(topology.key_of(port), it)
+            })?;
+        }
         let snapshot = self.monitor.next_snapshot()?;
         let has_answer = || snapshot.readings.iter().any(|it| it.status == PortStatus::Ok);
         if let Some(error) = &snapshot.stats.send_error

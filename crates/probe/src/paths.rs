@@ -42,9 +42,7 @@ impl<'a> RouteMap<'a> {
             ends.filter(|ends| matches!(self.follow(*ends).end, RouteEnd::Unread(..))).peekable();
         while unread.peek().is_some() {
             let read = (self.reader)(unread.by_ref().take(BATCH).collect());
-            let mut routes = self.routes.borrow_mut();
-            routes.switches.extend(read.switches);
-            routes.blocks.extend(read.blocks);
+            self.routes.borrow_mut().extend_with(&read);
         }
     }
 

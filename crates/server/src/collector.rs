@@ -333,6 +333,7 @@ impl Collector {
         } else if let Some(sweep) = sweep {
             batch.status = Some((sweep.snapshot.time, status));
             batch.sweep = Some((sweep.source.clone(), sweep.snapshot.clone()));
+            batch.jobs.clone_from(&sweep.policy.jobs);
             batch.begins_run = std::mem::take(&mut self.is_new_monitor);
             batch.readings = Some(self.handover.as_of(&sweep.snapshot));
         }

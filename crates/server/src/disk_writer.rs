@@ -6,7 +6,9 @@ use std::thread;
 use std::time::Duration;
 
 use fabwatch_history::{FabricIdentity, Writer};
-use fabwatch_model::{Baseline, Event, LastReadings, ServerStatus, Snapshot, Source, Topology};
+use fabwatch_model::{
+    Baseline, Event, Jobs, LastReadings, ServerStatus, Snapshot, Source, Topology,
+};
 use jiff::Timestamp;
 
 use crate::state::{Findings, StateDir};
@@ -20,6 +22,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(10);
 #[derive(Debug, Default)]
 pub(crate) struct Batch {
     pub(crate) sweep: Option<(Source, Snapshot)>,
+    pub(crate) jobs: Option<Arc<Jobs>>,
     pub(crate) baseline: Option<Arc<Baseline>>,
     /// For the history, with the time from which it holds.
     pub(crate) status: Option<(Timestamp, ServerStatus)>,
@@ -155,7 +158,9 @@ fn store(history: &mut Writer, batch: &Batch, events: &[Event]) -> Result<(), St
         history.set_status(*time, status.clone());
     }
     let stored = match &batch.sweep {
-        Some((source, snapshot)) => history.append(source, snapshot, events),
+        Some((source, snapshot)) => history.append(source, snapshot, events).and_then(|()| {
+            batch.jobs.iter().try_for_each(|jobs| history.set_jobs(snapshot.time, jobs))
+        }),
         None => history.append_events(events),
     };
     log_news(history);

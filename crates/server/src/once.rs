@@ -29,9 +29,13 @@ pub fn write_once(config: &Config, output: &Path, lock_file: &Path) -> Result<()
     let swept = sweeper::start(&config.with_handover(&handover), Arc::default()).and_then(
         |(source, monitor)| {
             let mut tracker = Tracker::default();
-            let round = Watcher::new(monitor, &mut tracker)
-                .next_round(&mut tracker, || config.policy.current());
-            Ok(Sweep::new(source, round.map_err(|error| error.to_string())?))
+            let mut watcher = Watcher::new(monitor, &mut tracker);
+            let round = watcher.next_round(&mut tracker, || config.policy.current());
+            let mut round = round.map_err(|error| error.to_string())?;
+            if config.shape.chassis {
+                watcher.add_chassis(&mut round).map_err(|error| error.to_string())?;
+            }
+            Ok(Sweep::new(source, round))
         },
     );
     let (mut vitals, interval) = (Vitals::default(), config.sweeps.interval);

@@ -93,6 +93,7 @@ impl Vitals {
             events,
         ];
         families.extend(last.filter(|_| is_up).into_iter().flat_map(fabric));
+        families.extend(last.filter(|_| is_up).into_iter().flat_map(managers));
         families
     }
 }
@@ -122,6 +123,30 @@ fn fabric(sweep: &Sweep) -> [Family; 2] {
             .into_iter()
             .fold(ports, |family, (status, count)| family.with(&[("status", status)], count)),
     ]
+}
+
+fn managers(sweep: &Sweep) -> [Family; 3] {
+    let topology = &sweep.snapshot.topology;
+    let mut states =
+        Family::gauge("fabwatch_manager_info", "1 for each subnet manager, with its state.");
+    let mut priorities =
+        Family::gauge("fabwatch_manager_priority", "The subnet manager's priority.");
+    let mut administrators =
+        Family::gauge("fabwatch_manager_sa_up", "1 if the master's subnet administrator answers.");
+    for manager in sweep.snapshot.inspection.managers.iter().flatten() {
+        let guid = topology.port(manager.agent).guid.to_string();
+        let (name, guid) =
+            (topology.label(topology.node_of(manager.agent)), ("guid", guid.as_str()));
+        states = states
+            .with(&[guid, ("name", &printable(&name)), ("state", manager.state_name())], true);
+        if let Some(priority) = manager.priority {
+            priorities = priorities.with(&[guid], u64::from(priority));
+        }
+        if let Some(answers) = manager.sa_answers {
+            administrators = administrators.with(&[guid], answers);
+        }
+    }
+    [states, priorities, administrators]
 }
 
 pub(crate) fn remote_write(counts: &[(String, Counts)]) -> [Family; 3] {

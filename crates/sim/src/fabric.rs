@@ -1,5 +1,7 @@
 //! The state of the simulated hardware: links, LIDs and who can reach whom.
 
+use crate::configuration::Configuration;
+use crate::physical::Physical;
 use std::time::Duration;
 
 use fabwatch_model::{
@@ -71,7 +73,9 @@ pub(crate) struct Fabric {
     pub(crate) routing: Routing,
     pub(crate) flows: Flows,
     pub(crate) opa: opa::State,
-    seed: u64,
+    pub(crate) physical: Physical,
+    pub(crate) configuration: Configuration,
+    pub(crate) seed: u64,
     load: f64,
     /// The agent that gets what is sent to each LID; `None` after any change.
     by_lid: Option<FxHashMap<Lid, PortId>>,
@@ -107,6 +111,8 @@ impl Fabric {
             by_lid: None,
             linked_lids: None,
             opa: opa::State::default(),
+            physical: Physical::default(),
+            configuration: Configuration::new(&topology, scenario),
             topology,
         };
         fabric.topology.origin = Some(origin);
@@ -150,6 +156,7 @@ impl Fabric {
 
     /// With `first`, every port is numbered afresh from there.
     fn assign_addresses(&mut self, first: Option<u32>) -> Result<(), &'static str> {
+        let is_omni_path = self.is_omni_path();
         let topology = &mut self.topology;
         let addressable: Vec<PortId> =
             topology.ports().map(|(id, _)| id).filter(|id| topology.agent_of(*id) == *id).collect();
@@ -170,7 +177,9 @@ impl Fabric {
             let node_guid = topology.node_of(*id).guid;
             let port = topology.port_mut(*id);
             if port.guid == Guid(0) {
-                port.guid = Guid(node_guid.0.wrapping_add(port.number.into()));
+                // An Omni-Path adapter's first port has its node's GUID, or the manager quarantines it.
+                let offset = port.number.saturating_sub(is_omni_path.into());
+                port.guid = Guid(node_guid.0.wrapping_add(offset.into()));
             }
             if port.lid.is_none() && (port.number == 0 || port.peer.is_some()) {
                 port.lid = Some(free.next().ok_or("it needs more LIDs than a subnet has")?);
@@ -195,6 +204,9 @@ impl Fabric {
             if has_retrained && before.rate.is_some() {
                 self.counters[end.index()].add(Counter::LinkDowned, 1);
             }
+            if has_retrained && before.rate.is_some() {
+                self.note_drop(end);
+            }
             if has_retrained && self.is_omni_path() {
                 self.note_retraining(now, end, before.rate.is_some());
             }
@@ -211,7 +223,7 @@ impl Fabric {
         }
     }
 
-    fn forget_routes(&mut self) {
+    pub(crate) fn forget_routes(&mut self) {
         self.by_lid = None;
         self.routing = Routing::default();
         self.flows.is_stale = true;
@@ -324,6 +336,17 @@ impl Fabric {
             self.by_lid = Some(self.reachable_lids(LinkState::Active));
         }
         self.by_lid.as_ref()?.get(&lid).copied()
+    }
+
+    /// The agent that a packet to `lid` comes to by the forwarding tables, if its reply comes back.
+    pub(crate) fn recipient(&mut self, lid: Lid) -> Option<PortId> {
+        let owner = self.owner(lid)?;
+        if self.configuration.entries.is_empty() {
+            return Some(owner);
+        }
+        let (recipient, origin) = (self.deliver(self.origin, owner)?, self.origin);
+        // An adapter drops what is not for its own LID.
+        (recipient == owner && self.deliver(owner, origin) == Some(origin)).then_some(owner)
     }
 
     pub(crate) fn linked_owner(&mut self, lid: Lid) -> Option<PortId> {

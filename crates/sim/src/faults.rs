@@ -103,9 +103,9 @@ fn aim(
             .collect();
     }
     let other = match &timed.fault {
-        Fault::Plug { to: other } | Fault::DuplicateGuid { of: other } => {
-            select(other)?.first().copied()
-        }
+        Fault::Plug { to: other }
+        | Fault::DuplicateGuid { of: other }
+        | Fault::Route { to: other, .. } => select(other)?.first().copied(),
         _ => None,
     };
     if matches!(timed.fault, Fault::Plug { .. })
@@ -129,6 +129,17 @@ fn aim(
             return Err(
                 "port 0 has no link for errors to come by; plant them with `count`".to_owned()
             );
+        }
+        Fault::ChipTemperature { .. }
+        | Fault::Fan { .. }
+        | Fault::PowerSupply { .. }
+        | Fault::Route { .. }
+            if !ports.iter().any(is_switch) =>
+        {
+            return Err("this kind of fault is a switch's; name one in `on`".to_owned());
+        }
+        Fault::Pcie { .. } | Fault::Partitions { .. } if ports.is_empty() => {
+            return Err("name an adapter that has a link in `on`".to_owned());
         }
         Fault::SlowReceiver { .. } if ports.iter().any(is_switch) => {
             return Err("only a host can be a slow receiver; name one in `on`".to_owned());
@@ -207,6 +218,7 @@ impl Aimed {
                     .collect();
                 hold_down(now, fabric, &ports, Some(opa::REBOOT), begins);
                 for node in self.nodes(fabric) {
+                    fabric.note_reboot(now, node);
                     for port in fabric.topology.node(node).ports() {
                         fabric.counters[port.index()].zero(now, every_counter, every_counter);
                         fabric.forget_after_reboot(now, port);
@@ -268,6 +280,30 @@ impl Aimed {
                 .for_omni_path()
                 .into_iter()
                 .for_each(|fault| fabric.apply(now, fault, &self.ports, begins)),
+            fault @ (Fault::BitErrors(_)
+            | Fault::Module(_)
+            | Fault::ChipTemperature { .. }
+            | Fault::Fan { .. }
+            | Fault::PowerSupply { .. }
+            | Fault::Firmware { .. }
+            | Fault::Pcie { .. }
+            | Fault::Registers { .. }) => {
+                for port in &self.ports {
+                    fabric.plant_physical(now, fault, *port, begins);
+                }
+            }
+            fault @ (Fault::Route { .. }
+            | Fault::ShortestRoutes {}
+            | Fault::MulticastLoop {}
+            | Fault::Partitions { .. }
+            | Fault::PortSettings(_)
+            | Fault::BroadcastGroup { .. }
+            | Fault::Manager { .. }
+            | Fault::HungManager { .. }) => {
+                for port in &self.ports {
+                    fabric.plant_configuration(now, fault, (*port, self.other), begins);
+                }
+            }
             // The rest happen at a stroke, and have no end.
             _ if !begins => {}
             Fault::Count { counter, add, code } => {

@@ -53,6 +53,14 @@ fn needs(fault: &Fault) -> Option<(&'static str, Technology)> {
     use Technology::{InfiniBand, OmniPath};
     Some(match fault {
         Fault::Agent { .. } => ("`agent`", InfiniBand),
+        Fault::BitErrors(_)
+        | Fault::ChipTemperature { .. }
+        | Fault::Fan { .. }
+        | Fault::PowerSupply { .. }
+        | Fault::Firmware { .. }
+        | Fault::Pcie { .. }
+        | Fault::Registers { .. }
+        | Fault::BroadcastGroup { .. } => ("this kind of fault", InfiniBand),
         Fault::Silent { to: Requests::ExtendedCounters } => ("`extended_counters`", InfiniBand),
         Fault::Silent { to: Requests::ErrorCounters | Requests::ErrorInfo } => {
             ("that `to`", OmniPath)

@@ -4,6 +4,7 @@
 //! This is the other side of the wire. It shares no code with the sweeper but the layouts.
 
 mod back_pressure;
+mod configuration;
 mod counters;
 mod device;
 mod fabric;
@@ -13,13 +14,14 @@ mod fit;
 mod flows;
 mod ib;
 mod local;
-mod module;
 mod network;
 mod opa;
+mod physical;
 mod routing;
 mod scenario;
 mod transport;
 mod twin;
+mod up_down;
 
 pub use device::RunError;
 pub use fabwatch_sim_preload::DIRECTORY_VARIABLE;

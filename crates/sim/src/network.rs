@@ -28,6 +28,10 @@ const MAX_SPARE: usize = 1024;
 pub struct Observed {
     pub smps: u64,
     pub performance_mads: u64,
+    /// For the subnet administrator, and for the vendor's registers.
+    pub other_mads: u64,
+    /// Those of the vendor's class that would clear something or change a real device.
+    pub harmful: u64,
     /// Requests with any method but Get.
     pub sets: u64,
     /// The most requests that were in agents' hands at once: SMPs, others, and others at one node.
@@ -143,7 +147,12 @@ impl Network {
     pub(crate) fn send(&mut self, now: Time, mut packet: Packet) {
         let header = packet.header().clone();
         let is_smp = header.class().is_smp();
-        *if is_smp { &mut self.observed.smps } else { &mut self.observed.performance_mads } += 1;
+        *match header.class() {
+            _ if is_smp => &mut self.observed.smps,
+            Class::PERF => &mut self.observed.performance_mads,
+            _ => &mut self.observed.other_mads,
+        } += 1;
+        self.observed.harmful += u64::from(crate::physical::is_harmful(&packet.bytes));
         self.observed.sets += u64::from(header.method() != Method::GET);
 
         let origin = self.fabric.origin;
@@ -152,7 +161,7 @@ impl Network {
             Class::SMP_DIRECTED => Smp::parse(&packet.bytes)
                 .ok()
                 .and_then(|smp| self.fabric.follow(origin, &smp.path().ok()?)),
-            _ => self.fabric.owner(packet.address.lid),
+            _ => self.fabric.recipient(packet.address.lid),
         };
         let Some(entry) = entry.filter(|_| !header.method().is_response()) else { return };
         let node = self.fabric.topology.port(entry).node.index();
@@ -262,7 +271,8 @@ fn ignores(requests: Requests, header: &MadHeader) -> bool {
     let (is_smp, attribute) = (header.class().is_smp(), header.attribute_id());
     match requests {
         Requests::All => true,
-        Requests::Counters => !is_smp,
+        Requests::Counters => !is_smp && header.class() != Class::SA,
+        Requests::Registers => header.class() == fabwatch_wire::ib::vendor::CLASS,
         Requests::ExtendedCounters => !is_smp && attribute == PortCountersExtended::ID,
         Requests::ErrorCounters => !is_smp && attribute == ErrorPortCounters::ID,
         Requests::ErrorInfo => !is_smp && attribute == ErrorInfo::ID,

@@ -1,7 +1,9 @@
 //! Forwarding tables, as a subnet manager would compute them: shortest paths, spread by LID.
+//! Where those could form a credit loop, as in a ring, routes to hosts go up and then down.
 //!
 //! Entries are worked out when they are wanted, since whole tables grow with the square of a fabric.
 
+use crate::up_down::UpDown;
 use std::collections::VecDeque;
 
 use fabwatch_model::{Lid, LinkState, NodeId, PortId, Topology};
@@ -10,6 +12,7 @@ use rustc_hash::FxHashMap;
 use crate::fabric::Fabric;
 
 const UNREACHABLE: u8 = u8::MAX;
+const MAX_HOPS: usize = 64;
 
 /// Valid until a link changes.
 #[derive(Debug)]
@@ -69,7 +72,10 @@ fn active_peer(topology: &Topology, port: PortId) -> Option<PortId> {
 }
 
 /// The Active links from `switch` to switches.
-fn trunks(topology: &Topology, switch: NodeId) -> impl Iterator<Item = (PortId, NodeId)> {
+pub(crate) fn trunks(
+    topology: &Topology,
+    switch: NodeId,
+) -> impl Iterator<Item = (PortId, NodeId)> {
     topology.node(switch).external_ports().filter_map(|exit| {
         let next = topology.port(active_peer(topology, exit)?).node;
         topology.node(next).is_switch().then_some((exit, next))
@@ -104,12 +110,36 @@ impl Fabric {
             if !self.topology.node_of(entry).is_switch() {
                 return (entry == to || self.topology.share_an_address(entry, to)).then_some(hops);
             }
+            if hops.len() > MAX_HOPS {
+                return None;
+            }
             hops.push(self.exit_toward(self.topology.port(entry).node, to)?);
         }
     }
 
+    /// The agent at which a packet from one agent to the LID of another ends.
+    pub(crate) fn deliver(&mut self, from: PortId, to: PortId) -> Option<PortId> {
+        let mut at = from;
+        for hop in 0..MAX_HOPS {
+            let agent = self.topology.agent_of(at);
+            if agent == to || self.topology.share_an_address(agent, to) {
+                return Some(to);
+            }
+            let exit = match self.topology.node_of(at).is_switch() {
+                true => self.exit_toward(self.topology.port(at).node, to)?,
+                false if hop == 0 => at,
+                false => return Some(at),
+            };
+            at = active_peer(&self.topology, exit)?;
+        }
+        None
+    }
+
     fn exit_toward(&mut self, switch: NodeId, agent: PortId) -> Option<PortId> {
         let topology = &self.topology;
+        if let Some(planted) = self.configuration.entries.get(&(switch, agent)) {
+            return topology.node(switch).port((*planted)?);
+        }
         let is_switch = |port| topology.node_of(port).is_switch();
         // A packet stays on its plane, and arrives at that plane of its adapter.
         let agent = if topology.is_plane(agent) {
@@ -132,7 +162,14 @@ impl Fabric {
             return Some(last_exit);
         }
         let distances = self.routing.distances.get_or_insert_with(|| Distances::new(topology));
-        let exits = distances.nearer(topology, switch, goal);
+        let exits = if self.configuration.routes_up_and_down && !is_switch(agent) {
+            self.routing
+                .up_down
+                .get_or_insert_with(|| UpDown::new(topology))
+                .exits(topology, switch, goal)
+        } else {
+            distances.nearer(topology, switch, goal)
+        };
         // Leaves deal LIDs out in turn. Above them only every so many LIDs arrive, so are shuffled.
         let lid = u64::from(topology.port(agent).lid?.0);
         let peers = topology.node(switch).external_ports().filter_map(|id| topology.port(id).peer);
@@ -146,5 +183,6 @@ impl Fabric {
 #[derive(Debug, Default)]
 pub(crate) struct Routing {
     distances: Option<Distances>,
+    up_down: Option<UpDown>,
     top_lid: Option<u32>,
 }

@@ -1,5 +1,7 @@
 //! The scenario file: a fabric, how its agents behave, and what goes wrong when.
 
+use crate::configuration::{Mtu, PlantedSettings};
+use crate::physical::{BitErrorFault, ModuleFault, RegisterOffer, Version};
 use std::time::Duration;
 
 use fabwatch_model::{Counter, Span, Speed};
@@ -38,6 +40,7 @@ pub struct Scenario {
     pub(crate) latency: Duration,
     pub(crate) load: Option<f64>,
     pub(crate) m_key: u64,
+    pub(crate) key_per_port: bool,
     /// Omni-Path's two settings.
     pub(crate) data_vls: Option<u8>,
     pub(crate) first_lid: Option<u32>,
@@ -58,6 +61,8 @@ struct File {
     load: Option<Share>,
     #[serde(default)]
     m_key: u64,
+    #[serde(default)]
+    key_per_port: bool,
     data_vls: Option<Spanned<u8>>,
     first_lid: Option<u32>,
     #[serde(default)]
@@ -207,6 +212,53 @@ pub(crate) enum Fault {
         even_alone: bool,
     },
     NotAllowed {},
+    BitErrors(BitErrorFault),
+    Module(ModuleFault),
+    ChipTemperature {
+        celsius: f64,
+    },
+    Fan {
+        #[serde(default)]
+        index: u8,
+    },
+    PowerSupply {
+        #[serde(default)]
+        index: u8,
+    },
+    Firmware {
+        version: Version,
+    },
+    Pcie {
+        lanes: Option<u8>,
+        generation: Option<u8>,
+    },
+    Registers {
+        offer: RegisterOffer,
+    },
+    Route {
+        to: String,
+        port: Option<u8>,
+    },
+    ShortestRoutes {},
+    MulticastLoop {},
+    Partitions {
+        keys: Vec<u16>,
+    },
+    PortSettings(PlantedSettings),
+    BroadcastGroup {
+        mtu: Option<Mtu>,
+        gbps: Option<f32>,
+    },
+    Manager {
+        #[serde(default)]
+        master: bool,
+        #[serde(default)]
+        priority: u8,
+    },
+    HungManager {
+        #[serde(default)]
+        only_sa: bool,
+    },
 }
 
 impl Fault {
@@ -245,6 +297,7 @@ pub(crate) enum Requests {
     ErrorCounters,
     ErrorInfo,
     LidRoutedSmps,
+    Registers,
 }
 
 /// Which counters an agent has.
@@ -306,6 +359,7 @@ impl Scenario {
             latency: file.latency.0,
             load: file.load.map(|share| share.0),
             m_key: file.m_key,
+            key_per_port: file.key_per_port,
             data_vls: file.data_vls.map(Spanned::into_inner),
             first_lid: file.first_lid,
         })
@@ -343,7 +397,7 @@ impl TimedFault {
             Fault::Degrade { width: None, speed: None } => {
                 return Err("give the `width` or the `speed` to degrade to".to_owned());
             }
-            _ => {}
+            _ => crate::physical::check(&fault).and(crate::configuration::check(&fault))?,
         }
         if when.every.is_some_and(|every| {
             every.0 < MIN_PERIOD || when.lasting.is_some_and(|lasting| lasting >= every)

@@ -75,6 +75,11 @@ impl Sim {
         fabric.topology.port(fabric.origin).lid.unwrap_or(Lid(0))
     }
 
+    pub fn local_guid(&self) -> fabwatch_model::Guid {
+        let fabric = &self.up_to_date().0.fabric;
+        fabric.topology.port(fabric.origin).guid
+    }
+
     pub fn observed(&self) -> Observed {
         let (network, _) = self.up_to_date();
         Observed { in_agents_hands: network.queued.iter().sum(), ..network.observed }
@@ -153,7 +158,9 @@ fn check_directed(fabric: &Fabric, mad: &[u8]) -> Option<&'static str> {
     };
     let (local, m_key) = (fabric.topology.port(fabric.origin), SmpHeader::parse(mad).ok()?.m_key());
     match path.ok()?.exits() {
-        [] if fabric.m_key != 0 && m_key != fabric.m_key => Some("the adapter refused this SMP"),
+        [] if fabric.m_key != 0 && m_key != fabric.key_of(fabric.origin) => {
+            Some("the adapter refused this SMP")
+        }
         [first, ..] if local.number != 0 && *first != local.number => {
             Some("a directed route must leave by the local port")
         }

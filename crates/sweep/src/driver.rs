@@ -27,7 +27,7 @@ pub enum SweepError {
     #[error(transparent)]
     Port(#[from] fabwatch_mad::Error),
     #[error(
-        "the local port does not say who it is: {0}; if the subnet is protected by an M_Key, give it with --m-key"
+        "the local port does not say who it is: {0}; if the subnet is protected by an M_Key, give it with --m-key, or with --key-dir if each port has its own"
     )]
     LocalPortSilent(Failure),
     #[error("the local port's NodeInfo is not valid; update the adapter's firmware")]
@@ -138,6 +138,11 @@ impl Driver {
             }
             Err(_) => ask()?.map_err(SweepError::LocalPortSilent),
         }
+    }
+
+    /// Whether this port lets us speak a class that not every transport has.
+    pub(crate) fn may_speak(&self, binding: Binding) -> bool {
+        matches!(self.port.bind(binding), Ok(()) | Err(fabwatch_mad::Error::AlreadyBound(..)))
     }
 
     /// The time since this was made: the clock of every `Moment`.

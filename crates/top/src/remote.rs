@@ -4,14 +4,16 @@ use std::io::Read;
 
 use fabwatch_client::{Client, Url};
 use fabwatch_model::text::excerpt;
-use fabwatch_view::{Documents, LinkPage, LinkQuery, LinkTable, Overview, Refusal};
+use fabwatch_view::{
+    Documents, LinkPage, LinkQuery, LinkTable, Listing, Lookup, Overview, Refusal, VerdictPage,
+};
 use flate2::read::GzDecoder;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-/// Packed or not. The largest real document has a few megabytes.
-const LIMIT_BYTES: u64 = 64 << 20;
+/// Packed or not. The largest is a list of 50,000 cables.
+const LIMIT_BYTES: u64 = 256 << 20;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 #[derive(Debug)]
@@ -29,6 +31,19 @@ impl Remote {
             _sweeps: u64,
         }
         self.get::<Status>("status", &[]).map(drop)
+    }
+
+    pub fn verdict(&self, hosts: Option<String>, is_own: bool) -> Result<VerdictPage, Refusal> {
+        self.get("verdict", &[("hosts", hosts), ("own", is_own.then(|| "true".to_owned()))])
+    }
+
+    pub fn look_up(&self, lookup: &Lookup) -> Result<Listing, Refusal> {
+        let mut parameters = vec![
+            ("what", Some(lookup.what.name().to_owned())),
+            ("only", lookup.only.map(|it| it.name().to_owned())),
+        ];
+        parameters.extend(lookup.targets.iter().map(|target| ("target", Some(target.clone()))));
+        self.get("lookup", &parameters)
     }
 
     fn get<T: DeserializeOwned>(

@@ -1,6 +1,6 @@
 //! One sweep, as the views see it. Nothing is worked out until a document needs it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use fabwatch_health::Policy;
@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::findings::ShownFinding;
 use crate::links::Selection;
 use crate::map::Layout;
-use crate::{Overview, Refusal, lock};
+use crate::{HostVerdict, Overview, Refusal, lock};
 
 /// How many ports are asked how long their rates took.
 const PORTS_TIMED: usize = 33;
@@ -46,6 +46,7 @@ pub struct SweepView {
     /// Of the job that was asked for last.
     pub(crate) job_ports: Mutex<Option<(String, Arc<HashSet<PortId>>)>>,
     pub(crate) layout: OnceLock<Layout>,
+    pub(crate) hosts: OnceLock<BTreeMap<String, HostVerdict>>,
     head: OnceLock<Head>,
     scores: OnceLock<Arc<Scores>>,
     links: OnceLock<Vec<Link>>,
@@ -72,6 +73,7 @@ impl SweepView {
             findings: OnceLock::new(),
             job_ports: Mutex::default(),
             layout: OnceLock::new(),
+            hosts: OnceLock::new(),
             head,
             scores,
             links,

@@ -46,6 +46,7 @@ fn run(input: &[u8]) {
         Ok(Contents::Fabric(it)) if it.topology.port_slots() > outputs::MAX_PORTS => {}
         Ok(Contents::Fabric(recording)) => use_fabric(&recording.into_snapshot()),
         Ok(Contents::Plan(plan, _)) => use_plan(&plan),
+        Ok(Contents::Tables(_)) => {}
         Err(error) => assert!((1..=text.lines().count() + 1).contains(&error.line), "{error}"),
     }
 }

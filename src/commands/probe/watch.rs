@@ -103,7 +103,7 @@ fn with_route_map<T>(monitor: &mut Monitor, work: impl FnOnce(&RouteMap<'_>) -> 
         let mut monitor = monitor.borrow_mut();
         // The report says which routes stayed unknown, and the next sweep meets the same error.
         let read = monitor.inspect(&Questions { routes, ..Questions::default() });
-        read.map_or_else(|_| Routes::default(), |()| monitor.inspection().routes.clone())
+        read.map_or_else(|_| Routes::default(), |()| Routes::clone(&monitor.inspection().routes))
     };
     work(&RouteMap::new(topology, &read))
 }

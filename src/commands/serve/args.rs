@@ -127,6 +127,9 @@ pub struct ServeOptions {
     /// How long a finding's ports must be well before it is resolved [default: 5m]
     #[arg(long, value_name = "TIME", help_heading = "Findings")]
     pub hold: Option<Span>,
+    /// How often each port's error rates and module, and each chassis, are read [default: 5m]
+    #[arg(long, value_name = "TIME", help_heading = "Load")]
+    pub gauge_interval: Option<Span>,
     /// When a link that stays down loses its finding and its series [default: 24h]
     #[arg(long, value_name = "TIME", help_heading = "Findings")]
     pub expire_after: Option<Span>,
@@ -170,6 +173,7 @@ impl ServeOptions {
             webhook: list(self.webhook, file.webhook),
             webhook_header: list(self.webhook_header, file.webhook_header),
             hold: self.hold.or(file.hold),
+            gauge_interval: self.gauge_interval.or(file.gauge_interval),
             expire_after: self.expire_after.or(file.expire_after),
             collector: self.collector.over(file.collector),
         }

@@ -17,7 +17,7 @@ const COLLECTORS: [(&str, &str); 8] = [
     ("hca", "Export the adapters' ports"),
     ("hca.base-metrics", "With their usual series"),
     ("hca.rcv-err-details", "With their receive errors by cause"),
-    ("ibswinfo", "Not supported: fans, power and temperature"),
+    ("ibswinfo", "Export the switches' fans, power, temperature, uptime and hardware"),
 ];
 
 /// They are about programs that fabwatch does not run.

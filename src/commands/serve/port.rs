@@ -39,7 +39,8 @@ impl Fabric for Reattachable {
         };
         let attachment = pinned.as_ref().unwrap_or(&self.settings.attachment);
         let fabric::Opened { source, transport, clock, panel_labels, .. } =
-            fabric::open(attachment).map_err(|error| format!("{error:#}"))?;
+            fabric::open(attachment, self.settings.key_dir.as_deref())
+                .map_err(|error| format!("{error:#}"))?;
         let driver = Driver::new(Port::new(transport, self.settings.engine.clone()), stop)
             .map_err(|error| error.to_string())?;
         let virtual_start = (clock == Clock::Virtual).then(Timestamp::now);
@@ -50,7 +51,7 @@ impl Fabric for Reattachable {
     }
 
     fn fingerprint(&self) -> (String, Option<MKey>) {
-        let Settings { attachment, engine, .. } = &self.settings;
-        (format!("{attachment:?} {engine:?}"), engine.m_key)
+        let Settings { attachment, engine, key_dir, .. } = &self.settings;
+        (format!("{attachment:?} {engine:?} {key_dir:?}"), engine.m_key)
     }
 }

@@ -12,7 +12,7 @@ use fabwatch_export::push::Delivery;
 use fabwatch_formats::text_file;
 use fabwatch_health::HoldTimes;
 use fabwatch_history::{Error, History, RetentionRequest};
-use fabwatch_model::Source;
+use fabwatch_model::{Source, Span};
 use fabwatch_server::logging::{self, LevelFilter};
 use fabwatch_server::{Config, Listen, Security, Storage};
 use fabwatch_sim::DIRECTORY_VARIABLE;
@@ -27,6 +27,7 @@ use crate::{fabric, files, policy};
 const PORT: u16 = 9315;
 const USUAL_INTERVAL: Duration = Duration::from_secs(10);
 const LEAST_INTERVAL: Duration = Duration::from_millis(100);
+const A_DAY: Duration = Duration::from_secs(86_400);
 const REMOTE_WRITE_QUEUE_MIB: usize = 256;
 const WEBHOOK_QUEUE_MIB: usize = 16;
 
@@ -77,6 +78,12 @@ pub fn load(args: &ServeArgs, persona: Persona, pin: &Pin) -> Result<(Config, Ve
         details: details || wants_details(shape.switches) || wants_details(shape.hosts),
         clear_at: config::clear_at(options.clear_at.or(settings.clear_at))?,
         scope: settings.scope.clone(),
+        gauge_interval: within(
+            "gauge-interval",
+            options.gauge_interval,
+            Span(LEAST_INTERVAL)..=Span(A_DAY),
+        )?
+        .map(|span| span.0),
         names: fabric::read_names(&settings)?,
         ..Default::default()
     };
@@ -101,7 +108,7 @@ pub fn load(args: &ServeArgs, persona: Persona, pin: &Pin) -> Result<(Config, Ve
         client: client.clone(),
         queue_bytes: mib << 20,
     };
-    let (mut warnings, storage) = (warnings(args, &options), storage(&options));
+    let (mut warnings, storage) = (warnings(args), storage(&options));
     warnings.extend(policy.current().notes.iter().cloned());
     if let (true, Attachment::Simulator { spec, relative_to }) =
         (args.check_config, &settings.attachment)
@@ -204,6 +211,7 @@ fn shape(options: &ServeOptions, persona: Persona, details: bool) -> Shape {
         counters: chosen.unwrap_or(Shape::default().counters),
         is_fork,
         port_state: is_on("switch.port-state", is_fork),
+        chassis: is_on("ibswinfo", persona == Persona::Serve),
         is_once: false,
     }
 }
@@ -243,15 +251,12 @@ fn log(options: &ServeOptions) -> logging::Settings {
     logging::Settings { level, is_json: options.log_format == Some(LogFormat::Json) }
 }
 
-fn warnings(args: &ServeArgs, options: &ServeOptions) -> Vec<String> {
+fn warnings(args: &ServeArgs) -> Vec<String> {
     let mut warnings = Vec::new();
     if !args.exporter.idle.is_empty() {
         let flags = args.exporter.idle.join(", --");
         warnings
             .push(format!("fabwatch runs no other program, so these have no effect: --{flags}"));
-    }
-    if options.collector.get("ibswinfo") == Some(true) {
-        warnings.push("--collector.ibswinfo is not supported: there will be no fan, power or temperature series, and alerts on them will never fire".to_owned());
     }
     warnings
 }

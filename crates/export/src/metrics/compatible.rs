@@ -36,6 +36,9 @@ pub(super) fn visit(exposition: &Exposition, sink: &mut impl Sink) {
             seconds: table.sweep_seconds,
         });
     }
+    if shape.chassis && !table.is_lost {
+        super::chassis::visit(exposition, sink);
+    }
     summarise(exposition, &collectors, sink);
 }
 

@@ -2,6 +2,7 @@
 
 mod alerts;
 mod builder;
+mod chassis;
 mod compatible;
 mod gauges;
 mod names;

@@ -21,6 +21,8 @@ pub struct Shape {
     /// That of SckyzO/infiniband_exporter 2, rather than treydock's.
     pub is_fork: bool,
     pub port_state: bool,
+    /// The series that infiniband_exporter has from ibswinfo.
+    pub chassis: bool,
     /// For a text file that is written once.
     pub is_once: bool,
 }
@@ -34,6 +36,7 @@ impl Default for Shape {
             counters: Counter::ALL.into_iter().collect(),
             is_fork: false,
             port_state: false,
+            chassis: true,
             is_once: false,
         }
     }

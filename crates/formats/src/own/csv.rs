@@ -16,15 +16,19 @@ pub struct Table<W: Write> {
 
 impl<W: Write> Table<W> {
     pub fn new(out: W, source: &Source) -> Self {
+        Self::marked(out, source.is_simulated())
+    }
+
+    pub fn marked(out: W, is_simulated: bool) -> Self {
         Self {
             writer: ::csv::Writer::from_writer(out),
-            simulated: if source.is_simulated() { "true" } else { "false" },
+            simulated: if is_simulated { "true" } else { "false" },
         }
     }
 
     /// For figures that real traffic gave, whatever fabric was read beside it.
     pub fn measured(out: W) -> Self {
-        Self { writer: ::csv::Writer::from_writer(out), simulated: "false" }
+        Self::marked(out, false)
     }
 
     pub fn header<S: AsRef<str>>(&mut self, names: impl IntoIterator<Item = S>) -> io::Result<()> {
@@ -47,7 +51,8 @@ impl<W: Write> Table<W> {
         for cell in cells {
             let text = printable(cell.as_ref());
             // The apostrophe keeps a spreadsheet from running a name as a formula.
-            let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']);
+            let is_formula = text.trim_start().starts_with(['=', '+', '-', '@'])
+                && !text.parse().is_ok_and(|it: f64| it.is_finite() && it < 0.0);
             self.writer
                 .write_field(if is_formula { format!("'{text}").into() } else { text }.as_bytes())
                 .map_err(plain)?;

@@ -4,4 +4,6 @@ pub mod comparison;
 pub mod csv;
 pub mod json;
 pub mod retirements;
+pub mod silences;
 pub mod snapshot;
+mod versioned;

@@ -2,6 +2,7 @@
 
 pub(crate) mod advisories;
 pub(crate) mod cable;
+pub(crate) mod chassis;
 pub(crate) mod congestion;
 pub(crate) mod discards;
 pub(crate) mod errors;
@@ -11,9 +12,13 @@ pub(crate) mod host_events;
 pub(crate) mod identity;
 pub(crate) mod lost_planes;
 pub(crate) mod management;
+pub(crate) mod managers;
 pub(crate) mod missing_lids;
 pub(crate) mod outages;
+pub(crate) mod partitions;
+pub(crate) mod physical;
 pub(crate) mod saturation;
+pub(crate) mod settings;
 pub(crate) mod silent_nodes;
 pub(crate) mod switches;
 
@@ -74,8 +79,10 @@ pub(crate) fn judge(context: &Context<'_>) -> Assessment {
             far < id && topology.node(other.node).present && other.far() == Some(id)
         });
         // A port that looks empty may have a flapping link, so it is judged if it was read.
-        let has_evidence =
-            far.is_some() || port.far_end_silent || snapshot.status(id) == PortStatus::Ok;
+        let has_evidence = far.is_some()
+            || port.far_end_silent
+            || snapshot.status(id) == PortStatus::Ok
+            || (port.number > 0 && snapshot.measurement(id).is_some());
         if has_evidence && !is_judged_from_far_end {
             let cable = cable::Cable::new(context, id, far);
             findings.extend(cable.judge(expects_active));

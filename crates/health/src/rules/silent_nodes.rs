@@ -107,7 +107,7 @@ fn unknown_node(topology: &Topology, port: PortId) -> Finding {
     Finding {
         ports: vec![port],
         summary: format!("The node behind {} does not answer, although its link is up.{loss}", topology.port_label(port)),
-        advice: "Follow the cable. The node there has hung or is booting: restart its driver, or the node. If the subnet has an M_Key, give it with --m-key.".to_owned(),
+        advice: "Follow the cable. The node there has hung or is booting: restart its driver, or the node. If the subnet has an M_Key, give it with --m-key, or with --key-dir if each port has its own.".to_owned(),
         evidence: Observation::SilentLink { silent_to: "discovery".to_owned() }.into(),
         ..Finding::new(FindingKind::NodeSilent, severity, Subject::at(topology, port))
     }

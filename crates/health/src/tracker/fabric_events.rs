@@ -1,11 +1,12 @@
 //! The events of the fabric itself: links, reboots, replaced nodes and the master manager.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use fabwatch_model::text::counted;
 use fabwatch_model::{
-    Change, Event, EventKind, NamedPort, PortId, PortStatus, Snapshot, Topology, changes,
+    Change, Event, EventKind, Manager, NamedPort, PortId, PortStatus, Snapshot, Topology, changes,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -24,6 +25,8 @@ pub(super) struct FabricEvents {
     pub(super) returned: FxHashSet<PortId>,
     /// Drops of the last sweep. Only this one's topology says whether the link came back.
     drops: Vec<(PortId, Event)>,
+    /// As they last answered.
+    managers: Option<Vec<Manager>>,
 }
 
 impl FabricEvents {
@@ -62,6 +65,7 @@ impl FabricEvents {
         }
         events.extend(self.read_counters(snapshot, activity, &changed));
         events.extend(self.new_manager(snapshot));
+        events.extend(self.new_states(snapshot));
         events
     }
 
@@ -108,6 +112,24 @@ impl FabricEvents {
             event(snapshot, EventKind::NodeRebooted, &[topology.agent_of(port)], summary)
         };
         restarted.into_iter().map(reboot).collect()
+    }
+
+    fn new_states(&mut self, snapshot: &Snapshot) -> Vec<Event> {
+        let Some(now) = &snapshot.inspection.managers else { return Vec::new() };
+        let Some(before) = self.managers.replace(now.clone()) else { return Vec::new() };
+        let state = |all: &[Manager], agent| {
+            all.iter().find(|it| it.agent == agent).map_or("not running", Manager::state_name)
+        };
+        let agents = BTreeSet::from_iter(before.iter().chain(now).map(|it| it.agent));
+        let changed =
+            agents.into_iter().filter(|agent| state(&before, *agent) != state(now, *agent));
+        let describe = |agent| {
+            let (place, was, is) =
+                (snapshot.topology.port_label(agent), state(&before, agent), state(now, agent));
+            let summary = format!("The subnet manager on {place} is now {is}. It was {was}.");
+            event(snapshot, EventKind::ManagerStateChanged, &[agent], summary)
+        };
+        changed.map(describe).collect()
     }
 
     fn new_manager(&mut self, snapshot: &Snapshot) -> Option<Event> {

@@ -6,6 +6,7 @@ mod fabric_events;
 mod sighting;
 mod stored;
 mod tracked;
+mod trends;
 
 use std::cell::LazyCell;
 use std::cmp::Reverse;
@@ -14,9 +15,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fabwatch_model::{
-    Assessment, Baseline, Coverage, Event, EventKind, FabricStatus, Finding, FindingKind,
-    FindingPort, FindingRecord, NamedPort, Observation, PortId, PortIndex, PortKey, Severity,
-    Snapshot, Subject, Verdict,
+    Assessment, Baseline, Check, CheckState, Coverage, Event, EventKind, FabricStatus, Finding,
+    FindingKind, FindingPort, FindingRecord, NamedPort, Observation, PortId, PortIndex, PortKey,
+    Severity, Snapshot, Subject, Verdict,
 };
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
@@ -26,6 +27,7 @@ pub use self::episodes::Episodes;
 use self::fabric_events::FabricEvents;
 use self::sighting::Sighting;
 use self::tracked::{Phase, Tracked};
+use self::trends::{Climbs, Trends};
 use crate::Policy;
 use crate::rules::host_events::Symptom;
 
@@ -37,6 +39,8 @@ const BOOT: Duration = Duration::from_secs(300);
 pub struct Memory {
     findings: Vec<Tracked>,
     manager: Option<NamedPort>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    trends: Vec<(PortKey, Climbs)>,
 }
 
 impl Memory {
@@ -52,6 +56,7 @@ pub struct Tracker {
     pub baseline: Arc<Baseline>,
     /// The ports that were retired since the last sweep.
     pub newly_retired: FxHashSet<PortKey>,
+    pub trends: Trends,
     /// By [`Sighting::key`].
     findings: BTreeMap<String, Tracked>,
     fabric_events: FabricEvents,
@@ -66,6 +71,7 @@ impl Tracker {
         Self {
             baseline,
             newly_retired: FxHashSet::default(),
+            trends: Trends::new(memory.trends),
             findings: memory.findings.into_iter().map(|known| (known.key.clone(), known)).collect(),
             fabric_events: FabricEvents::new(memory.manager),
             elapsed: None,
@@ -75,7 +81,11 @@ impl Tracker {
 
     pub fn memory(&self) -> Memory {
         let findings = self.findings.values().cloned().collect();
-        Memory { findings, manager: self.fabric_events.manager.clone() }
+        Memory {
+            findings,
+            manager: self.fabric_events.manager.clone(),
+            trends: self.trends.stored(),
+        }
     }
 
     /// The next snapshot comes from a new monitor, with its own port ids and clock.
@@ -136,7 +146,7 @@ impl Tracker {
             let ending = match sightings.get(key) {
                 Some(sighting) => known.sighted(snapshot, sighting, step, policy.hold_times),
                 None => {
-                    let is_well = was_judged(snapshot, &index, &known.record);
+                    let is_well = was_judged(snapshot, assessment, &index, &known.record);
                     known.missed(is_well, step, policy.hold_times)
                 }
             };
@@ -246,7 +256,12 @@ fn open_findings<'a>(all: impl Iterator<Item = &'a Tracked>) -> FabricStatus {
 }
 
 /// Whether the sweep would have shown the finding, were it still true.
-fn was_judged(snapshot: &Snapshot, index: &PortIndex<'_>, record: &FindingRecord) -> bool {
+fn was_judged(
+    snapshot: &Snapshot,
+    assessment: &Assessment,
+    index: &PortIndex<'_>,
+    record: &FindingRecord,
+) -> bool {
     let topology = &*snapshot.topology;
     let is_judged = |port: PortId| {
         let sample = snapshot.sample(port);
@@ -260,6 +275,21 @@ fn was_judged(snapshot: &Snapshot, index: &PortIndex<'_>, record: &FindingRecord
         record.evidence.observed,
         Observation::Moves { .. } | Observation::MissingCables { .. } | Observation::Design(_)
     ) || record.kind == FindingKind::LinkUnexpected;
+    let is_measured = |port: &FindingPort| {
+        index.find(port.key()).is_some_and(|it| snapshot.measurement(it).is_some())
+    };
+    match record.kind.check() {
+        Some(Check::Physical | Check::Chassis) => {
+            return record.ports.first().is_some_and(is_measured);
+        }
+        Some(check) if record.kind != FindingKind::NoSubnetManager => {
+            return assessment
+                .checked
+                .iter()
+                .any(|it| it.name == check && it.state != CheckState::NotChecked);
+        }
+        _ => {}
+    }
     match &record.subject {
         // The topology alone shows these, and a port may be empty once they are put right.
         _ if is_of_cabling => true,

@@ -181,7 +181,7 @@ impl History {
         Ok(Some(ServerStatus { fabric: status.into(), problem, interval, limits }))
     }
 
-    fn record_of(&mut self, path: &Path, entry: &Entry) -> Option<FindingRecord> {
+    pub(super) fn record_of(&mut self, path: &Path, entry: &Entry) -> Option<FindingRecord> {
         let record = serde_json::from_str(&entry.json).ok();
         if record.is_none() {
             self.warn(format!("{} has findings that only a newer fabwatch knows", path.display()));
@@ -190,7 +190,7 @@ impl History {
     }
 
     /// `None` if the file had to be left out.
-    fn read_findings(&mut self, path: &Path) -> Result<Option<Vec<Entry>>> {
+    pub(super) fn read_findings(&mut self, path: &Path) -> Result<Option<Vec<Entry>>> {
         match findings::read(path) {
             Ok((entries, is_whole)) => {
                 if !is_whole {

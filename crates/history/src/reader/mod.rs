@@ -3,6 +3,7 @@
 mod at;
 mod events;
 mod findings;
+mod period;
 mod ranking;
 mod replay;
 mod select;
@@ -16,6 +17,7 @@ use jiff::Timestamp;
 
 pub use self::at::PastSweep;
 pub use self::findings::{FindingChange, Said};
+pub use self::period::{Episode, Period};
 pub use self::ranking::{Order, RankedEnd, RankedLink, Ranking};
 pub use self::replay::Sweep;
 pub use self::summary::{Stretch, Summary};

@@ -11,7 +11,9 @@ use super::{History, Query};
 use crate::error::{Error, Result};
 use crate::samples::{Key, Record, Stored};
 
-/// What a cable is blamed for. Drops come first, then the rest together.
+/// A drop weighs as much as so many errors, unless a node on the link has restarted.
+const DROP_WEIGHT: u64 = 100;
+/// What a cable is blamed for.
 const LINK_ERRORS: CounterSet = CounterSet::of(&[
     Counter::SymbolErrors,
     Counter::LinkErrorRecoveries,
@@ -27,7 +29,7 @@ const LINK_ERRORS: CounterSet = CounterSet::of(&[
 pub enum Order {
     /// By the bytes that a link carried in its busier direction.
     Busiest,
-    /// By how often it dropped, and then by its errors.
+    /// By its errors and its drops together.
     Worst,
     /// By the rise of one counter at either end.
     Counter(Counter),
@@ -62,15 +64,19 @@ impl Order {
         }
     }
 
-    fn weight(self, end: &RankedEnd) -> (u64, u64) {
+    fn weight(self, end: &RankedEnd, has_restarted: bool) -> u64 {
         let rise = |counter| end.rise(counter).unwrap_or(0);
         match self {
-            Self::Busiest => (rise(Counter::XmitData).max(rise(Counter::RcvData)), 0),
-            Self::Worst => (
-                rise(Counter::LinkDowned),
-                LINK_ERRORS.iter().map(rise).fold(0, u64::saturating_add),
-            ),
-            Self::Counter(counter) => (rise(counter), 0),
+            Self::Busiest => rise(Counter::XmitData).max(rise(Counter::RcvData)),
+            Self::Worst => {
+                let drops = if has_restarted {
+                    0
+                } else {
+                    rise(Counter::LinkDowned).saturating_mul(DROP_WEIGHT)
+                };
+                LINK_ERRORS.iter().map(rise).fold(drops, u64::saturating_add)
+            }
+            Self::Counter(counter) => rise(counter),
         }
     }
 }
@@ -107,6 +113,7 @@ pub struct RankedEnd {
     pub rises: Vec<(Counter, u64)>,
     /// Those that were stuck, zeroed or not believed at some time, and so rose by at least that.
     pub lower_bounds: CounterSet,
+    has_restarted: bool,
 }
 
 impl RankedEnd {
@@ -132,6 +139,7 @@ impl RankedEnd {
             seconds: recorded.micros as f64 / 1e6,
             bytes_per_count: topology.technology.units_per_count(Counter::XmitData),
             rises: (counters & recorded.has_rise).iter().map(rise).collect(),
+            has_restarted: !recorded.reset.is_empty(),
             lower_bounds: counters
                 & (recorded.saturated | recorded.cleared | recorded.rejected | recorded.reset),
         }
@@ -193,8 +201,13 @@ impl History {
                 if matches!(&ends[..], [a, b] if order.lead(b, a) > order.lead(a, b)) {
                     ends.reverse();
                 }
-                let weight = ends.iter().map(|end| order.weight(end)).max().unwrap_or_default();
-                if weight > (0, 0) {
+                let has_restarted = ends.iter().any(|end| end.has_restarted);
+                let weight = ends
+                    .iter()
+                    .map(|end| order.weight(end, has_restarted))
+                    .max()
+                    .unwrap_or_default();
+                if weight > 0 {
                     links.push((weight, RankedLink { ends, rate: topology.link_rate(near) }));
                 }
             }

@@ -4,6 +4,8 @@ mod clock;
 mod compactor;
 mod schedule;
 
+use crate::jobs::JobLog;
+use fabwatch_model::Jobs;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -34,6 +36,8 @@ pub struct Writer {
     topology: Option<TopologyLog>,
     events: EventLog,
     findings: FindingLog,
+    /// From the first list of jobs on.
+    jobs: Option<JobLog>,
     /// What the next append is to store, with its time.
     status: Option<(Timestamp, ServerStatus)>,
     last_sweep: Option<Stamp>,
@@ -70,6 +74,7 @@ impl Writer {
             topology: None,
             events,
             findings,
+            jobs: None,
             status: None,
             last_sweep,
             is_new_run: true,
@@ -145,6 +150,14 @@ impl Writer {
         // Even after a failure, since dropping old files can make room on a full disk.
         self.compactor.wake(now);
         stored.map_err(|error| self.failed(error))
+    }
+
+    /// The jobs that run at `time`.
+    pub fn set_jobs(&mut self, time: Timestamp, jobs: &Arc<Jobs>) -> Result<(), Error> {
+        let oldest = || Some(self.directory.segments().ok()?.0.first()?.times()[0]);
+        self.jobs
+            .get_or_insert_with(|| JobLog::open(self.directory.root()))
+            .observe(time, jobs, oldest)
     }
 
     /// For events that come with no sweep.

@@ -56,7 +56,7 @@ fn fabric(name: &str) -> Option<Topology> {
         Some((_, hosts)) => opa_fat_tree(hosts.parse().unwrap()).ok(),
         None => match saved::open(&real_file(name)?).unwrap() {
             Contents::Fabric(recording) => Some(recording.topology),
-            Contents::Plan(..) => None,
+            Contents::Plan(..) | Contents::Tables(_) => None,
         },
     }
 }

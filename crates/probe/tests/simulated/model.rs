@@ -163,9 +163,9 @@ fn tables(topology: &Topology, hosts: &[PortId]) -> Routes {
                 } else {
                     nearer[turn as usize % nearer.len()]
                 };
-                let block =
-                    routes.blocks.entry((at, lid / 64)).or_default().get_or_insert([u8::MAX; 64]);
-                block[*lid as usize % 64] = topology.port(exit).number;
+                routes
+                    .table_mut(at)
+                    .set_exit(fabwatch_model::Lid(*lid), topology.port(exit).number);
             }
         }
     }

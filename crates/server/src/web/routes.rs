@@ -47,6 +47,8 @@ pub(super) fn router(sources: Sources) -> Router {
         .route("/api/v1/node", get(views::node))
         .route("/api/v1/nodes", get(views::nodes))
         .route("/api/v1/jobs", get(views::jobs))
+        .route("/api/v1/verdict", get(views::verdict))
+        .route("/api/v1/lookup", get(views::lookup))
         .route("/api/v1/history", get(history::extent))
         .route("/api/v1/history/sweeps", get(history::sweeps))
         .route("/api/v1/history/links", get(history::links))

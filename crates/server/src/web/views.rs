@@ -6,7 +6,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use fabwatch_formats::json;
 use fabwatch_model::When;
-use fabwatch_view::{Documents, LinkQuery, MapQuery, Overview, Refusal, SweepCache};
+use fabwatch_view::{Documents, LinkQuery, Lookup, MapQuery, Overview, Refusal, SweepCache};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -15,6 +15,7 @@ use super::routes::{Query, Sources, blocking, problem};
 use crate::gzipped::Gzipped;
 
 const USUAL_LINKS: usize = 100;
+const MAX_ROWS: usize = 50_000;
 const MAX_LINKS: usize = 5000;
 
 pub(super) async fn overview(State(sources): State<Sources>, mut query: Query) -> Answer {
@@ -22,6 +23,41 @@ pub(super) async fn overview(State(sources): State<Sources>, mut query: Query) -
     query.finish()?;
     let problem = problem(sources.shared.view().as_deref()).map(str::to_owned);
     document(&sources, move |cache| Ok(Overview { problem, ..cache.overview(at)? })).await
+}
+
+/// A verdict drains hosts, so a server that cannot stand behind one gives none.
+fn expect_verdict(sources: &Sources) -> Result<(), ApiError> {
+    let view = sources.shared.view();
+    let is_starting = view.as_ref().is_some_and(|view| view.sweeps < 2);
+    let why = problem(view.as_deref())
+        .or(is_starting.then_some("the server has no verdict before its second sweep"));
+    why.map_or(Ok(()), |why| Err(refusal(StatusCode::SERVICE_UNAVAILABLE, why)))
+}
+
+pub(super) async fn verdict(State(sources): State<Sources>, mut query: Query) -> Answer {
+    let (hosts, is_own) = (query.take::<String>("hosts")?, query.take("own")?.unwrap_or(false));
+    query.finish()?;
+    expect_verdict(&sources)?;
+    document(&sources, move |cache| cache.view(None)?.verdict(hosts.as_deref(), is_own)).await
+}
+
+pub(super) async fn lookup(State(sources): State<Sources>, mut query: Query) -> Answer {
+    let what = query.take("what")?.ok_or_else(|| {
+        refusal(StatusCode::BAD_REQUEST, "give the parameter what, such as what=hosts")
+    })?;
+    let lookup = Lookup { what, targets: query.all("target"), only: query.take("only")? };
+    let at = time(&mut query, "at")?;
+    query.finish()?;
+    if at.is_none() {
+        expect_verdict(&sources)?;
+    }
+    document(&sources, move |cache| match cache.view(at)?.look_up(&lookup)? {
+        listing if listing.rows.len() > MAX_ROWS => {
+            Err(Refusal::Invalid(format!("that is over {MAX_ROWS} rows; name some targets")))
+        }
+        listing => Ok(listing),
+    })
+    .await
 }
 
 pub(super) async fn links(State(sources): State<Sources>, mut query: Query) -> Answer {

@@ -1,8 +1,8 @@
-//! As much of a subnet administrator as infiniband-diags need: the paths from the local port.
+//! As much of a subnet administrator as infiniband-diags and fabwatch need: paths and broadcast groups.
 
 use fabwatch_model::{Lid, PortId};
-use fabwatch_wire::ib::MAD_LEN;
-use fabwatch_wire::ib::sa::{PathRecord, RECORD_OFFSET, SaAttribute, SaMad};
+use fabwatch_wire::ib::sa::{McMemberRecord, PathRecord, RECORD_OFFSET, SaAttribute, SaMad};
+use fabwatch_wire::ib::{ClassPortInfo, MAD_LEN};
 use fabwatch_wire::{Layout, Method, Status};
 
 use crate::fabric::Fabric;
@@ -16,12 +16,35 @@ const BY_DESTINATION_LID: u64 = 0x10;
 const AS_TRANSFER: [u8; 3] = [1, 1, 1];
 
 /// Only the port of the simulated manager has one.
-pub(super) fn answer(fabric: &mut Fabric, entry: PortId, bytes: &mut Vec<u8>) -> Option<Status> {
+pub(crate) fn answer(fabric: &mut Fabric, entry: PortId, bytes: &mut Vec<u8>) -> Option<Status> {
     if !fabric.topology.port(entry).runs_manager {
         return Some(Status::UNSUPPORTED);
     }
+    if fabric.manager_at(entry).is_hung.is_some() {
+        return None;
+    }
     let mad = SaMad::parse_mut(bytes).ok()?;
     let (method, mask) = (mad.header().method(), mad.component_mask());
+    match (method, mad.header().attribute_id()) {
+        (Method::GET, <ClassPortInfo as SaAttribute>::ID) => {
+            mad.attribute_mut::<ClassPortInfo>()
+                .set_base_version(1)
+                .set_class_version(SaMad::VERSION);
+            return Some(Status::OK);
+        }
+        (Method::GET, McMemberRecord::ID) => {
+            let (group, (mtu, rate)) =
+                (mad.attribute_mut::<McMemberRecord>(), fabric.configuration.broadcast);
+            let is_default = *group == McMemberRecord::broadcast(0xFFFF);
+            group.set_pkey(0xFFFF).set_mtu(mtu).set_rate(rate);
+            return Some(if is_default { Status::OK } else { NO_RECORDS });
+        }
+        (Method::GET, PathRecord::ID) if mask == PathRecord::BY_LIDS => {
+            mad.attribute_mut::<PathRecord>().set_pkey(0xFFFF).set_sl(0);
+            return Some(Status::OK);
+        }
+        _ => {}
+    }
     if mad.header().attribute_id() != PathRecord::ID || ![Method::GET, GET_TABLE].contains(&method)
     {
         return Some(Status::UNSUPPORTED);

@@ -1,10 +1,11 @@
 //! InfiniBand's agents.
 
-mod administrator;
+pub(crate) mod administrator;
 mod performance;
 mod subnet;
 
 use fabwatch_model::PortId;
+use fabwatch_wire::ib::vendor;
 use fabwatch_wire::{Class, Layout, Status};
 
 pub(crate) use self::performance::REDIRECTED_QP;
@@ -22,7 +23,7 @@ pub(crate) fn answer(
 ) -> Option<Status> {
     match Class(packet.bytes[1]) {
         class if class.is_smp() => {
-            subnet::answer(fabric, entry, Layout::parse_mut(&mut packet.bytes).ok()?)
+            subnet::answer(fabric, now, entry, Layout::parse_mut(&mut packet.bytes).ok()?)
         }
         Class::PERF => Some(performance::answer(
             fabric,
@@ -32,6 +33,7 @@ pub(crate) fn answer(
             Layout::parse_mut(&mut packet.bytes).ok()?,
         )),
         Class::SA => administrator::answer(fabric, entry, &mut packet.bytes),
+        vendor::CLASS => fabric.answer_vendor(now, entry, &mut packet.bytes),
         _ => Some(Status::UNSUPPORTED),
     }
 }

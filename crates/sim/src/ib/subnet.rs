@@ -1,17 +1,25 @@
 //! The subnet management agent. It answers Gets; nothing here configures it.
 
+use crate::counters::Time;
 use fabwatch_model::{Lid, LinkRate, LinkState, NodeKind, PortId, Speed};
 use fabwatch_wire::ib::smp::{
     LinearForwardingTable, MlnxAdaptiveRoutingInfo, MlnxCableInfo, MlnxExtPortInfo,
-    NodeDescription, NodeInfo, PortInfo, Smp, SmpAttribute, SwitchInfo,
+    MulticastForwardingTable, NodeDescription, NodeInfo, PKeyTable, PortInfo, SlToVlTable, SmInfo,
+    Smp, SmpAttribute, SwitchInfo,
 };
 use fabwatch_wire::{Method, Status};
 
 use crate::fabric::Fabric;
 use crate::scenario::Offer;
 
-pub(super) fn answer(fabric: &mut Fabric, entry: PortId, smp: &mut Smp) -> Option<Status> {
-    if smp.m_key() != fabric.m_key && fabric.m_key != 0 {
+pub(super) fn answer(
+    fabric: &mut Fabric,
+    now: Time,
+    entry: PortId,
+    smp: &mut Smp,
+) -> Option<Status> {
+    if fabric.m_key != 0 && smp.m_key() != fabric.key_of(entry) {
+        fabric.note_wrong_key(entry);
         return None;
     }
     if smp.header().method() != Method::GET {
@@ -41,6 +49,27 @@ pub(super) fn answer(fabric: &mut Fabric, entry: PortId, smp: &mut Smp) -> Optio
             *smp.attribute_mut() =
                 LinearForwardingTable::new(fabric.forwarding_block(id, modifier));
         }
+        (MulticastForwardingTable::ID, _) if node.is_switch() => {
+            let mask = if modifier & 0x1FF == 0 {
+                fabric.multicast_mask(id, 16 * (modifier >> 28))
+            } else {
+                0
+            };
+            smp.data_mut()[..2].copy_from_slice(&mask.to_be_bytes()[6..]);
+        }
+        (SlToVlTable::ID, _) => *smp.attribute_mut() = SlToVlTable::default(),
+        (PKeyTable::ID, _) => {
+            let port =
+                if node.is_switch() { node.port(modifier.to_be_bytes()[1]) } else { Some(entry) };
+            let Some(port) = port else { return Some(Status::BAD_VALUE) };
+            let keys = fabric.configuration.keys.get(&port).map_or(&[0xFFFF][..], Vec::as_slice);
+            let block = keys.chunks(32).nth((modifier & 0xFFFF) as usize);
+            *smp.attribute_mut() = PKeyTable::new(block.unwrap_or_default());
+        }
+        (SmInfo::ID, _) if fabric.topology.port(fabric.topology.agent_of(entry)).runs_manager => {
+            let (guid, priority, state) = fabric.manager_info(entry)?;
+            smp.attribute_mut::<SmInfo>().set_guid(guid).set_priority(priority).set_state(state);
+        }
         (MlnxAdaptiveRoutingInfo::ID, _) if node.is_switch() => {
             smp.attribute_mut::<MlnxAdaptiveRoutingInfo>()
                 .set_enabled(behaviour.routes_adaptively.into());
@@ -50,7 +79,10 @@ pub(super) fn answer(fabric: &mut Fabric, entry: PortId, smp: &mut Smp) -> Optio
                 cable_info(fabric, port, smp.attribute_mut()).unwrap_or(Status::BAD_VALUE),
             );
         }
-        (PortInfo::ID, Some(port)) => port_info(fabric, entry, port, smp.attribute_mut()),
+        (PortInfo::ID, Some(port)) => {
+            port_info(fabric, entry, port, smp.attribute_mut());
+            fabric.add_settings(now, port, smp.attribute_mut());
+        }
         (MlnxExtPortInfo::ID, Some(port)) => {
             let port = fabric.topology.port(port);
             let is_enabled = port.enabled.speeds().any(|speed| speed == Speed::Fdr10);
@@ -104,6 +136,8 @@ fn port_info(fabric: &Fabric, entry: PortId, id: PortId, info: &mut PortInfo) {
     info.set_local_port(topology.port(entry).number)
         .set_link_down_default_state(2)
         .set_neighbor_mtu(5)
+        .set_mtu_cap(5)
+        .set_head_of_queue_life(18)
         .set_vl_cap(4)
         .set_operational_vls(4);
     if topology.agent_of(id) == id {
@@ -111,7 +145,7 @@ fn port_info(fabric: &Fabric, entry: PortId, id: PortId, info: &mut PortInfo) {
             lid.filter(|_| fabric.is_configured).and_then(|lid| lid.0.try_into().ok()).unwrap_or(0)
         };
         let manager = if port.runs_manager { PortInfo::CAP_IS_SM } else { 0 };
-        info.set_m_key(fabric.m_key)
+        info.set_m_key(fabric.key_of(id))
             .set_gid_prefix(0xFE80 << 48)
             .set_lid(lid(port.lid))
             .set_lmc(port.lmc);

@@ -58,8 +58,8 @@ pub(crate) fn entry(fabric: &mut Fabric, packet: &mut Packet) -> Option<PortId> 
             let start = if is_pure { fabric.origin } else { fabric.linked_owner(lid)? };
             fabric.follow(start, &header.path().ok()?)
         }
-        Class::SMP => fabric.linked_owner(lid),
-        _ => fabric.owner(lid),
+        Class::SMP if fabric.configuration.entries.is_empty() => fabric.linked_owner(lid),
+        _ => fabric.recipient(lid),
     }
 }
 
@@ -77,6 +77,9 @@ pub(crate) fn answer(
     }
 
     match class {
+        Class::SA if base_version != VERSION => {
+            crate::ib::administrator::answer(fabric, entry, &mut packet.bytes)
+        }
         _ if base_version != VERSION => compatible::answer(fabric, now, entry, &mut packet.bytes),
         Class::PERF => performance::answer(fabric, now, entry, packet),
         Class::SMP | Class::SMP_DIRECTED => subnet::answer(fabric, now, entry, &mut packet.bytes),

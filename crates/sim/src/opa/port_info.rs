@@ -158,6 +158,12 @@ impl Fabric {
             .set_neighbor_port(far.map_or(0, |far| topology.port(far).number))
             .set_neighbor_type(far_node.is_some_and(|node| node.is_switch()).into());
 
+        if let Some(planted) = self.configuration.ports.get(&id) {
+            let manager_lid = planted.manager_lid.map_or(info.master_sm_lid(), u32::from);
+            info.set_neighbor_mtu(0, planted.mtu.unwrap_or(info.neighbor_mtu(0)))
+                .set_master_sm_lid(manager_lid);
+        }
+
         // Port 0 has no cable, and claims the best that it has enabled.
         let rate = port.rate.or(port.enabled.best_with(port.enabled).filter(|_| port.number == 0));
         let width = rate.map_or(0, |rate| width_bit(rate.width));

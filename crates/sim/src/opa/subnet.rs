@@ -1,9 +1,10 @@
 //! The subnet management agent.
 
+use crate::configuration::Hang;
 use fabwatch_model::PortId;
 use fabwatch_wire::opa::smp::{
-    self, Aggregate, CableInfo, NodeDescription, NodeInfo, PortInfo, PortStateInfo, SmpAttribute,
-    SmpHeader, SwitchInfo,
+    self, Aggregate, CableInfo, NodeDescription, NodeInfo, PortInfo, PortStateInfo, SmInfo,
+    SmpAttribute, SmpHeader, SwitchInfo,
 };
 use fabwatch_wire::opa::{MAX_MAD_LEN, VERSION};
 use fabwatch_wire::{AttributeId, Layout, MadHeader, Method, Status, ib};
@@ -41,6 +42,9 @@ pub(super) fn answer(
         return None;
     }
     let (start, attribute) = (smp::data_offset(header.class()), header.attribute_id());
+    if attribute == SmInfo::ID && fabric.manager_at(entry).is_hung == Some(Hang::Whole) {
+        return None;
+    }
     let is_set = header.method() == Method::SET;
     if !is_set && attribute != Aggregate::ID {
         mad.truncate(start);
@@ -104,6 +108,14 @@ fn serve(fabric: &mut Fabric, now: Time, mut request: Request<'_>) -> Result<usi
         (NodeInfo::ID, false) => request.reply(0, node_info(fabric, request.entry).as_bytes()),
         (SwitchInfo::ID, _) if node.is_switch() => switch_info(fabric, &mut request),
         (PortInfo::ID | PortStateInfo::ID, _) => ports(fabric, now, &mut request),
+        (SmInfo::ID, false) if fabric.topology.port(request.entry).runs_manager => {
+            let (guid, priority, state) =
+                fabric.manager_info(request.entry).ok_or(Status::UNSUPPORTED)?;
+            request.reply(
+                0,
+                SmInfo::default().set_guid(guid).set_priority(priority).set_state(state).as_bytes(),
+            )
+        }
         (CableInfo::ID, false) => cable_info(fabric, &mut request),
         _ => fabric.table(&mut request),
     }

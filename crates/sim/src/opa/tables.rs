@@ -37,6 +37,12 @@ impl Fabric {
             let mut keys = [0; 16];
             keys[..2].copy_from_slice(&[APPLICATION_KEY, LIMITED_MANAGEMENT_KEY]);
             keys[2] = if self.may_manage(port) { FULL_MANAGEMENT_KEY } else { 0 };
+            if let Some(planted) = self.configuration.keys.get(&port) {
+                keys[0] = 0;
+                for (slot, key) in keys[3..].iter_mut().zip(planted) {
+                    *slot = *key;
+                }
+            }
             return keys;
         };
         std::array::from_fn(|index| u16::from_be_bytes([block[2 * index], block[2 * index + 1]]))
@@ -93,6 +99,9 @@ impl Fabric {
                     place * len,
                     self.partition_keys(port).map(u16::to_be_bytes).as_flattened(),
                 )?;
+            } else if let (MULTICAST_FORWARDING, _, 0) = key {
+                let mask = self.multicast_mask(self.topology.port(agent).node, 0);
+                request.reply(place * len, &mask.to_be_bytes())?;
             } else if let (LINEAR_FORWARDING, _, block) = key {
                 let switch = self.topology.port(agent).node;
                 let exits = if self.is_configured {

@@ -63,6 +63,8 @@ impl Explorer {
             manager_lid: unicast(info.master_sm_lid()),
             state: link_state(info.state(), info.physical_state()),
         };
+        self.settings
+            .push((task.port, crate::settings::of_infiniband(&self.topology, task.port, info)));
         let mut port = *self.topology.port(task.port);
         if self.topology.agent_of(task.port) == task.port {
             self.memo_of(task.port).speed_fields = SpeedFields::of(info);

@@ -18,7 +18,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fabwatch_model::{Guid, Lid, LinkState, NodeId, PortId, PortKey, Technology, Topology};
+use fabwatch_model::{
+    Guid, Lid, LinkState, NodeId, PortId, PortKey, PortSettings, Technology, Topology,
+};
 use fabwatch_wire::ib::DirectedPath;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -73,6 +75,8 @@ pub struct Explorer {
     has_lost_links: bool,
     /// As when a cable to a switch leads somewhere new, and answers may have come from the wrong nodes.
     needs_rediscovery: bool,
+    /// Those of the ports that have been read since they were last taken.
+    settings: Vec<(PortId, PortSettings)>,
 }
 
 #[derive(Debug, Default)]
@@ -131,6 +135,7 @@ impl Explorer {
             routes_are_stale: false,
             has_lost_links: false,
             needs_rediscovery: false,
+            settings: Vec::new(),
         };
         explorer.begin_discovery(driver)?;
         explorer.settle(driver, Turn::UNLIMITED)?;
@@ -151,6 +156,10 @@ impl Explorer {
         for (port, label) in Vec::from_iter(found) {
             self.edit().set_panel_label(port, label);
         }
+    }
+
+    pub fn take_settings(&mut self) -> Vec<(PortId, PortSettings)> {
+        std::mem::take(&mut self.settings)
     }
 
     /// The directed route to the agent of `port`.

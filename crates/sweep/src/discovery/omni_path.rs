@@ -101,6 +101,8 @@ impl Explorer {
         };
         let mut port = *self.topology.port(task.port);
         port.vls = decode::vls(info);
+        self.settings
+            .push((task.port, crate::settings::of_omni_path(&self.topology, task.port, info)));
         if port.number != 0 {
             decode::read_link(&mut port, info, facts.state != LinkState::Down);
         }

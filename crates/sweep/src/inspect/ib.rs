@@ -1,15 +1,11 @@
 //! InfiniBand's attributes for an inspection.
 
 use fabwatch_mad::{Mad, Request};
-use fabwatch_model::{
-    Correction, Counter, Inspection, Lid, NodeId, PortId, Questions, Routing, Speed,
-};
+use fabwatch_model::{Correction, Counter, Inspection, PortId, Questions, Speed};
 use fabwatch_wire::ib::perf::{
     PerfAttribute, PerfMad, PortExtendedSpeedsCounters, PortRcvErrorDetails, PortXmitDiscardDetails,
 };
-use fabwatch_wire::ib::smp::{
-    LinearForwardingTable, MlnxAdaptiveRoutingInfo, MlnxCableInfo, Smp, SmpAttribute, SwitchInfo,
-};
+use fabwatch_wire::ib::smp::{MlnxCableInfo, Smp, SmpAttribute};
 
 use super::Asking;
 use crate::ib::decode;
@@ -17,9 +13,9 @@ use crate::ib::query::module_request;
 use crate::{Addresses, Route, SweepError};
 
 /// Other vendors give the numbers of its attributes other meanings.
-const MELLANOX: u32 = 0x2C9;
+pub(super) const MELLANOX: u32 = 0x2C9;
 
-fn attribute<A: SmpAttribute>(reply: &Mad) -> Option<&A> {
+pub(super) fn attribute<A: SmpAttribute>(reply: &Mad) -> Option<&A> {
     Some(reply.parse::<Smp>().ok()?.attribute())
 }
 
@@ -29,48 +25,12 @@ pub(super) fn module_memory(
     address: u16,
 ) -> Result<Vec<Option<Vec<u8>>>, SweepError> {
     let request = |port: &PortId| {
-        let path = (asking.path_to)(*port)
+        let path = asking
+            .path_to(*port)
             .filter(|_| asking.topology.node_of(*port).vendor_id == MELLANOX)?;
         Some(module_request(Route::Directed(path), asking.topology.port(*port).number, address))
     };
     asking.ask(ports, request, |_, reply| Some(attribute::<MlnxCableInfo>(reply)?.data().to_vec()))
-}
-
-pub(super) fn routings(
-    asking: &Asking<'_>,
-    switches: &[NodeId],
-) -> Result<Vec<Option<Routing>>, SweepError> {
-    let tops = asking.ask(
-        switches,
-        |switch| Some(Request::ib_directed::<SwitchInfo>(&asking.path_to_switch(*switch)?, 0)),
-        |_, reply| Some(Lid::from(attribute::<SwitchInfo>(reply)?.linear_fdb_top())),
-    )?;
-    let switches: Vec<_> = switches.iter().copied().zip(tops).collect();
-    let request = |(switch, top): &(NodeId, Option<Lid>)| {
-        if top.is_none() || asking.topology.node(*switch).vendor_id != MELLANOX {
-            return None;
-        }
-        Some(Request::ib_directed::<MlnxAdaptiveRoutingInfo>(&asking.path_to_switch(*switch)?, 0))
-    };
-    let adaptive = asking.ask(&switches, request, |_, reply| {
-        Some(attribute::<MlnxAdaptiveRoutingInfo>(reply)?.enabled() != 0)
-    })?;
-    let routing = |((_, top), is_adaptive): (_, _)| Some(Routing { top: Some(top?), is_adaptive });
-    Ok(switches.into_iter().zip(adaptive).map(routing).collect())
-}
-
-pub(super) fn blocks(
-    asking: &Asking<'_>,
-    blocks: &[(NodeId, u32)],
-) -> Result<Vec<Option<[u8; 64]>>, SweepError> {
-    let request = |(switch, block): &(NodeId, u32)| {
-        Some(Request::ib_directed::<LinearForwardingTable>(
-            &asking.path_to_switch(*switch)?,
-            *block,
-        ))
-    };
-    asking
-        .ask(blocks, request, |_, reply| Some(*attribute::<LinearForwardingTable>(reply)?.exits()))
 }
 
 /// `A` of each of `ports` whose agent can be asked by LID.

@@ -1,10 +1,15 @@
-//! Reads what is too dear to ask of every port: modules, causes, corrections and forwarding tables.
+//! Reads what is too dear to ask of every port: modules, causes, tables, partitions and managers.
 //!
 //! Nothing here is required of a device, so a refusal or silence only leaves an answer out.
 
 mod ib;
+mod managers;
 mod opa;
+mod opa_modules;
+mod partitions;
 mod peaks;
+mod table_requests;
+mod tables;
 mod ticks;
 mod unlinked;
 
@@ -12,13 +17,14 @@ use std::time::Duration;
 
 use fabwatch_mad::{Completion, Mad};
 use fabwatch_model::{
-    Inspection, Module, NodeId, PortId, Questions, RouteEnd, Technology, Topology,
+    Inspection, Measurement, Module, NodeId, PortId, Questions, Technology, Topology,
 };
 use fabwatch_wire::ib::DirectedPath;
 use rustc_hash::FxHashSet;
 
 pub use self::ticks::Ticks;
-use crate::{Allowance, Driver, SweepError};
+use crate::physical::Texts;
+use crate::{Allowance, Depth, Driver, Explorer, RegisterReader, Survey, SweepError};
 
 const PHASE: &str = "inspection";
 /// After this, cables may have been swapped and routes changed.
@@ -27,15 +33,9 @@ const SHELF_LIFE: Duration = Duration::from_secs(60);
 const EMPTY_PORTS_PERIOD: Duration = Duration::from_secs(600);
 /// Counters are not read again sooner.
 const MIN_GAP: Duration = Duration::from_millis(500);
-/// The most blocks of forwarding tables that are read in one shelf life.
-const MAX_BLOCKS: usize = 20_000;
 const MODULE_CHUNK: u8 = 48;
-/// So many ports or blocks are read between two looks at the clock.
+/// So many ports are read between two looks at the clock.
 const PORTS_AT_ONCE: usize = 16;
-const BLOCKS_AT_ONCE: usize = 32;
-
-/// The directed route to the agent of a port. It works where the forwarding tables do not.
-pub type PathTo<'a> = &'a dyn Fn(PortId) -> Option<DirectedPath>;
 
 #[derive(Debug, Default)]
 pub struct Inspector {
@@ -46,12 +46,22 @@ pub struct Inspector {
     /// The time that the next sweep leaves, if one is to follow.
     pub allowance: Option<Allowance>,
     empty_ports_read: Option<Duration>,
+    pub registers: RegisterReader,
+    texts: Texts,
+    tables: tables::Progress,
+    /// The ports whose partition keys are yet to be read.
+    unread_keys: Vec<PortId>,
+    /// That of the last manager that was master alone.
+    master_lid: Option<fabwatch_model::Lid>,
 }
 
-struct Asking<'a> {
+/// The fabric that is asked.
+#[derive(Debug, Clone, Copy)]
+pub struct Asking<'a> {
     driver: &'a Driver,
+    /// `None` if it is asked only by LID.
+    explorer: Option<&'a Explorer>,
     topology: &'a Topology,
-    path_to: PathTo<'a>,
 }
 
 impl Inspector {
@@ -62,14 +72,14 @@ impl Inspector {
     /// Reads counters again, and as much of what is asked for and not yet known as there is time for.
     pub fn inspect(
         &mut self,
-        driver: &Driver,
-        topology: &Topology,
-        path_to: PathTo<'_>,
+        asking: &Asking<'_>,
         questions: &Questions,
     ) -> Result<(), SweepError> {
-        let (asking, now) = (Asking { driver, topology, path_to }, driver.elapsed());
+        let (Asking { driver, topology, .. }, now) = (*asking, asking.driver.elapsed());
         if now >= self.expires {
-            self.answers.routes = <_>::default();
+            if !self.tables.has_begun {
+                self.answers.routes = <_>::default();
+            }
             self.answers.modules.clear();
             self.asked_modules.clear();
             self.expires = now + SHELF_LIFE;
@@ -80,30 +90,65 @@ impl Inspector {
             && !(questions.causes.is_empty() && questions.cables.is_empty())
             && self.counters_read.is_none_or(|then| now >= then + MIN_GAP)
         {
-            ib::read_counters(&asking, questions, &mut self.answers)?;
+            ib::read_counters(asking, questions, &mut self.answers)?;
             self.counters_read = Some(now);
         }
         let deadline = self.allowance.map_or(Duration::MAX, |it| it.deadline(driver.elapsed()));
         let mut ports = questions.cables.clone();
-        ports.retain(|port| !self.asked_modules.contains(port));
+        ports.retain(|port| {
+            !self.asked_modules.contains(port) && self.answers.module(*port).is_none()
+        });
         for ports in ports.chunks(PORTS_AT_ONCE) {
             if driver.elapsed() < deadline {
-                self.read_modules(&asking, ports)?;
+                self.read_modules(asking, ports)?;
             }
         }
-        self.read_routes(&asking, questions.routes.clone(), deadline)
+        self.follow_routes(asking, questions.routes.clone(), deadline)
+    }
+
+    /// Reads the gauges of the ports in `survey`. `complete` sees each port that there was time
+    /// for, and may add to its measurement.
+    pub fn measure(
+        &mut self,
+        asking: &Asking<'_>,
+        survey: &Survey<'_>,
+        mut complete: impl FnMut(PortId, &mut Measurement),
+    ) -> Result<(), SweepError> {
+        let (driver, topology, known) =
+            (asking.driver, survey.topology, self.answers.measurements.clone());
+        let mut done = |port, mut measurement| {
+            complete(port, &mut measurement);
+            self.answers.measurements.set(port, measurement);
+        };
+        if topology.technology == Technology::InfiniBand {
+            return self.registers.read(driver, survey, &known, done);
+        }
+        let mut ports = Vec::new();
+        for &(port, _) in survey.ports.iter().filter(|(_, depth)| *depth != Depth::Errors) {
+            if survey.wants_ports && topology.port(port).number > 0 {
+                ports.push(port);
+            } else {
+                done(port, Measurement::default());
+            }
+        }
+        // Number by number, so that the requests in flight go to different nodes.
+        ports.sort_by_key(|port| topology.port(*port).number);
+        for ports in ports.chunks(PORTS_AT_ONCE).take_while(|_| driver.elapsed() < survey.deadline)
+        {
+            let measured = opa_modules::measure(asking, ports, &mut self.texts)?;
+            for (port, mut measurement) in ports.iter().zip(measured) {
+                measurement.time = survey.epoch + driver.elapsed();
+                done(*port, measurement);
+            }
+        }
+        Ok(())
     }
 
     /// Asks the switches' empty ports whether they hold a cable, unless it has lately.
-    pub fn inspect_empty_ports(
-        &mut self,
-        driver: &Driver,
-        topology: &Topology,
-        path_to: PathTo<'_>,
-    ) -> Result<(), SweepError> {
-        let now = driver.elapsed();
+    pub fn inspect_empty_ports(&mut self, asking: &Asking<'_>) -> Result<(), SweepError> {
+        let now = asking.driver.elapsed();
         if self.empty_ports_read.is_none_or(|then| now >= then + EMPTY_PORTS_PERIOD) {
-            self.answers.unlinked_cables = unlinked::cables(&Asking { driver, topology, path_to })?;
+            self.answers.unlinked_cables = unlinked::cables(asking, &self.answers.measurements)?;
             self.empty_ports_read = Some(now);
         }
         Ok(())
@@ -115,67 +160,31 @@ impl Inspector {
         Ok(())
     }
 
-    /// Follows all the routes a hop at a time, and reads only the blocks that they come to.
-    fn read_routes(
-        &mut self,
-        asking: &Asking<'_>,
-        mut left: Vec<(PortId, PortId)>,
-        deadline: Duration,
-    ) -> Result<(), SweepError> {
-        let (routes, is_ib) =
-            (&mut self.answers.routes, asking.topology.technology == Technology::InfiniBand);
-        let mut silent: FxHashSet<NodeId> = FxHashSet::default();
-        loop {
-            let mut wanted = FxHashSet::default();
-            left.retain(|(from, to)| {
-                let RouteEnd::Unread(switch, block) =
-                    routes.follow(asking.topology, *from, *to).end
-                else {
-                    return false;
-                };
-                wanted.insert((switch, block));
-                true
-            });
-            if wanted.is_empty() || routes.blocks.len() + wanted.len() > MAX_BLOCKS {
-                return Ok(());
-            }
-            let mut blocks = Vec::from_iter(wanted);
-            // Block by block, so that the requests in flight go to different switches.
-            blocks.sort_unstable_by_key(|(switch, block)| (*block, *switch));
-            for blocks in blocks.chunks(BLOCKS_AT_ONCE) {
-                if asking.driver.elapsed() >= deadline {
-                    return Ok(());
-                }
-                let mut switches = Vec::from_iter(blocks.iter().map(|(switch, _)| *switch));
-                switches.sort_unstable();
-                switches.dedup();
-                switches.retain(|switch| !routes.switches.contains_key(switch));
-                let routings = if is_ib {
-                    ib::routings(asking, &switches)?
-                } else {
-                    opa::routings(asking, &switches)?
-                };
-                for (switch, routing) in switches.into_iter().zip(routings) {
-                    if routing.is_none() {
-                        silent.insert(switch);
-                    }
-                    routes.switches.insert(switch, routing.unwrap_or_default());
-                }
-                let (unread, blocks): (Vec<_>, Vec<_>) =
-                    blocks.iter().copied().partition(|(switch, _)| silent.contains(switch));
-                routes.blocks.extend(unread.into_iter().map(|block| (block, None)));
-                let exits = if is_ib {
-                    ib::blocks(asking, &blocks)?
-                } else {
-                    opa::blocks(asking, &blocks)?
-                };
-                routes.blocks.extend(blocks.into_iter().zip(exits));
-            }
-        }
+    /// For a link that has changed, after which its old values could be another cable's.
+    pub fn forget_measurement(&mut self, port: PortId) {
+        self.answers.measurements.set(port, Measurement::default());
+    }
+
+    /// How many requests go out between two looks at the clock.
+    fn batch_size(deadline: Duration) -> usize {
+        if deadline == Duration::MAX { 256 } else { 32 }
     }
 }
 
-impl Asking<'_> {
+impl<'a> Asking<'a> {
+    pub fn new(driver: &'a Driver, explorer: &'a Explorer) -> Self {
+        Self { driver, explorer: Some(explorer), topology: explorer.topology() }
+    }
+
+    /// The directed route to the agent of a port. It works where the forwarding tables do not.
+    fn path_to(&self, port: PortId) -> Option<DirectedPath> {
+        self.explorer?.path_to(port)
+    }
+
+    fn is_infiniband(&self) -> bool {
+        self.topology.technology == Technology::InfiniBand
+    }
+
     /// Those of `ports` that show a module, in their order.
     fn modules(&self, ports: Vec<PortId>) -> Result<Vec<(PortId, Module)>, SweepError> {
         let mut memories: Vec<(PortId, Vec<u8>)> =
@@ -201,7 +210,7 @@ impl Asking<'_> {
     }
 
     fn path_to_switch(&self, switch: NodeId) -> Option<DirectedPath> {
-        (self.path_to)(self.topology.node(switch).port(0)?)
+        self.path_to(self.topology.node(switch).port(0)?)
     }
 
     /// One answer for each of `subjects`; `None` if it has no request, or no reply that can be read.

@@ -78,7 +78,7 @@ impl Ticks {
         });
         asked.sort_unstable();
 
-        let asking = Asking { driver, topology, path_to: &|_| None };
+        let asking = Asking { driver, topology, explorer: None };
         let ticks =
             ib::performance(&asking, &asked, |_, control: &PortSamplesControl| control.tick())?;
         for (port, tick) in asked.into_iter().map(|id| topology.port(id)).zip(ticks) {

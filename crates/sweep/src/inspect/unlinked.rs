@@ -1,7 +1,7 @@
 //! Asks the switches' empty ports whether they hold a cable, and whether that has had a link.
 
 use fabwatch_mad::Request;
-use fabwatch_model::{LinkState, PortId, Technology, UnlinkedCable};
+use fabwatch_model::{LinkState, Measurements, PortId, Technology, UnlinkedCable};
 use fabwatch_wire::ib::perf::PortCounters;
 use fabwatch_wire::ib::smp::{PortInfo, Smp};
 use fabwatch_wire::opa::perf::{PerfRequest, PortStatus, Shape};
@@ -15,7 +15,10 @@ use crate::{Addresses, SweepError};
 const PHYSICAL_DISABLED: u8 = 3;
 
 /// An empty port costs one request, and one with a cable three more.
-pub(super) fn cables(asking: &Asking<'_>) -> Result<FxHashMap<PortId, UnlinkedCable>, SweepError> {
+pub(super) fn cables(
+    asking: &Asking<'_>,
+    measured: &Measurements,
+) -> Result<FxHashMap<PortId, UnlinkedCable>, SweepError> {
     let topology = asking.topology;
     let mut empty = Vec::new();
     for (_, node) in topology.nodes().filter(|(_, node)| node.is_switch() && !node.silent) {
@@ -26,7 +29,14 @@ pub(super) fn cables(asking: &Asking<'_>) -> Result<FxHashMap<PortId, UnlinkedCa
     }
     // Number by number, so that the requests in flight go to different switches.
     empty.sort_by_key(|port| topology.port(*port).number);
-    let modules = asking.modules(empty)?;
+    let mut modules = Vec::new();
+    empty.retain(|port| {
+        let module = measured.get(*port).and_then(|measurement| measurement.module());
+        let is_unknown = module.is_none();
+        modules.extend(module.map(|module| (*port, module)));
+        is_unknown
+    });
+    modules.extend(asking.modules(empty)?);
     if modules.is_empty() {
         return Ok(FxHashMap::default());
     }
@@ -64,14 +74,14 @@ fn physical_states(asking: &Asking<'_>, ports: &[PortId]) -> Result<Vec<Option<u
     match asking.topology.technology {
         Technology::InfiniBand => asking.ask(
             ports,
-            |port| Some(Request::ib_directed::<PortInfo>(&(asking.path_to)(*port)?, number(port))),
+            |port| Some(Request::ib_directed::<PortInfo>(&asking.path_to(*port)?, number(port))),
             |_, reply| Some(reply.parse::<Smp>().ok()?.attribute::<PortInfo>().physical_state()),
         ),
         Technology::OmniPath => asking.ask(
             ports,
             |port| {
                 let modifier = smp::blocks(number(port), 1);
-                Some(Request::opa_directed::<PortStateInfo>(&(asking.path_to)(*port)?, modifier))
+                Some(Request::opa_directed::<PortStateInfo>(&asking.path_to(*port)?, modifier))
             },
             |_, reply| Some(smp::attribute::<PortStateInfo>(reply, 0).ok()?.physical_state()),
         ),

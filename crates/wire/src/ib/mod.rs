@@ -3,8 +3,10 @@
 pub mod perf;
 pub mod sa;
 pub mod smp;
+pub mod vendor;
 
 mod class_port_info;
+mod configuration;
 mod path;
 
 pub use class_port_info::ClassPortInfo;

@@ -1,5 +1,6 @@
 //! Subnet management packets (SMPs) and the attributes that describe a fabric.
 
+pub use super::configuration::*;
 use super::{DATA_OFFSET, DirectedPath, MAD_LEN, PathTooLong, attribute_ids, mad_parts};
 use crate::{AttributeId, Class, Layout, MadHeader, Method};
 
@@ -14,7 +15,11 @@ attribute_ids!(SmpAttribute {
     NodeInfo = 0x11,
     SwitchInfo = 0x12,
     PortInfo = 0x15,
+    PKeyTable = 0x16,
+    SlToVlTable = 0x17,
     LinearForwardingTable = 0x19,
+    MulticastForwardingTable = 0x1B,
+    SmInfo = 0x20,
     MlnxAdaptiveRoutingInfo = 0xFF20,
     MlnxCableInfo = 0xFF60,
     MlnxExtPortInfo = 0xFF90,
@@ -163,7 +168,14 @@ layout! {
         neighbor_mtu, set_neighbor_mtu: u8 = [36, 0, 4];
         master_sm_sl, set_master_sm_sl: u8 = [36, 4, 4];
         vl_cap, set_vl_cap: u8 = [37, 0, 4];
+        mtu_cap, set_mtu_cap: u8 = [41, 4, 4];
+        head_of_queue_life, set_head_of_queue_life: u8 = [42, 3, 5];
         operational_vls, set_operational_vls: u8 = [43, 0, 4];
+        enforces_inbound, set_enforces_inbound: u8 = [43, 4, 1];
+        enforces_outbound, set_enforces_outbound: u8 = [43, 5, 1];
+        m_key_violations, set_m_key_violations: u16 = [44, 0, 16];
+        p_key_violations, set_p_key_violations: u16 = [46, 0, 16];
+        q_key_violations, set_q_key_violations: u16 = [48, 0, 16];
         speed_ext2_active, set_speed_ext2_active: u8 = [56, 1, 2];
         speed_ext2_supported, set_speed_ext2_supported: u8 = [56, 3, 2];
         speed_ext2_enabled, set_speed_ext2_enabled: u8 = [56, 5, 3];

@@ -1,6 +1,9 @@
-//! `ibdiagnet2.db_csv`: nodes, ports, links, panel labels, managers and counters.
+//! `ibdiagnet2.db_csv`: nodes, ports, links, panel labels, managers, partitions and counters.
 
-use fabwatch_model::{Ability, Guid, LinkRate, LinkState, Module, PortId, Speed};
+use fabwatch_model::{
+    Ability, Configuration, FULL_MEMBER, Guid, Inspection, LinkRate, LinkState, Manager,
+    ManagerState, PortId, PortSettings, Speed,
+};
 use rustc_hash::FxHashMap;
 
 use super::sections::{Row, Section, Sections, marker};
@@ -35,14 +38,15 @@ pub(crate) fn parse(text: &str) -> Result<Recording, LineError> {
     }
     let mut dump = Dump::default();
     type Reader = fn(&mut Dump, &Section<'_>) -> Result<(), LineError>;
-    let readers: [(&str, Reader); 7] = [
+    let readers: [(&str, Reader); 8] = [
         ("NODES", Dump::nodes),
         ("PORTS", Dump::ports),
         ("SWITCHES", Dump::switches),
         ("LINKS", Dump::links),
         ("PORT_HIERARCHY_INFO", Dump::labels),
         ("SM_INFO", Dump::managers),
-        ("CABLE_INFO", Dump::modules),
+        ("PORTS", Dump::settings),
+        ("PKEY", Dump::partitions),
     ];
     for (name, read) in readers {
         sections.get(name).map_or(Ok(()), |section| read(&mut dump, section))?;
@@ -68,10 +72,17 @@ pub(crate) fn parse(text: &str) -> Result<Recording, LineError> {
             Ok(())
         });
     }
+    let measurements = super::gauges::read(
+        &dump.assembly,
+        &sections,
+        time.unwrap_or_default(),
+        &mut dump.warnings,
+    );
+    let (configuration, managers) = (dump.configuration.into(), dump.managers);
     Ok(Recording {
         time,
         readings,
-        inspection: fabwatch_model::Inspection { modules: dump.modules, ..Default::default() },
+        inspection: Inspection { measurements, configuration, managers, ..Inspection::default() },
         warnings: dump.warnings,
         ..Recording::new(dump.assembly.topology)
     })
@@ -92,7 +103,8 @@ fn set_in<T: Copy>(bits: &[(u32, T)], mask: Option<u32>) -> impl Iterator<Item =
 #[derive(Default)]
 struct Dump {
     assembly: Assembly,
-    modules: FxHashMap<PortId, Module>,
+    configuration: Configuration,
+    managers: Option<Vec<Manager>>,
     warnings: Vec<LineError>,
 }
 
@@ -213,34 +225,71 @@ impl Dump {
         })
     }
 
-    /// The modules' own text is in these rows. If it breaks one, the rest of the file still serves.
-    fn modules(&mut self, table: &Section<'_>) -> Result<(), LineError> {
-        let texts = ["Vendor", "PN", "SN"].map(|name| table.find(&[name]));
-        let (Ok(columns), [Some(vendor), Some(part), Some(serial)]) = (table.port_columns(), texts)
-        else {
-            return Ok(());
-        };
-        let read = table.each(|row| {
-            let [vendor, part, serial] =
-                [vendor, part, serial].map(|column| row.text(column).trim().to_owned());
-            if !["", "N/A", "NA"].contains(&serial.as_str()) {
-                self.modules
-                    .insert(port(&self.assembly, row, columns)?, Module { vendor, part, serial });
+    fn settings(&mut self, table: &Section<'_>) -> Result<(), LineError> {
+        let columns = table.port_columns()?;
+        let codes = ["NMTU", "MTUCap", "OpVLs", "HoQLife", "PartEnfInb", "PartEnfOutb"]
+            .map(|name| table.find(&[name]));
+        let violations =
+            ["MKeyViolations", "PKeyViolations", "QKeyViolations"].map(|name| table.find(&[name]));
+        let [manager, prefix] = ["MSMLID", "GIDPrfx"].map(|name| table.find(&[name]));
+        table.each(|row| {
+            let id = port(&self.assembly, row, columns)?;
+            let [mtu, cap, lanes, life, inbound, outbound] =
+                codes.map(|it| row.optional::<u8>(it).ok().flatten().unwrap_or(0));
+            let mut settings = PortSettings {
+                mtu: PortSettings::mtu_of_code(mtu),
+                mtu_cap: PortSettings::mtu_of_code(cap),
+                data_lanes: PortSettings::lanes_of_code(lanes),
+                head_of_queue_life: life,
+                enforces_partitions: inbound != 0 || outbound != 0,
+                ..PortSettings::default()
+            };
+            if self.assembly.topology.agent_of(id) == id {
+                settings.manager_lid = row.optional(manager)?.unwrap_or(0);
+                settings.prefix = row.optional(prefix)?.unwrap_or(0);
+                settings.violations =
+                    violations.map(|it| row.optional(it).ok().flatten().unwrap_or(0));
             }
+            self.configuration.set_settings(id, settings);
             Ok(())
-        });
-        self.warnings.extend(read.err());
+        })
+    }
+
+    fn partitions(&mut self, table: &Section<'_>) -> Result<(), LineError> {
+        let columns = [table.column(&["NodeGUID"])?, table.column(&["LocalPortNum", "PortNum"])?];
+        let (key, membership) = (table.column(&["PKey"])?, table.column(&["Membership"])?);
+        let mut keys: FxHashMap<PortId, Vec<u16>> = FxHashMap::default();
+        table.each(|row| {
+            let full = if row.number::<u8>(membership)? == 0 { 0 } else { FULL_MEMBER };
+            keys.entry(port(&self.assembly, row, columns)?)
+                .or_default()
+                .push(row.number::<u16>(key)? | full);
+            Ok(())
+        })?;
+        keys.into_iter().for_each(|(port, keys)| self.configuration.set_keys(port, keys));
         Ok(())
     }
 
+    /// The table holds the SM_Key, which is never read.
     fn managers(&mut self, table: &Section<'_>) -> Result<(), LineError> {
         let (columns, state) = (table.port_columns()?, table.find(&["SmState"]));
+        let priority = table.find(&["Priority"]);
         table.each(|row| {
             let id = port(&self.assembly, row, columns)?;
             let topology = &mut self.assembly.topology;
-            let agent = topology.port_mut(topology.agent_of(id));
+            let (agent, code) = (topology.agent_of(id), row.optional(state)?);
+            if let Some(state) = code.and_then(ManagerState::from_code) {
+                let manager = Manager {
+                    agent,
+                    state: Some(state),
+                    priority: row.optional(priority)?,
+                    sa_answers: None,
+                };
+                self.managers.get_or_insert_default().push(manager);
+            }
+            let agent = topology.port_mut(agent);
             agent.runs_manager = true;
-            if row.optional(state)? == Some(MASTER) {
+            if code == Some(MASTER) {
                 topology.manager_lid = agent.lid;
             }
             Ok(())

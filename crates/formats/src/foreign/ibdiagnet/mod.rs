@@ -1,8 +1,11 @@
 //! What `ibdiagnet` leaves in its directory.
 
+pub(crate) mod cables;
 mod counters;
 pub(crate) mod db_csv;
+mod gauges;
 pub(crate) mod lst;
+mod module;
 pub(crate) mod net_dump;
 mod sections;
 
@@ -11,8 +14,6 @@ use jiff::Timestamp;
 
 use crate::{LineError, lines};
 
-/// The files of its directory that describe the fabric, the fullest first.
-pub(crate) const FILES: [&str; 3] = ["ibdiagnet2.db_csv", "ibdiagnet2.net_dump", "ibdiagnet2.lst"];
 const END_MARK: &str = "# File closed at";
 
 /// The line that shows a text of no known format to be another of ibdiagnet's files, or its log.
@@ -60,7 +61,7 @@ fn timestamp(text: &str) -> Option<Timestamp> {
 }
 
 /// The time in the comments at the top of a file.
-fn time_in_heading(text: &str) -> Option<Timestamp> {
+pub(super) fn time_in_heading(text: &str) -> Option<Timestamp> {
     lines::numbered(text).take(20).find_map(|(_, line)| {
         timestamp(line.strip_prefix("# Running timestamp")?.split_once(':')?.1)
     })

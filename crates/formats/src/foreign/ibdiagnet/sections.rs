@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use crate::{LineError, lines};
 
 /// The tables that are read. A dump has dozens more.
-const WANTED: [&str; 10] = [
+const WANTED: [&str; 16] = [
     "RUN_INFO",
     "NODES",
     "PORTS",
@@ -18,6 +18,12 @@ const WANTED: [&str; 10] = [
     "PM_INFO",
     "PM_PORT_SAMPLES_CONTROL",
     "CABLE_INFO",
+    "NODES_INFO",
+    "WARNINGS_FW_CHECK",
+    "TEMP_SENSING",
+    "EXTENDED_PORT_INFO",
+    "PHY_DB16",
+    "PKEY",
 ];
 
 pub(super) struct Sections<'a>(FxHashMap<&'a str, Section<'a>>);

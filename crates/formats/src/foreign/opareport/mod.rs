@@ -24,11 +24,18 @@ struct Element<'w, 'a> {
     /// Its ancestors below the root, and itself.
     path: &'w [&'a str],
     text: &'w str,
+    /// Its first tag and all that follows, for the few whose attributes matter.
+    from_tag: &'a str,
     /// Where it began.
     line: usize,
 }
 
 impl Element<'_, '_> {
+    /// The number in its first attribute, as in `<Value LID="0x1">`.
+    fn attribute(&self) -> Option<u32> {
+        lines::number(self.from_tag.split_once('>')?.0.split(['"', '\'']).nth(1)?)
+    }
+
     fn number<T: TryFrom<u64>>(&self) -> Result<T, String> {
         lines::number(self.text.trim()).ok_or_else(|| {
             let name = self.path.last().copied().unwrap_or_default();
@@ -76,7 +83,7 @@ fn walk<'a>(
                 // The name follows the `<` at which this event began.
                 let name = xml.get(offset..).and_then(|rest| rest.strip_prefix('<'));
                 names.push(name.and_then(|rest| rest.get(..tag.name().0.len())).unwrap_or(""));
-                starts.push(line);
+                starts.push((line, offset));
                 content.clear();
             }
             Ok(Event::Text(raw)) => content.push_str(&raw),
@@ -87,9 +94,14 @@ fn walk<'a>(
             }
             Ok(Event::End(_)) if names.len() <= 1 => return Ok(time),
             Ok(Event::End(_)) => {
-                let line = starts.pop().unwrap_or(line);
-                visit(&Element { path: &names[1..], text: &content, line })
-                    .map_err(|message| LineError::new(line, message))?;
+                let (line, tag) = starts.pop().unwrap_or((line, offset));
+                visit(&Element {
+                    path: &names[1..],
+                    text: &content,
+                    from_tag: xml.get(tag..).unwrap_or_default(),
+                    line,
+                })
+                .map_err(|message| LineError::new(line, message))?;
                 names.pop();
                 content.clear();
             }

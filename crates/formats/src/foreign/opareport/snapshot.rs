@@ -1,9 +1,10 @@
-//! `opareport -o snapshot`. It holds keys, which are never read.
+//! `opareport -o snapshot`. It holds management keys, which are never read.
 
 use fabwatch_model::Counter::{self, *};
 use fabwatch_model::{
-    Ability, ActiveLanes, CounterSet, DownReason, Guid, Lid, LinkRate, LinkState, Moment, NodeId,
-    OpaCounters, PortId, PortStatus, Speed, Technology,
+    Ability, ActiveLanes, Configuration, CounterSet, DownReason, Guid, Inspection, Lid, LinkRate,
+    LinkState, Manager, ManagerState, Moment, NodeId, OpaCounters, PortId, PortSettings,
+    PortStatus, Routes, Speed, Table, Technology,
 };
 use jiff::Timestamp;
 
@@ -54,6 +55,7 @@ struct NodeTags {
     vendor_id: u32,
     device_id: u16,
     ports: Vec<PortTags>,
+    table: Table,
 }
 
 /// Widths and speeds are the masks of the wire.
@@ -72,6 +74,8 @@ struct PortTags {
     rcv_width: u16,
     down_reasons: [u8; 2],
     counters: Option<OpaCounters>,
+    settings: PortSettings,
+    keys: Vec<u16>,
 }
 
 #[derive(Default)]
@@ -83,16 +87,18 @@ struct Reader {
     /// Each end's node and port, and the line.
     link: [(Option<Guid>, Option<u8>); 2],
     links: Vec<([(Guid, u8); 2], usize)>,
-    /// A port's GUID, and whether it is the master.
-    manager: (Guid, bool),
-    managers: Vec<(Guid, bool)>,
+    /// A port's GUID, and the manager's state and priority.
+    manager: (Guid, [u8; 2]),
+    managers: Vec<(Guid, [u8; 2])>,
+    tables: Vec<(NodeId, Table)>,
+    configuration: Configuration,
 }
 
 pub(crate) fn parse(text: &str, start: usize) -> Result<Recording, LineError> {
     let mut reader = Reader::default();
     reader.assembly.topology.technology = Technology::OmniPath;
     let time = walk(text, start, |element| reader.visit(element))?;
-    let Reader { mut assembly, links, managers, counters, .. } = reader;
+    let Reader { mut assembly, links, managers, counters, tables, configuration, .. } = reader;
     if assembly.topology.node_slots() == 0 {
         let message = "this snapshot has no node; make one with `opareport -s -o snapshot`";
         return Err(LineError::new(lines::at(text, start), message));
@@ -105,14 +111,34 @@ pub(crate) fn parse(text: &str, start: usize) -> Result<Recording, LineError> {
         join().map_err(|message| LineError::new(line, message))?;
     }
     let mut topology = assembly.topology;
-    let managers: rustc_hash::FxHashMap<Guid, bool> = managers.into_iter().collect();
+    let (listed, mut managers) = (rustc_hash::FxHashMap::from_iter(managers), Vec::new());
     for agent in topology.agents().collect::<Vec<_>>() {
         let port = topology.port_mut(agent);
-        port.runs_manager = managers.contains_key(&port.guid);
-        if managers.get(&port.guid) == Some(&true) {
+        let Some(&[state, priority]) = listed.get(&port.guid) else { continue };
+        port.runs_manager = true;
+        if state == MASTER {
             topology.manager_lid = port.lid;
         }
+        managers.push(Manager {
+            agent,
+            state: ManagerState::from_code(state),
+            priority: Some(priority),
+            sa_answers: None,
+        });
     }
+    let (mut routes, blocks) = (Routes::default(), topology.host_blocks());
+    for (switch, mut table) in tables {
+        table.add_empty_blocks(&blocks);
+        *routes.table_mut(switch) = table;
+        routes.is_whole = true;
+    }
+    let (routes, configuration) = (routes.into(), configuration.into());
+    let inspection = Inspection {
+        routes,
+        configuration,
+        managers: Some(managers).filter(|it| !it.is_empty()),
+        ..Inspection::default()
+    };
     let mut readings =
         if counters.is_empty() { Vec::new() } else { crate::saved::unanswered(&topology) };
     for (port, counters) in counters {
@@ -121,7 +147,7 @@ pub(crate) fn parse(text: &str, start: usize) -> Result<Recording, LineError> {
         *reading.omni_path_mut() = counters;
     }
     let time = time.and_then(|seconds| Timestamp::from_second(seconds).ok());
-    Ok(Recording { time, readings, ..Recording::new(topology) })
+    Ok(Recording { time, readings, inspection, ..Recording::new(topology) })
 }
 
 fn widths(mask: u16) -> impl Iterator<Item = u8> {
@@ -136,6 +162,13 @@ impl Reader {
     fn visit(&mut self, element: &Element<'_, '_>) -> Result<(), String> {
         let guid = || element.number().map(Guid);
         match element.path {
+            ["Nodes", "Node", .., "LinearFDB", "Value"] => {
+                let lid = element
+                    .attribute()
+                    .filter(|lid| *lid < 1 << 24)
+                    .ok_or("a route's <Value> needs a LID; correct it")?;
+                self.node.table.set_exit(Lid(lid), element.number()?);
+            }
             ["Nodes", "Node", "PortInfo", "PortStatus", name] => self.count(name, element)?,
             ["Nodes", "Node", "PortInfo", .., name] => self.describe_port(name, element)?,
             ["Nodes", "Node", "PortInfo"] if self.node.ports.len() > usize::from(u8::MAX) => {
@@ -169,7 +202,8 @@ impl Reader {
                 self.links.push((ends.into(), element.line));
             }
             ["SMs", "SM", "PortGUID"] => self.manager.0 = guid()?,
-            ["SMs", "SM", "State_Int"] => self.manager.1 = element.number::<u8>()? == MASTER,
+            ["SMs", "SM", "State_Int"] => self.manager.1[0] = element.number()?,
+            ["SMs", "SM", "Priority"] => self.manager.1[1] = element.number()?,
             ["SMs", "SM"] => self.managers.push(std::mem::take(&mut self.manager)),
             _ => {}
         }
@@ -190,6 +224,14 @@ impl Reader {
             "LinkSpeedEnabled_Int" => port.speeds = element.number()?,
             "LinkWidthDowngradeTxActive_Int" => port.xmit_width = element.number()?,
             "LinkWidthDowngradeRxActive_Int" => port.rcv_width = element.number()?,
+            "PKey" if port.keys.len() < usize::from(u16::MAX) => port.keys.push(element.number()?),
+            "SMLID" => port.settings.manager_lid = element.number()?,
+            "MTUActive" => {
+                let (lane, mtu) = (element.attribute(), element.text.trim().parse().unwrap_or(0));
+                port.settings.mtu = if lane == Some(0) { mtu } else { port.settings.mtu };
+                port.settings.data_lanes =
+                    port.settings.data_lanes.saturating_add(u8::from(lane < Some(8) && mtu > 0));
+            }
             // Of a log of reasons, the last stays.
             "LinkDownReason_Int" => port.down_reasons[0] = element.number()?,
             "NeighborLinkDownReason_Int" => port.down_reasons[1] = element.number()?,
@@ -230,6 +272,9 @@ impl Reader {
         node.system_guid = tags.system_guid;
         node.vendor_id = tags.vendor_id;
         node.device_id = tags.device_id;
+        if !tags.table.blocks().is_empty() && node.is_switch() {
+            self.tables.push((id, tags.table));
+        }
         tags.ports.into_iter().try_for_each(|port| self.add_port(id, port))
     }
 
@@ -238,6 +283,13 @@ impl Reader {
         let number = tags.number.ok_or("a <PortInfo> of this node lacks <PortNum>; add it")?;
         let id = assembly::port_of(topology, node, number)?;
         let is_agent = topology.agent_of(id) == id;
+        if tags.settings != PortSettings::default() {
+            self.configuration
+                .set_settings(id, PortSettings { enforces_partitions: true, ..tags.settings });
+        }
+        if !tags.keys.is_empty() {
+            self.configuration.set_keys(id, tags.keys);
+        }
         let port = topology.port_mut(id);
         port.state = assembly::link_state(tags.state);
         if is_agent {

@@ -38,6 +38,17 @@ impl Listing {
         self.0.iter().filter(|(_, run)| run.is_running(now)).map(|(job, _)| job.clone()).collect()
     }
 
+    /// The last row of that job, with its start and, unless it still runs, its end.
+    pub fn find(&self, id: &str) -> Option<(Job, Timestamp, Option<Timestamp>)> {
+        let (job, run) = self.0.iter().rfind(|(job, _)| job.label.id == id)?;
+        let (start, end) = match *run {
+            Run::Running { start, .. } => (start?, None),
+            Run::Ended { start, end } => (start?, Some(end?)),
+            Run::Until { start, end } => (start?, Some(end)),
+        };
+        Some((job.clone(), start, end))
+    }
+
     /// The jobs that ran at `time`, and a note on those that are left out. With `listed`, the time
     /// at which Slurm was asked, a job's elapsed time gives its start.
     pub fn running_at(

@@ -42,7 +42,8 @@ impl<'a, W: Write> Document<'a, W> {
         Self::begin_from(out, &source)
     }
 
-    fn begin_from(out: &'a mut W, source: &impl Serialize) -> io::Result<Self> {
+    /// For a source that a server has described.
+    pub fn begin_from(out: &'a mut W, source: &impl Serialize) -> io::Result<Self> {
         write!(out, "{{\"schema\":{SCHEMA}")?;
         Self(out).field("source", source)
     }

@@ -4,9 +4,12 @@
 //! name, a field that is added has a default, and a field that is unknown is passed over.
 
 mod read;
+mod tables;
 mod write;
 
-use fabwatch_model::{Guid, LinkState, NodeKind, PortStatus};
+use fabwatch_model::{
+    BroadcastGroup, Guid, LinkState, ManagerState, NodeKind, PortSettings, PortStatus,
+};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::read::parse;
@@ -71,12 +74,33 @@ record!(Header {
 #[serde(rename_all = "snake_case")]
 enum Line {
     Node(Box<Node>),
-    End(Trailer),
+    End(Box<Trailer>),
 }
 
 record!(Trailer {
     nodes: usize,
     changes: Vec<Change>,
+    whole_tables: bool,
+    unconfirmed_tables: bool,
+    /// The ports by which packets enter and leave a switch, and each service level's lane.
+    lanes: Vec<(End, End, [u8; 16])>,
+    service_levels: Vec<(End, u32, u8)>,
+    broadcast_groups: Vec<BroadcastGroup>,
+    managers: Option<Vec<Manager>>,
+});
+
+record!(Manager {
+    port: End,
+    state: Option<ManagerState>,
+    priority: Option<u8>,
+    sa_answers: Option<bool>,
+});
+
+record!(Table {
+    top: Option<u32>,
+    adaptive: Option<bool>,
+    blocks: Vec<(u32, Option<String>)>,
+    multicast: Vec<(u32, Vec<u8>)>,
 });
 
 record!(Change {
@@ -99,6 +123,7 @@ record!(Node {
     absent: bool,
     silent: bool,
     ports: Vec<Port>,
+    table: Option<Table>,
 });
 
 record!(Port {
@@ -125,6 +150,8 @@ record!(Port {
     earlier: Option<Reading>,
     /// When, and the gauges and the inventory by their names.
     measured: Option<(String, serde_json::Map<String, serde_json::Value>)>,
+    settings: PortSettings,
+    partition_keys: Option<Vec<u16>>,
     /// Only in older files: a counter, and what `now` adds to its wide and its narrow form.
     carried: Vec<(String, u64, u64)>,
 });

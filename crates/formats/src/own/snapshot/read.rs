@@ -1,3 +1,4 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use fabwatch_model::text::excerpt;
@@ -59,6 +60,7 @@ pub(crate) fn parse(text: &str, start: usize) -> Result<Recording, LineError> {
     let origin = header.origin.map(|end| reader.port(end)).transpose().map_err(at(start))?;
     let changes = trailer.changes.iter().filter_map(|change| reader.change(change).transpose());
     let changes = changes.collect::<Result<_, _>>().map_err(at(end))?;
+    reader.add_audit(*trailer).map_err(at(end))?;
     let mut recording = Recording { changes, ..reader.recording };
     recording.topology.origin = origin;
     if !header.has_earlier {
@@ -137,6 +139,11 @@ impl Reader {
         node.enhanced_port0 = stored.enhanced_port0;
         node.present = !stored.absent;
         node.silent = stored.silent;
+        if let Some(table) = stored.table {
+            let table = tables::restored(table)
+                .ok_or_else(|| format!("a forwarding table cannot be read; {DAMAGED}"))?;
+            *Arc::make_mut(&mut self.recording.inspection.routes).table_mut(id) = table;
+        }
         let slots = topology.port_slots();
         self.recording.readings.resize_with(slots, Default::default);
         self.recording.earlier.resize_with(slots, Default::default);
@@ -157,6 +164,13 @@ impl Reader {
                 .inspection
                 .measurements
                 .set(id, model::Measurement::from_json(time, values));
+        }
+        let configuration = Arc::make_mut(&mut self.recording.inspection.configuration);
+        if !is_default(&stored.settings) {
+            configuration.set_settings(id, stored.settings);
+        }
+        if let Some(keys) = stored.partition_keys {
+            configuration.set_keys(id, keys);
         }
         if !stored.carried.is_empty() {
             let entry = |(name, wide, narrow)| (name, [(wide, None), (narrow, None)]);
@@ -184,6 +198,39 @@ impl Reader {
         port.down_reason = DownReason::new(stored.down_reason);
         port.peer_down_reason = DownReason::new(stored.peer_down_reason);
         port.vls = stored.vls;
+        Ok(())
+    }
+
+    fn add_audit(&mut self, stored: Trailer) -> Result<(), String> {
+        let manager = |it: Manager| {
+            Ok(model::Manager {
+                agent: self.port(it.port)?,
+                state: it.state,
+                priority: it.priority,
+                sa_answers: it.sa_answers,
+            })
+        };
+        let managers = stored
+            .managers
+            .map(|all| all.into_iter().map(manager).collect::<Result<_, String>>())
+            .transpose()?;
+        let lanes = stored
+            .lanes
+            .into_iter()
+            .map(|(entry, exit, lanes)| Ok(((self.port(entry)?, self.port(exit)?), lanes)));
+        let levels = stored
+            .service_levels
+            .into_iter()
+            .map(|(from, to, level)| Ok(((self.port(from)?, Lid(to)), level)));
+        let (lanes, levels) =
+            (lanes.collect::<Result<_, String>>()?, levels.collect::<Result<_, String>>()?);
+        let inspection = &mut self.recording.inspection;
+        let routes = Arc::make_mut(&mut inspection.routes);
+        (routes.is_whole, routes.lanes, routes.service_levels) =
+            (stored.whole_tables, lanes, levels);
+        Arc::make_mut(&mut inspection.configuration).broadcast_groups = stored.broadcast_groups;
+        (inspection.managers, inspection.are_routes_unconfirmed) =
+            (managers, stored.unconfirmed_tables);
         Ok(())
     }
 

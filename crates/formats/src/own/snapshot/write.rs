@@ -45,10 +45,9 @@ pub fn write(out: &mut impl Write, source: &Source, snapshot: &Snapshot) -> io::
     };
     write_line(out, &header)?;
     for id in (0..).map(NodeId).take(topology.node_slots()) {
-        write_line(out, &Line::Node(Box::new(writer.node(topology.node(id)))))?;
+        write_line(out, &Line::Node(Box::new(writer.node(id))))?;
     }
-    let changes = snapshot.changes.iter().map(|change| writer.change(change)).collect();
-    write_line(out, &Line::End(Trailer { nodes: topology.node_slots(), changes }))
+    write_line(out, &Line::End(writer.trailer().into()))
 }
 
 fn write_line(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
@@ -81,7 +80,43 @@ impl Writer<'_> {
         })
     }
 
-    fn node(&mut self, node: &model::Node) -> Node {
+    fn trailer(&self) -> Trailer {
+        let (snapshot, inspection) = (self.snapshot, &self.snapshot.inspection);
+        let (routes, end) = (&inspection.routes, |port: &PortId| self.end(*port));
+        let manager = |it: &model::Manager| Manager {
+            port: end(&it.agent),
+            state: it.state,
+            priority: it.priority,
+            sa_answers: it.sa_answers,
+        };
+        let mut trailer = Trailer {
+            nodes: snapshot.topology.node_slots(),
+            changes: snapshot.changes.iter().map(|change| self.change(change)).collect(),
+            whole_tables: routes.is_whole,
+            unconfirmed_tables: inspection.are_routes_unconfirmed && routes.block_count() > 0,
+            lanes: routes
+                .lanes
+                .iter()
+                .map(|((entry, exit), lanes)| (end(entry), end(exit), *lanes))
+                .collect(),
+            service_levels: routes
+                .service_levels
+                .iter()
+                .map(|((from, to), level)| (end(from), to.0, *level))
+                .collect(),
+            broadcast_groups: inspection.configuration.broadcast_groups.clone(),
+            managers: inspection.managers.as_ref().map(|all| all.iter().map(manager).collect()),
+        };
+        trailer.lanes.sort_unstable();
+        trailer.service_levels.sort_unstable();
+        trailer
+    }
+
+    fn node(&mut self, id: NodeId) -> Node {
+        let (node, table) = (
+            self.snapshot.topology.node(id),
+            self.snapshot.inspection.routes.table(id).map(tables::stored),
+        );
         let ports = node.ports().map(|id| self.port(id));
         let is_bare = |port: &Port| *port == Port { port: port.port, ..Port::default() };
         Node {
@@ -97,6 +132,7 @@ impl Writer<'_> {
             absent: !node.present,
             silent: node.silent,
             ports: ports.filter(|port| !is_bare(port)).collect(),
+            table,
         }
     }
 
@@ -128,6 +164,13 @@ impl Writer<'_> {
             now,
             earlier,
             measured: snapshot.measurement(id).map(|it| (format!("{:.6}", it.time), it.to_json())),
+            settings: snapshot.inspection.configuration.settings(id),
+            partition_keys: snapshot
+                .inspection
+                .configuration
+                .keys
+                .get(&id)
+                .map(|keys| keys.to_vec()),
             carried: Vec::new(),
         }
     }

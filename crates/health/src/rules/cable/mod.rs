@@ -2,6 +2,7 @@
 
 mod omni_path;
 mod peers;
+mod physical;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -94,10 +95,10 @@ impl<'a> Cable<'a> {
 
     fn judge_interval(&self, expects_active: bool) -> Option<Finding> {
         let drops = self.drops();
-        let near = self.topology.port(self.near.0);
+        let (near, [marginal, alarm]) = (self.topology.port(self.near.0), self.physical_problems());
         if self.far.is_none() && !near.is_linked() && near.last_peer.is_none() {
             // An empty port's errors are those of some earlier cable, or of its search for one.
-            return drops.map(|finding| self.with_evidence(finding));
+            return drops.or(alarm).map(|finding| self.with_evidence(finding));
         }
         let (drop_count, seconds) = self.drop_count().unwrap_or_default();
         let has_rebooted = drops.is_some()
@@ -120,6 +121,8 @@ impl<'a> Cable<'a> {
             self.low_quality(),
             self.inactivity(expects_active),
             self.degradation(),
+            marginal,
+            alarm,
             self.lost_lanes(),
             self.rejections().or_else(|| self.unforwarded_packets()),
             old_drops,
@@ -131,6 +134,7 @@ impl<'a> Cable<'a> {
         let mut problems: Vec<Finding> = problems.into_iter().flatten().collect();
         for problem in &mut problems {
             self.add_own_account(problem);
+            self.add_reason_of_drop(problem);
         }
         // A single drop is over, while what the link came back with is not.
         let is_over = |problem: &Finding| {
@@ -258,9 +262,9 @@ impl<'a> Cable<'a> {
                     limit.unwrap_or_default()
                 );
                 let advice = match violation.severity {
-                    Severity::Critical => format!("{REPAIR} Afterwards, watch it with `fabwatch check --interval 30m`."),
+                    Severity::Critical => format!("{REPAIR} {}", self.proof_of_repair()),
                     Severity::Warning if violation.count >= self.context.limits.errors_for_critical => "The link repairs these, at a cost in bandwidth. Reseat and clean both ends when that is convenient.".to_owned(),
-                    Severity::Warning => "That is too few to condemn the cable. Watch it longer with `fabwatch check --interval 5m`.".to_owned(),
+                    Severity::Warning => format!("That is too few to condemn the cable. Watch it longer with {}.", self.acceptance_test()),
                 };
                 [summary, advice]
             }
@@ -268,7 +272,10 @@ impl<'a> Cable<'a> {
                 format!(
                     "{receiver} has had {count} on the link from {sender} since its counters were last cleared; their age is unknown."
                 ),
-                "See whether they still come: run `fabwatch clear NODE:PORT`, and check again after some hours under load. If they do, reseat or replace the cable.".to_owned(),
+                format!(
+                    "See whether they still come, with {} under load. If they do, reseat or replace the cable; if not, run `fabwatch clear NODE:PORT`.",
+                    self.acceptance_test()
+                ),
             ],
         };
         let evidence = Observation::Errors {
@@ -339,6 +346,21 @@ impl<'a> Cable<'a> {
             [summary, advice],
             evidence,
         ))
+    }
+
+    /// The command that watches this link for as long as it takes to pass it.
+    fn acceptance_test(&self) -> String {
+        let seconds =
+            self.rate().map_or(0.0, |rate| self.context.limits.seconds_for_acceptance(rate));
+        // A watch is measured between two readings, which are a little less than its interval apart.
+        format!(
+            "`fabwatch check --accept NODE:PORT --interval {:.0}m`",
+            (seconds / 60.0).floor() + 1.0
+        )
+    }
+
+    fn proof_of_repair(&self) -> String {
+        format!("Afterwards, prove it with {}.", self.acceptance_test())
     }
 
     /// The command that resets or disables a port.

@@ -153,3 +153,18 @@ layout! {
         modifier, set_modifier: u32 = [4, 0, 32];
     }
 }
+
+layout! {
+    /// The exit ports of 8 multicast LIDs, 64 bits each. Bits 23 and 22 of the modifier choose
+    /// which 64 ports.
+    MulticastForwardingTable[64] {}
+}
+
+layout! {
+    /// A fabric manager, with [InfiniBand's states](crate::ib::smp::SmInfo::MASTER). Its key has no field.
+    SmInfo[26] {
+        guid, set_guid: u64 = [0, 0, 64];
+        priority, set_priority: u8 = [24, 0, 4];
+        state, set_state: u8 = [25, 4, 4];
+    }
+}

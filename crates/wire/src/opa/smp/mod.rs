@@ -23,7 +23,7 @@ use core::fmt;
 
 pub use self::attributes::*;
 use super::{MAX_MAD_LEN, padded_len};
-pub use crate::ib::smp::NodeDescription;
+pub use crate::ib::smp::{NodeDescription, PKeyTable};
 use crate::ib::{DirectedPath, PathTooLong};
 use crate::layout::{overlay_mut, parse_at, parse_at_mut};
 use crate::{AttributeId, Class, Layout, MadHeader, Method, Truncated};
@@ -52,7 +52,10 @@ smp_attributes! {
     NodeInfo = 0x11, false;
     SwitchInfo = 0x12, false;
     PortInfo = 0x15, true;
+    PKeyTable = 0x16, true;
     LinearForwardingTable = 0x19, true;
+    MulticastForwardingTable = 0x1B, true;
+    SmInfo = 0x20, false;
     CableInfo = 0x32, false;
     Aggregate = 0x80, false;
     PortStateInfo = 0x87, true;

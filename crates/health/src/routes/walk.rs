@@ -1,0 +1,301 @@
+//! Follows every route between hosts. For one LID each switch has one exit, so a walk can stop at
+//! the first switch that an earlier one has passed, and each entry is looked at once.
+
+use fabwatch_model::{LIDS_PER_BLOCK, Lid, NodeId, PortId, RouteEnd, Routes, Table, Topology};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::graph::{Graph, NOT_ACTIVE, TO_ADAPTER, TO_UNKNOWN, is_active};
+
+/// All the routes that end wrongly in one way at one place.
+#[derive(Debug, Clone)]
+pub(super) struct Break {
+    /// That of its first route.
+    pub(super) end: RouteEnd,
+    pub(super) switch: NodeId,
+    pub(super) destinations: Vec<(Lid, PortId)>,
+    /// The switches of the hosts that send.
+    pub(super) leaves: FxHashSet<NodeId>,
+    pub(super) routes: usize,
+}
+
+/// What the routes that arrive make of a switch's port.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Channel {
+    leads_to: u32,
+    pub(super) lids: u32,
+    /// A bit for each of the next switch's ports 1 to 64 by which they go on to another switch.
+    waits_for: u64,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Walks {
+    /// By port.
+    pub(super) channels: Vec<Channel>,
+    /// The same as `waits_for`, for higher ports.
+    high_waits: FxHashMap<u32, [u64; 3]>,
+    pub(super) breaks: Vec<Break>,
+    /// The blocks that broken routes pass through, and those that are needed and were never asked for.
+    pub(super) accused: Vec<(NodeId, u32)>,
+    pub(super) unread: Vec<(NodeId, u32)>,
+    /// Each is a pair of a sending port and a LID.
+    pub(super) routes: usize,
+    pub(super) unknown_routes: usize,
+    pub(super) detours: usize,
+    pub(super) first_detour: Option<(NodeId, PortId)>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Outcome {
+    Unvisited,
+    OnThisWalk,
+    /// After so many more switches.
+    Arrives(u8),
+    Unknown,
+    /// A place in [`Walks::breaks`].
+    Broken(u32),
+}
+
+struct Walker<'a> {
+    topology: &'a Topology,
+    graph: &'a Graph,
+    walks: Walks,
+    /// All of these are by switch. The exits are those of one block, LID by LID.
+    exits: Vec<u8>,
+    /// `None` if the block was never asked for, and else whether it was given.
+    has_block: Vec<Option<bool>>,
+    outcomes: Vec<Outcome>,
+    is_listed: Vec<bool>,
+    least_hops: FxHashMap<u32, Vec<u8>>,
+    break_places: FxHashMap<RouteEnd, u32>,
+    path: Vec<u32>,
+}
+
+impl Walks {
+    pub(super) fn new(topology: &Topology, graph: &Graph, routes: &Routes) -> Self {
+        let count = graph.switches.len();
+        let channel = |leads_to: &u32| Channel { leads_to: *leads_to, ..Channel::default() };
+        let mut walker = Walker {
+            topology,
+            graph,
+            walks: Self {
+                channels: graph.leads_to.iter().map(channel).collect(),
+                ..Self::default()
+            },
+            exits: vec![0; 64 * count],
+            has_block: vec![None; count],
+            outcomes: vec![Outcome::Unvisited; count],
+            is_listed: vec![false; count],
+            least_hops: FxHashMap::default(),
+            break_places: FxHashMap::default(),
+            path: Vec::new(),
+        };
+        let tables = Vec::from_iter(graph.switches.iter().map(|switch| routes.table(switch.node)));
+        for block in
+            destinations(topology).chunk_by(|a, b| a.0.0 / LIDS_PER_BLOCK == b.0.0 / LIDS_PER_BLOCK)
+        {
+            if walker.load(&tables, block[0].0.0 / LIDS_PER_BLOCK) || routes.is_whole {
+                block.iter().for_each(|destination| walker.walk_to(*destination));
+            }
+        }
+        walker.walks
+    }
+
+    /// The ports that packets sent by `port` wait for at the next switch.
+    pub(super) fn awaited(&self, graph: &Graph, port: u32) -> impl Iterator<Item = u32> + use<> {
+        let channel = self.channels[port as usize];
+        let first =
+            graph.switches.get(channel.leads_to as usize).map_or(0, |next| next.first_port + 1);
+        let [b, c, d] = self.high_waits.get(&port).copied().unwrap_or_default();
+        let bits = |word: u64| {
+            let rests = std::iter::successors(Some(word), |rest| Some(rest & rest.wrapping_sub(1)));
+            rests.take_while(|rest| *rest != 0).map(u64::trailing_zeros)
+        };
+        (0..)
+            .zip([channel.waits_for, b, c, d])
+            .flat_map(move |(index, word)| bits(word).map(move |bit| first + 64 * index + bit))
+    }
+}
+
+/// Every LID of every Active adapter, in rising order. One that two claim has a finding of its own.
+fn destinations(topology: &Topology) -> Vec<(Lid, PortId)> {
+    let contested = FxHashSet::from_iter(topology.lid_conflicts().concat());
+    let is_host = |port: &PortId| {
+        topology.node_of(*port).is_adapter()
+            && is_active(topology, *port)
+            && !contested.contains(port)
+    };
+    let hosts = topology.agents().filter(is_host);
+    let mut all =
+        Vec::from_iter(hosts.flat_map(|port| topology.lids_of(port).map(move |lid| (lid, port))));
+    all.sort_unstable();
+    all
+}
+
+impl Walker<'_> {
+    /// Whether any switch has the block.
+    fn load(&mut self, tables: &[Option<&Table>], block: u32) -> bool {
+        let first = block * LIDS_PER_BLOCK;
+        for (place, table) in tables.iter().enumerate() {
+            let is_above_top = |lid| table.is_some_and(|it| it.is_above_top(Lid(lid)));
+            let mut exits = table.and_then(|table| table.block(block)).copied();
+            if is_above_top(first) {
+                exits = Some(Some([Table::NO_ROUTE; 64]));
+            }
+            self.has_block[place] = exits.map(|exits| exits.is_some());
+            let exits = exits.flatten().unwrap_or([Table::NO_ROUTE; 64]);
+            for (lid, (slot, exit)) in
+                (first..).zip(self.exits[place..].iter_mut().step_by(tables.len()).zip(exits))
+            {
+                *slot = if is_above_top(lid) { Table::NO_ROUTE } else { exit };
+            }
+        }
+        self.is_listed.fill(false);
+        self.has_block.iter().any(Option::is_some)
+    }
+
+    fn walk_to(&mut self, (lid, port): (Lid, PortId)) {
+        let (topology, graph) = (self.topology, self.graph);
+        let Some(goal) = topology.port(port).peer.and_then(|peer| graph.place_of(topology, peer))
+        else {
+            return;
+        };
+        let least_hops = self.least_hops.remove(&goal).unwrap_or_else(|| graph.hops_to(&[goal]));
+        self.outcomes.fill(Outcome::Unvisited);
+        for &leaf in &graph.leaves[graph.switches[goal as usize].part as usize] {
+            let switch = &graph.switches[leaf as usize];
+            let senders = (switch.hosts - u32::from(leaf == goal)) as usize;
+            if senders == 0 {
+                continue;
+            }
+            self.walks.routes += senders;
+            match self.walk_from(leaf, (lid, port)) {
+                Outcome::Arrives(hops) if hops > least_hops[leaf as usize] => {
+                    self.walks.detours += senders;
+                    self.walks.first_detour.get_or_insert((switch.node, port));
+                }
+                Outcome::Broken(place) => {
+                    let broken = &mut self.walks.breaks[place as usize];
+                    broken.routes += senders;
+                    broken.leaves.insert(switch.node);
+                    if broken.destinations.last() != Some(&(lid, port)) {
+                        broken.destinations.push((lid, port));
+                    }
+                }
+                Outcome::Unknown => self.walks.unknown_routes += senders,
+                _ => {}
+            }
+        }
+        self.least_hops.insert(goal, least_hops);
+    }
+
+    #[inline]
+    fn walk_from(&mut self, leaf: u32, (lid, destination): (Lid, PortId)) -> Outcome {
+        let switches = &self.graph.switches;
+        let row = (lid.0 % LIDS_PER_BLOCK) as usize * switches.len();
+        let mut at = leaf as usize;
+        // The exit of the switch that the walk has come to, if that leads to another switch.
+        let mut onward = None;
+        let mut outcome = loop {
+            let (switch, exit) = (&switches[at], self.exits[row + at]);
+            let next = (exit <= switch.port_count && exit != Table::NO_ROUTE).then(|| {
+                self.walks.channels[switch.first_port as usize + usize::from(exit)].leads_to
+            });
+            let goes_on = next.filter(|next| *next < TO_UNKNOWN);
+            match self.outcomes[at] {
+                Outcome::Unvisited => {}
+                Outcome::OnThisWalk => break self.note_loop(at),
+                known => {
+                    onward = goes_on.map(|_| exit);
+                    break known;
+                }
+            }
+            let Some(next) = goes_on else {
+                self.outcomes[at] = self.end_at(at, exit, next, (lid, destination));
+                break self.outcomes[at];
+            };
+            self.outcomes[at] = Outcome::OnThisWalk;
+            self.path.push(u32::try_from(at).unwrap_or(0));
+            at = next as usize;
+        };
+        while let Some(place) = self.path.pop() {
+            let exit = self.exits[row + place as usize];
+            if let Outcome::Arrives(hops) = outcome {
+                outcome = Outcome::Arrives(hops.saturating_add(1));
+                let port = switches[place as usize].first_port + u32::from(exit);
+                let channel = &mut self.walks.channels[port as usize];
+                channel.lids += 1;
+                match onward.replace(exit).map(|exit| usize::from(exit - 1)) {
+                    Some(bit @ ..64) => channel.waits_for |= 1 << bit,
+                    Some(bit) => {
+                        self.walks.high_waits.entry(port).or_default()[bit / 64 - 1] |=
+                            1 << (bit % 64)
+                    }
+                    None => {}
+                }
+            } else if outcome != Outcome::Unknown {
+                self.accuse(place as usize, lid);
+            }
+            self.outcomes[place as usize] = outcome;
+        }
+        outcome
+    }
+
+    /// At a switch whose `exit` leads to no other.
+    fn end_at(
+        &mut self,
+        at: usize,
+        exit: u8,
+        next: Option<u32>,
+        (lid, destination): (Lid, PortId),
+    ) -> Outcome {
+        let (topology, switch) = (self.topology, &self.graph.switches[at]);
+        let port = PortId(switch.first_port + u32::from(exit));
+        let (key, end) = match (self.has_block[at], next) {
+            (None, _) => {
+                if !std::mem::replace(&mut self.is_listed[at], true) {
+                    self.walks.unread.push((switch.node, lid.0 / LIDS_PER_BLOCK));
+                }
+                return Outcome::Unknown;
+            }
+            (Some(false), _) | (_, Some(TO_UNKNOWN)) => return Outcome::Unknown,
+            (_, Some(TO_ADAPTER)) => {
+                let receiver = topology.port(port).peer.unwrap_or(port);
+                if receiver == destination || topology.share_an_address(receiver, destination) {
+                    return Outcome::Arrives(0);
+                }
+                (RouteEnd::Astray(PortId(switch.first_port)), RouteEnd::Astray(receiver))
+            }
+            (_, Some(NOT_ACTIVE)) => (RouteEnd::NotActive(port), RouteEnd::NotActive(port)),
+            _ => (RouteEnd::NoEntry(switch.node), RouteEnd::NoEntry(switch.node)),
+        };
+        self.accuse(at, lid);
+        self.note_break(key, end, switch.node)
+    }
+
+    /// It goes by its first switch, wherever a walk enters it.
+    fn note_loop(&mut self, at: usize) -> Outcome {
+        let around = self.path.iter().skip_while(|place| **place as usize != at);
+        let node = self.graph.switches[around.min().map_or(at, |place| *place as usize)].node;
+        self.note_break(RouteEnd::Loop(node), RouteEnd::Loop(node), node)
+    }
+
+    fn note_break(&mut self, key: RouteEnd, end: RouteEnd, switch: NodeId) -> Outcome {
+        let breaks = &mut self.walks.breaks;
+        Outcome::Broken(*self.break_places.entry(key).or_insert_with(|| {
+            breaks.push(Break {
+                end,
+                switch,
+                destinations: Vec::new(),
+                leaves: FxHashSet::default(),
+                routes: 0,
+            });
+            u32::try_from(breaks.len() - 1).unwrap_or(0)
+        }))
+    }
+
+    fn accuse(&mut self, at: usize, lid: Lid) {
+        if !std::mem::replace(&mut self.is_listed[at], true) {
+            self.walks.accused.push((self.graph.switches[at].node, lid.0 / LIDS_PER_BLOCK));
+        }
+    }
+}
