@@ -126,7 +126,7 @@ pub struct DemoArgs {
 #[command(group = clap::ArgGroup::new("server").arg("connect").conflicts_with_all(LIVE_FLAGS).conflicts_with_all(["from", "load", "interval", "plan", "accept", "checks", "jobs", "limit"]))]
 pub struct CheckArgs {
     /// Judge a snapshot or another tool's dump; with a LATER one, by rates. Files of tables or modules may follow
-    #[arg(long, num_args = 1..=8, value_names = ["FILE", "LATER"], action = clap::ArgAction::Set, conflicts_with_all = LIVE_FLAGS)]
+    #[arg(long, num_args = 1..=8, value_names = ["FILE", "LATER"], conflicts_with_all = LIVE_FLAGS)]
     pub from: Vec<PathBuf>,
     #[command(flatten)]
     pub past: PastArgs,

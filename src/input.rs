@@ -207,8 +207,18 @@ fn expect_fabric(path: &Path, contents: Contents) -> Result<Recording> {
 /// Tables and modules are added to the last look, wherever they stand among the files.
 fn read_files(paths: &[PathBuf], gap: Option<Span>) -> Result<Stored> {
     expect_one_stdin(paths.iter().map(PathBuf::as_path))?;
-    let files =
-        paths.iter().map(|path| Ok((path.as_path(), read(path)?))).collect::<Result<Vec<_>>>()?;
+    // OpenSM leaves its multicast dump empty on a fabric without groups.
+    let has_no_groups = |path: &&PathBuf| {
+        paths.len() > 1
+            && path.extension().is_some_and(|it| it == "mcfdbs")
+            && path.metadata().is_ok_and(|it| it.is_file() && it.len() == 0)
+    };
+    let mut files = Vec::new();
+    for path in paths {
+        let contents =
+            if has_no_groups(&path) { Contents::Tables(Default::default()) } else { read(path)? };
+        files.push((path.as_path(), contents));
+    }
     let (mut additions, mut looks): (Vec<_>, Vec<_>) =
         files.into_iter().partition(|(_, it)| it.is_addition());
     let (later, contents) = looks.pop().unwrap_or_else(|| additions.remove(0));

@@ -6,6 +6,8 @@ tests:
     input_series:
       - series: fabwatch_finding{instance="a",kind="bad_cable",severity="critical",guid="0x1",port="7",name="leaf3",peer="cn43"}
         values: _ 1 1 stale
+      - series: fabwatch_finding_info{instance="a",kind="bad_cable",guid="0x1",port="7",name="leaf3",summary="It had errors.",advice="Reseat it."}
+        values: _ 1 1 stale
       - series: fabwatch_finding{instance="a",kind="no_subnet_manager",severity="warning"}
         values: _ _ _ 1 stale
     alert_rule_test:
@@ -15,8 +17,8 @@ tests:
         exp_alerts:
           - exp_labels: { instance: a, kind: bad_cable, severity: critical, guid: "0x1", port: "7", name: leaf3, peer: cn43 }
             exp_annotations:
-              summary: bad_cable at leaf3 port 7, to cn43
-              description: The evidence and the next step are in /api/v1/findings on a.
+              summary: It had errors.
+              description: Reseat it.
       - alertname: FabricFinding
         eval_time: 3m
         exp_alerts:

@@ -6,12 +6,20 @@ groups:
       - alert: FabricFinding
         expr: fabwatch_finding == 1
         annotations:
+          # The words are looked up, since as labels of the alert they would restart it when they change.
           summary: >-
-            {{ $labels.kind }}
+            {{- with printf "fabwatch_finding_info{instance=%q,kind=%q,guid=%q,port=%q,name=%q}"
+            $labels.instance $labels.kind $labels.guid $labels.port $labels.name | query }}
+            {{- . | first | label "summary" }}
+            {{- else }}{{ $labels.kind }}
             {{- if $labels.guid }} at {{ or $labels.name $labels.guid }}{{ end }}
             {{- if $labels.port }} port {{ $labels.port }}{{ end }}
-            {{- if $labels.peer }}, to {{ $labels.peer }}{{ end }}
-          description: The evidence and the next step are in /api/v1/findings on {{ $labels.instance }}.
+            {{- if $labels.peer }}, to {{ $labels.peer }}{{ end }}{{ end }}
+          description: >-
+            {{- with printf "fabwatch_finding_info{instance=%q,kind=%q,guid=%q,port=%q,name=%q}"
+            $labels.instance $labels.kind $labels.guid $labels.port $labels.name | query }}
+            {{- . | first | label "advice" }}
+            {{- else }}The evidence and the next step are in /api/v1/findings on {{ $labels.instance }}.{{ end }}
 
       # Unlike `up`, this works with remote write too.
       - alert: FabwatchGone

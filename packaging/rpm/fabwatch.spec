@@ -59,7 +59,7 @@ fi
 %config(noreplace) %attr(0640, root, fabwatch) /etc/fabwatch/fabwatch.toml
 /usr/bin/fabwatch
 /usr/include/vipl.h
-/usr/lib/systemd/system/fabwatch.service
+/usr/lib/systemd/system/fabwatch*
 /usr/lib/sysusers.d/fabwatch.conf
 /usr/lib/udev/rules.d/90-fabwatch.rules
 /usr/lib64/libvipl.*

@@ -1,5 +1,6 @@
 //! `hosts`, `switches`, `ports`, `cables`, `managers`, `routes` and `ticket`.
 
+use fabwatch_view::Documents;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -190,7 +191,7 @@ fn show(lookup: &Lookup, format: Option<Format>, source: &SourceArgs) -> Result<
 
 fn look_up(lookup: &Lookup, source: &SourceArgs, settings: &Settings) -> Result<Listing> {
     if let Some(remote) = source.server.remote()? {
-        return Ok(remote.look_up(lookup)?);
+        return Ok(remote.look_up(None, lookup)?);
     }
     let policy =
         Policy { plan: policy::plan(None, settings)?, ..policy::without_files(settings, &[])? };

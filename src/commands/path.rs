@@ -34,8 +34,11 @@ pub fn run(args: &PathArgs) -> Result<ExitCode> {
     let settings = Settings::load(&args.fabric)?;
     let policy = policy::load(&args.policy, &settings)?;
     let (source, (snapshot, report)) = diagnosis::watch(&settings, args.interval, |monitor, _| {
-        let paths = path_ends(monitor.topology(), [&args.a, &args.b])?;
-        Ok(monitor.assess_once(&Policy { paths, ..policy })?)
+        let ends = path_ends(monitor.topology(), [&args.a, &args.b])?;
+        let (snapshot, mut report) =
+            monitor.assess_once(&Policy { paths: ends.pairs, ..policy })?;
+        report.notes.extend(ends.missing_rails);
+        Ok((snapshot, report))
     })?;
     let traces = &report.traces;
     print(|out| match args.format.unwrap_or(settings.format) {

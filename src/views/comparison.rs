@@ -15,6 +15,7 @@ pub fn write_diff(
     if differences.is_empty() {
         return writeln!(out, "No change from {old} to {new}");
     }
+    let differences = Vec::from_iter(differences.iter().filter(|it| !it.is_implied));
     writeln!(out, "{} from {old} to {new}\n", counted(differences.len(), "change"))?;
     let width = differences.iter().map(|change| change.kind.name().len()).max().unwrap_or(0);
     differences.iter().try_for_each(|change| {

@@ -15,18 +15,18 @@ fn every_result_says_what_was_checked_and_a_named_check_must_be_made() {
     let desk = Desk::with_faults(&[errors]);
     let all = desk.json("check --sim s.toml");
     assert_eq!((states(&all).len(), &*states(&all)[0]), (7, "counters checked"));
-    assert!(states(&all).contains(&"physical not_checked".to_owned()));
+    assert!(states(&all).iter().all(|it| it.ends_with(" checked")), "{all}");
     assert_eq!(states(&desk.json("check --sim s.toml --skip leaf002"))[0], "counters partly");
 
     let chosen = desk.json("check --sim s.toml --checks manager");
     assert_eq!((&chosen["status"], &*states(&chosen)[0]), (&json!("ok"), "counters not_checked"));
-    let run = desk.run("check --sim s.toml --checks chassis");
-    assert!(run.status == 3 && run.out.contains("For chassis, fabwatch does not read"), "{run:?}");
 
     desk.write("t.net", desk.run("topology --sim s.toml --format ibnetdiscover").out);
     let file = desk.run("check --from t.net");
     assert!(file.status == 0 && file.out.contains("Not checked: counters"), "{file:?}");
     assert!(!file.out.lines().next().unwrap().contains("counters"));
+    let run = desk.run("check --from t.net --checks chassis");
+    assert!(run.status == 3 && run.out.contains("For chassis,"), "{run:?}");
 }
 
 #[test]

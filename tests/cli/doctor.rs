@@ -29,7 +29,7 @@ fn a_healthy_fabric_answers_every_attribute_of_its_technology() {
             "{report}"
         );
         let passed = statuses(&report, "ok");
-        assert!(passed.len() > 22 && passed.last().unwrap() == last, "{passed:?}");
+        assert!(passed.len() > 22 && passed.iter().any(|it| it == last), "{passed:?}");
     }
 }
 

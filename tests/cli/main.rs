@@ -9,10 +9,13 @@ mod files;
 mod generate;
 mod history;
 mod jobs;
+mod lookups;
 mod manual;
 mod omni_path;
+mod physical;
 mod pins;
 mod plans;
+mod routes;
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
@@ -38,12 +41,16 @@ impl Desk {
 
     /// Has `s.toml`: 36 hosts in virtual time, with these faults.
     fn with_faults(faults: &[&str]) -> Self {
+        Self::with_fabric("ib:36", faults)
+    }
+
+    fn with_fabric(fabric: &str, faults: &[&str]) -> Self {
         let faults: String = faults
             .iter()
             .map(|fault| format!("[[fault]]\n{}\n", fault.replace("; ", "\n")))
             .collect();
         let desk = Self::new();
-        desk.write("s.toml", format!("fabric = 'ib:36'\nclock = 'virtual'\n{faults}"));
+        desk.write("s.toml", format!("fabric = '{fabric}'\nclock = 'virtual'\n{faults}"));
         desk
     }
 
@@ -86,6 +93,20 @@ impl Desk {
 
 fn column<'a>(list: &'a Value, key: &str) -> Vec<&'a Value> {
     list.as_array().unwrap().iter().map(|item| &item[key]).collect()
+}
+
+/// The one finding of `report`, which is of this kind and says these words.
+#[track_caller]
+fn only_finding<'a>(report: &'a Value, kind: &str, words: &str) -> &'a Value {
+    assert_eq!(column(&report["findings"], "kind"), [kind], "{:#}", report["findings"]);
+    let finding = &report["findings"][0];
+    assert!(finding["summary"].as_str().unwrap().contains(words), "no {words:?} in {finding:#}");
+    finding
+}
+
+/// The state of one check.
+fn checked<'a>(report: &'a Value, name: &str) -> &'a Value {
+    &report["checked"].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap()["state"]
 }
 
 #[test]

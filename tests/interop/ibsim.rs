@@ -18,7 +18,13 @@ pub struct Ibsim {
 impl Ibsim {
     /// `options` are those of `tools/with-ibsim`.
     pub fn start(options: &[&str], topology: &Path) -> Self {
+        Self::with_manager(options, "", topology)
+    }
+
+    /// `arguments` are OpenSM's.
+    pub fn with_manager(options: &[&str], arguments: &str, topology: &Path) -> Self {
         let mut keeper = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tools/with-ibsim"))
+            .env("WITH_IBSIM_SM_ARGS", arguments)
             .args(options)
             .arg(topology)
             .args(["--", "sh", "-c", "env; echo ready; exec cat"])
@@ -46,6 +52,12 @@ impl Ibsim {
         write.args(["topology", "--format", "ibnetdiscover", "--sim", &format!("ib:{hosts}")]);
         assert!(write.stdout(file.reopen().unwrap()).status().unwrap().success());
         Self::start(options, file.path())
+    }
+
+    /// One of those that `tools/with-ibsim` sets.
+    #[allow(dead_code)] // The benchmarks share this file.
+    pub fn variable(&self, name: &str) -> &str {
+        &self.environment.iter().find(|(it, _)| it == name).unwrap().1
     }
 
     /// A program that can reach the fabric through `ibsim-run`.

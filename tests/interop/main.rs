@@ -2,11 +2,14 @@
 
 mod capture;
 mod check;
+mod configuration;
 mod counters;
 mod diagnosis;
 mod files;
 mod ibsim;
 mod opa_fm;
+mod registers;
+mod routes;
 mod serve;
 mod served;
 mod sim_run_ib;

@@ -77,7 +77,6 @@ fn the_history_the_snapshot_and_the_bundle_give_what_they_gave() {
     let desk = desk();
     for (name, line) in [
         ("series", "history --history history leaf001:2 leaf001:4"),
-        ("worst", "history --history history --worst"),
         ("events", "history --history history --events"),
         ("topology", "topology --history history"),
         ("sim-run", "history --history history-sim-run --busiest --top 2"),
@@ -86,6 +85,10 @@ fn the_history_the_snapshot_and_the_bundle_give_what_they_gave() {
     ] {
         assert_holds(&run(&desk, line), &printed(name), name);
     }
+    // The bad cable now ranks above the link that dropped once.
+    let mut worst = printed("worst");
+    worst[0]["links"].as_array_mut().unwrap().reverse();
+    assert_holds(&run(&desk, "history --history history --worst"), &worst, "worst");
     for (name, line) in [
         ("snapshot-check", "check --from snapshot.gz"),
         ("bundle-check", "check --replay bundle.tar.gz"),

@@ -1,6 +1,7 @@
 //! `fabwatch serve` as a site runs it, on the simulator and on loopback.
 
 mod baseline;
+mod daily_work;
 mod exporter;
 mod history;
 mod one_verdict;

@@ -128,9 +128,7 @@ fn five_formats_of_one_fabric_give_the_same_links() {
 
 #[test]
 fn a_dump_keeps_both_forms_of_a_counter_and_what_is_unknown() {
-    let mut recording = fabric(&file("fabric.db_csv"));
-    let modules = std::mem::take(&mut recording.inspection.modules);
-    let snapshot = recording.into_snapshot();
+    let snapshot = fabric(&file("fabric.db_csv")).into_snapshot();
     let topology = &*snapshot.topology;
     assert_eq!(snapshot.time.to_string(), "2025-01-02T03:00:00Z");
     assert_eq!(topology.port_label(topology.master().unwrap()), "leaf");
@@ -161,8 +159,8 @@ fn a_dump_keeps_both_forms_of_a_counter_and_what_is_unknown() {
         "4xNDR"
     );
     assert_eq!(
-        (modules.len(), modules[&host].to_string()),
-        (1, "Acme, Inc. AC-400, serial S123".to_owned())
+        [host, other].map(|port| snapshot.inspection.module(port).map(|it| it.to_string())),
+        [Some("Acme, Inc. AC-400, serial S123".to_owned()), None]
     );
 }
 

@@ -36,7 +36,8 @@ pub fn assess(snapshot: &Snapshot, policy: &Policy) -> Assessment {
     assessment.findings.extend(chassis::findings(&context));
     assessment.findings.extend(managers::findings(snapshot));
     assessment.findings.extend(settings::findings(&context));
-    assessment.findings.extend(partitions::findings(&context));
+    let of_partitions = partitions::findings(&context);
+    partitions::add_or_fold(of_partitions, &mut assessment.findings);
     assessment.findings.extend(partitions::estranged(&context));
     assessment.advisories.extend(chassis::mixed_firmware(&context));
     assessment.advisories.extend(advisories::no_standby_manager(topology));

@@ -1,5 +1,7 @@
 //! What differs between two looks at a fabric, however each was taken.
 
+use fabwatch_model::host_list;
+use fabwatch_model::text::counted;
 use fabwatch_model::{
     Difference, DifferenceKind, NamedPort, Node, NodeId, PortId, Topology, name_key,
 };
@@ -45,7 +47,7 @@ fn face(topology: &Topology, node: &Node) -> Vec<NamedPort> {
 }
 
 fn difference(kind: DifferenceKind, ports: Vec<NamedPort>, summary: String) -> Difference {
-    Difference { kind, ports, summary, from: None, to: None }
+    Difference { kind, ports, summary, from: None, to: None, is_implied: false }
 }
 
 fn changed(difference: Difference, from: impl ToString, to: impl ToString) -> Difference {
@@ -54,6 +56,39 @@ fn changed(difference: Difference, from: impl ToString, to: impl ToString) -> Di
 
 fn noun(node: &Node) -> &'static str {
     if node.kind == fabwatch_model::NodeKind::Host { "adapter" } else { node.kind.name() }
+}
+
+/// `kept` has each node's counterpart in the other look.
+fn is_unkept_switch(topology: &Topology, kept: &[Option<NodeId>], port: PortId) -> bool {
+    topology.node_of(port).is_switch() && kept[topology.port(port).node.index()].is_none()
+}
+
+fn peers(topology: &Topology, node: &Node) -> Vec<PortId> {
+    node.ports().filter_map(|port| topology.port(port).peer).collect()
+}
+
+fn hangs_on_unkept(topology: &Topology, kept: &[Option<NodeId>], node: &Node) -> bool {
+    let peers = peers(topology, node);
+    !node.is_switch()
+        && !peers.is_empty()
+        && peers.iter().all(|it| is_unkept_switch(topology, kept, *it))
+}
+
+/// What came or went with a switch.
+fn company(topology: &Topology, kept: &[Option<NodeId>], node: &Node) -> String {
+    let peers = peers(topology, node);
+    if !node.is_switch() || peers.is_empty() {
+        return String::new();
+    }
+    let unkept = peers.iter().filter(|it| kept[topology.port(**it).node.index()].is_none());
+    let adapters =
+        Vec::from_iter(unkept.map(|it| topology.node_of(*it)).filter(|it| it.is_adapter()));
+    let mut text = format!(", with {}", counted(peers.len(), "link"));
+    if !adapters.is_empty() {
+        text += &format!(" and {}", counted(adapters.len(), "adapter"));
+    }
+    let hosts = host_list::compress(adapters.iter().filter_map(|it| it.host_name()));
+    if hosts.is_empty() { text } else { format!("{text} of {hosts}") }
 }
 
 /// Some files hold names after a node name map, and some lose white space.
@@ -146,8 +181,14 @@ impl Pairing<'_> {
     fn nodes(&self) -> Vec<Difference> {
         let mut differences = Vec::new();
         let whole = |kind, topology: &Topology, node: &Node, verb: &str| {
-            let summary = format!("The {} {} ({}) {verb}.", noun(node), node.label(), node.guid);
-            difference(kind, face(topology, node), summary)
+            let kept =
+                if kind == DifferenceKind::NodeRemoved { &self.in_new } else { &self.in_old };
+            let (noun, company) = (noun(node), company(topology, kept, node));
+            let summary = format!("The {noun} {} ({}) {verb}{company}.", node.label(), node.guid);
+            Difference {
+                is_implied: hangs_on_unkept(topology, kept, node),
+                ..difference(kind, face(topology, node), summary)
+            }
         };
         for id in self.old.sorted_nodes() {
             let was = self.old.node(id);
@@ -188,7 +229,13 @@ impl Pairing<'_> {
         let link = |kind, topology: &Topology, ends: [PortId; 2], verb: &str| {
             let [a, b] = ends.map(|port| topology.port_label(port));
             let ports = ends.map(|port| named(topology, port)).into();
-            difference(kind, ports, format!("The link between {a} and {b} {verb}."))
+            let kept =
+                if kind == DifferenceKind::LinkRemoved { &self.in_new } else { &self.in_old };
+            let is_implied = ends.iter().any(|end| is_unkept_switch(topology, kept, *end));
+            Difference {
+                is_implied,
+                ..difference(kind, ports, format!("The link between {a} and {b} {verb}."))
+            }
         };
         let linked = |topology: &Topology, a: Option<PortId>, b: Option<PortId>| {
             let ends = [a?, b?];

@@ -39,5 +39,5 @@ pub use self::rules::management::sweep_troubles;
 pub use self::rules::settings::doubted_settings;
 pub use self::silences::{Silence, Silences};
 pub use self::ticket::questions;
-pub use self::trace::{EndsError, path_ends};
+pub use self::trace::{EndsError, PathEnds, path_ends};
 pub use self::tracker::{Episodes, ErrorActivity, Memory, Tracker};

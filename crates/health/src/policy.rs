@@ -25,6 +25,8 @@ pub struct Policy {
     pub hold_times: HoldTimes,
     pub silences: Arc<Silences>,
     pub jobs: Option<Arc<Jobs>>,
+    /// Why there are none, if their file cannot be read.
+    pub jobs_problem: Option<String>,
     /// The state of each host that is out of service on purpose, by [`Hosts::key`].
     pub idle_hosts: Arc<FxHashMap<String, &'static str>>,
     /// Those that the baseline has not seen yet are carried out at the next sweep.

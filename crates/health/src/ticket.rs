@@ -111,7 +111,7 @@ pub(crate) fn complete(context: &Context<'_>, finding: &mut Finding) {
     match &modules[..] {
         [(_, a), (_, b)] if a == b => finding.summary += &format!(" The cable is {a}."),
         _ => finding.summary.extend(modules.iter().map(|(port, module)| {
-            format!(" In {} is {module}.", context.topology().port_label(*port))
+            format!(" The module in {} is {module}.", context.topology().port_label(*port))
         })),
     }
 }

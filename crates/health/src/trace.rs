@@ -23,11 +23,40 @@ pub enum EndsError {
     Same(String, String),
 }
 
-/// There and back. Adapters are paired in the order of their names, which is that of the rails.
-pub fn path_ends(
-    topology: &Topology,
-    [a, b]: [&str; 2],
-) -> Result<Vec<(PortId, PortId)>, EndsError> {
+#[derive(Debug, Default)]
+pub struct PathEnds {
+    /// There and back.
+    pub pairs: Vec<(PortId, PortId)>,
+    /// For each rail that only one end has, a sentence.
+    pub missing_rails: Vec<String>,
+}
+
+/// Pairs the adapters of two hosts by their names, if both have several and some names agree.
+fn by_rail(topology: &Topology, ends: [(&str, &[PortId]); 2]) -> Option<PathEnds> {
+    let rail = |port: &PortId| Some((topology.node_of(*port).rail()?, topology.port(*port).number));
+    let twin = |port: &PortId, among: &[PortId]| {
+        among.iter().copied().find(|it| rail(it).is_some() && rail(it) == rail(port))
+    };
+    let [(_, near), (_, far)] = ends;
+    let pairs = Vec::from_iter(near.iter().filter_map(|port| Some((*port, twin(port, far)?))));
+    if near.len() < 2 || far.len() < 2 || 2 * pairs.len() < near.len().min(far.len()) {
+        return None;
+    }
+    let mut missing_rails = Vec::new();
+    for [(_, own), (other, others)] in [ends, [ends[1], ends[0]]] {
+        for port in own.iter().filter(|port| twin(port, others).is_none()) {
+            let name = rail(port)?.0;
+            missing_rails.push(format!(
+                "{} has no link on {name}, so that rail has no path.",
+                excerpt(other)
+            ));
+        }
+    }
+    Some(PathEnds { pairs, missing_rails })
+}
+
+/// Adapters that cannot be paired by rail are paired in the order of their names.
+pub fn path_ends(topology: &Topology, [a, b]: [&str; 2]) -> Result<PathEnds, EndsError> {
     let selector = Selector::new(topology);
     let agents = |target: &str| {
         let mut agents: Vec<PortId> =
@@ -37,6 +66,7 @@ pub fn path_ends(
             (name.len(), name, *agent)
         });
         agents.dedup();
+        agents.retain(|agent| topology.ports_of_agent(*agent).next().is_some());
         match agents.len() {
             0 => Err(EndsError::NoLink(excerpt(target))),
             1..=MAX_ADAPTERS => Ok(agents),
@@ -44,14 +74,20 @@ pub fn path_ends(
         }
     };
     let (near, far) = (agents(a)?, agents(b)?);
-    let pairs = near
-        .iter()
-        .copied()
-        .cycle()
-        .zip(far.iter().copied().cycle())
-        .take(near.len().max(far.len()));
-    let ends: Vec<_> = pairs.filter(|(a, b)| a != b).flat_map(|(a, b)| [(a, b), (b, a)]).collect();
-    if ends.is_empty() { Err(EndsError::Same(excerpt(a), excerpt(b))) } else { Ok(ends) }
+    let mut ends = by_rail(topology, [(a, &near), (b, &far)]).unwrap_or_else(|| {
+        let pairs = near.iter().copied().cycle().zip(far.iter().copied().cycle());
+        PathEnds {
+            pairs: pairs.take(near.len().max(far.len())).collect(),
+            missing_rails: Vec::new(),
+        }
+    });
+    ends.pairs = ends
+        .pairs
+        .into_iter()
+        .filter(|(a, b)| a != b)
+        .flat_map(|(a, b)| [(a, b), (b, a)])
+        .collect();
+    if ends.pairs.is_empty() { Err(EndsError::Same(excerpt(a), excerpt(b))) } else { Ok(ends) }
 }
 
 /// Also leaves in `assessment` only the findings that concern some hop.

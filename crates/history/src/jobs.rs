@@ -88,6 +88,22 @@ pub(crate) fn find(root: &Path, id: &str) -> Result<Option<StoredJob>> {
     Ok(None)
 }
 
+/// Those that ran then; `None` if none were stored on that day. Each day's file begins with those that go on.
+pub(crate) fn running_at(root: &Path, time: Timestamp) -> Result<Option<Jobs>> {
+    let path = root.join(FOLDER).join(file_name(time));
+    if !path.exists() {
+        return Ok(None);
+    }
+    let begun = lines(&path, "")?.into_iter().filter(|line| line.start <= time);
+    let mut last = BTreeMap::from_iter(begun.map(|line| (line.label.id.clone(), line)));
+    last.retain(|_, line| line.end.is_none_or(|end| end > time.as_second()));
+    Ok(Some(Jobs::new(
+        last.into_values()
+            .map(|line| Job { label: line.label.into(), host_list: line.hosts })
+            .collect(),
+    )))
+}
+
 #[derive(Debug)]
 pub(crate) struct JobLog {
     root: PathBuf,

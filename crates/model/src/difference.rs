@@ -40,4 +40,6 @@ pub struct Difference {
     /// The rate, name, GUID or manager.
     pub from: Option<String>,
     pub to: Option<String>,
+    /// It came or went with a switch, whose own summary counts it.
+    pub is_implied: bool,
 }

@@ -235,6 +235,7 @@ items! {
     ModulePart "module_part" "module part",
     ModuleSerial "module_serial" "module serial",
     ModuleFirmware "module_firmware" "module firmware",
+    // From here on they are of a whole node.
     Firmware "firmware" "firmware",
     FirmwareWarning "firmware_warning" "ibdiagnet's warning about it",
     Psid "psid" "PSID",
@@ -244,6 +245,11 @@ items! {
 }
 
 impl Item {
+    /// Whether it is of a switch or an adapter, and not of one port.
+    pub fn is_of_node(self) -> bool {
+        self >= Self::Firmware
+    }
+
     pub fn from_name(name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|item| item.name() == name)
     }

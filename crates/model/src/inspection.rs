@@ -37,6 +37,8 @@ pub struct Inspection {
     pub configuration: Arc<Configuration>,
     /// `None` if they were not asked.
     pub managers: Option<Vec<Manager>>,
+    /// When the reading for each check that goes in passes last began, by the sweeps' clock.
+    pub read_at: std::collections::BTreeMap<crate::Check, Duration>,
     /// The share of its rate that a port used in its busiest moments.
     pub peaks: FxHashMap<PortId, f64>,
     /// For a port whose errors keep coming, its reading from before the first of them.

@@ -90,6 +90,7 @@ impl Monitor {
             lost_at,
             retired,
             load_test,
+            read_at: self.slow_reads.read_at.clone(),
             are_routes_unconfirmed: !self.slow_reads.routes.is_confirmed,
             ..self.inspection().clone()
         });

@@ -96,6 +96,9 @@ impl LivePolicy {
                 && let Err(why) = read(path, &mut policy)
             {
                 policy.notes.push(format!("{loss}: {}: {why}.", path.display()));
+                if Some(path) == self.files.jobs.as_ref() {
+                    policy.jobs_problem = Some(format!("{}: {why}", path.display()));
+                }
             }
         }
         policy

@@ -1,6 +1,7 @@
 //! When forwarding tables are read, and read again: they change under us, so an entry is accused
 //! only after it has twice been read the same.
 
+use fabwatch_model::Check;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,6 +19,8 @@ const MOST_ROUNDS: usize = 8;
 const REROUTING: Duration = Duration::from_secs(10);
 /// So many accused blocks are read after every sweep, to see the fault end.
 const BLOCKS_WATCHED: usize = 32;
+/// The state of so many of an accusation's links is read again.
+const LINKS_CHECKED: usize = 64;
 /// The routes to so many nodes that have fallen silent are read at once.
 const SILENT_FOLLOWED: usize = 8;
 /// The most questions about lanes and service levels that one credit loop is worth.
@@ -71,6 +74,7 @@ impl Monitor {
             }
             self.inspector.begin_tables(&asking, &reading.changed.take().unwrap_or_default());
             reading.asked = 0;
+            self.slow_reads.read_at.insert(Check::Routes, now);
         }
         let before = Arc::downgrade(&self.inspector.answers().routes);
         self.inspector.read_tables(&asking, deadline)?;
@@ -133,9 +137,18 @@ impl Monitor {
         reading.is_confirmed = false;
         for _ in 0..MOST_ROUNDS {
             let routes = &self.inspector.answers().routes;
-            let mut blocks = route_doubts(topology, routes, policy).blocks.clone();
+            let doubts = route_doubts(topology, routes, policy);
+            let mut blocks = doubts.blocks.clone();
             blocks.retain(|block| !reading.read_twice.contains(block));
             if blocks.is_empty() {
+                // The topology is older than the tables, and the next sweep will tell what has changed.
+                let step = doubts.links.len().div_ceil(LINKS_CHECKED).max(1);
+                if !asking.are_links_as_known(&Vec::from_iter(
+                    doubts.links.iter().copied().step_by(step),
+                ))? {
+                    break;
+                }
+
                 return self.ask_about_loops(policy, deadline);
             }
             let exits = |routes: &Routes, (switch, block): (NodeId, u32)| {

@@ -1,6 +1,7 @@
 //! What is read besides the counters: gauges, tables, partitions and managers. `check` reads it all
 //! during its watch. A watcher reads it in the time that sweeps leave, each kind when it falls due.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fabwatch_health::{Policy, doubted_settings};
@@ -24,6 +25,7 @@ pub(crate) struct SlowReads {
     has_read_ahead: bool,
     pub(crate) gauges: DueGauges,
     pub(crate) routes: RouteReading,
+    pub(crate) read_at: BTreeMap<Check, Duration>,
     /// When each is due, by the driver's clock.
     managers_due: Duration,
     settings_due: Duration,
@@ -145,6 +147,7 @@ impl Monitor {
             });
         }
         self.slow_reads.managers_due = self.driver.elapsed() + MANAGER_PERIOD;
+        self.slow_reads.read_at.insert(Check::Manager, self.driver.elapsed());
         if self.inspection().managers.as_deref().unwrap_or_default() != before {
             self.slow_reads.routes.note_change([]);
         }
@@ -183,6 +186,7 @@ impl Monitor {
             };
             let adapters = Vec::from_iter(topology.agents().filter(is_ready).filter(on_paths));
             reads.keys_due = now + pass_period(2 * adapters.len());
+            reads.read_at.insert(Check::Partitions, now);
             self.inspector.want_keys(&asking, adapters, false);
         }
         if !self.inspector.is_reading_keys() {

@@ -22,11 +22,11 @@ export async function get(name, params = {}, patience = PATIENCE_MS) {
 }
 
 /**
- * The newest that are known up to a moment, oldest first.
- * @param {Status} status @param {string | undefined} until @param {number} limit
+ * The newest that are known up to a moment, oldest first. With a `target`, a history is searched whole for it.
+ * @param {Status} status @param {string | undefined} until @param {number} limit @param {string} [target]
  */
-export async function getEvents(status, until, limit) {
-  if (status.history) return (await get("history/events", { until, limit })).events;
+export async function getEvents(status, until, limit, target) {
+  if (status.history) return (await get("history/events", { until, limit, target })).events;
   const { events } = await get("events", { limit: until ? 10 * limit : limit });
   return events.filter((event) => !until || !(Date.parse(event.time) > Date.parse(until))).slice(-limit);
 }

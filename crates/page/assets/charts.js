@@ -49,18 +49,19 @@ export function sparkline(values, look) {
 }
 
 /**
- * A click goes to that moment.
+ * A click goes to that moment; a tap only shows its figures.
  * @param {string[]} times @param {Series[]} series @param {(value: Figure) => string} format
- * @param {number} leastTop so that noise does not fill the chart
+ * @param {number | [number, number]} extent the least top, so that noise does not fill the chart; or the bottom and the top
  */
-export function timeChart(times, series, format, leastTop) {
+export function timeChart(times, series, format, extent) {
   // The first sweep has no rates, which is no gap.
   const start = Math.max(0, times.findIndex((_, at) => series.some((it) => it.values[at] !== null)));
   [times, series] = [times.slice(start), series.map((it) => ({ ...it, values: it.values.slice(start) }))];
   const moments = times.map((time) => Date.parse(time));
   const [first, last] = [moments[0] ?? 0, moments.at(-1) ?? 0];
   const xs = moments.map((moment) => (last > first ? (SIZE * (moment - first)) / (last - first) : SIZE));
-  const top = ceiling(Math.max(leastTop, ...series.flatMap((it) => it.values.map(Number))));
+  const [bottom, top] = Array.isArray(extent) ? extent : [0, ceiling(Math.max(extent, ...series.flatMap((it) => it.values.map(Number))))];
+  const above = (/** @type {Figure[]} */ values) => values.map((value) => (value === null ? null : Math.max(0, value - bottom)));
   const anyKnown = times.map((_, at) => (series.some((it) => it.values[at] !== null) ? 1 : null));
   const gaps = runs(anyKnown, false).map(([from, to]) => {
     const [left, right] = [xs[from - 1] ?? 0, xs[to + 1] ?? SIZE].map((x) => (100 * x) / SIZE);
@@ -69,13 +70,13 @@ export function timeChart(times, series, format, leastTop) {
   const columns = times.map((time, at) => {
     const [left, right] = [at ? (xs[at - 1] + xs[at]) / 2 : 0, (xs[at] + (xs[at + 1] ?? SIZE)) / 2];
     const lines = series.map(({ name, values }) => `${name}: ${values[at] === null ? "no reading" : format(values[at])}`);
-    return h("g.moment", { "data-tip": [clock(time), ...lines].join("\n"), onclick: () => go(hrefWith({ at: time })) },
+    return h("g.moment", { "data-tip": [clock(time), ...lines].join("\n"), onclick: (/** @type {PointerEvent} */ event) => event.pointerType !== "touch" && go(hrefWith({ at: time })) },
       h("rect", { x: left, width: right - left, height: SIZE }), h("path", { d: `M${xs[at]} 0V${SIZE}` }));
   });
   const ticks = last > first ? [first, (first + last) / 2, last] : [];
-  return h("figure.chart", {},
-    h("div.y", {}, [top, top / 2, 0].map((value) => h("span", {}, format(value)))),
-    h("div.plot", {}, gaps, canvas([series.map((it, at) => h(`g.series${at}`, {}, trace(xs, it.values, top))), columns])),
+  return h("figure.chart", { class: Array.isArray(extent) && "unfilled" },
+    h("div.y", {}, [top, (top + bottom) / 2, bottom].map((value) => h("span", {}, format(value)))),
+    h("div.plot", {}, gaps, canvas([series.map((it, at) => h(`g.series${at}`, {}, trace(xs, above(it.values), top - bottom))), columns])),
     h("div.x", {}, ticks.map((moment) => h("span", {}, clock(moment)))),
     series.length > 1 && h("figcaption", {}, series.map(({ name, values }, at) => (
       h(`span.key.series${at}`, {}, h("i"), name, h("b", {}, values.length ? format(values[values.length - 1]) : UNKNOWN))))));

@@ -15,7 +15,7 @@ function cell(value) {
 
 /** @param {CsvRow[]} rows */
 export function toCsv(rows) {
-  const names = Object.keys(rows[0] ?? {});
+  const names = [...new Set(rows.flatMap((row) => Object.keys(row).filter((name) => row[name] !== undefined)))];
   const lines = [names, ...rows.map((row) => names.map((name) => row[name]))];
   return lines.map((line) => `${line.map(cell).join(",")}\r\n`).join("");
 }

@@ -27,7 +27,7 @@ interface LinkRow {
 
 interface Finding {
   id: string; kind: string; severity: Severity; state: string; opened: string | null;
-  ports: PortLabel[]; victims: number; summary: string; advice: string;
+  ports: PortLabel[]; host_list: string; victims: number; summary: string; advice: string;
 }
 
 interface Spread { total: number; mean: number; max: number }
@@ -37,7 +37,8 @@ interface Throughput { time: string; bytes_per_second: Figure; packets_per_secon
 
 interface Overview extends Head {
   status: Verdict; problem: string | null;
-  fabric: { switches: number; hosts: number; routers: number; links: number };
+  seconds_since_read: Record<string, number | undefined>;
+  fabric: { switches: number; hosts: number; adapters: number; routers: number; links: number };
   finding_counts: { critical: number; warning: number; silenced: number };
   checked: { name: string; state: "checked" | "partly" | "not_checked"; reason: string | null }[]; advisories: string[];
   findings: Finding[]; notes: string[]; throughput: Throughput; trend: Throughput[];
@@ -56,8 +57,12 @@ interface CounterRow {
   name: string; is_error: boolean; unit_bytes: Figure; value: Figure; rate: Figure; flag: string | null; series: Figure[];
 }
 
+/** A gauge with lanes or bounds is an object by those. */
+type Measured = Record<string, string | number | Record<string, number | undefined> | undefined>;
+
 interface EndPage {
   utilization: Figure[]; stall: Figure[]; counters: CounterRow[]; gauges: [string, string][]; lanes_lost: number;
+  gauge_series: Record<string, Figure[] | undefined>; measured: Measured;
   down_reason: string | null; vls: (Figures & { vl: number })[];
   error_info: { counter: string; cause: string; new: boolean }[];
 }
@@ -67,10 +72,10 @@ interface LinkPage extends Head {
 }
 
 /** What has a colour on a map or a front panel. */
-interface Shaded { utilization: Figure; stall: Figure; errors_per_second: Figure }
+interface Shaded { utilization: Figure; stall: Figure; errors_per_second: Figure; lifetime_errors?: number }
 interface Mark extends Shaded { links: number; down: number; named_by: number[]; held_up_by: number[]; chosen: boolean }
 interface Cell extends Mark { label: string; guid: string; port: Figure }
-interface Block extends Mark { label: string; guid: string | null; tier: number; fold: Figure; hosts: number; cells: Cell[] }
+interface Block extends Mark { label: string; guid: string | null; tier: number; fold: Figure; hosts: number; missing: boolean; after?: number; cells: Cell[] }
 interface Bundle extends Mark { blocks: [number, number]; guid: string; port: number }
 interface Fold { kind: string; number: number; guid: string }
 
@@ -78,11 +83,12 @@ interface FabricMap extends Head {
   findings: Finding[]; folds: Fold[]; open: Figure; chosen: Figure; blocks: Block[]; bundles: Bundle[];
 }
 
-interface NodeRow { guid: string; name: string | null; label: string; kind: string; lid: Figure }
-interface PanelPort { port: number; panel: string | null; link: LinkRow | null }
+interface NodeRow { guid: string; name: string | null; label: string; kind: string; lid: Figure; host: string | null; is_gone: boolean }
+interface PanelPort { port: number; panel: string | null; link: LinkRow | null; is_missed: boolean; is_internal: boolean }
 
 interface NodePage extends Head {
   node: NodeRow; vendor_id: number; device_id: number; present: boolean; findings: Finding[]; ports: PanelPort[];
+  gauges: [string, string][];
 }
 
 interface Job {
@@ -95,11 +101,28 @@ interface FabricEvent {
   ports: { guid: string; port: number; name: string | null }[]; summary: string;
 }
 
+interface HostVerdict { name: string; status: Verdict; links: number; expected_links: number; reason: string }
+interface Episode extends Finding { start: string; end: string | null }
+
+interface HostPage extends Head {
+  status: Verdict; hosts: number; host_list: string; verdicts: HostVerdict[]; adapters: NodeRow[];
+  findings: Finding[]; nearby: Finding[]; held_up_by: Finding[];
+  timeline: { since: string; episodes: Episode[]; unwatched: [string, string][] } | null;
+}
+
+interface RailHost { name: string; status: Verdict; reason: string; cells: string }
+interface RailGroup { label: string; rails: { name: string; leaf: string | null }[]; hosts: RailHost[] }
+
+interface RankedEnd { guid: string; port: number; name: string | null; rises: Record<string, number> }
+interface RankedLink { a: RankedEnd; b: RankedEnd | null }
+
 /** By route. */
 interface Documents {
   status: Status; overview: Overview; links: LinkTable; link: LinkPage; map: FabricMap; node: NodePage;
-  nodes: Head & { total: number; nodes: NodeRow[] }; jobs: Head & { total: Figure; jobs: Job[] };
+  nodes: Head & { total: number; nodes: NodeRow[] }; jobs: Head & { total: Figure; problem: string | null; jobs: Job[] };
   events: { events: FabricEvent[] }; "history/events": { events: FabricEvent[] };
+  host: HostPage; rails: Head & { groups: RailGroup[] };
+  "history/links": { links_read: number; links_risen: number; links: RankedLink[] };
   history: { since: string; until: string };
 }
 

@@ -7,6 +7,8 @@ const UNSAFE = /[^\P{Cc}\n]|[\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]/gu;
 /** @type {WeakMap<Node, Props>} */
 const applied = new WeakMap();
 let paint = () => {};
+/** After Back or Forward, a box shows what the address says, even if it has the focus. */
+let isRetracing = false;
 
 /** @param {string} text */
 export function printable(text) {
@@ -43,7 +45,16 @@ export function patch(parent, content) {
 /** @param {Element} parent @param {(Shape | string)[]} shapes */
 function patchChildren(parent, shapes) {
   let old = parent.firstChild;
-  for (const shape of shapes) {
+  for (const [place, shape] of shapes.entries()) {
+    // An element with a key stays in the document, with its focus, when others come or go before it.
+    const twin = typeof shape !== "string" && shape.props.key !== undefined && old && !fits(old, shape) ? later(old, shape) : null;
+    if (old && twin) {
+      removeBetween(old, twin);
+      old = twin;
+    } else if (old && !fits(old, shape) && applied.get(old)?.key !== undefined && shapes.slice(place).some((it) => old && fits(old, it))) {
+      old = parent.insertBefore(create(parent, shape), old);
+      if (typeof shape !== "string") applied.set(old, { key: shape.props.key });
+    }
     const node = old && fits(old, shape) ? old : create(parent, shape);
     if (node !== old) {
       if (old) old.replaceWith(node);
@@ -57,11 +68,23 @@ function patchChildren(parent, shapes) {
     }
     old = node.nextSibling;
   }
-  while (old) {
-    const next = old.nextSibling;
-    old.remove();
-    old = next;
+  removeBetween(old, null);
+}
+
+/** @param {ChildNode | null} first @param {ChildNode | null} end */
+function removeBetween(first, end) {
+  for (let node = first; node && node !== end;) {
+    const next = node.nextSibling;
+    node.remove();
+    node = next;
   }
+}
+
+/** @param {ChildNode} node @param {Shape} shape */
+function later(node, shape) {
+  let next = node.nextSibling;
+  while (next && !fits(next, shape)) next = next.nextSibling;
+  return next;
 }
 
 /** @param {Node} node @param {Shape | string} shape */
@@ -91,7 +114,7 @@ function setProps(element, props) {
       for (const property of Object.keys(old.style ?? {})) element.style.removeProperty(property);
       for (const [property, text] of Object.entries(value ?? {})) element.style.setProperty(property, text);
     } else if (name === "value" && "value" in element && element.localName !== "option") {
-      const isBeingTyped = element === document.activeElement && element.matches("[type=search], [type=datetime-local]");
+      const isBeingTyped = element === document.activeElement && element.matches("[type=search], [type=datetime-local]") && !isRetracing;
       if (!isBeingTyped) element.value = value ?? "";
     } else if (value === null || value === undefined || value === false) {
       element.removeAttribute(name);
@@ -112,10 +135,20 @@ export function valueOf(event) {
   return /** @type {HTMLInputElement} */ (event.target).value;
 }
 
+let lastReplaced = "";
+
+/** Changes the address with no step for the back button, and leaves what is being typed alone. @param {string} href */
+export function replaceAddress(href) {
+  lastReplaced = new URL(href, location.href).href;
+  location.replace(href);
+}
+
 /** Makes `draw` the whole page. @param {() => Content} draw */
 export function mount(draw) {
   paint = () => patch(/** @type {Element} */ (document.getElementById("page")), draw());
   addEventListener("resize", redraw);
+  addEventListener("input", () => (isRetracing = false), true);
+  addEventListener("hashchange", ({ newURL }) => (isRetracing = newURL !== lastReplaced));
   redraw();
 }
 

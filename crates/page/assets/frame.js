@@ -7,7 +7,7 @@ import { currentRoute, hrefOf, hrefWith } from "./route.js";
 import { searchBox } from "./search.js";
 import { titleOf } from "./words.js";
 
-export const TABS = ["overview", "map", "links", "jobs", "events"];
+export const TABS = ["overview", "map", "links", "jobs", "events", "hosts"];
 const THEME = "fabwatch-theme";
 
 let shared = "";
@@ -41,19 +41,24 @@ function share(status, head) {
 /** @param {Status | null} status */
 function shareDialog(status) {
   const close = () => document.querySelector("dialog")?.close();
+  // Unlike the clipboard's own interface, this works on a page without TLS.
+  const copy = () => {
+    document.querySelector("dialog")?.querySelector("input")?.select();
+    document.execCommand("copy");
+  };
   return h("dialog", { "aria-label": "Link to this view" },
     h("h2", {}, "Link to this view"),
     h("input", { readonly: true, "aria-label": "Address", value: shared, oncopy: () => setTimeout(close) }),
     h("p.faint", {}, status?.history
       ? "It opens this sweep for as long as the history keeps it."
       : "This server keeps no history, so a link to a past sweep lasts only minutes."),
-    h("button.button", { type: "button", onclick: close }, "Close"));
+    h("div.tools", {}, h("button.button", { type: "button", onclick: copy }, "Copy"), h("button.button", { type: "button", onclick: close }, "Close")));
 }
 
 /** @param {Status | null} status @param {Head | undefined} head */
 export function topBar(status, head) {
   const { view, params } = currentRoute();
-  const current = { link: "links", node: "map" }[view] ?? view;
+  const current = { link: "links", worst: "links", node: "map", host: "hosts", job: "jobs" }[view] ?? view;
   const alarm = !params.at && status && status.status !== "ok" && badge(status.status);
   const tabs = TABS.map((tab) => h("a", { href: hrefOf(tab), "aria-current": tab === current && "page" }, titleOf(tab), tab === "overview" && alarm));
   return h("header.top", {},

@@ -8,12 +8,15 @@ import { currentRoute, go, hrefOf, hrefWith } from "./route.js";
 import { step, timeBar, togglePause } from "./time-bar.js";
 import { startTooltips } from "./tooltip.js";
 import { eventsView } from "./view-events.js";
+import { hostView } from "./view-host.js";
+import { hostsView } from "./view-hosts.js";
 import { jobsView } from "./view-jobs.js";
 import { linkView } from "./view-link.js";
 import { linksView } from "./view-links.js";
 import { mapView } from "./view-map.js";
 import { nodeView } from "./view-node.js";
 import { overviewView } from "./view-overview.js";
+import { worstView } from "./view-worst.js";
 import { capitalized, clock } from "./words.js";
 
 const POLL_MS = 1000;
@@ -21,15 +24,18 @@ const STATUS_PATIENCE_MS = 8000;
 /** The server keeps a past sweep in memory only while it is asked for. */
 const REMINDER_MS = 60_000;
 const EVENTS_MARKED = 200;
+/** A time so many intervals after the last sweep lies in a gap. */
+const GAP_SWEEPS = 3;
 
 /** @type {Map<string, (params: Route["params"], status: Status) => Promise<View>>} */
 const VIEWS = new Map(Object.entries({
   overview: overviewView, map: mapView, links: linksView, link: linkView, node: nodeView, jobs: jobsView, events: eventsView,
+  hosts: hostsView, host: hostView, job: hostView, worst: worstView,
 }));
 
 /** @type {import("./time-bar.js").Timeline} */
 const timeline = { status: null, since: null, events: [], head: undefined, isStale: false };
-/** @type {View & {name?: string}} */
+/** @type {View & {name?: string, offset?: string}} */
 let view = { title: "", draw: () => empty("Loading…") };
 let isGone = false;
 /** The URL and the sweep that `view` is of. */
@@ -69,17 +75,31 @@ async function refresh() {
     throw error;
   });
   if (request !== latestRequest) return;
-  const name = [route.view, route.params.port, route.params.node].join();
-  if (name !== view.name) scrollTo(0, 0);
-  view = { ...next, name };
+  show(next);
+}
+
+function nameOfView() {
+  const { view: name, params } = currentRoute();
+  return [name, params.port, params.node, params.host, name === "job" ? params.job : ""].join();
+}
+
+/** @param {View} next */
+function show(next) {
+  const [name, { offset }] = [nameOfView(), currentRoute().params];
+  const isAnother = view.name !== undefined && name !== view.name;
+  if (isAnother || offset !== view.offset) scrollTo(0, 0);
+  view = { ...next, name, offset };
   timeline.head = view.head;
   document.title = `${view.title} · fabwatch`;
   redraw();
+  // What had the focus has gone with the last view.
+  if (isAnother && document.activeElement === document.body) document.querySelector("main")?.focus({ preventScroll: true });
 }
 
 /** A request that got no answer means that the server is gone; anything else is a fault here. @param {unknown} error */
 function lose(error) {
   isGone = true;
+  if (nameOfView() !== view.name) show({ title: "No answer", draw: () => empty("The server does not answer", "This view will come when it does.") });
   redraw();
   if (error instanceof TypeError && !/fetch|network|load failed/i.test(error.message)) reportError(error);
 }
@@ -113,6 +133,10 @@ async function poll() {
 
 function staleness() {
   const { status } = timeline;
+  const [asked, shown] = [currentRoute().params.at, view.head].map((it) => Date.parse(typeof it === "object" ? it.time : (it ?? "")));
+  if (!isGone && asked - shown > 1000 * (GAP_SWEEPS * Math.max(view.head?.seconds ?? 0, status?.interval_seconds ?? 0) + 1)) {
+    return `No sweep was made at ${clock(asked)}. This is the last one before that, from ${clock(shown)}.`;
+  }
   const age = status?.time ? ` The last sweep is from ${clock(status.time)}.` : "";
   if (isGone) return `The server does not answer, and the page keeps trying.${age}`;
   return status?.time && status.problem ? `This data is stale: ${status.problem}.${age}` : null;

@@ -1,11 +1,14 @@
 // Pan and zoom, by pointer, wheel, two fingers and keys. Moving it draws nothing anew.
 
 const MOST_ZOOM = 24;
+const LEAST_USEFUL_ZOOM = 1.5;
 /** A press that moves further is a drag, and no click. */
 const SLOP = 4;
 
 let camera = { x: 0, y: 0, zoom: 1 };
 let subject = "";
+/** @type {Map<string, typeof camera>} */
+const cameras = new Map();
 let travel = 0;
 /** @type {Map<number, DOMPoint>} */
 const pointers = new Map();
@@ -28,13 +31,33 @@ export function move(factor, about = null, right = 0, down = 0) {
   const ratio = zoom / camera.zoom;
   camera = { zoom, x: within(x + (camera.x - x) * ratio + right, width), y: within(y + (camera.y - y) * ratio + down, height) };
   if (factor < 1 && zoom === 1) camera = { x: 0, y: 0, zoom };
-  drawing().firstElementChild?.setAttribute("transform", transformOf(subject));
+  drawing().firstElementChild?.setAttribute("transform", transformOf());
   drawing().toggleAttribute("data-zoomed", zoom > 1);
 }
 
-/** A map that was not on screen is shown whole. @param {string} shown */
-export function transformOf(shown) {
-  if (shown !== subject || !drawing()) [subject, camera] = [shown, { x: 0, y: 0, zoom: 1 }];
+/**
+ * @typedef {object} Aim
+ * @property {string} name of what is shown and lit; each has a camera of its own, which Back finds again
+ * @property {{x: number, y: number, width: number, height: number}[]} boxes of what is lit
+ * @property {{width: number, height: number}} size of the drawing
+ * @property {number} shownWidth in pixels
+ */
+
+/** The whole map, unless what is lit would then be too small to see. @param {Aim} aim */
+function firstCamera({ boxes, size, shownWidth }) {
+  const [left, top] = [Math.min(...boxes.map((it) => it.x)), Math.min(...boxes.map((it) => it.y))];
+  const [right, bottom] = [Math.max(...boxes.map((it) => it.x + it.width)), Math.max(...boxes.map((it) => it.y + it.height))];
+  const zoom = Math.min(size.width / shownWidth, (0.8 * size.width) / (right - left), MOST_ZOOM);
+  if (!boxes.length || zoom < LEAST_USEFUL_ZOOM) return { x: 0, y: 0, zoom: 1 };
+  return { x: size.width / 2 - (zoom * (left + right)) / 2, y: size.height / 2 - (zoom * (top + bottom)) / 2, zoom };
+}
+
+/** @param {Aim} [aim] */
+export function transformOf(aim) {
+  if (aim && aim.name !== subject) {
+    cameras.set(subject, camera);
+    [subject, camera] = [aim.name, cameras.get(aim.name) ?? firstCamera(aim)];
+  }
   return `translate(${camera.x} ${camera.y}) scale(${camera.zoom})`;
 }
 

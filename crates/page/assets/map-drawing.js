@@ -5,7 +5,7 @@ import { badgeShape } from "./icons.js";
 import { cameraHandlers, transformOf } from "./map-camera.js";
 import { cable, cellBox, foldName, layOut } from "./map-geometry.js";
 import { findingName } from "./findings.js";
-import { hrefOfPlace } from "./route.js";
+import { currentRoute, hrefOfPlace } from "./route.js";
 import { classOf, figuresInWords, levelOf } from "./scales.js";
 import { counted } from "./words.js";
 
@@ -44,7 +44,7 @@ export function drawMap(map, look) {
   const tip = (title, detail, mark) => [
     title.replaceAll("\n", " "), detail,
     mark.down < mark.links && `${mark.links > 1 ? "At most " : ""}${figuresInWords(mark)}`,
-    mark.down > 0 && `${counted(mark.down, "link")} down`,
+    mark.down > 0 && `${counted(mark.down, "link")} down or missing`,
     ...mark.named_by.slice(0, 3).map((place) => findingName(map.findings[place])),
     ...mark.held_up_by.slice(0, 1).map((place) => `Held up by: ${findingName(map.findings[place])}`),
   ].filter(Boolean).join("\n");
@@ -65,8 +65,9 @@ export function drawMap(map, look) {
   const blocks = map.blocks.map((block, at) => {
     const box = geometry.blocks[at];
     const { x, y, width, height } = box;
-    const href = block.guid ? hrefOfPlace({ guid: block.guid }) : look.hrefOfFold(block.fold ?? 0);
-    const holds = [block.fold !== null && foldName(map.folds[block.fold]), !block.guid && counted(block.cells.length, "switch"), block.hosts > 0 && counted(block.hosts, "host")];
+    const isFolded = !block.guid && !block.missing;
+    const href = block.guid ? hrefOfPlace({ guid: block.guid }) : isFolded ? look.hrefOfFold(block.fold ?? 0) : null;
+    const holds = [block.fold !== null && foldName(map.folds[block.fold]), isFolded && counted(block.cells.length, "switch"), block.hosts > 0 && counted(block.hosts, "host")];
     const [middle, centre] = [x + width / 2, y + box.labelRoom / 2];
     const label = h("text", { transform: `translate(${middle} ${centre})${box.isUpright ? "rotate(-90)" : ""}` }, box.label);
     const cells = block.cells.map((cell, place) => {
@@ -76,7 +77,7 @@ export function drawMap(map, look) {
         h("rect.cell", { ...cellBox(box, place), rx: box.cell / 7, class: `${classes(cell)} ${severityOf(cell) ?? ""}` }));
     });
     const words = tip(block.label, holds.filter(Boolean).join(" · "), block);
-    return h("g.block", { class: `${roleOf(block)} ${block.guid ? "" : "folded"}` },
+    return h("g.block", { class: `${roleOf(block)} ${isFolded ? "folded" : ""} ${block.missing ? "missing" : ""}` },
       h(href ? "a" : "g", { href, "aria-label": words, "data-tip": words }, h("rect.case", { x, y, width, height, rx: 4 }), label),
       cells);
   });
@@ -84,7 +85,7 @@ export function drawMap(map, look) {
   const onCables = new Set(map.bundles.flatMap((bundle) => bundle.named_by));
   const flags = map.blocks.map((block, at) => {
     const { x, y, width } = geometry.blocks[at];
-    const isOwn = (/** @type {number} */ place) => !onCables.has(place) || (block.guid && block.cells.some((it) => it.named_by.includes(place)));
+    const isOwn = (/** @type {number} */ place) => block.missing || !onCables.has(place) || (block.guid && block.cells.some((it) => it.named_by.includes(place)));
     return flag({ ...block, named_by: block.named_by.filter(isOwn) }, x + width / 2, y - 5);
   });
 
@@ -94,10 +95,13 @@ export function drawMap(map, look) {
   const names = geometry.rows.length > 1 && geometry.rows.map(({ tier, y }) => (
     h("text.tier", { transform: `translate(18 ${y})rotate(-90)` }, ["Leaf", "Spine", "Core"][tier] ?? `Tier ${tier + 1}`)));
 
+  const lit = map.blocks.flatMap((block, at) => (["root", "chosen"].includes(roleOf(block)) ? geometry.blocks[at] : []));
+  const aim = { name: `${map.open} ${map.findings[look.finding]?.id} ${currentRoute().params.filter}`, boxes: lit, size: geometry, shownWidth: look.width };
   const label = `Map of ${counted(map.blocks.length, "block")}. Arrow keys pan, plus and minus zoom, and 0 shows all.`;
   const density = map.bundles.length > 200 ? "dense" : "";
-  return h("svg.map", { key: map.open, class: density, style: { height: `${look.height}px` }, viewBox: `0 0 ${geometry.width} ${geometry.height}`, tabindex: 0, role: "group", "aria-label": label, ...cameraHandlers(look.takesWheel) },
-    h("g", { transform: transformOf(String(map.open)) },
+  const transform = transformOf(aim);
+  return h("svg.map", { key: map.open, "data-zoomed": !transform.endsWith("scale(1)") && "", class: density, style: { height: `${look.height}px` }, viewBox: `0 0 ${geometry.width} ${geometry.height}`, tabindex: 0, role: "group", "aria-label": label, ...cameraHandlers(look.takesWheel) },
+    h("g", { transform },
       h("g", {}, frames, names), h("g", { "aria-hidden": true }, lines), h("g", {}, blocks),
-      h("g.flags", {}, flags, cables.map(({ bundle, x, y }) => flag(bundle, x, y)))));
+      h("g.flags", {}, flags, cables.map(({ bundle, x, y }) => !bundle.blocks.some((at) => map.blocks[at].missing) && flag(bundle, x, y)))));
 }

@@ -32,6 +32,7 @@ export function foldName({ kind, number }) {
 function labelsOf({ blocks, folds }, podTiers) {
   const namesakes = Map.groupBy(blocks, (block) => block.label);
   return new Map(blocks.map((block) => {
+    if (block.missing) return [block, block.label];
     // Above the leaves, a fold's name will do, and a pod's frame has that.
     if (!block.guid && block.fold !== null && block.tier > 0) return [block, podTiers.includes(block.tier) ? "" : foldName(folds[block.fold])];
     // Switches that nobody has named differ only in their GUIDs.
@@ -59,7 +60,7 @@ function rowShape(blocks, pitch, labels) {
 /** @param {FabricMap} map @param {number} roomWidth @param {number} roomHeight @returns {Geometry} */
 export function layOut(map, roomWidth, roomHeight) {
   ruler.font = `${FONT} ${getComputedStyle(document.body).fontFamily}`;
-  const all = map.blocks.map((block, at) => ({ block, at }));
+  const all = map.blocks.map((block, at) => ({ block, at })).sort((a, b) => (a.block.after ?? a.at) - (b.block.after ?? b.at));
   const tiers = [...new Set(map.blocks.map((block) => block.tier))].sort((a, b) => b - a);
   const isInPod = (/** @type {Block} */ block) => block.fold !== null && map.folds[block.fold].kind === "pod";
   // A pod is a column only while every block of its tiers is in one.

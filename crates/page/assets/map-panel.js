@@ -8,7 +8,7 @@ import { drawMap } from "./map-drawing.js";
 import { foldName } from "./map-geometry.js";
 import { filterBox, iconButton } from "./parts.js";
 import { currentRoute, hrefWith } from "./route.js";
-import { currentScale, key, scaleChoice, scaleKeys } from "./scales.js";
+import { LIFETIME, currentScale, key, scaleChoice, scaleKeys } from "./scales.js";
 import { counted, shortened } from "./words.js";
 
 const CHIPS = 30;
@@ -22,7 +22,8 @@ const [LEAST_WIDTH, LEAST_HEIGHT] = [240, 380];
  */
 export function mapPanel(map, { isPage, canOpen = () => true, tools, problem }) {
   const { params } = currentRoute();
-  const [scale, finding] = [currentScale(), map.findings.findIndex((it) => it.id === params.finding)];
+  const isLifetime = map.blocks.some((block) => block.lifetime_errors !== undefined);
+  const [scale, finding] = [isLifetime ? LIFETIME : currentScale(), map.findings.findIndex((it) => it.id === params.finding)];
   const lit = finding >= 0 ? map.findings[finding] : null;
   const hrefOfFold = (/** @type {number} */ fold) => (canOpen(fold) ? hrefWith({ open: map.folds[fold].guid }) : null);
   const isPhone = innerWidth <= 720;
@@ -32,14 +33,14 @@ export function mapPanel(map, { isPage, canOpen = () => true, tools, problem }) 
 
   const chips = map.findings.map((it, place) => (place < CHIPS || place === finding) && it.ports.length > 0 && (
     h("a.chip", { href: hrefWith({ finding: place === finding ? null : it.id }), "aria-current": place === finding }, badge(it.severity), shortened(findingName(it), 48))));
-  const isFolded = map.blocks.some((block) => !block.guid);
+  const isFolded = map.blocks.some((block) => !block.guid && !block.missing);
   const where = map.open === null
     ? isFolded && h("span.faint", {}, "Each square is a switch. Choose a block to open it.")
     : [h("a", { href: hrefWith({ open: null }) }, "Whole fabric"), " › ", h("strong", {}, foldName(map.folds[map.open]))];
   const news = problem ?? (params.finding && !lit ? "That finding is not open in this sweep." : map.chosen !== null && `${counted(map.chosen, "link")} lit`);
   return [
     h("section.card.map-panel", { class: `by-${scale.name}`, id: "map" },
-      h("header", {}, h("div.tools", {}, scaleChoice(), filterBox("Find on the map", params.filter), tools, h("span", { role: "status" }, news)), h("div.where", {}, where)),
+      h("header", {}, h("div.tools", {}, isLifetime ? h("strong", {}, scale.title) : scaleChoice(), filterBox("Find on the map", params.filter), tools, h("span", { role: "status" }, news)), h("div.where", {}, where)),
       h("nav.chips", { "aria-label": "Findings to light up" }, chips),
       h("div.viewport", {},
         drawMap(map, { scale, finding, hrefOfFold, takesWheel: isPage, width, height }),

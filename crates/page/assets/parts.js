@@ -3,7 +3,7 @@
 import { h, valueOf } from "./dom.js";
 import { badge, icon } from "./icons.js";
 import { go, hrefWith } from "./route.js";
-import { percent } from "./words.js";
+import { grouped, percent } from "./words.js";
 
 const TYPING_PAUSE_MS = 250;
 let typing = 0;
@@ -78,4 +78,13 @@ export function meter(share, scale = "utilization") {
 export function facts(pairs) {
   const known = pairs.filter(([, value]) => value || value === 0);
   return h("dl.facts", {}, known.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value))));
+}
+
+/** @param {number} offset @param {number} size of a page @param {number} total */
+export function pager(offset, size, total) {
+  const end = Math.min(total, offset + size);
+  return total > size && h("footer.pager", {},
+    h("span.faint", {}, `${grouped(offset + 1)} to ${grouped(end)} of ${grouped(total)}`),
+    action(offset > 0 ? hrefWith({ offset: Math.max(0, offset - size) || null }) : null, "Previous"),
+    action(end < total ? hrefWith({ offset: end }) : null, "Next"));
 }

@@ -1,6 +1,6 @@
 // Everything that a view shows is in the URL's fragment, which no proxy's prefix changes.
 
-import { h } from "./dom.js";
+import { h, replaceAddress } from "./dom.js";
 
 /** A report has the map and no other view. */
 const isReport = document.getElementById("documents") !== null;
@@ -32,7 +32,7 @@ export function hrefWith(changes) {
 
 /** @param {string | null} href @param {boolean} [replaces] for steps too small for the back button */
 export function go(href, replaces = false) {
-  if (href && replaces) location.replace(href);
+  if (href && replaces) replaceAddress(href);
   else if (href) location.assign(href);
 }
 

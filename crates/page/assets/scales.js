@@ -5,7 +5,7 @@ import { currentRoute, hrefWith } from "./route.js";
 import { choice } from "./parts.js";
 import { number, percent } from "./words.js";
 
-/** @typedef {{name: string, title: string, field: keyof Shaded, steps: number[], labels: string[], format: (value: Figure) => string}} Scale */
+/** @typedef {{name: string, title: string, field: keyof Shaded, steps: number[], labels: string[], format: (value: Figure | undefined) => string}} Scale */
 
 /** @type {Scale[]} */
 const SCALES = [
@@ -14,13 +14,16 @@ const SCALES = [
   { name: "errors", title: "Errors", field: "errors_per_second", steps: [Number.MIN_VALUE, 0.1, 1, 10], labels: ["0", ">0", "0.1/s", "1/s", "10/s"], format: number },
 ];
 
+/** For a single reading, which has no rates. @type {Scale} */
+export const LIFETIME = { name: "errors", title: "Errors so far", field: "lifetime_errors", steps: [1, 100, 1000, 10_000], labels: ["0", "1", "100", "1k", "10k"], format: number };
+
 export function currentScale() {
   return SCALES.find((scale) => scale.name === currentRoute().params.colour) ?? SCALES[0];
 }
 
 /** From 0 to 4, or -1 if it is unknown. @param {Scale} scale @param {Shaded} figures */
 export function levelOf(scale, figures) {
-  const value = figures[scale.field];
+  const value = figures[scale.field] ?? null;
   return value === null ? -1 : scale.steps.filter((step) => value >= step).length;
 }
 
@@ -30,7 +33,8 @@ export function classOf(level) {
 }
 
 /** @param {Shaded} figures */
-export function figuresInWords({ utilization, stall, errors_per_second }) {
+export function figuresInWords({ utilization, stall, errors_per_second, lifetime_errors: total }) {
+  if (total !== undefined) return `${number(total)} errors so far`;
   return `${percent(utilization)} used · ${percent(stall)} stalled · ${number(errors_per_second)} errors/s`;
 }
 
@@ -49,6 +53,6 @@ export function scaleKeys(scale) {
   return [
     h("span.ramp", {}, scale.labels.map((label, level) => h("span", {}, h("i", { class: classOf(level) }), label))),
     key("unread", "not read"),
-    key("down", "down"),
+    key("down", "down or missing"),
   ];
 }

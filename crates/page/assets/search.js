@@ -1,13 +1,14 @@
-// The box that leads to any node.
+// The box that leads to any host, node or job.
 
-import { get } from "./api.js";
+import { Refusal, get } from "./api.js";
 import { h, redraw, valueOf } from "./dom.js";
 import { icon } from "./icons.js";
 import { currentRoute, go, hrefOf, hrefOfPlace } from "./route.js";
 import { counted } from "./words.js";
 
 const SHOWN = 8;
-const HINT = "Find a host or switch";
+const JOBS_SHOWN = 3;
+const HINT = "Find a host, switch or job";
 
 let typed = "";
 let chosen = 0;
@@ -19,10 +20,18 @@ let pending = Promise.resolve();
 /** @param {string} text */
 async function lookUp(text) {
   if (text !== typed) return;
-  const found = await get("nodes", { filter: text, at: currentRoute().params.at }).then(({ nodes, total }) => [
-    ...nodes.slice(0, SHOWN).map((node) => ({ words: node.label, detail: node.lid ? `${node.kind} · LID ${node.lid}` : node.kind, href: hrefOfPlace(node) })),
-    total ? { words: `Links of ${counted(total, "node")}`, detail: "", href: hrefOf("links", { filter: text }) } : { words: "No node has that name", detail: "", href: null },
-  ], (error) => [{ words: String(error.message), detail: "", href: null }]);
+  const { at } = currentRoute().params;
+  const found = await Promise.all([get("nodes", { filter: text, at }), get("jobs", { at })]).then(([{ nodes, total }, { jobs }]) => {
+    const hosts = [...new Set(nodes.flatMap((node) => (node.host?.toLowerCase().includes(text.toLowerCase()) ? node.host : [])))];
+    const ofHosts = hosts.map((host) => ({ words: host, detail: nodes.every((it) => it.host !== host || it.is_gone) ? "host · down" : "host", href: hrefOf("host", { host }) }));
+    const ofNodes = nodes.filter((node) => !hosts.includes(node.host ?? "")).map((node) => (
+      { words: node.label, detail: [node.kind, node.is_gone ? "down" : node.lid && `LID ${node.lid}`].filter(Boolean).join(" · "), href: hrefOfPlace(node) }));
+    const ofJobs = jobs.filter((job) => job.id.startsWith(text) || job.name === text).slice(0, JOBS_SHOWN).map((job) => (
+      { words: `${job.id} ${job.name ?? ""}`.trim(), detail: "job", href: hrefOf("job", { job: job.id }) }));
+    const all = [...ofJobs, ...(nodes[0]?.host ? [...ofHosts, ...ofNodes] : [...ofNodes, ...ofHosts])].slice(0, SHOWN);
+    if (total) all.push({ words: `Links of ${counted(total, "node")}`, detail: "", href: hrefOf("links", { filter: text }) });
+    return all.length ? all : [{ words: "No node or job has that name", detail: "", href: null }];
+  }, (error) => [{ words: error instanceof Refusal ? error.message : "The server does not answer", detail: "", href: null }]);
   if (text === typed) [options, chosen] = [found, 0];
   redraw();
 }

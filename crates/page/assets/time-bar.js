@@ -1,5 +1,6 @@
 // The control that moves the whole page into the past.
 
+import { get } from "./api.js";
 import { h, redraw, valueOf } from "./dom.js";
 import { iconButton } from "./parts.js";
 import { currentRoute, go, hrefWith } from "./route.js";
@@ -16,6 +17,7 @@ import { clock, dateTime, span, zone } from "./words.js";
 
 /** Where the handle is while it is dragged. @type {number | null} */
 let dragged = null;
+let isEdited = false;
 
 /** @param {number} moment */
 function visit(moment) {
@@ -35,10 +37,22 @@ function extentOf({ status, since, head }) {
 export function step(timeline, direction) {
   const { first, last, shown } = extentOf(timeline);
   const period = 1000 * Math.max(timeline.status?.interval_seconds ?? 0, timeline.head?.seconds ?? 0);
-  // In a gap the sweep that is shown stays the same, and the time asked for must still move on.
-  const asked = Date.parse(currentRoute().params.at ?? "") || shown;
   if (direction < 0 && shown > first) visit(shown - 1);
-  if (direction > 0 && shown < last) visit(Math.min(last + 1, Math.max(shown + 1.5 * period, asked + period / 2)));
+  if (direction > 0 && shown < last) nextSweep(shown, last, period).then(visit, () => {});
+}
+
+/** A sweep is found by a time at or after its own, so this looks ever further ahead, and then narrows down.
+ * @param {number} shown @param {number} last @param {number} period */
+async function nextSweep(shown, last, period) {
+  const sweepBy = (/** @type {number} */ moment) => get("jobs", { at: new Date(moment).toISOString() }).then((it) => Date.parse(it.time), () => shown);
+  let [before, after] = [shown, Math.min(last + 1, shown + 1.5 * (period || 1000))];
+  while (after <= last && (await sweepBy(after)) <= shown) [before, after] = [after, Math.min(last + 1, 2 * after - shown)];
+  while (after - before > 1.5 * (period || 1000)) {
+    const middle = (before + after) / 2;
+    if ((await sweepBy(middle)) > shown) after = middle;
+    else before = middle;
+  }
+  return (await sweepBy(after)) + 1;
 }
 
 /** @param {Timeline} timeline */
@@ -72,10 +86,13 @@ export function timeBar(timeline) {
   });
   const choose = (/** @type {Event} */ event) => {
     const moment = Date.parse(valueOf(event));
-    if (moment && valueOf(event) !== dateTime(position).replace(" ", "T")) visit(moment + 999);
+    if (moment && isEdited) visit(moment + 999);
+    isEdited = false;
   };
   const picker = h("input", {
-    type: "datetime-local", step: 1, "aria-label": "Go to a time", value: dateTime(position).replace(" ", "T"), onchange: choose,
+    type: "datetime-local", step: 1, "aria-label": "Go to a time", value: dateTime(position).replace(" ", "T"),
+    // Every digit that is typed is a change, so a time counts once it is left, or confirmed.
+    oninput: () => (isEdited = true), onblur: choose, onkeydown: (/** @type {KeyboardEvent} */ event) => event.key === "Enter" && choose(event),
   });
   const age = last > shown ? `${span((last - shown) / 1000)} back` : "Paused";
   const state = isPast ? age : timeline.isStale ? "Stale" : "Live";
@@ -87,5 +104,5 @@ export function timeBar(timeline) {
     h("span.faint.wide", {}, clock(first)),
     h("div.track", {}, h("div.ticks", {}, ticks), slider),
     h("label.wide", {}, picker, h("span.faint", {}, zone(position))),
-    h("span.state", {}, h("i"), state));
+    h("span.state", {}, h("i"), h("span.narrow", {}, clock(position)), h("span", { class: isPast && "wide" }, state)));
 }

@@ -1,6 +1,6 @@
 // What happened, on a timeline and as a list.
 
-import { get, getEvents } from "./api.js";
+import { Refusal, get, getEvents } from "./api.js";
 import { csvButton } from "./csv.js";
 import { h } from "./dom.js";
 import { badge } from "./icons.js";
@@ -66,9 +66,19 @@ const columns = (status) => [
 
 /** @param {Route["params"]} params @param {Status} status @returns {Promise<View>} */
 export async function eventsView({ at, filter, port, all }, status) {
-  const [known, head] = await Promise.all([getEvents(status, at, FETCHED), get("nodes", { at, filter: port?.split(":")[0] }).catch(() => undefined)]);
+  // A filter that names nodes is searched for in the whole history; any other is words to look for.
+  const ofTarget = (/** @type {string | undefined} */ target) => getEvents(status, at, FETCHED, target);
+  let isByTarget = status.history && Boolean(filter);
+  const plain = (/** @type {unknown} */ error) => {
+    if (!(error instanceof Refusal) || !isByTarget) throw error;
+    isByTarget = false;
+    return ofTarget(port);
+  };
+  const [known, head] = await Promise.all([ofTarget(filter || port).catch(plain), get("nodes", { at, filter: (port ?? filter)?.split(":")[0] }).catch(() => undefined)]);
+  const [text, number] = [filter?.toLowerCase() ?? "", /:(\d+)$/.exec(filter ?? "")?.[1]];
+  const isNamed = (/** @type {FabricEvent["ports"][0]} */ it) => !port && head?.nodes.some((node) => node.guid === it.guid) && (!number || Number(number) === it.port);
   const events = known.filter((event) => (
-    `${nameOf(event)} ${event.summary}`.toLowerCase().includes(filter?.toLowerCase() ?? "")
+    (isByTarget || `${nameOf(event)} ${event.summary}`.toLowerCase().includes(text) || event.ports.some(isNamed))
     && (!port || event.ports.some((it) => port === it.guid || port === `${it.guid}:${it.port}`))));
   const until = Date.parse(head?.time ?? at ?? "") || Date.now();
   const listed = events.slice(all ? 0 : -LISTED).reverse();
@@ -77,7 +87,7 @@ export async function eventsView({ at, filter, port, all }, status) {
   const place = port?.replace(/^[^:]*/, (guid) => head?.nodes[0]?.label ?? guid);
   const draw = () => [
     heading("Events", `${counted(events.length, "event")}${known.length >= FETCHED ? ` among the last ${FETCHED}` : ""}. Choose a time to see the fabric as it was.`,
-      place && condition(`At ${place}`, "port"), filterBox("Filter events", filter), csvButton("events", new Date(until).toISOString(), records)),
+      place && condition(`At ${place}`, "port"), filterBox("Words, NODE:PORT or host list", filter), csvButton("events", new Date(until).toISOString(), records)),
     events.length
       ? [h("section.card", {}, timeline(events, until, status)), h("section.card.events", {}, table(columns(status), listed),
         listed.length < events.length && h("p.note", {}, anchor(hrefWith({ all: 1 }), `Show ${counted(events.length - listed.length, "older event")}`)))]

@@ -1,6 +1,7 @@
 // One link: both ends, their figures over time, and every counter.
 
 import { get } from "./api.js";
+import { cableCards } from "./cable.js";
 import { sparkline, timeChart } from "./charts.js";
 import { csvButton } from "./csv.js";
 import { h } from "./dom.js";
@@ -22,9 +23,9 @@ function endFacts({ end, page }) {
   return h("div.end", {},
     h("h2", {}, anchor(hrefOfPlace({ guid: end.guid }), end.label), h("span.faint", {}, ` port ${end.port}`)),
     facts([
-      ["Kind", end.kind], ["Panel", end.panel], ["LID", end.lid], ["GUID", h("code", {}, end.guid)],
-      ["Counters", end.status !== "ok" && `${titleOf(end.status)}${end.reason ? ` (${end.reason})` : ""}`],
-      ...page.gauges.map(([title, text]) => /** @type {[string, string]} */ ([titleOf(title), text])),
+      ["Kind", end.kind === "host" ? "adapter" : end.kind], ["Panel", end.panel], ["LID", end.lid], ["GUID", h("code", {}, end.guid)],
+      ["Counters", end.status !== "ok" && titleOf(end.reason ?? end.status)],
+      ["Link quality", page.gauges.find(([title]) => title === "link quality")?.[1]],
       ["Lanes lost", page.lanes_lost > 0 && page.lanes_lost], ["Last down", page.down_reason],
     ]));
 }
@@ -89,9 +90,10 @@ export async function linkView({ at, port, range }, status) {
   const { link, times, time } = page;
   const sides = [{ end: link.a, page: page.a }, ...(link.b && page.b ? [{ end: link.b, page: page.b }] : [])];
   const title = sides.map(({ end }) => portName(end)).join(" ↔ ");
-  const records = () => times.flatMap((moment, place) => sides.map(({ end, page: { utilization, stall, counters: rows } }) => ({
+  const records = () => times.flatMap((moment, place) => sides.map(({ end, page: { utilization, stall, counters: rows, gauge_series: gauges } }) => ({
     time: moment, node: end.label, port: end.port, utilization: utilization[place], stall: stall[place],
     ...Object.fromEntries(rows.map((row) => [`${row.name}_per_second`, row.series[place]])),
+    ...Object.fromEntries(Object.entries(gauges).map(([name, values]) => [name, values?.[place] ?? null])),
   })));
   const draw = () => [
     heading(title, `${technologyOf(page)} link`,
@@ -105,6 +107,7 @@ export async function linkView({ at, port, range }, status) {
       page.held_up_by.length > 0 && h("p.note", {}, "This link waits because of congestion elsewhere:"),
       page.held_up_by.map((finding) => findingItem(finding))),
     charts(times, sides),
+    cableCards(times, sides),
     h("div.pair", {}, sides.map((side, place) => counters(side, place, time))),
   ];
   return { title, head: page, draw };

@@ -3,11 +3,12 @@
 import { Refusal, get } from "./api.js";
 import { csvButton } from "./csv.js";
 import { h } from "./dom.js";
-import { LINK, linkRecord, scoreColumn } from "./link-columns.js";
-import { action, condition, empty, filterBox, heading, menu } from "./parts.js";
-import { hrefOfPlace, hrefWith } from "./route.js";
+import { BY_ORDER, LINK, linkRecord, scoreColumn } from "./link-columns.js";
+import { condition, empty, filterBox, heading, menu, pager } from "./parts.js";
+import { hrefOfPlace } from "./route.js";
 import { table } from "./table.js";
-import { counted, grouped, technologyOf, titleOf } from "./words.js";
+import { periodChoice } from "./view-worst.js";
+import { counted, technologyOf, titleOf } from "./words.js";
 
 const PAGE = 50;
 /** The most that the server gives at once. */
@@ -22,17 +23,8 @@ async function records(query, { time, total }) {
   return rows;
 }
 
-/** @param {LinkTable} page */
-function pager({ offset, total, links }) {
-  const end = offset + links.length;
-  return total > PAGE && h("footer.pager", {},
-    h("span.faint", {}, `${grouped(offset + 1)} to ${grouped(end)} of ${grouped(total)}`),
-    action(offset > 0 ? hrefWith({ offset: Math.max(0, offset - PAGE) || null }) : null, "Previous"),
-    action(end < total ? hrefWith({ offset: end }) : null, "Next"));
-}
-
-/** @param {Route["params"]} params @returns {Promise<View>} */
-export async function linksView({ at, sort, group, virtual_fabric, filter, finding, job, only, offset }) {
+/** @param {Route["params"]} params @param {Status} status @returns {Promise<View>} */
+export async function linksView({ at, sort, group, virtual_fabric, filter, finding, job, only, offset }, status) {
   const query = { sort, group, virtual_fabric, filter, finding, job, only };
   const [page, overview] = await Promise.all([
     // The controls stay, so that what was refused can be put right.
@@ -43,14 +35,17 @@ export async function linksView({ at, sort, group, virtual_fabric, filter, findi
   const thresholds = page instanceof Refusal ? [] : Object.entries(page.thresholds);
   const sorts = ["utilization", "idle", "packets", "stall", "errors", "discards", ...thresholds.map(([name]) => name), "name"];
   const scores = thresholds.filter(([name]) => technologyOf(overview) === "Omni-Path" || name === sort);
-  const columns = [...Object.values(LINK), ...scores.map(([name, threshold]) => scoreColumn(name, threshold))];
+  const extra = BY_ORDER[sort ?? ""];
+  const usual = Object.values(LINK).filter((column) => column.sort !== sort || !extra).map((column) => (extra && column === LINK.used ? { ...column, look: "number wide" } : column));
+  const columns = [...usual, ...(extra ? [extra] : []), ...scores.map(([name, threshold]) => scoreColumn(name, threshold))];
   const body = () => {
     if (page instanceof Refusal) return empty("No links to show", page.message);
     if (!page.total) return empty("No link matches", "A filter is part of a name or a GUID, NODE:PORT, or a host list such as gpu[001-064].");
-    return [table(columns, page.links, { sort: page.sort, href: (link) => hrefOfPlace(link.a) }), pager(page)];
+    return [table(columns, page.links, { sort: page.sort, href: (link) => hrefOfPlace(link.a) }), pager(page.offset, PAGE, page.total)];
   };
   const draw = () => [
-    heading("Links", page instanceof Refusal ? "" : `${counted(page.total, "link")}. Each figure is that of the higher end.`,
+    heading("Links", page instanceof Refusal ? "" : `${counted(page.total, "link")}. Each figure is that of the higher end.${sort === "errors" ? " Cables with a finding come first." : ""}`,
+      status.history && sort === "errors" && periodChoice(""),
       !(page instanceof Refusal) && csvButton("links", page.time, () => records(query, page))),
     h("section.card", {},
       h("header", {}, h("div.tools", {},

@@ -7,7 +7,7 @@ import { menu } from "./parts.js";
 import { shortened } from "./words.js";
 
 /** @param {Route["params"]} params @returns {Promise<View>} */
-export async function mapView({ at, open, filter, job }) {
+export async function mapView({ at, open, filter, job, finding }) {
   /** @type {string | undefined} */
   let problem;
   // A half-typed host list, or a job that has ended, must not take the map away.
@@ -16,7 +16,7 @@ export async function mapView({ at, open, filter, job }) {
     problem = error.message;
     return get("map", { at, open });
   };
-  const [map, { jobs }] = await Promise.all([get("map", { at, open, filter, job }).catch(plain), get("jobs", { at })]);
+  const [map, { jobs }] = await Promise.all([get("map", { at, open, filter, job, finding }).catch(plain), get("jobs", { at })]);
   const options = jobs.map(({ id, name }) => [id, shortened(`Job ${id} ${name ?? ""}`, 32)]);
   const draw = () => {
     const tools = (jobs.length > 0 || Boolean(job)) && menu("Light up a job's links", "job", job, [["", "Light up a job…"], ...options]);

@@ -13,9 +13,11 @@ import { table } from "./table.js";
 import { capitalized, counted, portName } from "./words.js";
 
 /** @param {PanelPort} port */
-function socket({ port, panel, link }) {
+function socket({ port, panel, link, is_missed: isMissed }) {
   const name = `Port ${port}${panel ? ` (panel ${panel})` : ""}`;
+  if (isMissed) return h("span.socket", { "data-tip": `${name}\nA cable belongs here` }, h("b", {}, port), h("i.down", {}, badge("warning")));
   if (!link) return h("span.socket.vacant", { "data-tip": `${name}\nNo link` }, h("b", {}, port), h("i"));
+  /** @type {Shaded} */
   const figures = {
     utilization: higher(link, (end) => end.utilization),
     stall: higher(link, (end) => end.stall),
@@ -40,18 +42,20 @@ function frontPanel(ports) {
 export async function nodeView({ at, node: target }) {
   const page = await get("node", { at, node: target });
   const { node, ports, findings } = page;
+  const sockets = ports.filter((port) => !port.is_internal);
   const links = ports.flatMap((port) => port.link ?? []);
   const hex = (/** @type {number} */ value) => value > 0 && h("code", {}, `0x${value.toString(16)}`);
-  const state = page.present ? `${links.filter((link) => link.state === "active").length} of ${counted(ports.length, "port")} active` : "it has left the fabric";
+  const state = page.present ? `${sockets.filter(({ link }) => link?.state === "active").length} of ${counted(sockets.length, "port")} active` : "it has left the fabric";
   const draw = () => [
-    heading(node.label, `${capitalized(node.kind)} · ${state}`, action(hrefOf("map", { open: node.guid, filter: node.guid }), "Show on map"), action(hrefOf("events", { port: node.guid }), "Events")),
+    heading(node.label, `${node.host ? "Adapter" : capitalized(node.kind)} · ${state}`, node.host && action(hrefOf("host", { host: node.host }), "Open host"), action(hrefOf("map", { open: node.guid, filter: node.guid }), "Show on map"), action(hrefOf("events", { port: node.guid }), "Events")),
     h("section.card", { class: `by-${currentScale().name}` },
       h("header", {},
         facts([["Description", node.name], ["GUID", h("code", {}, node.guid)], ["LID", node.lid], ["Vendor", hex(page.vendor_id)], ["Device", hex(page.device_id)]]),
         scaleChoice()),
-      frontPanel(ports),
+      frontPanel(sockets),
       h("footer.legend", {}, scaleKeys(currentScale()), key("vacant", "no link"), node.kind === "switch" && h("span", {}, "⇅ to a switch"))),
     h("section.card", { hidden: !findings.length }, findings.map((finding) => findingItem(finding))),
+    page.gauges.length > 0 && card(node.kind === "switch" ? "Chassis" : "Card", null, h("div.padded", {}, facts(page.gauges.map(([title, text]) => [capitalized(title), text])))),
     card("Links", csvButton("ports", page.time, () => links.map(linkRecord)), table(Object.values(LINK), links, { href: (link) => hrefOfPlace(link.a) })),
   ];
   return { title: node.label, head: page, draw };

@@ -9,7 +9,7 @@ import { LINK } from "./link-columns.js";
 import { action, banner, card, empty, meter } from "./parts.js";
 import { anchor, hrefOf, hrefOfPlace, hrefWith } from "./route.js";
 import { table } from "./table.js";
-import { byteRate, capitalized, counted, grouped, number, percent, span, technologyOf } from "./words.js";
+import { byteRate, capitalized, counted, grouped, number, percent, span, technologyOf, titleOf } from "./words.js";
 
 const FINDINGS_SHOWN = 8;
 
@@ -43,25 +43,26 @@ function tiles({ throughput, trend, groups, sweep }) {
       [`in ${span(sweep.seconds)}`, ...unread, counted(sweep.timeouts, "timeout")].filter(Boolean).join(" · ")));
 }
 
-/** @param {Overview["checked"]} checked */
-function coverageOf(checked) {
+/** @param {Overview["checked"]} checked @param {Overview["seconds_since_read"]} ages */
+function coverageOf(checked, ages) {
+  const withAge = (/** @type {string} */ name) => ((ages[name] ?? 0) >= 1 ? `${name} (${span(Math.round(ages[name] ?? 0))} ago)` : name);
   const titles = { checked: "Checked", partly: "Partly checked", not_checked: "Not checked" };
   const sentences = Object.entries(titles).map(([state, title]) => {
-    const names = checked.filter((check) => check.state === state).map((check) => check.name);
+    const names = checked.filter((check) => check.state === state).map((check) => (state === "not_checked" ? check.name : withAge(check.name)));
     return names.length > 0 && `${title}: ${names.join(", ")}.`;
   });
   return sentences.filter(Boolean).join(" ");
 }
 
 /** @param {Overview} overview @param {boolean} showsAll */
-function findingsCard({ findings, finding_counts: counts, checked, advisories, notes, status, time }, showsAll) {
+function findingsCard({ findings, finding_counts: counts, checked, seconds_since_read: ages, advisories, notes, status, time }, showsAll) {
   const shown = showsAll ? findings : findings.slice(0, FINDINGS_SHOWN);
   const more = counts.critical + counts.warning - shown.length;
   return card("Findings", findings.length > 0 && findingsCsv(findings, time),
     shown.map((finding) => findingItem(finding)),
     !findings.length && empty(status === "ok" ? "Nothing to do" : "None so far", "A bad cable, a link that drops or runs slow, and congestion would show here, the worst first."),
     more > 0 && h("p.note", {}, showsAll ? anchor("api/v1/findings", `${counted(more, "more finding")} in the API`) : anchor(hrefWith({ all: 1 }), `Show ${counted(more, "more finding")}`)),
-    checked.length > 0 && h("p.note", {}, coverageOf(checked)),
+    checked.length > 0 && h("p.note", { "data-tip": checked.flatMap(({ name, reason }) => (reason ? `${titleOf(name)}: ${reason}` : [])).join("\n") }, coverageOf(checked, ages)),
     advisories.map((advisory) => h("p.note", {}, `Advisory: ${advisory}`)),
     notes.map((note) => h("p.note", {}, note)));
 }
@@ -94,11 +95,20 @@ function groupsCard(title, parameter, groups, time) {
   ], rows, { href }));
 }
 
+/** No line may cross a time in which no server ran. @param {Throughput[]} points @param {Figure} seconds */
+function withGaps(points, seconds) {
+  return points.flatMap((point, at) => {
+    const [before, now] = [points[at - 1] ?? point, point].map((it) => Date.parse(it.time));
+    const gap = { ...point, time: new Date((before + now) / 2).toISOString(), bytes_per_second: null };
+    return seconds && now - before > 2500 * seconds ? [gap, point] : [point];
+  });
+}
+
 /** @param {Route["params"]} params @returns {Promise<View>} */
 export async function overviewView({ at, all }) {
   const overview = await get("overview", { at });
   const { trend, time } = overview;
-  const points = trend.length ? trend : [overview.throughput];
+  const points = withGaps(trend.length ? trend : [overview.throughput], overview.seconds);
   const draw = () => [
     verdictOf(overview),
     tiles(overview),

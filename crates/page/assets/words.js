@@ -63,10 +63,11 @@ export function clock(time) {
   return text.startsWith(dateTime(Date.now()).slice(0, 10)) ? text.slice(11) : text;
 }
 
-/** `UTC+1` @param {string | number} time */
+/** `UTC+5:30` @param {string | number} time */
 export function zone(time) {
-  const hours = -new Date(time).getTimezoneOffset() / 60;
-  return hours ? `UTC${hours > 0 ? "+" : "−"}${Math.abs(hours)}` : "UTC";
+  const ahead = -new Date(time).getTimezoneOffset();
+  const [hours, minutes] = [Math.floor(Math.abs(ahead) / 60), Math.abs(ahead) % 60];
+  return ahead ? `UTC${ahead > 0 ? "+" : "−"}${hours}${minutes ? `:${minutes}` : ""}` : "UTC";
 }
 
 /** @param {string} text */
@@ -76,7 +77,7 @@ export function capitalized(text) {
 
 /** `Bad cable` for `bad_cable`. @param {string} name */
 export function titleOf(name) {
-  return capitalized(name.replaceAll("_", " ").replace(/\brcv\b/, "receive").replace(/\bxmit\b/, "transmit").replace(/\b(guid|lid|sma|fm|vl\d*|[fb]ecn)\b/g, (it) => it.toUpperCase()));
+  return capitalized(name.replaceAll("_", " ").replace(/\brcv\b/, "receive").replace(/\bxmit\b/, "transmit").replace(/\b(guid|lid|sma|fm|vl\d*|[fb]ecn)\b/g, (it) => it.toUpperCase()).replace("pcie", "PCIe"));
 }
 
 /** `leaf3:7`. An adapter's first port goes without saying. @param {PortLabel} place */
@@ -89,6 +90,12 @@ export function shortened(text, most) {
   const letters = [...text];
   if (letters.length <= most) return text;
   return `${letters.slice(0, most >> 1).join("")}…${letters.slice(1 - Math.ceil(most / 2)).join("")}`;
+}
+
+/** `2.0e-4` @param {Figure | undefined} rate */
+export function errorRate(rate) {
+  if (typeof rate !== "number") return UNKNOWN;
+  return rate ? rate.toExponential(1) : "0";
 }
 
 /** @param {Head} head */

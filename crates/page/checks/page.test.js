@@ -80,6 +80,10 @@ test("a congestion finding lights its root and victims, and its address shows th
 
 test("a job lights its links, and a search its hosts", () => visit(server.url, "#/jobs", async (page) => {
   await page.getByRole("link", { name: "7 <b>fan-in</b>" }).click();
+  await heading(page, "Job 7");
+  await finding(page, "congestion").waitFor();
+  await page.locator(".episode", { hasText: "Congestion" }).first().waitFor();
+  await page.getByRole("link", { name: "Show on map" }).first().click();
   await page.locator(".cell.chosen").first().waitFor();
   assert.equal(await page.locator(".cell.chosen").count(), 5);
   assert.deepEqual(new Set((await tips(page, ".cable.chosen")).map((tip) => /leaf\d+/.exec(tip)[0])), new Set(["leaf001", "leaf003"]));
@@ -109,7 +113,7 @@ test("names are text on every view, and no formula in a spreadsheet", () => visi
   const csv = await download(page, "links");
   assert.equal(csv.trimEnd().split("\r\n").length, 1 + 36);
   assert.ok(csv.includes(`,"'=HYPERLINK(""x"");'@SUM(1)",`), csv);
-  for (const fragment of ["#/overview", "#/link?port=leaf002:3", "#/node?node=leaf002", "#/events"]) {
+  for (const fragment of ["#/overview", "#/link?port=leaf002:3", "#/node?node=leaf002", "#/events", "#/worst"]) {
     await page.goto(server.url + fragment);
     await page.locator(`main[data-view=${/\w+/.exec(fragment)}]`).getByText(HOSTILE).first().waitFor();
     assert.equal(await page.locator("#page :is(script, img)").count(), 0);
@@ -153,7 +157,7 @@ test("the keyboard alone reaches a link", () => visit(server.url, "", async (pag
 }));
 
 test("no view is wider than a phone, and the theme can be changed", () => visit(server.url, "", async (page) => {
-  for (const fragment of ["overview", "map", "links", "link?port=leaf002:3", "node?node=leaf002", "jobs", "events"]) {
+  for (const fragment of ["overview", "map", "links", "link?port=leaf002:3", "node?node=leaf002", "jobs", "events", "hosts", "host?host=cn00040", "job?job=7", "worst"]) {
     await page.goto(`${server.url}#/${fragment}`);
     await page.locator(`main[data-view=${fragment.split("?")[0]}]`).waitFor();
     assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= 360), fragment);
@@ -196,13 +200,54 @@ test("it says when the data is stale and when the server is gone, and recovers",
   });
 });
 
+test("a GPU cluster shows what is missing, a host's rails, and a cable's lanes", async (context) => {
+  const cluster = await start(["serve", "--interval", "500ms", "--history", "gpu-history", "--sim", write("gpu.toml", `fabric = "rail:96"
+fault = [
+  { kind = "link_down", on = "leaf012" }, { kind = "link_down", on = "gpu0005 mlx5_3" }, { kind = "link_down", on = "leaf020", at = "1s" },
+  { kind = "module", on = "leaf001:3", rx_dbm = -9, lane = 1 }, { kind = "fan", on = "leaf001", index = 2 },
+]`)]);
+  context.after(() => cluster.stop());
+  await cluster.until("overview", ({ findings }) => ["module_alarm", "fan_failed", "link_not_active"].every((kind) => findings.some((it) => it.kind === kind)));
+  await visit(cluster.url, "#/hosts", async (page) => {
+    await page.locator(".rail-grid .rail-m").first().waitFor();
+    assert.deepEqual([await page.locator(".rail-grid .rail-m").count(), await page.locator(".rail-grid .rail-d").count()], [1 + 32, 32]);
+    await page.locator(".rail-grid a:has(.rail-w)").click();
+    await heading(page, "gpu0003");
+    await finding(page, "module_alarm").getByRole("link", { name: "Open link" }).click();
+    await page.locator(".card", { hasText: "Lanes of leaf001:3" }).locator(".bad", { hasText: "-9.0 dBm" }).waitFor();
+    await page.getByRole("heading", { name: "Light received" }).waitFor();
+    await page.goto(`${cluster.url}#/node?node=leaf001`);
+    await page.getByText("yes, yes, no").waitFor();
+    assert.equal(await page.locator(".socket").count(), 64);
+    await page.goto(`${cluster.url}#/map`);
+    await page.locator(".block.missing").waitFor();
+    assert.ok((await tips(page, ".cell.down")).includes("gpu0005 mlx5_3 is missing"));
+    await page.getByRole("combobox", { name: "Find a host" }).fill("leaf020");
+    await page.getByRole("option", { name: "leaf020 switch · down" }).waitFor();
+    await page.goto(`${cluster.url}#/events?filter=leaf020:7`);
+    await page.locator(".events tbody tr").first().waitFor();
+  });
+});
+
+test("a finding keeps the focus when one before it ends", async (context) => {
+  const own = await start(["serve", "--interval", "300ms", "--hold", "1s", "--sim", write("ending.toml", `fabric = "ib:36"
+fault = [{ kind = "errors", on = "leaf001:3", counter = "symbol_errors", per_second = 400, for = "6s" }, { kind = "degrade", on = "leaf002:3", width = 1 }]`)]);
+  context.after(() => own.stop());
+  await own.until("overview", ({ findings }) => findings.length === 2);
+  await visit(own.url, "", async (page) => {
+    await finding(page, "link_degraded").getByRole("link", { name: "Open link" }).focus();
+    await finding(page, "bad_cable").waitFor({ state: "detached" });
+    assert.equal(await finding(page, "link_degraded").locator(":focus").innerText(), "Open link");
+  });
+});
+
 test("demo --web has findings and jobs", async (context) => {
   const demo = await start(["demo", "--web", "--interval", "500ms"]);
   context.after(() => demo.stop());
   await visit(demo.url, "", async (page) => {
     await demo.until("status", (status) => status.sweeps > 5);
-    await finding(page, "bad_cable").getByText("job 4220").first().waitFor();
-    await finding(page, "congestion").getByText("job 4211").first().waitFor();
+    await finding(page, "bad_cable").getByText(/job 42\d\d/).first().waitFor();
+    await finding(page, "congestion").getByText(/job 42\d\d/).first().waitFor();
   });
 });
 

@@ -12,6 +12,7 @@ const FILES: &[(&str, &str)] = files! {
     "api.js" "charts.js" "csv.js" "dom.js" "findings.js" "frame.js" "heat.js" "icons.js"
     "link-columns.js" "main.js" "map-camera.js" "map-drawing.js" "map-geometry.js" "map-panel.js"
     "parts.js" "report.js" "route.js" "scales.js" "search.js" "table.js" "time-bar.js" "tooltip.js"
+    "cable.js" "view-host.js" "view-hosts.js" "view-worst.js"
     "view-events.js" "view-jobs.js" "view-link.js" "view-links.js" "view-map.js" "view-node.js"
     "view-overview.js" "words.js"
 };

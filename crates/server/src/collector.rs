@@ -49,6 +49,7 @@ pub(crate) struct Collector {
     memory: Memory,
     baseline: Arc<Baseline>,
     status: Arc<FabricStatus>,
+    last_alerts: Vec<Alert>,
     tables: TableBuilder,
     pub(crate) handover: Handover,
     vitals: Vitals,
@@ -107,6 +108,7 @@ impl Collector {
             events: Arc::new(EventLog { latest, count }),
             last: None,
             trouble: findings.trouble,
+            last_alerts: Vec::new(),
             remote_write: RemoteWrite::default(),
             webhooks: Webhooks::default(),
             disk: state.map(|state| DiskWriter::start(state, history)).transpose()?,
@@ -224,7 +226,9 @@ impl Collector {
             !status.findings.is_empty() || !status.silenced.is_empty() || !events.is_empty();
         self.note(events);
 
-        let (alerts, interval) = (self.alerts(), self.config.sweeps.interval);
+        let (mut alerts, interval) = (self.alerts(), self.config.sweeps.interval);
+        Alert::keep_words(&mut alerts, &self.last_alerts);
+        self.last_alerts.clone_from(&alerts);
         let between_sweeps = interval.max(self.vitals.gap.unwrap_or_default());
         self.webhooks.update(&alerts, &self.tables.alerts(&status.silenced), time, between_sweeps);
         let is_keeping = self.keep(self.last.clone().filter(|_| self.trouble.is_none()));

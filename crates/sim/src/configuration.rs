@@ -45,7 +45,7 @@ pub(crate) struct Settings {
     pub(crate) mtu: Option<u8>,
     lanes: Option<u8>,
     pub(crate) manager_lid: Option<u16>,
-    /// So many P_Key violations a second, since then.
+    /// So many P_Key violations a second, from a second before then.
     violations: (u16, Time),
     wrong_keys: u16,
 }
@@ -237,7 +237,7 @@ impl Fabric {
         info.set_enforces_inbound(enforces).set_enforces_outbound(enforces);
         let Some(planted) = self.configuration.ports.get(&port) else { return };
         let (per_second, since) = planted.violations;
-        let violations = u64::from(per_second) * ((now - since) / 1_000_000) / 1000;
+        let violations = u64::from(per_second) * (1000 + (now - since) / 1_000_000) / 1000;
         let usual = info.clone();
         info.set_neighbor_mtu(planted.mtu.unwrap_or(usual.neighbor_mtu()))
             .set_operational_vls(planted.lanes.unwrap_or(usual.operational_vls()))

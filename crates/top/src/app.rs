@@ -1,5 +1,6 @@
 //! Where the user is, and the documents on show there.
 
+use crate::list::{List, ListKind};
 use fabwatch_view::{FindingRow, LinkPage, LinkQuery, LinkRow, LinkTable, Overview, Refusal};
 use jiff::Timestamp;
 
@@ -11,6 +12,7 @@ pub(crate) enum Page {
     Findings,
     Links(LinkQuery),
     Groups,
+    List(ListKind),
     /// By one of its ends.
     Link(String),
 }
@@ -102,6 +104,7 @@ impl App {
                 Need::Links { query: query.clone(), offset, limit: 3 * screen }
             }
             Page::Link(port) => Need::Link(port.clone()),
+            Page::List(kind) => Need::List(*kind),
             _ => Need::Nothing,
         };
         Request { moment: self.moment, need }
@@ -169,6 +172,16 @@ impl App {
         match (&self.place.page, self.detail.as_ref()?) {
             (Page::Link(port), (Need::Link(known), detail)) if port == known => match detail {
                 Ok(Detail::Link(page)) => Some(Ok(page)),
+                other => other.as_ref().err().map(Err),
+            },
+            _ => None,
+        }
+    }
+
+    pub(crate) fn list(&self) -> Option<Result<&List, &Refusal>> {
+        match (&self.place.page, self.detail.as_ref()?) {
+            (Page::List(kind), (Need::List(known), detail)) if kind == known => match detail {
+                Ok(Detail::List(list)) => Some(Ok(list)),
                 other => other.as_ref().err().map(Err),
             },
             _ => None,

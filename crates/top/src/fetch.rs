@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 use fabwatch_view::{Documents, LinkPage, LinkQuery, LinkTable, Overview, Refusal};
 use jiff::{SignedDuration, Timestamp};
 
+use crate::list::{List, ListKind};
+
 const TICK: SignedDuration = SignedDuration::from_micros(1);
 /// A sweep is overdue after three intervals and this.
 const LATENESS: Duration = Duration::from_secs(10);
@@ -31,6 +33,7 @@ pub(crate) enum Need {
     Nothing,
     Links { query: LinkQuery, offset: usize, limit: usize },
     Link(String),
+    List(ListKind),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -44,6 +47,7 @@ pub(crate) enum Detail {
     Nothing,
     Links(Box<LinkTable>),
     Link(Box<LinkPage>),
+    List(List),
 }
 
 #[derive(Debug)]
@@ -165,6 +169,7 @@ impl<'a> Fetcher<'a> {
     fn detail(&self, need: &Need, at: Option<Timestamp>) -> Result<Detail, Refusal> {
         Ok(match need {
             Need::Nothing => Detail::Nothing,
+            Need::List(kind) => Detail::List(kind.fetch(self.documents, at)?),
             Need::Links { query, offset, limit } => {
                 Detail::Links(self.documents.links(at, query, *offset, *limit)?.into())
             }

@@ -1,5 +1,6 @@
 //! What each key does.
 
+use crate::list::ListKind;
 use std::ops::ControlFlow;
 
 use fabwatch_health::scores::{Category, SortKey};
@@ -12,6 +13,7 @@ use crate::app::{App, Cursor, Page, Place, Prompt};
 use crate::fetch::TimeCursor;
 
 const LEAP: SignedDuration = SignedDuration::from_mins(10);
+const TABS: usize = 8;
 const MAX_TYPED: usize = 4096;
 
 impl App {
@@ -28,9 +30,9 @@ impl App {
             _ if self.shows_help => self.shows_help = false,
             Char('?' | 'h') | F(1) => self.shows_help = true,
 
-            Char(digit @ '1'..='4') => self.switch_to(digit as usize - '1' as usize),
+            Char(digit @ '1'..='8') => self.switch_to(digit as usize - '1' as usize),
             Tab => self.switch_to(self.tab() + 1),
-            BackTab => self.switch_to(self.tab() + 3),
+            BackTab => self.switch_to(self.tab() + TABS - 1),
             Esc | Backspace => self.back(),
             Enter => self.enter(),
 
@@ -78,6 +80,7 @@ impl App {
             Page::Findings => 1,
             Page::Links(_) | Page::Link(_) => 2,
             Page::Groups => 3,
+            Page::List(kind) => 4 + kind as usize,
         }
     }
 
@@ -106,8 +109,9 @@ impl App {
     }
 
     fn switch_to(&mut self, tab: usize) {
-        let pages =
-            [Page::Overview, Page::Findings, Page::Links(LinkQuery::default()), Page::Groups];
+        let mut pages =
+            vec![Page::Overview, Page::Findings, Page::Links(LinkQuery::default()), Page::Groups];
+        pages.extend(ListKind::ALL.map(Page::List));
         self.trail.clear();
         self.place = Place { page: pages[tab % pages.len()].clone(), cursor: Cursor::default() };
     }
@@ -127,6 +131,9 @@ impl App {
         let page = match &self.place.page {
             Page::Links(_) => self.chosen_link().map(|link| Page::Link(link.a.place.target())),
             Page::Groups => self.chosen_group().map(Page::Links),
+            Page::List(_) => {
+                self.list().and_then(|list| list.ok()?.rows.get(self.place.cursor.at)?.page.clone())
+            }
             Page::Link(_) => {
                 let cause =
                     self.link().and_then(|page| page.ok()?.held_up_by.first()?.ports.first());

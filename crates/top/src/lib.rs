@@ -11,6 +11,7 @@ mod app;
 mod draw;
 mod fetch;
 mod keys;
+mod list;
 mod live;
 mod remote;
 mod terminal;

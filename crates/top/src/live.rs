@@ -24,7 +24,8 @@ pub fn sweep(
     while !stop.load(Ordering::Relaxed) {
         let mut next = Instant::now() + pace;
         match watcher.next_round(&mut tracker, || policy.current()) {
-            Ok(Round { snapshot, status, policy, .. }) => {
+            Ok(Round { snapshot, status, policy, events, .. }) => {
+                cache.push_events(events);
                 let view = SweepView::new(source.clone(), snapshot, status, policy);
                 // Scored here, so that no key waits for it.
                 view.overview();

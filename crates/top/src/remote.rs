@@ -1,5 +1,7 @@
 //! The documents of a server.
 
+use fabwatch_model::Event;
+use fabwatch_view::{EVENTS_LISTED, JobTable};
 use std::io::Read;
 
 use fabwatch_client::{Client, Url};
@@ -35,15 +37,6 @@ impl Remote {
 
     pub fn verdict(&self, hosts: Option<String>, is_own: bool) -> Result<VerdictPage, Refusal> {
         self.get("verdict", &[("hosts", hosts), ("own", is_own.then(|| "true".to_owned()))])
-    }
-
-    pub fn look_up(&self, lookup: &Lookup) -> Result<Listing, Refusal> {
-        let mut parameters = vec![
-            ("what", Some(lookup.what.name().to_owned())),
-            ("only", lookup.only.map(|it| it.name().to_owned())),
-        ];
-        parameters.extend(lookup.targets.iter().map(|target| ("target", Some(target.clone()))));
-        self.get("lookup", &parameters)
     }
 
     fn get<T: DeserializeOwned>(
@@ -112,6 +105,7 @@ impl Documents for Remote {
             ("virtual_fabric", query.virtual_fabric.clone()),
             ("filter", query.filter.clone()),
             ("finding", query.finding.clone()),
+            ("job", query.job.clone()),
             ("only", query.only.map(|only| only.name().to_owned())),
             ("offset", Some(offset.to_string())),
             ("limit", Some(limit.to_string())),
@@ -129,5 +123,34 @@ impl Documents for Remote {
             "link",
             &[("at", text(at)), ("port", Some(port.to_owned())), ("since", text(since))],
         )
+    }
+
+    fn look_up(&self, at: Option<Timestamp>, lookup: &Lookup) -> Result<Listing, Refusal> {
+        let mut parameters = vec![
+            ("at", text(at)),
+            ("what", Some(lookup.what.name().to_owned())),
+            ("only", lookup.only.map(|it| it.name().to_owned())),
+        ];
+        parameters.extend(lookup.targets.iter().map(|target| ("target", Some(target.clone()))));
+        self.get("lookup", &parameters)
+    }
+
+    fn jobs(&self, at: Option<Timestamp>) -> Result<JobTable, Refusal> {
+        self.get("jobs", &[("at", text(at))])
+    }
+
+    fn events(&self, at: Option<Timestamp>) -> Result<Vec<Event>, Refusal> {
+        #[derive(Deserialize)]
+        struct Events {
+            events: Vec<Event>,
+        }
+        let limit = ("limit", Some(EVENTS_LISTED.to_string()));
+        let Events { mut events } =
+            match self.get("history/events", &[("until", text(at)), limit.clone()]) {
+                Err(Refusal::Missing(_)) => self.get("events", &[limit])?,
+                stored => stored?,
+            };
+        events.retain(|event| at.is_none_or(|at| event.time <= at));
+        Ok(events)
     }
 }

@@ -7,6 +7,8 @@ use fabwatch_model::{Hosts, Node, NodeId, PortId, Topology, host_list};
 use crate::Refusal;
 
 const MAX_BYTES: usize = 16 << 10;
+/// Without `0x`, fewer would match most nodes.
+const LEAST_GUID_DIGITS: usize = 6;
 
 /// Part of a name or a GUID, `NODE:PORT`, or a host list. Letter case does not count.
 pub(crate) struct Filter {
@@ -30,9 +32,12 @@ impl Filter {
         };
         let containing = |part: &str| {
             let is_guid = part.starts_with("0x");
+            let may_be_guid =
+                part.len() >= LEAST_GUID_DIGITS && part.chars().all(|it| it.is_ascii_hexdigit());
             matching(&|node| {
                 node.name().is_some_and(|name| name.to_lowercase().contains(part))
                     || (is_guid && node.guid.to_string().starts_with(part))
+                    || (may_be_guid && node.guid.to_string().contains(part))
             })
         };
         let nodes = containing(&text);

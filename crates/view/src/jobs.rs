@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use fabwatch_health::Focus;
 use fabwatch_health::scores::{Link, PortScore};
-use fabwatch_model::text::excerpt;
 use fabwatch_model::{Assessment, Hosts, Job, PortId, Routes, Severity, host_list};
 use serde::{Deserialize, Serialize};
 
 use crate::{Head, Refusal, SweepView, lock};
 
 const ROWS: usize = 1000;
+const HOST_LIST_CHARS: usize = 400;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct JobTable {
@@ -20,6 +20,9 @@ pub struct JobTable {
     pub head: Head,
     /// `None` if no jobs are known for this sweep, which differs from there being none.
     pub total: Option<usize>,
+    /// Why none are known, if their file cannot be read.
+    #[serde(default)]
+    pub problem: Option<String>,
     /// Those that findings touch, and then the largest.
     pub jobs: Vec<JobRow>,
 }
@@ -71,7 +74,10 @@ impl SweepView {
                 name: job.name.clone(),
                 user: job.user.clone(),
                 hosts: names.len(),
-                host_list: excerpt(&host_list::compress(names.iter().map(String::as_str))),
+                host_list: host_list::compress(names.iter().map(String::as_str))
+                    .chars()
+                    .take(HOST_LIST_CHARS)
+                    .collect(),
                 bytes_per_second: sent.reduce(|a, b| a + b),
                 utilization: highest(|score| score.utilization),
                 stall: highest(|score| score.stall),
@@ -81,6 +87,7 @@ impl SweepView {
         };
         JobTable {
             head: self.head(),
+            problem: self.policy.jobs_problem.clone(),
             total: self.policy.jobs.as_ref().map(|jobs| jobs.all().len()),
             jobs: jobs.into_iter().take(ROWS).map(row).collect(),
         }
@@ -92,11 +99,7 @@ impl SweepView {
         if let Some((_, ports)) = last.as_ref().filter(|(known, _)| known == id) {
             return Ok(Arc::clone(ports));
         }
-        let job =
-            self.policy.jobs.iter().flat_map(|jobs| jobs.all()).find(|job| job.label.id == id);
-        let job = job
-            .ok_or_else(|| Refusal::Missing(format!("this sweep has no job {:?}", excerpt(id))))?;
-        let hosts = job.hosts();
+        let hosts = self.hosts_of_job(id)?;
         let focus = Focus::new(self.topology(), &hosts);
         let mut report = Assessment::default();
         let focus = focus.map_err(|error| Refusal::Missing(error.to_string()))?;

@@ -7,6 +7,7 @@
 mod filter;
 mod findings;
 mod groups;
+mod host_page;
 mod hosts;
 mod jobs;
 mod link;
@@ -16,6 +17,7 @@ mod map;
 mod node;
 mod overview;
 mod past;
+mod rails;
 mod recent;
 mod row;
 mod series;
@@ -26,6 +28,7 @@ pub mod words;
 
 pub use findings::{FindingCounts, FindingRow};
 pub use groups::GroupTable;
+pub use host_page::{HostPage, HostQuery};
 pub use hosts::HostVerdict;
 pub use jobs::{JobRow, JobTable};
 pub use link::{CounterRow, EndPage, LaneRow, LinkPage, RecordRow};
@@ -34,8 +37,9 @@ pub use lookup::{Keep, Listed, ListedRow, Listing, Lookup};
 pub use map::{Block, Bundle, Cell, Map, MapFold, MapQuery, Mark};
 pub use node::{NodeList, NodePage, NodeRow, PanelPort};
 pub use overview::{Overview, SweepHealth, Throughput};
+pub use rails::RailPage;
 pub use row::{Figures, LinkEnd, LinkRow, PortLabel};
-pub use sweep_cache::{Documents, SweepCache};
+pub use sweep_cache::{Documents, EVENTS_LISTED, SweepCache};
 pub use sweep_view::{Head, SweepView};
 pub use verdict::VerdictPage;
 

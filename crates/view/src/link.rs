@@ -6,7 +6,7 @@ use fabwatch_health::scores::{Category, Link, PortScore, VlSet};
 use fabwatch_model::{Counter, PortId, Sample};
 use serde::{Deserialize, Serialize};
 
-use crate::series::{Figure, Point, with_gaps};
+use crate::series::{CHARTED, Figure, Point, with_gaps};
 use crate::{Figures, FindingRow, Head, LinkRow, SweepView};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -34,6 +34,12 @@ pub struct EndPage {
     /// Each gauge and item that was read, as a title and a text.
     #[serde(default)]
     pub gauges: Vec<(String, String)>,
+    /// Some of them at each of the page's times, by name.
+    #[serde(default)]
+    pub gauge_series: BTreeMap<String, Vec<Option<f64>>>,
+    /// Each gauge and item by its name, as `cables` gives them.
+    #[serde(default)]
+    pub measured: serde_json::Map<String, serde_json::Value>,
     /// The rest are Omni-Path's.
     pub link_quality: Option<u8>,
     pub lanes_lost: u8,
@@ -75,9 +81,8 @@ impl SweepView {
     pub(crate) fn link(&self, port: PortId, points: Vec<Point>) -> LinkPage {
         let (link, points) = (Link::at(self.topology(), port), with_gaps(points));
         let naming = |ports: fn(&crate::findings::ShownFinding) -> &[PortId]| {
-            let entries = self.findings().iter();
-            let is_named = |entry: &&_| link.ends().any(|end| ports(entry).contains(&end));
-            entries.filter(is_named).map(|entry| entry.row.clone()).collect()
+            self.findings()
+                .rows(self.topology(), |entry| link.ends().any(|end| ports(entry).contains(&end)))
         };
         LinkPage {
             head: self.head(),
@@ -118,7 +123,18 @@ impl SweepView {
             cause: record.cause.clone(),
             new: record.is_new,
         });
+        // A history has a gauge only in the sweeps that read it.
+        let gauge = |(place, gauge): (usize, &fabwatch_model::Gauge)| {
+            let mut last = None;
+            let values = Vec::from_iter(points.iter().map(|point| {
+                last = point.get(side, Figure::Gauge(place)).or(last.filter(|_| !point.is_gap()));
+                last
+            }));
+            values.iter().any(Option::is_some).then(|| (gauge.name().to_owned(), values))
+        };
         EndPage {
+            gauge_series: CHARTED.iter().enumerate().filter_map(gauge).collect(),
+            measured: snapshot.gauges(port).to_json(),
             utilization: series(Figure::Utilization),
             stall: series(Figure::Stall),
             counters: technology.counters().iter().filter_map(counter).collect(),

@@ -1,5 +1,8 @@
 //! A page of links, chosen and sorted.
 
+use fabwatch_model::FindingKind;
+use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::collections::{BTreeMap, HashSet};
 use std::str::FromStr;
 use std::sync::Arc;
@@ -13,6 +16,8 @@ use crate::filter::Filter;
 use crate::{Head, LinkRow, Refusal, SweepView, lock};
 
 const SELECTIONS_KEPT: usize = 4;
+const ERROR_KINDS: [FindingKind; 3] =
+    [FindingKind::BadCable, FindingKind::LinkFlapping, FindingKind::LinkMarginal];
 
 /// A link is chosen if each condition holds for one of its ends.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -169,7 +174,18 @@ impl SweepView {
                     any(&|end| ports.contains(&end) || ports.contains(&topology.agent_of(end)))
                 })
         };
-        let links = scores.rank(self.all_links().iter().copied().filter(is_chosen), query.sort);
+        let mut links = scores.rank(self.all_links().iter().copied().filter(is_chosen), query.sort);
+        if query.sort == SortKey::Errors {
+            // Errors come in bursts, so one sweep's rate may miss a bad cable.
+            let faults =
+                self.findings().all.iter().filter(|it| ERROR_KINDS.contains(&it.record.kind));
+            let severities = HashMap::<PortId, _>::from_iter(
+                faults.rev().filter_map(|it| Some((*it.ports.first()?, it.record.severity))),
+            );
+            links.sort_by_cached_key(|link| {
+                Reverse(link.ends().filter_map(|end| severities.get(&end)).max())
+            });
+        }
         let is_unknown = |link: &&Link| {
             query.sort != SortKey::Name
                 && link.ends().any(|end| query.sort.of(scores.port(end)).is_none())
@@ -191,7 +207,7 @@ impl SweepView {
 
     /// The ports that a finding names, and those that wait because of it.
     pub fn concerned(&self, id: &str) -> Result<HashSet<PortId>, Refusal> {
-        let entry = self.findings().iter().find(|entry| entry.row.id == id);
+        let entry = self.findings().all.iter().find(|entry| entry.record.id == id);
         let missing = || Refusal::Missing(format!("this sweep has no finding {:?}", excerpt(id)));
         entry.map(|it| it.ports.iter().chain(&it.victims).copied().collect()).ok_or_else(missing)
     }

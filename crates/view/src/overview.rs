@@ -1,6 +1,8 @@
 //! The whole fabric on one screen.
 
+use fabwatch_model::Check;
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use fabwatch_health::scores::{Category, Group, GroupStats, Scores, SortKey, Spread, TrafficStats};
 use fabwatch_model::{Census, Checked, PortStatus, Technology, rfc3339};
@@ -26,6 +28,9 @@ pub struct Overview {
     /// What the status covers. An older server gives neither this nor the advisories.
     #[serde(default)]
     pub checked: Vec<Checked>,
+    /// For the checks that are not made in every sweep, how old their oldest reading is.
+    #[serde(default)]
+    pub seconds_since_read: BTreeMap<Check, f64>,
     /// The summary of each.
     #[serde(default)]
     pub advisories: Vec<String>,
@@ -90,8 +95,9 @@ impl SweepView {
                 problem: None,
                 fabric: topology.census(),
                 finding_counts: FindingCounts::of(&self.status),
-                findings: self.findings().iter().map(|entry| entry.row.clone()).collect(),
+                findings: self.findings().rows(topology, |_| true),
                 checked: self.status.checked.clone(),
+                seconds_since_read: self.seconds_since_read(),
                 advisories: self.status.advisories.iter().map(|it| it.summary.clone()).collect(),
                 notes: self.status.notes.clone(),
                 throughput: self.throughput(head.time, &groups[1], &scores),
@@ -108,6 +114,24 @@ impl SweepView {
                 head,
             }
         })
+    }
+
+    fn seconds_since_read(&self) -> BTreeMap<Check, f64> {
+        let (snapshot, topology) = (&self.snapshot, self.topology());
+        let age = |at: &Duration| snapshot.elapsed.saturating_sub(*at).as_secs_f64();
+        let mut ages = BTreeMap::from_iter(
+            snapshot.inspection.read_at.iter().map(|(check, at)| (*check, age(at))),
+        );
+        for (port, measured) in snapshot.inspection.measurements.iter() {
+            let check = match topology.port(port) {
+                it if it.number == 0 && topology.node_of(port).present => Check::Chassis,
+                it if it.is_linked() => Check::Physical,
+                _ => continue,
+            };
+            let oldest = ages.entry(check).or_insert(0.0);
+            *oldest = oldest.max(snapshot.time.duration_since(measured.time).as_secs_f64());
+        }
+        ages
     }
 
     fn throughput(&self, time: Timestamp, hosts: &GroupStats, scores: &Scores) -> Throughput {

@@ -10,7 +10,11 @@ use fabwatch_model::FabricStatus;
 use jiff::Timestamp;
 
 use crate::series::{Point, Thinner};
-use crate::{Refusal, SweepView};
+use crate::{Refusal, SweepView, Throughput};
+
+const TREND_SWEEPS: usize = 60;
+/// In all those sweeps together.
+const TREND_PORTS: usize = 200_000;
 
 #[derive(Debug)]
 pub(crate) struct Past {
@@ -22,11 +26,12 @@ pub(crate) struct Past {
     view: Option<(Timestamp, Arc<SweepView>)>,
     /// The last that was read, and what was asked for.
     series: Option<(Vec<String>, [Timestamp; 2], Vec<Point>)>,
+    trend: Option<(Timestamp, Vec<Throughput>)>,
 }
 
 impl Past {
     pub(crate) fn new(directory: PathBuf, policy: Arc<Policy>) -> Self {
-        Self { directory, policy, is_verbatim: false, view: None, series: None }
+        Self { directory, policy, is_verbatim: false, view: None, series: None, trend: None }
     }
 
     pub(crate) fn verbatim(self) -> Self {
@@ -45,6 +50,12 @@ impl Past {
         }
         let PastSweep { source, snapshot, said, .. } = history.sweep_at(time, Duration::ZERO)?;
         let stored = said.as_ref().map(|said| &said.status);
+        let policy = match history.jobs_at(snapshot.time)? {
+            Some(jobs) => {
+                Arc::new(Policy { jobs: Some(jobs.into()), ..Policy::clone(&self.policy) })
+            }
+            None => Arc::clone(&self.policy),
+        };
         let mut status = match stored {
             Some(stored) if self.is_verbatim => FabricStatus::clone(&stored.fabric),
             _ => FabricStatus::of(&recall(&snapshot, stored, &self.policy), &snapshot),
@@ -56,8 +67,42 @@ impl Past {
         }
         status.notes.extend(said.as_ref().and_then(Said::note));
         status.notes.extend(history.take_warnings());
-        let view = SweepView::new(source, snapshot, status.into(), Arc::clone(&self.policy));
+        let view = SweepView::new(source, snapshot, status.into(), policy);
         Ok(Arc::clone(&self.view.insert((wanted, view.into())).1))
+    }
+
+    pub(crate) fn history(&self) -> Result<History, Refusal> {
+        Ok(History::open(&self.directory)?)
+    }
+
+    /// The throughput of the sweeps before `until`, as many as can be read in a moment.
+    pub(crate) fn trend(&mut self, view: &SweepView, until: Timestamp) -> Vec<Throughput> {
+        if let Some((_, trend)) = self.trend.as_ref().filter(|(known, _)| *known == until) {
+            return trend.clone();
+        }
+        let sweeps = (TREND_PORTS / view.topology().port_slots().max(1)).clamp(2, TREND_SWEEPS);
+        let span = Duration::try_from_secs_f64(sweeps as f64 * view.head().seconds.unwrap_or(10.0))
+            .unwrap_or_default();
+        let query = Query {
+            since: until.checked_sub(span).ok(),
+            until: until.checked_sub(Duration::from_micros(1)).ok(),
+            targets: Vec::new(),
+        };
+        let mut trend = Vec::new();
+        // The overview can do without.
+        _ = self.history().map(|mut history| {
+            history.sweeps(&query, |sweep| {
+                let view = SweepView::new(
+                    view.source.clone(),
+                    sweep.snapshot.clone(),
+                    Arc::default(),
+                    Arc::clone(&self.policy),
+                );
+                trend.push(view.overview().throughput);
+                Ok(())
+            })
+        });
+        self.trend.insert((until, trend)).1.clone()
     }
 
     /// The points of the link at `port` from `since` up to `view`.
@@ -76,8 +121,11 @@ impl Past {
             return Ok(points.clone());
         }
         let query = Query { since: Some(since), until: Some(until), targets };
-        let (key, mut thinner) = (topology.key_of(port), Thinner::new(since, until));
-        History::open(&self.directory)?.sweeps(&query, |sweep| {
+        let mut history = History::open(&self.directory)?;
+        // A short history gets as many points as a long one.
+        let start = history.extent().map_or(since, |(first, _)| first.clamp(since, until));
+        let (key, mut thinner) = (topology.key_of(port), Thinner::new(start, until));
+        history.sweeps(&query, |sweep| {
             thinner.push(Point::of(sweep.snapshot, sweep.snapshot.topology.find_port(key)));
             Ok(())
         })?;

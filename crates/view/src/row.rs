@@ -131,15 +131,13 @@ impl SweepView {
             None | Some(LinkState::Active) => "active",
             Some(_) => "not_active",
         };
-        let mut entries = self.findings().iter();
-        let worst = entries.find(|entry| link.ends().any(|end| entry.ports.contains(&end)));
         LinkRow {
             a: end(link.near),
             b: link.far.map(end),
             state: state.to_owned(),
             rate: rate.map(|rate| rate.to_string()),
             gbps: rate.map(|rate| rate.gbps()),
-            severity: worst.map(|entry| entry.row.severity.clone()),
+            severity: self.findings().severity_at(link.ends()).map(|it| it.name().to_owned()),
         }
     }
 }

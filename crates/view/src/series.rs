@@ -1,5 +1,6 @@
 //! One link's figures over time.
 
+use fabwatch_model::Gauge;
 use std::time::Duration;
 
 use fabwatch_health::scores::{PortScore, Scoring};
@@ -18,9 +19,15 @@ pub(crate) enum Figure {
     Utilization,
     Stall,
     Rate(Counter),
+    /// By its place in [`CHARTED`].
+    Gauge(usize),
 }
 
-const FIGURES: usize = Counter::COUNT + 2;
+/// Of one with lanes, the lowest is kept.
+pub(crate) const CHARTED: [Gauge; 4] =
+    [Gauge::RawBer, Gauge::EffectiveBer, Gauge::RxPower, Gauge::ModuleTemperature];
+
+const FIGURES: usize = Counter::COUNT + 2 + CHARTED.len();
 
 impl Figure {
     fn index(self) -> usize {
@@ -28,6 +35,7 @@ impl Figure {
             Self::Rate(counter) => counter as usize,
             Self::Utilization => Counter::COUNT,
             Self::Stall => Counter::COUNT + 1,
+            Self::Gauge(place) => Counter::COUNT + 2 + place,
         }
     }
 }
@@ -56,7 +64,11 @@ impl Point {
             let sample = snapshot.sample(port);
             let rates = sample.rated().iter().map(|it| (Figure::Rate(it), sample.rate(it)));
             let shares = [(Figure::Utilization, score.utilization), (Figure::Stall, score.stall)];
-            for (figure, value) in rates.chain(shares) {
+            let lowest = |gauge: Gauge| {
+                snapshot.measurement(port)?.all(gauge).iter().map(|it| it.number()).reduce(f64::min)
+            };
+            let gauges = (0..).map(Figure::Gauge).zip(CHARTED.map(lowest));
+            for (figure, value) in rates.chain(shares).chain(gauges) {
                 figures[figure.index()] = value.unwrap_or(f64::NAN);
             }
             point.seconds = point.seconds.max(sample.seconds(Counter::XmitData).unwrap_or(0.0));
@@ -66,6 +78,10 @@ impl Point {
 
     pub(crate) fn get(&self, end: usize, figure: Figure) -> Option<f64> {
         Some(self.ends[end][figure.index()]).filter(|value| !value.is_nan())
+    }
+
+    pub(crate) fn is_gap(&self) -> bool {
+        self.seconds == 0.0
     }
 
     /// Each figure's mean over the time in which it is known.

@@ -1,5 +1,8 @@
 //! The documents of any sweep that is still known.
 
+use crate::{HostPage, HostQuery, JobTable, Listing, Lookup};
+use fabwatch_model::Event;
+use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -14,6 +17,10 @@ use crate::{LinkPage, LinkQuery, LinkTable, Overview, Refusal, SweepView, lock};
 
 /// How many sweeps a series from the history covers, unless its start is given.
 const USUAL_SWEEPS: f64 = 120.0;
+/// A trend with fewer points is lengthened from the history.
+const SHORT_TREND: usize = 60;
+pub const EVENTS_LISTED: usize = 1000;
+const USUAL_TIMELINE: Duration = Duration::from_secs(86_400);
 
 /// Where a view gets its documents. `at` means the last sweep that began at or before it, and
 /// `None` the latest.
@@ -35,6 +42,13 @@ pub trait Documents: Send + Sync {
         port: &str,
         since: Option<Timestamp>,
     ) -> Result<LinkPage, Refusal>;
+
+    fn look_up(&self, at: Option<Timestamp>, lookup: &Lookup) -> Result<Listing, Refusal>;
+
+    fn jobs(&self, at: Option<Timestamp>) -> Result<JobTable, Refusal>;
+
+    /// The latest [`EVENTS_LISTED`], oldest first.
+    fn events(&self, at: Option<Timestamp>) -> Result<Vec<Event>, Refusal>;
 }
 
 #[derive(Debug, Default)]
@@ -43,12 +57,47 @@ pub struct SweepCache {
     /// The lock lets one request at a time read the history, which bounds their memory.
     past: Mutex<Option<Past>>,
     problem: Mutex<Option<String>>,
+    events: Mutex<VecDeque<Event>>,
 }
 
 impl SweepCache {
     pub fn push(&self, view: SweepView) {
         lock(&self.recent).push(view);
         *lock(&self.problem) = None;
+    }
+
+    /// For whoever keeps no history.
+    pub fn push_events(&self, new: Vec<Event>) {
+        let mut events = lock(&self.events);
+        events.extend(new);
+        let surplus = events.len().saturating_sub(EVENTS_LISTED);
+        events.drain(..surplus);
+    }
+
+    /// Its timeline begins at `since`, or else with the job, or a day back.
+    pub fn host_page(
+        &self,
+        at: Option<Timestamp>,
+        query: &HostQuery,
+        since: Option<Timestamp>,
+    ) -> Result<HostPage, Refusal> {
+        let view = self.view(at)?;
+        let mut history = lock(&self.past).as_ref().map(Past::history).transpose()?;
+        let (names, start) = match query {
+            HostQuery::Host(name) => (vec![name.clone()], None),
+            HostQuery::Job(id) => {
+                let stored = history.as_ref().map(|it| it.job(id)).transpose()?.flatten();
+                (view.hosts_of_job(id)?, stored.map(|job| job.start))
+            }
+        };
+        let until = view.snapshot.time;
+        let mut since =
+            since.or(start).unwrap_or(until.checked_sub(USUAL_TIMELINE).unwrap_or(until));
+        if let Some((first, _)) = history.as_ref().and_then(|it| it.extent().ok()) {
+            since = since.max(first).min(until);
+        }
+        let period = history.as_mut().map(|it| it.period(since, until)).transpose()?;
+        view.host_page(&names, period.map(|period| (since, period)))
     }
 
     /// Says why no sweep is coming, until the next is pushed.
@@ -100,6 +149,14 @@ impl Documents for SweepCache {
         let view = self.view(at)?;
         let (mut trend, views) = lock(&self.recent).trend(view.snapshot.time);
         trend.extend(views.iter().map(|view| view.overview().throughput));
+        if trend.len() < SHORT_TREND
+            && let Some(past) = &mut *lock(&self.past)
+        {
+            let first = *trend.first().unwrap_or(&view.overview().throughput);
+            let mut earlier = past.trend(&view, first.time);
+            earlier.extend(trend.is_empty().then_some(first));
+            trend.splice(..0, earlier);
+        }
         trend.drain(..trend.len().saturating_sub(MAX_POINTS));
         let problem = lock(&self.problem).clone();
         Ok(Overview { trend, problem, ..view.overview().clone() })
@@ -129,13 +186,13 @@ impl Documents for SweepCache {
             ));
         }
         let mut points = lock(&self.recent).trail(view.topology().key_of(port));
-        let is_enough =
-            points.first().is_some_and(|first| first.time <= since.unwrap_or(head.time));
+        let usual = Duration::try_from_secs_f64(USUAL_SWEEPS * head.seconds.unwrap_or(10.0));
+        let start =
+            since.unwrap_or(head.time.checked_sub(usual.unwrap_or_default()).unwrap_or(head.time));
+        let is_enough = points.first().is_some_and(|first| first.time <= start);
         points.retain(|point| point.time <= head.time && since.is_none_or(|it| it <= point.time));
         if !is_enough && let Some(past) = &mut *lock(&self.past) {
-            let usual = Duration::try_from_secs_f64(USUAL_SWEEPS * head.seconds.unwrap_or(10.0));
-            let usual = head.time.checked_sub(usual.unwrap_or_default()).unwrap_or(head.time);
-            let stored = past.series(&view, port, since.unwrap_or(usual))?;
+            let stored = past.series(&view, port, start)?;
             // The history may be a sweep behind.
             points.retain(|point| stored.last().is_none_or(|last| last.time < point.time));
             points.splice(..0, stored);
@@ -144,5 +201,23 @@ impl Documents for SweepCache {
             points.push(Point::of(&view.snapshot, Some(port)));
         }
         Ok(view.link(port, points))
+    }
+
+    fn look_up(&self, at: Option<Timestamp>, lookup: &Lookup) -> Result<Listing, Refusal> {
+        self.view(at)?.look_up(lookup)
+    }
+
+    fn jobs(&self, at: Option<Timestamp>) -> Result<JobTable, Refusal> {
+        Ok(self.view(at)?.jobs())
+    }
+
+    fn events(&self, at: Option<Timestamp>) -> Result<Vec<Event>, Refusal> {
+        let query = fabwatch_history::Query { until: at, ..Default::default() };
+        if let Some(past) = &*lock(&self.past) {
+            return Ok(past.history()?.events(&query, EVENTS_LISTED)?);
+        }
+        let is_by_then =
+            |event: &&Event| at.is_none_or(|at| event.time.as_microsecond() <= at.as_microsecond());
+        Ok(lock(&self.events).iter().filter(is_by_then).cloned().collect())
     }
 }

@@ -12,7 +12,7 @@ use fabwatch_model::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::findings::ShownFinding;
+use crate::findings::ShownFindings;
 use crate::links::Selection;
 use crate::map::Layout;
 use crate::{HostVerdict, Overview, Refusal, lock};
@@ -42,7 +42,7 @@ pub struct SweepView {
     pub status: Arc<FabricStatus>,
     /// Its jobs, if any, are those that ran during this sweep.
     pub(crate) policy: Arc<Policy>,
-    findings: OnceLock<Vec<ShownFinding>>,
+    findings: OnceLock<ShownFindings>,
     /// Of the job that was asked for last.
     pub(crate) job_ports: Mutex<Option<(String, Arc<HashSet<PortId>>)>>,
     pub(crate) layout: OnceLock<Layout>,
@@ -89,9 +89,8 @@ impl SweepView {
         Self::new(source, snapshot, status.into(), policy)
     }
 
-    /// The worst, first.
-    pub(crate) fn findings(&self) -> &[ShownFinding] {
-        self.findings.get_or_init(|| ShownFinding::worst_of(&self.status, self.topology()))
+    pub(crate) fn findings(&self) -> &ShownFindings {
+        self.findings.get_or_init(|| ShownFindings::new(&self.status, self.topology()))
     }
 
     pub fn topology(&self) -> &Topology {

@@ -210,6 +210,7 @@ fn port_info() {
             .set_physical_state(code("PhysLinkState", &["Sleep", "Polling", "", "", "LinkUp"]))
             .set_link_down_default_state(code("LinkDownDefState", &["Sleep", "Polling"]))
             .set_neighbor_mtu(code("NeighborMTU", &["256", "512", "1024", "2048"]))
+            .set_mtu_cap(info.mtu_cap())
             .set_vl_cap(code("VLCap", LANES))
             .set_operational_vls(code("OperVLs", LANES));
         assert!(built.fields().eq(info.fields()), "{built:?}\n{info:?}");

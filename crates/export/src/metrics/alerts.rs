@@ -5,11 +5,14 @@ use std::sync::Arc;
 use fabwatch_model::text::printable;
 use fabwatch_model::{FindingRecord, Guid, PortKey, Severity, Subject};
 use jiff::Timestamp;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::rows::{Rows, decimal};
 use crate::Kind;
 use crate::series::Sink;
+
+/// So many findings, the worst, have their words in a series.
+const MOST_WORDED: usize = 500;
 
 /// Its texts are safe to print. One that does not apply is empty.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -25,6 +28,8 @@ pub struct Alert {
     pub(crate) peer_port: &'static str,
     pub(crate) summary: String,
     pub(crate) advice: String,
+    /// The summary and the advice when it opened or grew worse. As labels they must not change with each sweep.
+    first_words: [String; 2],
     pub(crate) since: Timestamp,
     /// The reason of the silence that covers it.
     pub(crate) silenced: String,
@@ -51,7 +56,23 @@ impl Alert {
             peer_port: "",
             summary: printable(summary).into_owned(),
             advice: printable(advice).into_owned(),
+            first_words: [summary, advice].map(|text| printable(text).into_owned()),
             since,
+        }
+    }
+
+    /// Lets each of `alerts` that was already among `earlier` keep the words that it had there.
+    pub fn keep_words(alerts: &mut [Self], earlier: &[Self]) {
+        let place = |it: &Self| {
+            (it.kind.clone(), it.guid.clone(), it.port, it.name.clone(), it.severity.name())
+        };
+        let words = FxHashMap::from_iter(
+            earlier.iter().take(MOST_WORDED).map(|it| (place(it), &it.first_words)),
+        );
+        for alert in alerts.iter_mut().take(MOST_WORDED) {
+            if let Some(words) = words.get(&place(alert)) {
+                alert.first_words.clone_from(words);
+            }
         }
     }
 
@@ -126,6 +147,22 @@ pub(super) fn visit(alerts: &[Alert], sink: &mut impl Sink) {
             ("peer_port", alert.peer_port),
             ("port", alert.port),
             ("severity", alert.severity.name()),
+        ];
+        sink.sample(&labels, true);
+    }
+    sink.family(
+        "fabwatch_finding_info",
+        Kind::Gauge,
+        "What was said of each open finding when it opened.",
+    );
+    for alert in alerts.iter().take(MOST_WORDED) {
+        let labels = [
+            ("advice", &*alert.first_words[1]),
+            ("guid", &alert.guid),
+            ("kind", &alert.kind),
+            ("name", &alert.name),
+            ("port", alert.port),
+            ("summary", &alert.first_words[0]),
         ];
         sink.sample(&labels, true);
     }

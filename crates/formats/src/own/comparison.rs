@@ -19,8 +19,8 @@ pub fn write_diff_json(
     Document::begin(out, new)?
         .field("old_source", &old.to_json())?
         .list("changes", differences, |out, change| {
-            let Difference { kind, ports, summary, from, to } = change;
-            write_value(out, &json!({"kind": kind.name(), "ports": ports, "summary": summary, "from": from, "to": to}))
+            let Difference { kind, ports, summary, from, to, is_implied } = change;
+            write_value(out, &json!({"kind": kind.name(), "ports": ports, "summary": summary, "from": from, "to": to, "implied": is_implied}))
         })?
         .end()
 }

@@ -7,6 +7,7 @@ mod loops;
 mod walk;
 mod wording;
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use fabwatch_model::text::{counted, grouped};
@@ -26,6 +27,8 @@ use crate::Policy;
 pub struct RouteDoubts {
     /// Those that are accused, and those that are lacking.
     pub blocks: Vec<(NodeId, u32)>,
+    /// Switch ports on whose state an accusation rests: a host that has just gone has no route either.
+    pub links: Vec<PortId>,
     /// The switches of a multicast loop.
     pub flooding: Vec<NodeId>,
     /// The ways through a switch, and the paths, whose lanes decide on a credit loop.
@@ -78,6 +81,18 @@ impl Audit {
         let is_adaptive = |switch: &&graph::Switch| {
             routes.table(switch.node).is_some_and(|it| it.is_adaptive == Some(true))
         };
+        let links_of = |broken: &walk::Break| {
+            let exit = if let RouteEnd::NotActive(port) = broken.end { Some(port) } else { None };
+            Vec::from_iter(
+                broken
+                    .destinations
+                    .iter()
+                    .filter_map(|(_, port)| topology.port(*port).peer)
+                    .chain(exit),
+            )
+        };
+        let links =
+            BTreeSet::from_iter(walks.breaks.iter().flat_map(links_of)).into_iter().collect();
         let mut audit = Self {
             findings: wording::broken_routes(topology, routes, std::mem::take(&mut walks.breaks)),
             routes: walks.routes,
@@ -85,8 +100,11 @@ impl Audit {
             adaptive_switches: graph.switches.iter().filter(is_adaptive).count(),
             ..Self::default()
         };
-        let mut doubts =
-            RouteDoubts { blocks: std::mem::take(&mut walks.accused), ..RouteDoubts::default() };
+        let mut doubts = RouteDoubts {
+            blocks: std::mem::take(&mut walks.accused),
+            links,
+            ..RouteDoubts::default()
+        };
         if routes.is_whole {
             let switch_of = |port: &PortId| topology.port(*port).node;
             let (credit_loop, questions) = loops::credit_loop(topology, &graph, &walks, routes);

@@ -216,7 +216,7 @@ pub(crate) fn mixed_firmware(context: &Context<'_>) -> Option<Finding> {
         let counts = Vec::from_iter(
             versions.iter().map(|(version, agents)| format!("{} with {version}", agents.len())),
         );
-        models.push(format!(" Of {psid} there are {}.", counts.join(" and ")));
+        models.push(format!(" The model {psid} has {}.", counts.join(" and ")));
     }
     let first = context.topology().label(context.topology().node_of(*older.first()?));
     models.truncate(MODELS_NAMED);

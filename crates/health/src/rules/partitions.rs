@@ -127,6 +127,32 @@ fn unjoinable_groups(context: &Context<'_>) -> Vec<Finding> {
     left_out.into_iter().map(finding).collect()
 }
 
+/// A link that is too slow for a broadcast group because it is degraded keeps its one finding.
+pub(crate) fn add_or_fold(new: Vec<Finding>, findings: &mut Vec<Finding>) {
+    for finding in new {
+        let is_of_rate = matches!(&finding.evidence.observed, Observation::Setting { setting, .. } if setting == "rate");
+        let degraded = |port: &PortId| {
+            findings
+                .iter()
+                .position(|it| it.kind == FindingKind::LinkDegraded && it.ports.contains(port))
+        };
+        match finding
+            .ports
+            .iter()
+            .map(|port| degraded(port).filter(|_| is_of_rate))
+            .collect::<Option<BTreeSet<_>>>()
+        {
+            Some(causes) if is_of_rate => {
+                for cause in causes {
+                    findings[cause].summary +=
+                        " That is too slow for a broadcast group, so the host has no IPoIB there.";
+                }
+            }
+            _ => findings.push(finding),
+        }
+    }
+}
+
 /// For the hosts of `--hosts`, the ends of a path, and each job.
 pub(crate) fn estranged(context: &Context<'_>) -> Vec<Finding> {
     let (topology, configuration, policy) =

@@ -277,3 +277,31 @@ pub(crate) fn drift(measured: &Measurement) -> Option<Problem> {
         })
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn verdict(fec: Fec, speed: Speed, gauges: &[(Gauge, f64)]) -> Option<Severity> {
+        let mut measured = Measurement::at(jiff::Timestamp::UNIX_EPOCH);
+        measured.set_text(Item::Fec, fec.name());
+        gauges.iter().for_each(|(gauge, value)| measured.set(*gauge, *value));
+        let problem = error_rates(&measured, Some(LinkRate { width: 4, speed }));
+        assert!(problem.is_none() || may_have_problem(&measured));
+        problem.map(|it| it.severity)
+    }
+
+    #[test]
+    fn a_real_bad_link_is_critical_and_a_real_healthy_one_and_a_single_error_are_nothing() {
+        let [rs271, rs544] =
+            [FecCode::Rs271, FecCode::Rs544].map(|code| Fec { code, retransmits: true });
+        let bad =
+            [(Gauge::RawBer, 1e-4), (Gauge::EffectiveBer, 7e-8), (Gauge::SymbolErrors, 122.0)];
+        assert_eq!(verdict(rs271, Speed::Hdr, &bad), Some(Severity::Critical));
+        let healthy =
+            [(Gauge::RawBer, 5e-10), (Gauge::EffectiveBer, 0.0), (Gauge::FecWorstBin, 8.0)];
+        assert_eq!(verdict(rs544, Speed::Ndr, &healthy), None);
+        let once = [(Gauge::EffectiveBer, 1.2e-12), (Gauge::EffectiveErrors, 1.0)];
+        assert_eq!(verdict(rs544, Speed::Ndr, &once), None);
+    }
+}

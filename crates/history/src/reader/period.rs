@@ -1,5 +1,6 @@
 //! What was wrong during a period, each fault once and at its worst, and when nobody was watching.
 
+use fabwatch_model::FindingKind;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -45,6 +46,24 @@ fn badness(record: &FindingRecord) -> (fabwatch_model::Severity, u64) {
         }
     };
     (record.severity, figure.max(0.0).to_bits())
+}
+
+/// A link that changes its rate drops to do so. That is a part of its time as a slow link.
+fn drop_retrainings(episodes: &mut Vec<Episode>, slack: Duration) {
+    let slow = episodes.iter().filter(|it| it.record.kind == FindingKind::LinkDegraded);
+    let edges =
+        Vec::from_iter(slow.map(|it| (it.record.subject.clone(), [Some(it.start), it.end])));
+    episodes.retain(|episode| {
+        let is_near = |edge: &Option<Timestamp>| {
+            [Some(episode.start), episode.end].iter().all(|time| {
+                time.zip(*edge).is_some_and(|(a, b)| a.duration_since(b).unsigned_abs() <= slack)
+            })
+        };
+        episode.record.kind != FindingKind::LinkFlapping
+            || !edges.iter().any(|(subject, edges)| {
+                *subject == episode.record.subject && edges.iter().any(is_near)
+            })
+    });
 }
 
 struct Reader {
@@ -107,6 +126,10 @@ impl History {
         jobs::find(self.directory.root(), id)
     }
 
+    pub fn jobs_at(&self, time: Timestamp) -> Result<Option<fabwatch_model::Jobs>, Error> {
+        jobs::running_at(self.directory.root(), time)
+    }
+
     /// It reads only the findings of that time, whatever the size of the history.
     pub fn period(&mut self, since: Timestamp, until: Timestamp) -> Result<Period, Error> {
         let query = Query { since: Some(since), until: Some(until), targets: Vec::new() };
@@ -146,6 +169,7 @@ impl History {
         );
         period.episodes.extend(open.into_values().map(|(episode, _)| episode));
         period.episodes.retain(|episode| episode.end.is_none_or(|end| end >= since));
+        drop_retrainings(&mut period.episodes, interval * INTERVALS_OF_GRACE);
         period.episodes.sort_by_key(|episode| episode.start);
         period.last_sweep =
             last.times()[1].checked_add(Duration::from_secs(1)).ok().map(|end| end.min(until));

@@ -7,6 +7,8 @@ mod findings;
 mod lids;
 mod management;
 mod omni_path;
+mod physical;
+mod routes;
 mod sweeps;
 mod timing;
 mod tracker;

@@ -321,3 +321,23 @@ fn a_link_that_came_back_slower_while_nobody_watched_is_a_finding() {
     }
     assert_eq!(kinds, [vec![], vec!["link_degraded"]]);
 }
+
+#[test]
+fn an_outage_has_its_true_length_to_within_a_sweep() {
+    for start in [15, 33, 51, 79] {
+        let mut watch = Watch::new(&[&format!(
+            "kind = 'link_down', on = 'leaf001:20', at = '{start}s', for = '50s'"
+        )]);
+        let mut sweep_with = |kind: &str| {
+            (1..30).find(|_| {
+                let round = watch
+                    .watcher
+                    .next_round(&mut watch.tracker, || Arc::clone(&watch.policy))
+                    .unwrap();
+                round.events.iter().any(|event| event.kind.name() == kind)
+            })
+        };
+        assert!(sweep_with("link_down").is_some());
+        assert!(matches!(sweep_with("link_up"), Some(4..=6)), "from {start} s");
+    }
+}

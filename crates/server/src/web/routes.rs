@@ -46,6 +46,8 @@ pub(super) fn router(sources: Sources) -> Router {
         .route("/api/v1/map", get(views::map))
         .route("/api/v1/node", get(views::node))
         .route("/api/v1/nodes", get(views::nodes))
+        .route("/api/v1/host", get(views::host))
+        .route("/api/v1/rails", get(views::rails))
         .route("/api/v1/jobs", get(views::jobs))
         .route("/api/v1/verdict", get(views::verdict))
         .route("/api/v1/lookup", get(views::lookup))

@@ -1,5 +1,6 @@
 //! The documents that `top` and the page show.
 
+use fabwatch_view::HostQuery;
 use std::sync::Arc;
 
 use axum::extract::State;
@@ -92,9 +93,27 @@ pub(super) async fn link(State(sources): State<Sources>, mut query: Query) -> An
 
 pub(super) async fn map(State(sources): State<Sources>, mut query: Query) -> Answer {
     let (open, filter, job) = (query.take("open")?, query.take("filter")?, query.take("job")?);
+    let (at, finding) = (time(&mut query, "at")?, query.take("finding")?);
+    query.finish()?;
+    document(&sources, move |cache| cache.view(at)?.map(&MapQuery { open, filter, job, finding }))
+        .await
+}
+
+pub(super) async fn rails(State(sources): State<Sources>, mut query: Query) -> Answer {
     let at = time(&mut query, "at")?;
     query.finish()?;
-    document(&sources, move |cache| cache.view(at)?.map(&MapQuery { open, filter, job })).await
+    document(&sources, move |cache| Ok(cache.view(at)?.rails())).await
+}
+
+pub(super) async fn host(State(sources): State<Sources>, mut query: Query) -> Answer {
+    let (at, since) = (time(&mut query, "at")?, time(&mut query, "since")?);
+    let chosen = match (query.take("host")?, query.take("job")?) {
+        (Some(name), None) => HostQuery::Host(name),
+        (None, Some(id)) => HostQuery::Job(id),
+        _ => return Err(refusal(StatusCode::BAD_REQUEST, "give either host=NAME or job=ID")),
+    };
+    query.finish()?;
+    document(&sources, move |cache| cache.host_page(at, &chosen, since)).await
 }
 
 pub(super) async fn node(State(sources): State<Sources>, mut query: Query) -> Answer {

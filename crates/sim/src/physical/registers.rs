@@ -148,8 +148,12 @@ impl Fabric {
                 }));
             }
             0x500A if offer != RegisterOffer::UnknownNumbers => {
-                let number = self.topology.port(self.indexed_port(entry, register, 0)?).number;
-                view::<PortMapping>(register).set_ib_port(number.into());
+                let port = self.topology.port(self.indexed_port(entry, register, 0)?);
+                // mlxlink would take a 65th port for a sign that all are split.
+                if port.peer.is_some_and(|it| self.topology.node_of(it).is_aggregation_node()) {
+                    return Err(Status::BAD_VALUE);
+                }
+                view::<PortMapping>(register).set_ib_port(port.number.into());
             }
             0x9000.. if offer == RegisterOffer::NoChassis => return Err(NO_SUCH_REGISTER),
             0x9050 if !self.topology.node_of(entry).is_switch() => {

@@ -69,6 +69,8 @@ pub struct Explorer {
     scheduled_until: Duration,
     /// When each silent node, and each link that may lead to one, is tried again.
     backoffs: FxHashMap<PortId, Backoff>,
+    /// The ports whose links have just dropped, and when.
+    outages: Vec<(PortId, Duration)>,
     /// How many discoveries have begun since the topology last settled.
     discoveries: u8,
     routes_are_stale: bool,
@@ -131,6 +133,7 @@ impl Explorer {
             backlog: Backlog::default(),
             scheduled_until: Duration::ZERO,
             backoffs: FxHashMap::default(),
+            outages: Vec::new(),
             discoveries: 0,
             routes_are_stale: false,
             has_lost_links: false,

@@ -20,6 +20,10 @@ pub const EMPTY_PORT_PERIOD: Duration = Duration::from_secs(40);
 const INACTIVE_LINK_PERIOD: Duration = Duration::from_secs(10);
 /// And for everything else: names, rates, and where the manager runs.
 const REFRESH_PERIOD: Duration = Duration::from_secs(600);
+/// A link that has dropped is looked for after every sweep for this long, so that its outage gets
+/// its true length. Of a mass outage, only so many are.
+const OUTAGE_WATCH: Duration = Duration::from_secs(300);
+const OUTAGES_WATCHED: usize = 32;
 /// How long silent nodes are waited for when no sweep is to follow.
 const PATIENCE: Duration = Duration::from_millis(500);
 
@@ -141,6 +145,7 @@ impl Explorer {
         let can_ask = |explorer: &Self, port: PortId| {
             explorer.can_look_through(port) && explorer.is_answering(topology.port(port).node)
         };
+        self.schedule_outages(can_ask);
         for &agent in unread_agents {
             if suspicions.unasked_agents.binary_search(&agent).is_ok() {
                 continue;
@@ -150,6 +155,7 @@ impl Explorer {
                     && can_ask(self, neighbour)
                 {
                     self.backlog.add(Priority::FollowUp, Kind::Refresh, neighbour);
+                    self.watch_outage(neighbour);
                 }
             }
             // One that answers by directed route has most likely been given a new LID.
@@ -166,6 +172,27 @@ impl Explorer {
             if let Some(witness) = ends.filter(|end| can_ask(self, *end)).min() {
                 self.backoffs.remove(&witness);
                 self.backlog.add(Priority::FollowUp, Kind::Recheck, witness);
+                self.watch_outage(witness);
+            }
+        }
+    }
+
+    fn watch_outage(&mut self, port: PortId) {
+        if self.outages.len() < OUTAGES_WATCHED && self.outages.iter().all(|(it, _)| *it != port) {
+            self.outages.push((port, self.backlog.now));
+        }
+    }
+
+    fn schedule_outages(&mut self, can_ask: impl Fn(&Self, PortId) -> bool) {
+        for (port, since) in std::mem::take(&mut self.outages) {
+            let kind = match self.topology.port(port) {
+                it if it.state == Some(LinkState::Active) => continue,
+                it if it.is_linked() => Kind::Refresh,
+                _ => Kind::Explore,
+            };
+            if self.backlog.now < since + OUTAGE_WATCH && can_ask(self, port) {
+                self.backlog.add(Priority::FollowUp, kind, port);
+                self.outages.push((port, since));
             }
         }
     }

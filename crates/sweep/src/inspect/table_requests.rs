@@ -180,3 +180,34 @@ impl Asking<'_> {
         self.ask(turns, request, |_, reply| Some(attribute::<ib::SlToVlTable>(reply)?.lanes()))
     }
 }
+
+impl Asking<'_> {
+    /// Whether each of these ports that answers is still Active, or still not, as the topology has it.
+    pub fn are_links_as_known(&self, ports: &[PortId]) -> Result<bool, SweepError> {
+        use fabwatch_wire::ib::smp::PortInfo;
+
+        let number = |port: &PortId| u32::from(self.topology.port(*port).number);
+        let states = if self.is_infiniband() {
+            let request = |port: &PortId| {
+                Some(Request::ib_directed::<PortInfo>(&self.path_to(*port)?, number(port)))
+            };
+            self.ask(ports, request, |_, reply| Some(attribute::<PortInfo>(reply)?.state()))?
+        } else {
+            let request = |port: &PortId| {
+                Some(Request::opa_directed::<opa::PortInfo>(
+                    &self.path_to(*port)?,
+                    opa::blocks(number(port), 1),
+                ))
+            };
+            self.ask(ports, request, |_, reply| {
+                Some(opa::attribute::<opa::PortInfo>(reply, 0).ok()?.state())
+            })?
+        };
+        let was_active = |port: &PortId| {
+            self.topology.port(*port).state == Some(fabwatch_model::LinkState::Active)
+        };
+        Ok(ports.iter().zip(states).all(|(port, state)| {
+            state.is_none_or(|it| (it >= PortInfo::STATE_ACTIVE) == was_active(port))
+        }))
+    }
+}

@@ -197,7 +197,8 @@ mod tests {
         assert_eq!(rate(10, 1000), 0.01);
         assert_eq!(rate(11, 1002), 11.0 / 1002.0);
         assert_eq!(rate(40, 1010), 3.0);
-        assert_eq!(rate(40, 2010), 0.0);
+        assert_eq!(rate(40, 2010), 40.0 / 2010.0);
+        assert_eq!(rate(40, 20_000), 0.0);
         assert_eq!(rate(1, 10), 0.1);
     }
 

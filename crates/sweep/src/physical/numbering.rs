@@ -118,7 +118,7 @@ impl PortNumbers {
         let (node, map) = (topology.node_of(agent), self.maps.get(&topology.port(agent).node));
         let (asked, found) = map.map_or((0, 0), |map| (map.asked, map.local_by_ib.len()));
         let has_more = asked < 2 * u16::from(node.port_count) + 2 && found < node.port_count.into();
-        (node.is_switch() && has_more).then_some(asked + 1)
+        (node.is_switch() && has_more).then(|| asked + 1)
     }
 
     fn store_mapping(&mut self, node: NodeId, local: u16, result: Result<&[u8], Refusal>) {

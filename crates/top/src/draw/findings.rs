@@ -63,6 +63,19 @@ pub(super) fn paragraphs(finding: &FindingRow, room: usize) -> Vec<Line<'static>
     wrap(&finding.summary, room).into_iter().map(Line::from).chain(advice).collect()
 }
 
+/// Its summary with ports named briefly, so that a narrow line reaches what is wrong.
+fn to_the_point(finding: &FindingRow) -> String {
+    let mut text = finding.summary.clone();
+    for place in finding.ports.iter().filter(|it| it.port > 0) {
+        let panel = place.panel.as_ref().map_or(String::new(), |it| format!(" (panel {it})"));
+        let brief = text::port(place, 24);
+        text = text
+            .replace(&format!("{} port {}{panel} ", place.label, place.port), &format!("{brief} "));
+    }
+    text.strip_prefix("The link between ")
+        .map_or_else(|| text.clone(), |rest| rest.replacen(" and ", " - ", 1))
+}
+
 /// One line each. Gives how many there is room for.
 pub(super) fn list(
     overview: &Overview,
@@ -94,7 +107,8 @@ pub(super) fn list(
     let kinds = findings.iter().map(|finding| finding.kind.len().min(20)).max().unwrap_or(0);
     let line = |finding: &FindingRow| {
         let severity = if finding.severity == "critical" { "CRIT" } else { "warn" };
-        let summary = left(&finding.summary, usize::from(inner.width).saturating_sub(kinds + 7));
+        let summary =
+            left(&to_the_point(finding), usize::from(inner.width).saturating_sub(kinds + 7));
         Line::from(vec![
             left(severity, 5).style(text::severity(&finding.severity).bold()),
             left(&text::spaced(&finding.kind), kinds + 1).style(text::severity(&finding.severity)),

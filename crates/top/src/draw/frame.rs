@@ -13,15 +13,25 @@ use super::text::{self, cut, put};
 use crate::app::{App, Page, Prompt};
 use crate::fetch::TimeCursor;
 
-const TABS: [&str; 4] = ["Overview", "Findings", "Links", "Groups"];
+const TABS: [&str; 8] =
+    ["Overview", "Findings", "Links", "Groups", "Hosts", "Switches", "Jobs", "Events"];
 
 pub(super) fn header(app: &App, look: &Look, area: Rect, buffer: &mut Buffer) {
     let (room, clock) = (usize::from(area.width), clock(app, look));
-    let tab = |(index, name): (usize, &str)| match index == app.tab() {
-        true => [format!(" {} {name} ", index + 1).reversed().bold(), "".into()],
-        false => [format!(" {} ", index + 1).cyan(), format!("{name} ").into()],
+    // Where their names do not fit, the others have only their first letters.
+    let with_letters = |letters: usize| {
+        let tab = |(index, name): (usize, &str)| match index == app.tab() {
+            true => [format!(" {} {name} ", index + 1).reversed().bold(), "".into()],
+            false => [
+                format!(" {}", index + 1).cyan(),
+                format!(" {name:.letters$}").trim_end().to_owned().into(),
+            ],
+        };
+        Line::from_iter(TABS.into_iter().enumerate().flat_map(tab))
     };
-    let mut tabs = Line::from_iter(TABS.into_iter().enumerate().flat_map(tab));
+    let fitting =
+        [8, 4, 2].map(with_letters).into_iter().find(|tabs| tabs.width() + clock.width() <= room);
+    let mut tabs = fitting.unwrap_or_else(|| with_letters(0));
     if tabs.width() + clock.width() + 10 <= room {
         tabs.spans.insert(0, " fabwatch ".bold());
     }
@@ -113,7 +123,7 @@ fn keys(app: &App, room: usize) -> Line<'static> {
         Page::Links(_) => {
             vec![Some(("Enter", "open")), Some(("←→", "sort")), Some(("/", "filter"))]
         }
-        Page::Groups => vec![Some(("↑↓", "choose")), Some(("Enter", "links"))],
+        Page::Groups | Page::List(_) => vec![Some(("↑↓", "choose")), Some(("Enter", "links"))],
         Page::Link(_) => {
             vec![Some(("n", "neighbour")), is_held_up.then_some(("Enter", "cause")), victims]
         }

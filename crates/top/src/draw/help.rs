@@ -9,7 +9,7 @@ use ratatui::widgets::{Clear, Widget};
 use super::text::{left, panel, put};
 
 const KEYS: [(&str, &str); 18] = [
-    ("1 2 3 4  Tab", "overview, findings, links, groups"),
+    ("1 to 8  Tab", "the pages that the top line names"),
     ("↑ ↓ PgUp PgDn", "move; Home and End go all the way"),
     ("Enter  Esc", "open, and go back"),
     ("u p s e", "links by utilization, packets, stall, errors"),

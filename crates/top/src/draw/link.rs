@@ -39,8 +39,15 @@ pub(super) fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     lines.extend((!lines.is_empty()).then(Line::default));
     let names_at = lines.len();
     lines.push(sheet.names());
-    let sections =
-        [sheet.identity(), sheet.load(), sheet.lanes(), sheet.records(room), sheet.counters()];
+    let sections = [
+        sheet.identity(),
+        sheet.counters(true),
+        sheet.records(room),
+        sheet.load(),
+        sheet.lanes(),
+        sheet.gauges(),
+        sheet.counters(false),
+    ];
     let sections = Vec::from_iter(sections.into_iter().filter(|section| !section.is_empty()));
     lines.extend(sections.join(&Line::default()));
 
@@ -152,7 +159,17 @@ impl<'a> Sheet<'a> {
             })
             .map(Stylize::yellow),
             self.words("last taken down by", |_, page| page.down_reason.clone()),
+            self.words("cable", |_, page| {
+                let texts = [Item::ModulePart, Item::ModuleSerial]
+                    .map(|item| page.measured.get(item.name())?.as_str());
+                Some(Vec::from_iter(texts.into_iter().flatten()).join(" "))
+                    .filter(|it| !it.is_empty())
+            }),
         ];
+        lines.into_iter().flatten().collect()
+    }
+
+    fn gauges(&self) -> Vec<Line<'static>> {
         let titles = Item::ALL.iter().map(|item| item.title());
         let titles = titles.chain(Gauge::ALL.iter().map(|gauge| gauge.info().title));
         let gauges = titles.map(|title| {
@@ -160,7 +177,7 @@ impl<'a> Sheet<'a> {
                 page.gauges.iter().find(|(it, _)| it == title).map(|(_, text)| text.clone())
             })
         });
-        lines.into_iter().chain(gauges).flatten().collect()
+        gauges.flatten().collect()
     }
 
     fn load(&self) -> Vec<Line<'static>> {
@@ -269,8 +286,8 @@ impl<'a> Sheet<'a> {
             .collect()
     }
 
-    /// Errors that have risen come first, then traffic, old errors, and what has never moved.
-    fn counters(&self) -> Vec<Line<'static>> {
+    /// The errors that have risen; or else traffic, old errors, and what has never moved.
+    fn counters(&self, are_risen: bool) -> Vec<Line<'static>> {
         let all = || self.ends().flat_map(|(_, page)| &page.counters);
         let mut names: Vec<&str> = Vec::new();
         for row in all() {
@@ -289,6 +306,7 @@ impl<'a> Sheet<'a> {
             _ => 1 + u8::from(row.is_error),
         };
         let best_rank = |name: &&str| all().filter(|row| row.name == *name).map(rank).min();
+        names.retain(|name| (best_rank(name) == Some(0)) == are_risen);
         names.sort_by_cached_key(best_rank);
 
         let total = if self.end >= ROOMY { 18 } else { 7 };

@@ -16,7 +16,7 @@ use crate::app::{App, Page};
 
 const CELL: usize = 7;
 const BYTES: usize = 9;
-const RATE: usize = 9;
+const RATE: usize = 8;
 const METER: usize = 11;
 /// The mark of a finding, and the arrow between the names.
 const MARKS: usize = 2 + 3;
@@ -67,6 +67,7 @@ fn title(app: &App, query: &LinkQuery, table: &LinkTable) -> String {
             0 => format!("of the finding {}", text::spaced(&finding.kind)),
             victims => format!("of a congestion root and {}", counted(victims, "victim")),
         }),
+        query.job.as_ref().map(|id| format!("of job {id}")),
         (group != "all").then(|| format!("of {group}")),
         table.virtual_fabric.as_ref().map(|name| format!("on {name}")),
         (!table.shared_with.is_empty())
@@ -95,8 +96,10 @@ impl Columns {
         let labels =
             links.iter().flat_map(LinkRow::ends).map(|end| text::width(&end.place.label) + 3);
         let longest = labels.max().unwrap_or(0).max(12);
-        let name =
-            longest.min(width.saturating_sub(MARKS + 3 * CELL) / 2).min((width * 3 / 10).max(25));
+        let name = longest
+            .min(width.saturating_sub(MARKS + 3 * CELL) / 2)
+            .min((width * 3 / 10).max(25))
+            .min(width.saturating_sub(MARKS + 3 * CELL + RATE).max(36) / 2);
         let mut room = width.saturating_sub(MARKS + 2 * name);
         let mut take = |columns: usize| room.checked_sub(columns).map(|rest| room = rest).is_some();
 
@@ -113,12 +116,14 @@ impl Columns {
             SortKey::Packets => 4,
             _ => 5,
         });
-        let (first, rest) = wanted.split_at(wanted.len().min(4));
+        let (first, rest) =
+            wanted.split_at(wanted.len().min(if is_category(&sort) { 4 } else { 3 }));
         let mut chosen = Vec::from_iter(first.iter().filter(|_| take(CELL)));
+        let has_rate = !is_category(&sort) && take(RATE);
         let has_bytes = !is_category(&sort) && take(BYTES);
         let meter = if !is_category(&sort) && take(METER) { METER } else { 0 };
         chosen.extend(rest.iter().filter(|_| take(CELL)));
-        let (has_bytes, has_rate) = (has_bytes || take(BYTES), take(RATE));
+        let (has_bytes, has_rate) = (has_bytes || take(BYTES), has_rate || take(RATE));
         let meter = if meter > 0 || take(METER) { METER } else { 0 };
 
         let keys = Vec::from_iter(figures().filter(|key| chosen.contains(&key)));

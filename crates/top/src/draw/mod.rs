@@ -7,6 +7,7 @@ mod groups;
 mod help;
 mod link;
 mod links;
+mod list;
 mod overview;
 mod text;
 
@@ -49,6 +50,7 @@ pub fn draw(frame: &mut Frame<'_>, app: &mut App, look: &Look) {
         Page::Overview => overview::draw(app, body, buffer),
         Page::Findings => findings::draw(app, look, body, buffer),
         Page::Links(_) => links::draw(app, body, buffer),
+        Page::List(_) => list::draw(app, look, body, buffer),
         Page::Groups => groups::draw(app, body, buffer),
         Page::Link(_) => link::draw(app, body, buffer),
     }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use fabwatch_health::scores::{Link, Scores};
-use fabwatch_model::{PortId, Topology};
+use fabwatch_model::{Counter, PortId, Snapshot};
 use serde::{Deserialize, Serialize};
 
 use crate::findings::ShownFinding;
@@ -17,6 +17,9 @@ pub struct Mark {
     pub utilization: Option<f64>,
     pub stall: Option<f64>,
     pub errors_per_second: Option<f64>,
+    /// The physical errors so far. Only a sweep without rates, such as a dump, has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lifetime_errors: Option<f64>,
     /// Places in the map's `findings`, in rising order: those that name one of the links, and those
     /// for which one waits.
     pub named_by: Vec<usize>,
@@ -33,6 +36,7 @@ impl Mark {
         self.utilization = higher(self.utilization, other.utilization);
         self.stall = higher(self.stall, other.stall);
         self.errors_per_second = higher(self.errors_per_second, other.errors_per_second);
+        self.lifetime_errors = higher(self.lifetime_errors, other.lifetime_errors);
         merge(&mut self.named_by, &other.named_by);
         merge(&mut self.held_up_by, &other.held_up_by);
         self.chosen |= other.chosen;
@@ -54,7 +58,7 @@ fn merge(list: &mut Vec<usize>, more: &[usize]) {
 }
 
 pub(super) struct Marker<'a> {
-    topology: &'a Topology,
+    snapshot: &'a Snapshot,
     scores: &'a Scores,
     touched: HashMap<PortId, Mark>,
     /// By port. It spares most of them the search.
@@ -63,7 +67,7 @@ pub(super) struct Marker<'a> {
 
 impl<'a> Marker<'a> {
     pub(super) fn new(
-        topology: &'a Topology,
+        snapshot: &'a Snapshot,
         scores: &'a Scores,
         findings: &[ShownFinding],
     ) -> Self {
@@ -76,11 +80,11 @@ impl<'a> Marker<'a> {
                 merge(&mut touched.entry(*port).or_default().held_up_by, &[place]);
             }
         }
-        let mut is_touched = vec![false; topology.port_slots()];
+        let mut is_touched = vec![false; snapshot.topology.port_slots()];
         for port in touched.keys() {
             is_touched[port.index()] = true;
         }
-        Self { topology, scores, touched, is_touched }
+        Self { snapshot, scores, touched, is_touched }
     }
 
     /// Only the findings that touch `port`.
@@ -88,8 +92,15 @@ impl<'a> Marker<'a> {
         self.is_touched[port.index()].then(|| &self.touched[&port])
     }
 
+    fn lifetime_errors(&self, port: PortId) -> Option<f64> {
+        let sample = self.snapshot.earlier.is_empty().then(|| self.snapshot.sample(port))?;
+        let totals =
+            [Counter::SymbolErrors, Counter::RcvErrors].map(|it| sample.plausible_errors(it));
+        totals.into_iter().flatten().max().map(|count| count as f64)
+    }
+
     pub(super) fn link(&self, link: Link, chosen: bool) -> Mark {
-        let down = usize::from(!self.topology.port(link.near).is_linked());
+        let down = usize::from(!self.snapshot.topology.port(link.near).is_linked());
         let mut mark = Mark { links: 1, down, chosen, ..Mark::default() };
         for end in link.ends() {
             let score = self.scores.port(end);
@@ -97,6 +108,7 @@ impl<'a> Marker<'a> {
                 utilization: score.utilization.map(rounded),
                 stall: score.stall.map(rounded),
                 errors_per_second: score.errors.map(rounded),
+                lifetime_errors: self.lifetime_errors(end),
                 ..self.findings(end).cloned().unwrap_or_default()
             });
         }

@@ -3,6 +3,7 @@
 
 mod layout;
 mod mark;
+mod missing;
 mod tiers;
 
 use std::collections::{BTreeMap, HashSet};
@@ -27,6 +28,8 @@ pub struct MapQuery {
     /// These two choose links, as in a [`LinkQuery`](crate::LinkQuery).
     pub filter: Option<String>,
     pub job: Option<String>,
+    /// The id of the finding that is lit. If it, or what `filter` chooses, is outside `open`, its fold opens instead.
+    pub finding: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -62,6 +65,12 @@ pub struct Block {
     pub tier: usize,
     pub fold: Option<usize>,
     pub hosts: usize,
+    /// It stands for a switch that a finding says is missing.
+    #[serde(default)]
+    pub missing: bool,
+    /// For a missing leaf, the place of the block beside which it belongs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<usize>,
     #[serde(flatten)]
     pub mark: Mark,
     pub cells: Vec<Cell>,
@@ -98,17 +107,39 @@ impl SweepView {
             let ends = topology.node(node).ports().flat_map(|port| Link::at(topology, port).ends());
             ends.filter_map(hub_at).map(|hub| layout.fold_of[hub]).next()
         });
+        let filter = query.filter.as_ref().map(|text| Filter::new(text, topology)).transpose()?;
+        let lit =
+            self.findings().all.iter().find(|it| Some(&it.record.id) == query.finding.as_ref());
+        let lit_ports = match (lit, &filter) {
+            _ if open.is_none() => Vec::new(),
+            (Some(finding), _) => finding.ports.clone(),
+            (_, Some(filter)) => topology
+                .ports()
+                .map(|(id, _)| id)
+                .filter(|it| filter.matches(topology, *it))
+                .collect(),
+            _ => Vec::new(),
+        };
+        // What is lit must not lie hidden behind another fold that is open.
+        let ends = lit_ports.iter().flat_map(|port| Link::at(topology, *port).ends());
+        let lit_folds = Vec::from_iter(ends.filter_map(hub_at).map(|hub| layout.fold_of[hub]));
+        let open = open.map(|open| {
+            if lit_folds.contains(&open) {
+                open
+            } else {
+                lit_folds.first().copied().unwrap_or(open)
+            }
+        });
         let is_open = |hub: usize| !layout.is_folded || open == Some(layout.fold_of[hub]);
         let is_drawn = |ends: &[usize]| open.is_none() || ends.iter().any(|hub| is_open(*hub));
         let (mut blocks, places) = self.blocks(layout, is_open, |hub| {
             is_drawn(&[hub]) || is_drawn(&layout.graph.neighbours[hub])
         });
 
-        let filter = query.filter.as_ref().map(|text| Filter::new(text, topology)).transpose()?;
         let job = query.job.as_ref().map(|id| self.job_ports(id)).transpose()?;
         let mut chosen = (filter.is_some() || job.is_some()).then_some(0);
         let scores = self.scores(None);
-        let marker = Marker::new(topology, &scores, self.findings());
+        let marker = Marker::new(&self.snapshot, &scores, &self.findings().all);
         let mut of_hubs = vec![Mark::default(); places.len()];
         let mut bundles: BTreeMap<[usize; 2], (Mark, Mark, PortId)> = BTreeMap::new();
         for link in self.all_links().iter().copied() {
@@ -165,14 +196,20 @@ impl SweepView {
             let guid = topology.node(layout.graph.hubs[fold.hubs[0]]).guid;
             Some(MapFold { kind: fold.kind?.to_owned(), number: fold.number, guid })
         });
+        let mut bundles = Vec::from_iter(bundles.into_iter().map(bundle));
+        self.draw_missing(
+            (&mut blocks, &mut bundles),
+            |port| places[hub_at(port)?],
+            !layout.is_folded,
+        );
         Ok(Map {
             head: self.head(),
-            findings: self.findings().iter().map(|entry| entry.row.clone()).collect(),
+            findings: self.findings().for_map(topology, query.finding.as_deref()),
             folds: folds.collect(),
             open,
             chosen,
             blocks,
-            bundles: bundles.into_iter().map(bundle).collect(),
+            bundles,
         })
     }
 
@@ -212,6 +249,8 @@ impl SweepView {
                     tier: layout.tiers[hubs[0]],
                     fold: fold.kind.map(|_| index),
                     hosts: self.machines_on(hubs.iter().map(|hub| node(*hub))),
+                    missing: false,
+                    after: None,
                     mark: Mark::default(),
                     cells: Vec::new(),
                 });

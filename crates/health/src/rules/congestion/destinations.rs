@@ -26,15 +26,40 @@ pub(super) fn merge(topology: &Topology, findings: Vec<Finding>) -> Vec<Finding>
         finding.subject = Subject::Port(topology.key_of(exit));
         groups.entry((is_incast, host)).or_default().push(finding);
     }
-    for ((_, host), group) in groups {
-        kept.extend(join(topology, host.ok(), group));
+    let mut joined = Vec::new();
+    for ((is_incast, host), mut group) in groups {
+        // Between two rails, the same senders may fill an uplink before they reach the host.
+        if is_incast && group.len() > 1 {
+            let senders =
+                FxHashSet::from_iter(group.iter().flat_map(|it| waiting_hosts(topology, it)));
+            group.extend(kept.extract_if(.., |it| {
+                let own = waiting_hosts(topology, it);
+                is_crowded_uplink(it)
+                    && !own.is_empty()
+                    && own.iter().all(|host| senders.contains(host))
+            }));
+        }
+        joined.extend(join(topology, host.ok(), group));
     }
+    kept.extend(joined);
     kept
+}
+
+fn is_crowded_uplink(finding: &Finding) -> bool {
+    matches!(
+        finding.evidence.observed,
+        Observation::Congestion { cause: CongestionCause::CrowdedUplink, .. }
+    )
+}
+
+fn waiting_hosts<'a>(topology: &'a Topology, finding: &Finding) -> Vec<&'a str> {
+    finding.victims.iter().filter_map(|port| topology.node_of(*port).host_name()).collect()
 }
 
 /// The worst root speaks for all.
 fn join(topology: &Topology, host: Option<String>, mut group: Vec<Finding>) -> Option<Finding> {
-    group.sort_by(|a, b| a.severity.cmp(&b.severity).then(a.weight.total_cmp(&b.weight)));
+    let rank = |it: &Finding| (!is_crowded_uplink(it), it.severity);
+    group.sort_by(|a, b| rank(a).cmp(&rank(b)).then(a.weight.total_cmp(&b.weight)));
     let mut worst = group.pop()?;
     if group.is_empty() {
         return Some(worst);
@@ -53,6 +78,7 @@ fn join(topology: &Topology, host: Option<String>, mut group: Vec<Finding>) -> O
         }
         worst.victims.extend(other.victims.iter().filter(|port| waiting.insert(**port)));
         worst.weight += other.weight;
+        worst.severity = worst.severity.max(other.severity);
         if let Observation::Congestion { discards, is_bursty, .. } = other.evidence.observed {
             more_discards += discards;
             has_bursts |= is_bursty;
