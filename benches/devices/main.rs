@@ -13,6 +13,7 @@ mod ibsim;
 mod measure;
 #[path = "../../tests/interop/opa_fm.rs"]
 mod opa_fm;
+mod registers;
 #[path = "../../tests/interop/served.rs"]
 #[allow(dead_code)]
 mod served;
@@ -45,8 +46,9 @@ fn main() {
         ["bare-opa", count] => return bare_omni_path(count.parse().unwrap()),
         _ => {}
     }
-    let sections: [(&str, fn()); 4] = [
+    let sections: [(&str, fn()); 5] = [
         ("ceiling", ceiling),
+        ("registers", registers::run),
         ("ib648", beside_ibqueryerrors),
         ("opa1152", || beside_opa_fm(1152, 1)),
         ("opa4608", || beside_opa_fm(4608, 2)),

@@ -8,6 +8,7 @@ mod bare;
 mod ibsim;
 mod measure;
 mod perfmgr;
+mod routes;
 mod spread;
 
 use std::cell::LazyCell;
@@ -39,12 +40,13 @@ fn main() {
         return bare::sweep(LARGE, count.parse().unwrap());
     }
     let large = LazyCell::new(|| Ibsim::fat_tree(&[], LARGE));
-    let sections: [(&str, &dyn Fn()); 5] = [
+    let sections: [(&str, &dyn Fn()); 6] = [
         ("sweep", &|| repeated_sweep(&large)),
         ("topology", &|| topology(&large)),
         ("perfmgr", &|| beside_perfmgr(&large)),
         ("exporter", &exporter),
         ("scale", &scale),
+        ("routes", &routes::run),
     ];
     println!(
         "| Work | Beside | Measure | fabwatch | Peer | Ratio | Target |\n|---|---|---|--:|--:|--:|---|"

@@ -1,7 +1,9 @@
-//! `serve` on a large fabric. Name parts to run only those: `scrape`, `scrapers`, `push`, `memory`.
+//! `serve` on a large fabric. Name parts to run only those: `scrape`, `scrapers`, `push`, `memory`,
+//! `verdicts`, `timeline`.
 //!
 //! It needs curl and nginx. `FABWATCH_HOSTS` and `FABWATCH_SWEEPS` make it smaller.
 
+mod daily_work;
 #[path = "../../tests/serve/rig.rs"]
 mod rig;
 #[path = "../peers/spread.rs"]
@@ -30,8 +32,14 @@ fn main() {
     let named: Vec<String> =
         std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     println!("| Work | Measured | Beside |\n|---|---|---|");
-    let parts: [(&str, fn()); 4] =
-        [("scrape", scrape), ("scrapers", scrapers), ("push", push), ("memory", memory)];
+    let parts: [(&str, fn()); 6] = [
+        ("scrape", scrape),
+        ("scrapers", scrapers),
+        ("push", push),
+        ("memory", memory),
+        ("verdicts", daily_work::verdicts),
+        ("timeline", daily_work::timeline),
+    ];
     for (name, part) in parts {
         if named.is_empty() || named.iter().any(|named| named == name) {
             part();

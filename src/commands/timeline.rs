@@ -21,7 +21,7 @@ const MOST_UNWATCHED: f64 = 0.05;
 
 #[derive(Debug, Default, Args)]
 pub struct PeriodArgs {
-    /// With --history: say what was wrong from this time on, each fault with its start and end
+    /// Say what a history has as wrong from this time on, each fault with its start and end
     #[arg(long, value_name = "TIME", requires = "history", conflicts_with_all = ["at", "interval", "accept"], allow_hyphen_values = true)]
     since: Option<When>,
     /// And until this time [default: now]

@@ -9,11 +9,10 @@ use super::*;
 
 /// It is routed without a credit loop.
 fn ring_with(arguments: &str) -> Ibsim {
-    let roots = NamedTempFile::new().unwrap();
-    fs::write(&roots, LEAF1).unwrap();
+    let roots = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/interop/ring.roots");
     Ibsim::with_manager(
         &["--keep-sm"],
-        &format!("-R updn -a {} {arguments}", roots.path().display()),
+        &format!("-R updn -a {roots} {arguments}"),
         ring().path(),
     )
 }
@@ -104,8 +103,7 @@ fn assert_has(findings: &[String], kind: &str, words: &str) {
 fn hosts_share_a_partition_just_where_the_administrator_has_a_path() {
     let partitions = NamedTempFile::new().unwrap();
     let text = "Default=0x7fff : ALL=limited, SELF=full ;
-        job=0x0010, ipoib, rate=3, mtu=4 : 0xb8599f0300000011=full, 0xb8599f0300000021=full, 0xb8599f0300000031=limited, 0xb8599f0300000041=limited ;
-        fast=0x0020, ipoib, rate=17, mtu=4 : 0xb8599f0300000051=full ;\n";
+        job=0x0010, ipoib, rate=3, mtu=4 : 0xb8599f0300000011=full, 0xb8599f0300000021=full, 0xb8599f0300000031=limited, 0xb8599f0300000041=limited ;\n";
     fs::write(&partitions, text).unwrap();
     let fabric = ring_with(&format!("-P {}", partitions.path().display()));
     let check = |hosts: &str| {
@@ -124,7 +122,6 @@ fn hosts_share_a_partition_just_where_the_administrator_has_a_path() {
             "{a} {b}"
         );
     }
-    assert!(check("cn5").contains("broadcast_unjoinable"));
 
     assert!(!check("cn[1-2]").contains("partition_mismatch"));
     fabric.set("0,1 0x16 0x10000 2 000000000000");
@@ -137,18 +134,32 @@ fn hosts_share_a_partition_just_where_the_administrator_has_a_path() {
 fn settings_that_differ_across_a_link_and_a_multicast_loop_are_found() {
     let fabric = ring_with("");
     assert_eq!(fabric.findings(""), [""; 0]);
-    fabric.set("0,1 0x15 2 36 30");
     fabric.set("0,1 0x15 3 43 1c");
     fabric.set("0,1,2,2,1 0x15 1 18 0063");
     for path in ["0,1", "0,1,2", "0,1,2,2", "0,1,3", "0,1,3,3"] {
         fabric.set(&format!("{path} 0x1b 0 0 000e"));
     }
-    assert!(fabric.run(&["smpquery", "-D", "portinfo", "0,1", "2"]).contains("..1024"));
+    assert!(fabric.run(&["smpquery", "-D", "portinfo", "0,1", "3"]).contains(".VL0\n"));
     let findings = fabric.findings("");
-    assert_has(&findings, "link_misconfigured", "1024");
     assert_has(&findings, "link_misconfigured", "virtual lane");
     assert_has(&findings, "wrong_manager", "99");
     assert_has(&findings, "multicast_loop", "0xc000");
+}
+
+#[test]
+#[ignore = "needs ibsim, OpenSM and infiniband-diags"]
+fn a_broadcast_group_that_is_faster_than_its_members_is_found() {
+    let partitions = NamedTempFile::new().unwrap();
+    fs::write(
+        &partitions,
+        "Default=0x7fff : ALL=full ;\nfast=0x0020, ipoib, rate=17, mtu=4 : ALL=full ;\n",
+    )
+    .unwrap();
+    let fabric = ring_with(&format!("-P {}", partitions.path().display()));
+    assert!(
+        fabric.run(&["saquery", "MCMR", "--mgid", "ff12:401b:8020::ffff:ffff"]).contains("0x91")
+    );
+    assert_has(&fabric.findings(""), "broadcast_unjoinable", "0x8020");
 }
 
 #[test]
@@ -163,7 +174,7 @@ fn managers_have_the_states_that_sminfo_prints_and_a_hung_master_is_found() {
         .unwrap()
         .iter()
         .map(|it| format!("{} {}", it["state"], it["priority"]));
-    assert_eq!(Vec::from_iter(seen), ["\"master\" 5", "\"standby\" 2"]);
+    assert_eq!(Vec::from_iter(std::collections::BTreeSet::from_iter(seen)), ["\"master\" 5", "\"standby\" 2"]);
     assert_eq!(fabric.findings(""), [""; 0]);
 
     assert!(

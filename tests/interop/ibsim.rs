@@ -85,6 +85,16 @@ impl Ibsim {
         String::from_utf8(output.stdout).unwrap()
     }
 
+    /// Copies what a kept OpenSM has dumped.
+    pub fn keep_dumps(&self) {
+        // An answer from the administrator shows that the sweep, and so the dumping, is over.
+        self.run(&["saquery", "-p", "--slid", "1", "--dlid", "2"]);
+        let copy = r#"until [ -s "$IBSIM_DIR/opensm-subnet.lst" ]; do sleep 0.1; done; cp "$IBSIM_DIR"/opensm* ."#;
+        assert!(
+            self.host_command("timeout").args(["60", "sh", "-c", copy]).status().unwrap().success()
+        );
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.directory.path().join(name)
     }

@@ -1,6 +1,5 @@
 //! The vendor's own tools on our simulator, and real readings of the physical layer.
 
-use super::served::Served;
 use super::*;
 
 const SCENARIO: &str = "fabric = 'rail:32'\nfault = [
@@ -19,13 +18,24 @@ fn printed(text: &str, label: &str) -> String {
     value.rsplit("\x1b[32m").next().unwrap().split([' ', ',']).next().unwrap().to_owned()
 }
 
+/// The vendor's tools insist on root. The fabric is the same each time.
+fn run(line: &str) -> String {
+    let scenario = tempfile::NamedTempFile::with_suffix(".toml").unwrap();
+    std::fs::write(&scenario, SCENARIO).unwrap();
+    let is_root = std::os::unix::fs::MetadataExt::uid(&scenario.path().metadata().unwrap()) == 0;
+    let mut command = Command::new(if is_root { "env" } else { "sudo" });
+    command.args(["timeout", "120", FABWATCH, "sim", "run"]).arg(scenario.path()).arg("--");
+    let output = command.args(line.split(' ')).output().unwrap();
+    assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
 #[test]
 #[ignore = "needs tools/with-mstflint"]
 fn mstlink_and_mstreg_print_what_was_planted_and_so_do_we() {
     let tools = std::env::var("MSTFLINT_DIR").expect("run this under tools/with-mstflint");
-    let fabric = Served::start(SCENARIO, &[]);
-    let link = fabric.run(&format!("{tools}/bin/mstlink -d lid-257 -p 2/1 -c -m"));
-    let ours = fabric.run("fabwatch ticket leaf001:3");
+    let link = run(&format!("{tools}/bin/mstlink -d lid-257 -p 2/1 -c -m"));
+    let ours = run(&format!("{FABWATCH} ticket leaf001:3"));
     let number = |label: &str| printed(&link, label).parse::<f64>().unwrap();
     assert_eq!(
         (number("Raw Physical BER"), number("Effective Physical BER")),
@@ -46,11 +56,13 @@ fn mstlink_and_mstreg_print_what_was_planted_and_so_do_we() {
         assert!(ours.contains(words), "no {words} in {ours}");
     }
 
-    let sensor = fabric.run(&format!("{tools}/bin/mstreg -d lid-257 --reg_name MTMP --get --indexes sensor_index=0,slot_index=0,asic_index=0,ig=0,i=0"));
+    let sensor = run(&format!(
+        "{tools}/bin/mstreg -d lid-257 --reg_name MTMP --get --indexes sensor_index=0,slot_index=0,asic_index=0,ig=0,i=0"
+    ));
     assert_eq!(printed(&sensor, "temperature "), format!("{:#010x}", 91 * 8));
-    let slot = fabric.run(&format!("{tools}/bin/mstlink -d lid-9 --port_type PCIE"));
+    let slot = run(&format!("{tools}/bin/mstlink -d lid-9 --port_type PCIE"));
     assert!(slot.contains("8X") && slot.contains("Gen 4"), "{slot}");
-    assert!(fabric.run("fabwatch hosts gpu0002").contains("PCIe degraded"));
+    assert!(run(&format!("{FABWATCH} hosts gpu0002")).contains("PCIe degraded"));
 }
 
 #[test]

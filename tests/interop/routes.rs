@@ -15,7 +15,7 @@ pub fn ring() -> NamedTempFile {
     for (number, guid) in (1..=5).map(|it| (it, host(it))) {
         let (adapter, own) = (format!("H-{}", &guid[2..]), switch(number));
         text += &format!(
-            "caguid={guid}\nCa 1 \"{adapter}\" # \"cn{number} mlx5_0\"\n[1] \"{own}\"[1] # lid {number} lmc 0 \"sw\" lid 0 4xEDR\n\n"
+            "vendid=0x2c9\ncaguid={guid}\nCa 1 \"{adapter}\" # \"cn{number} mlx5_0\"\n[1] \"{own}\"[1] # lid {number} lmc 0 \"sw\" lid 0 4xEDR\n\n"
         );
     }
     for (number, guid) in (1..=5).map(|it| (it, host(it))) {
@@ -57,7 +57,7 @@ fn verdict(report: &Value) -> (u64, bool) {
 }
 
 impl Ibsim {
-    /// Copies OpenSM's dumps, and gives ibdmchk's verdict on them and on the files in `more`.
+    /// Its verdict on OpenSM's dumps, and on the files in `more`.
     fn ibdmchk(&self, more: &[&str]) -> (u64, bool) {
         let mut command = self.host_command("stdbuf");
         command.args([
@@ -77,15 +77,6 @@ impl Ibsim {
         });
         assert!(broken.is_some() || text.contains("credit loops"), "{text}");
         (broken.unwrap_or(0), text.contains("-E- credit loops in routing"))
-    }
-
-    fn keep_dumps(&self) {
-        // An answer from the administrator shows that the sweep, and so the dumping, is over.
-        self.run(&["saquery", "-p", "--slid", "1", "--dlid", "2"]);
-        let copy = r#"until [ -s "$IBSIM_DIR/opensm-subnet.lst" ]; do sleep 0.1; done; cp "$IBSIM_DIR"/opensm* ."#;
-        assert!(
-            self.host_command("timeout").args(["60", "sh", "-c", copy]).status().unwrap().success()
-        );
     }
 
     fn verdict_from(&self, files: &[&str]) -> (u64, bool) {
@@ -262,7 +253,7 @@ fn on_omni_path_our_verdicts_are_those_of_opareport() {
             output("opareport -q -o validateroutes"),
             output("opareport -q -o validatecreditloops"),
         );
-        assert!(routes.contains(" 0 Incomplete"), "{routes}");
+        assert!(routes.contains("\n0 Incomplete"), "{routes}");
         assert_eq!(!loops.contains("Routes are deadlock free"), has_loop, "{loops}");
         fs::write(fabric.path("snapshot.xml"), output("opareport -q -o snapshot -r -V")).unwrap();
         for line in ["--interval 100ms", "--from snapshot.xml"] {

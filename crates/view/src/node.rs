@@ -111,7 +111,11 @@ impl SweepView {
         let topology = self.topology();
         let (typed, filter) = (filter.trim().to_lowercase(), Filter::new(filter, topology)?);
         let has_lid = |port: PortId| {
-            typed.parse().ok().is_some_and(|lid| topology.port(port).lid == Some(Lid(lid)))
+            typed
+                .parse()
+                .ok()
+                .filter(|_| !typed.starts_with('0'))
+                .is_some_and(|lid| topology.port(port).lid == Some(Lid(lid)))
         };
         let all = (0..).map(NodeId).take(topology.node_slots()).map(|id| (id, topology.node(id)));
         let mut found = Vec::from_iter(all.filter(|(_, node)| {

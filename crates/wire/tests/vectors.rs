@@ -211,6 +211,7 @@ fn port_info() {
             .set_link_down_default_state(code("LinkDownDefState", &["Sleep", "Polling"]))
             .set_neighbor_mtu(code("NeighborMTU", &["256", "512", "1024", "2048"]))
             .set_mtu_cap(info.mtu_cap())
+            .set_head_of_queue_life(info.head_of_queue_life())
             .set_vl_cap(code("VLCap", LANES))
             .set_operational_vls(code("OperVLs", LANES));
         assert!(built.fields().eq(info.fields()), "{built:?}\n{info:?}");

@@ -1,12 +1,14 @@
 //! How often the diagnosis is right, and how long it takes. docs/findings.md has the method.
 //!
-//! Arguments: `single` or `score`, each with `[FIRST_SEED [SEEDS_PER_FABRIC]]`, or `time`; without
-//! any, all. Misses go to standard error. Real topologies are read from `FABWATCH_DATA`, if that is set.
+//! Arguments: `single` or `score`, each with `[FIRST_SEED [SEEDS_PER_FABRIC]]`, `trends [SEED]`, `routes` or `time`;
+//! without any, all. Misses go to standard error. Real topologies are read from `FABWATCH_DATA`, if that is set.
 
 mod irregular;
+mod routes;
 mod scenario;
 mod score;
 mod single_faults;
+mod trends;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -38,6 +40,12 @@ fn main() {
     }
     if arguments.first().is_none_or(|part| part == "score") {
         score(number(1, FIRST_SEED), number(2, SEEDS_PER_FABRIC));
+    }
+    if arguments.first().is_none_or(|part| part == "trends") {
+        trends::run(number(1, FIRST_SEED));
+    }
+    if arguments.first().is_none_or(|part| part == "routes") {
+        routes::run();
     }
     if arguments.first().is_none_or(|part| part == "time") {
         time();

@@ -1,5 +1,7 @@
 //! How long a sweep of 11,664 hosts takes in virtual time, against what is possible.
 
+use fabwatch_model::Measurements;
+use fabwatch_sweep::{Depth, Survey};
 use std::time::Duration;
 
 use fabwatch_mad::wire::ib::perf::{PerfMad, PortCounters};
@@ -81,4 +83,39 @@ fn a_deadline_that_falls_inside_a_pause_is_reached() {
     let requests = lids.map(|lid| Request::ib_perf(lid, PerfMad::get::<PortCounters>(1)));
     let results = driver.port.batch_within(requests, Duration::from_micros(2050)).unwrap();
     assert_eq!(results.iter().filter(|result| result.is_ok()).count(), 128);
+}
+
+#[test]
+fn the_error_rates_of_a_gpu_cluster_are_read_near_their_bound() {
+    let (latency, bench) = (
+        Duration::from_millis(1),
+        Bench::new(fabwatch_sim::rail_tree(1024).unwrap(), "latency = '1ms'", &[]),
+    );
+    let (topology, driver) =
+        (std::sync::Arc::clone(bench.monitor().topology()), bench.driver(Config::default()));
+    let (mut reader, mut known) =
+        (fabwatch_sweep::RegisterReader::default(), Measurements::default());
+    let mut read = |depth| {
+        let ports = Vec::from_iter(topology.ports().map(|(port, _)| (port, depth)));
+        let (began, before, earlier) =
+            (driver.elapsed(), bench.sim.observed().other_mads, known.clone());
+        let survey = Survey {
+            topology: &topology,
+            ports: &ports,
+            wants_ports: true,
+            wants_chassis: false,
+            began,
+            deadline: Duration::MAX,
+            epoch: Default::default(),
+        };
+        reader
+            .read(&driver, &survey, &earlier, |port, measured| known.set(port, measured))
+            .unwrap();
+        (driver.elapsed() - began, u32::try_from(bench.sim.observed().other_mads - before).unwrap())
+    };
+    read(Depth::Usual);
+    let (took, mads) = read(Depth::Errors);
+    let bound = (latency * mads / 128).max(latency * 64);
+    println!("{mads} MADs in {took:?}: {:.3} of the bound", took.div_duration_f64(bound));
+    assert!(mads == 32_768 && took <= bound.mul_f64(1.2));
 }

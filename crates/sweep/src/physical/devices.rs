@@ -76,13 +76,22 @@ impl Devices {
         self.models.retain(|_, (answers, asked_at)| *answers || now < *asked_at + RARELY);
 
         let mut sampled: FxHashMap<u16, usize> = FxHashMap::default();
-        let mut sample = queues.clone();
-        sample.retain(|queue| {
-            let count = sampled.entry(model(queue)).or_default();
-            *count += 1;
-            *count <= SAMPLE && !self.models.contains_key(&model(queue))
-        });
-        self.identify(driver, survey, sample)?;
+        // Under ibsim this class is handed to the OpenSM on that node, which crashes on it. So a node
+        // with a manager is asked only once some other has answered.
+        for has_manager in [false, true] {
+            let is_safe = !has_manager || self.models.values().any(|(answers, _)| *answers);
+            let is_sampled = |queue: &&Queue| {
+                let mut ports = topology.node_of(queue.agent).ports();
+                if ports.any(|port| topology.port(port).runs_manager) != has_manager {
+                    return false;
+                }
+                let count = sampled.entry(model(queue)).or_default();
+                *count += 1;
+                is_safe && *count <= SAMPLE && !self.models.contains_key(&model(queue))
+            };
+            let sample = queues.iter().filter(is_sampled).cloned().collect();
+            self.identify(driver, survey, sample)?;
+        }
         let mut due = queues.clone();
         due.retain(|queue| {
             self.models.get(&model(queue)).is_some_and(|(answers, _)| *answers)

@@ -48,6 +48,8 @@ struct Trial {
     numbering: Option<Numbering>,
     asked: usize,
     agreeing: usize,
+    /// It knows no port by the number of one that has a link. Numbers that are shifted show only so.
+    has_refused: bool,
 }
 
 #[derive(Debug, Default)]
@@ -193,11 +195,19 @@ impl PortNumbers {
             topology.agent_of(*port) == queue.agent && takes_a_cable(topology, *port)
         };
         let ports = Vec::from_iter(node.ports().filter(is_its));
-        let fresh = Trial { agent: queue.agent, numbering: None, asked: 0, agreeing: 0 };
+        let fresh = Trial {
+            agent: queue.agent,
+            numbering: None,
+            asked: 0,
+            agreeing: 0,
+            has_refused: false,
+        };
         let mut trial =
             self.trials.remove(&model(node)).filter(|it| it.agent == queue.agent).unwrap_or(fresh);
         if let Some(Reply { question: Question::Register(Register::LinkStatus(_)), result }) = reply
         {
+            trial.has_refused |= result.is_err_and(|why| !matches!(why, Refusal::Silence))
+                && topology.port(ports[trial.asked]).is_linked();
             let status = result.ok().and_then(|bytes| vendor::page(bytes).ok());
             trial.agreeing +=
                 usize::from(status.is_some_and(|it| agrees(topology, ports[trial.asked], it)));
@@ -213,8 +223,15 @@ impl PortNumbers {
         loop {
             let Some(port) = ports.get(trial.asked) else {
                 // A few links may have changed since we looked.
-                let is_right = 10 * trial.agreeing >= 9 * ports.len();
-                if is_right || numbering != Numbering::InfiniBand || queue.is_given_up() {
+                let is_right = 10 * trial.agreeing >= 9 * ports.len() && !trial.has_refused;
+                // Only a map can show that a switch's own numbers are InfiniBand's.
+                let may_be_local = !node.is_switch()
+                    || self.maps.get(&id).is_some_and(|map| !map.local_by_ib.is_empty());
+                if is_right
+                    || numbering != Numbering::InfiniBand
+                    || !may_be_local
+                    || queue.is_given_up()
+                {
                     self.models.insert(
                         model(node),
                         if is_right { numbering } else { Numbering::Unusable },
@@ -224,6 +241,7 @@ impl PortNumbers {
                 numbering = Numbering::Local;
                 trial.asked = 0;
                 trial.agreeing = 0;
+                trial.has_refused = false;
                 continue;
             };
             match self.index_by(numbering, topology, *port) {

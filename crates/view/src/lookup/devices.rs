@@ -134,8 +134,9 @@ pub(super) fn managers(view: &SweepView) -> Parts {
             fields: joined(port_fields(topology, manager.agent), fields),
         }
     };
-    let rows =
-        Vec::from_iter(asked.cloned().unwrap_or_else(|| unasked.collect()).into_iter().map(row));
+    let mut managers = asked.cloned().unwrap_or_else(|| unasked.collect());
+ managers.sort_by_key(|it| (it.state_name() != "master", std::cmp::Reverse(it.priority)));
+ let rows = Vec::from_iter(managers.into_iter().map(row));
     let total = counted(rows.len(), "subnet manager");
     (&["NODE", "PORT GUID", "LID", "STATE", "PRIORITY", "SA"], rows, total)
 }

@@ -145,7 +145,16 @@ impl<'a> Cable<'a> {
         let mut problems = problems.into_iter();
         let mut worst = problems.next()?;
         for other in problems {
-            worst.summary = format!("{} {}", worst.summary, other.summary);
+            // Both may end by naming the other end.
+            let said = other
+                .summary
+                .rfind(" The other end is ")
+                .filter(|at| worst.summary.contains(&other.summary[*at..]));
+            worst.summary = format!(
+                "{} {}",
+                worst.summary,
+                &other.summary[..said.unwrap_or(other.summary.len())]
+            );
             worst.evidence.also.insert(other.kind, other.evidence.observed);
         }
         Some(self.with_evidence(worst))
