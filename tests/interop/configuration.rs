@@ -10,11 +10,7 @@ use super::*;
 /// It is routed without a credit loop.
 fn ring_with(arguments: &str) -> Ibsim {
     let roots = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/interop/ring.roots");
-    Ibsim::with_manager(
-        &["--keep-sm"],
-        &format!("-R updn -a {roots} {arguments}"),
-        ring().path(),
-    )
+    Ibsim::with_manager(&["--keep-sm"], &format!("-R updn -a {roots} {arguments}"), ring().path())
 }
 
 /// An OpenSM on one of the ring's hosts.
@@ -135,6 +131,8 @@ fn settings_that_differ_across_a_link_and_a_multicast_loop_are_found() {
     let fabric = ring_with("");
     assert_eq!(fabric.findings(""), [""; 0]);
     fabric.set("0,1 0x15 3 43 1c");
+    fabric.set("0,1 0x17 0x0102 0 f1");
+    fabric.set("0,1,2 0x18 0x30002 0 0000");
     fabric.set("0,1,2,2,1 0x15 1 18 0063");
     for path in ["0,1", "0,1,2", "0,1,2,2", "0,1,3", "0,1,3,3"] {
         fabric.set(&format!("{path} 0x1b 0 0 000e"));
@@ -142,6 +140,16 @@ fn settings_that_differ_across_a_link_and_a_multicast_loop_are_found() {
     assert!(fabric.run(&["smpquery", "-D", "portinfo", "0,1", "3"]).contains(".VL0\n"));
     let findings = fabric.findings("");
     assert_has(&findings, "link_misconfigured", "virtual lane");
+    assert_has(
+        &findings,
+        "link_misconfigured",
+        "sw1 port 2 maps service level 0 to virtual lane 15",
+    );
+    assert_has(
+        &findings,
+        "link_misconfigured",
+        "sw2 port 2 maps service level 0 to virtual lane 0",
+    );
     assert_has(&findings, "wrong_manager", "99");
     assert_has(&findings, "multicast_loop", "0xc000");
 }
@@ -174,7 +182,10 @@ fn managers_have_the_states_that_sminfo_prints_and_a_hung_master_is_found() {
         .unwrap()
         .iter()
         .map(|it| format!("{} {}", it["state"], it["priority"]));
-    assert_eq!(Vec::from_iter(std::collections::BTreeSet::from_iter(seen)), ["\"master\" 5", "\"standby\" 2"]);
+    assert_eq!(
+        Vec::from_iter(std::collections::BTreeSet::from_iter(seen)),
+        ["\"master\" 5", "\"standby\" 2"]
+    );
     assert_eq!(fabric.findings(""), [""; 0]);
 
     assert!(

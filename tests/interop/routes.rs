@@ -221,14 +221,16 @@ fn a_damaged_tree_has_as_many_broken_pairs_as_ibdmchk_counts() {
 #[ignore = "needs opa-fm and opareport"]
 fn on_omni_path_our_verdicts_are_those_of_opareport() {
     let plan = NamedTempFile::with_suffix(".xml").unwrap();
-    let port = |kind: &str, name: String, port: u8| {
+    let port = |kind: &str, name: String, guid: u64, port: u8| {
         format!(
-            "<Port><PortNum>{port}</PortNum><NodeType>{kind}</NodeType><NodeDesc>{name}</NodeDesc></Port>"
+            "<Port><NodeGUID>{guid:#x}</NodeGUID><PortNum>{port}</PortNum><NodeType>{kind}</NodeType><NodeDesc>{name}</NodeDesc></Port>"
         )
     };
     let links = (1..=5).map(|it| {
-        let switch = |number: u8, on: u8| port("SW", format!("sw{number}"), on);
-        let host = port("FI", format!("cn{it} hfi1_0"), 1);
+        let switch = |number: u64, on: u8| {
+            port("SW", format!("sw{number}"), 0x0011_7502_0100_0000 + number, on)
+        };
+        let host = port("FI", format!("cn{it} hfi1_0"), 0x0011_7501_0100_0000 + it, 1);
         format!(
             "<Link>{host}{}</Link><Link>{}{}</Link>\n",
             switch(it, 1),
@@ -245,7 +247,12 @@ fn on_omni_path_our_verdicts_are_those_of_opareport() {
 
     for (name, has_loop) in [("opa:72", false), (plan.path().to_str().unwrap(), true)] {
         let fabric = Served::start(&format!("fabric = '{name}'"), &["--unconfigured"]);
-        let mut manager = OpaFm::start(&fabric, 72, 1, &[]);
+        let mut manager = OpaFm::start(
+            &fabric,
+            72,
+            1,
+            &[["SmaSpoofingCheck", "1", if has_loop { "1" } else { "0" }]],
+        );
         manager.next_image(1);
         let output =
             |line: &str| String::from_utf8(fabric.command(line).output().unwrap().stdout).unwrap();

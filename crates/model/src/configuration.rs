@@ -70,6 +70,8 @@ pub struct Configuration {
     /// The partition keys of adapters' ports, and of the switches' ports that lead to them; sorted.
     pub keys: FxHashMap<PortId, Arc<[u16]>>,
     pub broadcast_groups: Vec<BroadcastGroup>,
+    /// The switches' ports that put service level 0 on a lane that cannot send, and that lane.
+    pub unusable_lanes: FxHashMap<PortId, u8>,
 }
 
 impl Configuration {

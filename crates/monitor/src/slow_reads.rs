@@ -17,6 +17,8 @@ const SETTINGS_PERIOD: Duration = Duration::from_secs(60);
 /// A pass over tables or partitions is repeated at this mean rate, within these bounds.
 const SMPS_A_SECOND: usize = 100;
 const PASS_PERIODS: (u64, u64) = (60, 900);
+/// With more switch ports than these, their lanes are read only if the check is named.
+const USUAL_MOST_LANE_PORTS: usize = 3000;
 /// Sweeps that leave no time are still parted by this much, so that everything is read in the end.
 const LEAST_TIME: Duration = Duration::from_millis(25);
 
@@ -188,9 +190,15 @@ impl Monitor {
             reads.keys_due = now + pass_period(2 * adapters.len());
             reads.read_at.insert(Check::Partitions, now);
             self.inspector.want_keys(&asking, adapters, false);
+            let ports = asking.ports_with_lanes();
+            if policy.paths.is_empty()
+                && (ports.len() <= USUAL_MOST_LANE_PORTS || policy.checks.is_some())
+            {
+                self.inspector.want_lanes(ports);
+            }
         }
         if !self.inspector.is_reading_keys() {
-            return Ok(());
+            return self.inspector.read_first_level(&asking, deadline);
         }
         self.inspector.read_keys(&asking, deadline)?;
         if self.inspector.is_reading_keys() {

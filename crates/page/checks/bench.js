@@ -4,7 +4,7 @@
 import { launch, open, start, write } from "./rig.js";
 
 const [SMALL, LARGE] = [648, 11_664];
-const VIEWS = { overview: ".finding", map: ".cell" };
+const VIEWS = { overview: ".finding", map: ".cell", hosts: ".rail-grid" };
 const RUNS = 7;
 const MOST_BYTES = 1_000_000;
 const MOST_RATIO = 3;
@@ -56,6 +56,14 @@ fault = [
   }
   await server.stop();
 }
+const cluster = await start(["serve", "--interval", "5s", "--sim", write("rails.toml", 'fabric = "rail:4096"\nfault = [{ kind = "link_down", on = "leaf020" }]')]);
+await cluster.until("findings", ({ findings }) => findings.length > 0);
+for (const view of ["overview", "hosts"]) {
+  const { ms, bytes } = await load(browser, cluster, view);
+  console.log(`${view} at rail:4096: ${Math.round(bytes / 1000)} kB, ${Math.round(ms)} ms`);
+  if (bytes >= MOST_BYTES) process.exitCode = 1;
+}
+await cluster.stop();
 await browser.close();
 
 for (const view of Object.keys(VIEWS)) {

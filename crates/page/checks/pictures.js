@@ -26,6 +26,7 @@ await picture("overview", demo, "overview", "light");
 await picture("map", demo, `map?finding=${findings.find((it) => it.kind === "congestion").id}`, "dark", 800);
 await picture("link", demo, "link?port=leaf003:7", "light");
 await picture("switch", demo, "node?node=leaf006", "dark", 640);
+await picture("hosts", demo, "hosts", "light", 720);
 await picture("events", demo, "events", "light", 640);
 await demo.stop();
 

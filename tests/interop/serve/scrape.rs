@@ -154,6 +154,8 @@ fn every_panel_of_the_dashboard_shows_a_troubled_fabric_and_its_alert_fires() {
         "kind = 'errors', on = 'cn00004:1', counter = 'rcv_errors', per_second = 90",
         "kind = 'errors', on = 'cn00004:1', counter = 'symbol_errors', per_second = 90",
         "kind = 'flap', on = 'leaf001:20'",
+        "kind = 'fan', on = 'leaf001', index = 1",
+        "kind = 'module', on = 'leaf001:1', rx_dbm = -3",
     ]);
     let server = Server::start(desk.path(), "--sim s.toml");
     let prometheus = scraper(&server, &Path::new(PACKAGING).join("prometheus/alerts.yml"));

@@ -20,6 +20,7 @@ enum Mismatch {
     MtuAcross,
     SmallMtu,
     LanesAcross,
+    UnusableLane,
     EndlessWait,
     Prefix,
     ManagerLid,
@@ -81,6 +82,12 @@ fn mismatches(topology: &Topology, inspection: &Inspection) -> Mismatches {
             .push(*port);
     }
 
+    for (port, lane) in BTreeMap::from_iter(&inspection.configuration.unusable_lanes) {
+        if topology.port(*port).is_linked() && is_active(topology, *port) {
+            found.entry((Mismatch::UnusableLane, (*lane).into(), 0)).or_default().push(*port);
+        }
+    }
+
     let mut masters = inspection.managers.iter().flatten().filter(|it| it.is_master());
     let (Some(master), None) = (masters.next(), masters.next()) else { return found };
     let (lid, prefix) =
@@ -116,6 +123,7 @@ pub(crate) fn findings(context: &Context<'_>) -> Vec<Finding> {
             Mismatch::MtuAcross => ("mtu", format!("has an MTU of {value} bytes and {other} one of {right}, so the larger packets are dropped")),
             Mismatch::SmallMtu => ("mtu", format!("and {other} have an MTU of {value} bytes, though they can do more and other links have {right}")),
             Mismatch::LanesAcross => ("vls", format!("has {value} and {other} {right} virtual lanes for data, so packets on the others are dropped")),
+            Mismatch::UnusableLane => ("sl0_vl", format!("maps service level 0 to virtual lane {value}, which carries no data there or has no weight, so that traffic cannot leave")),
             Mismatch::EndlessWait => ("head_of_queue_life", "never drops a packet that cannot leave, so one stuck receiver can stall the fabric".to_owned()),
             Mismatch::Prefix => ("subnet_prefix", format!("has the subnet prefix {value}, and the master has {right}")),
             Mismatch::ManagerLid => ("manager_lid", format!("takes LID {value} for its subnet manager, but the master has LID {right}")),

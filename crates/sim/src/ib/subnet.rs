@@ -5,7 +5,7 @@ use fabwatch_model::{Lid, LinkRate, LinkState, NodeKind, PortId, Speed};
 use fabwatch_wire::ib::smp::{
     LinearForwardingTable, MlnxAdaptiveRoutingInfo, MlnxCableInfo, MlnxExtPortInfo,
     MulticastForwardingTable, NodeDescription, NodeInfo, PKeyTable, PortInfo, SlToVlTable, SmInfo,
-    Smp, SmpAttribute, SwitchInfo,
+    Smp, SmpAttribute, SwitchInfo, VlArbitrationTable,
 };
 use fabwatch_wire::{Method, Status};
 
@@ -58,6 +58,12 @@ pub(super) fn answer(
             smp.data_mut()[..2].copy_from_slice(&mask.to_be_bytes()[6..]);
         }
         (SlToVlTable::ID, _) => *smp.attribute_mut() = SlToVlTable::default(),
+        // Lanes 0 to 7, with equal weights.
+        (VlArbitrationTable::ID, _) => {
+            for (lane, pair) in (0..8).zip(smp.data_mut().chunks_exact_mut(2)) {
+                pair.copy_from_slice(&[lane, 64]);
+            }
+        }
         (PKeyTable::ID, _) => {
             let port =
                 if node.is_switch() { node.port(modifier.to_be_bytes()[1]) } else { Some(entry) };

@@ -207,7 +207,9 @@ impl Fabric {
         }
         let info = view(&mut new);
         info.set_sm_configuration_started(view(&mut old).sm_configuration_started());
-        if info.lid() > MAX_UNICAST_LID || info.operational_vls() > 8 {
+        // On a switch's other ports it is the LID that the neighbour may send from, or all ones for any.
+        let is_lid_free = self.topology.agent_of(id) != id && info.lid() == u32::MAX;
+        if (info.lid() > MAX_UNICAST_LID && !is_lid_free) || info.operational_vls() > 8 {
             return Err(Status::BAD_VALUE);
         }
         if self.topology.agent_of(id) == id {

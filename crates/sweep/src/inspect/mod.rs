@@ -3,6 +3,7 @@
 //! Nothing here is required of a device, so a refusal or silence only leaves an answer out.
 
 mod ib;
+mod lanes;
 mod managers;
 mod opa;
 mod opa_modules;
@@ -51,6 +52,7 @@ pub struct Inspector {
     tables: tables::Progress,
     /// The ports whose partition keys are yet to be read.
     unread_keys: Vec<PortId>,
+    unread_lanes: Vec<PortId>,
     /// That of the last manager that was master alone.
     master_lid: Option<fabwatch_model::Lid>,
 }

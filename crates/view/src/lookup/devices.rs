@@ -135,8 +135,8 @@ pub(super) fn managers(view: &SweepView) -> Parts {
         }
     };
     let mut managers = asked.cloned().unwrap_or_else(|| unasked.collect());
- managers.sort_by_key(|it| (it.state_name() != "master", std::cmp::Reverse(it.priority)));
- let rows = Vec::from_iter(managers.into_iter().map(row));
+    managers.sort_by_key(|it| (it.state_name() != "master", std::cmp::Reverse(it.priority)));
+    let rows = Vec::from_iter(managers.into_iter().map(row));
     let total = counted(rows.len(), "subnet manager");
     (&["NODE", "PORT GUID", "LID", "STATE", "PRIORITY", "SA"], rows, total)
 }

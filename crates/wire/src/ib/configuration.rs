@@ -36,6 +36,26 @@ impl SlToVlTable {
 }
 
 layout! {
+    /// 32 pairs of a virtual lane and its weight. The modifier is 65,536 times the block, plus the port.
+    VlArbitrationTable[64] {}
+}
+
+impl VlArbitrationTable {
+    /// The first block of the table of low priority.
+    pub const LOW: u32 = 1;
+    /// The first block of the table of high priority.
+    pub const HIGH: u32 = 3;
+
+    /// A bit for each lane that has a weight.
+    pub fn weighted_lanes(&self) -> u16 {
+        self.0
+            .chunks_exact(2)
+            .filter(|pair| pair[1] > 0)
+            .fold(0, |lanes, pair| lanes | 1 << (pair[0] & 0x0F))
+    }
+}
+
+layout! {
     /// The exit ports of 32 multicast LIDs, 16 bits each. The modifier is the block, and from
     /// bit 28 on, which 16 ports.
     MulticastForwardingTable[64] {}

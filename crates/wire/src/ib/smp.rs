@@ -17,6 +17,7 @@ attribute_ids!(SmpAttribute {
     PortInfo = 0x15,
     PKeyTable = 0x16,
     SlToVlTable = 0x17,
+    VlArbitrationTable = 0x18,
     LinearForwardingTable = 0x19,
     MulticastForwardingTable = 0x1B,
     SmInfo = 0x20,
