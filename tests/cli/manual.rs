@@ -77,9 +77,9 @@ fn completion(line: &str) -> &'static str {
         "--load",
         " -C ",
         " retire ",
-" silence ",
-"--connect",
-"--since \"12h",
+        " silence ",
+        "--connect",
+        "--since \"12h",
     ]) || line.ends_with("fabwatch top")
     {
         "--help"

@@ -46,7 +46,8 @@ fn tshark_decodes_a_capture() {
             "infiniband.portcounters.symbolerrorcounter",
         ],
     );
-    assert_eq!(planted, ["38\t0x03\t4242"]);
+    // A first reading is confirmed by a second.
+    assert_eq!(planted, ["38\t0x03\t4242"; 2]);
     assert!(
         decode("infiniband.nodedescription.nodestring", &["infiniband.nodedescription.nodestring"])
             .contains(&"cn00036 mlx5_0".to_owned())

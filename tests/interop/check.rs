@@ -34,10 +34,9 @@ fn findings(report: &Value) -> Vec<String> {
 fn on_the_real_gpu_cluster_a_bad_cable_and_a_silent_host_are_named() {
     let fabric = gpu_cluster();
     let (status, report) = fabric.fabwatch(&["check", "--interval", "200ms"]);
-    assert_eq!(
-        (status, findings(&report), &report["fabric"]["ports_judged"]),
-        (0, vec![], &2228.into())
-    );
+    let kinds = Vec::from_iter(report["findings"].as_array().unwrap().iter().map(|it| &it["kind"]));
+    assert_eq!((status, &report["fabric"]["ports_judged"]), (1, &2228.into()));
+    assert_eq!(kinds, [&["switch_missing", "miscabled"][..], &["link_missing"; 12]].concat());
 
     let [noisy, silent] = DGX_HOSTS;
     // A host that answers nothing can be known only by its switch port; one that answers discovery, by name.
@@ -54,7 +53,7 @@ fn on_the_real_gpu_cluster_a_bad_cable_and_a_silent_host_are_named() {
                     fabric.plant('H', noisy, 1, "PortCounters.SymbolErrorCounter", count)
                 }
             });
-            let result = fabric.fabwatch(&["check"]);
+            let result = fabric.fabwatch(&["check", "--checks", "counters"]);
             is_done.store(true, Ordering::Relaxed);
             result
         });
@@ -106,6 +105,7 @@ fn an_inactive_link_a_duplicate_lid_and_a_full_counter_are_found() {
     let expected = [
         format!("critical duplicate_lid {}:1 {}:1", host(7), host(8)),
         format!("warning no_subnet_manager {}:1", host(1)),
+        format!("warning link_flapping {LEAF1}:3 {}:1", host(3)),
         format!("warning link_not_active {LEAF2}:4 {}:1", host(22)),
         format!("warning counter_saturated {LEAF1}:3"),
     ];

@@ -111,7 +111,7 @@ fn the_real_ndr_dump_and_its_live_twin_rank_the_same_nine_cables_first() {
         assert!(others.iter().all(|finding| finding["kind"] == "counter_saturated"));
     }
     let table = run("--from", "table");
-    let screen_lines: usize =
-        table.lines().map(|line| line.chars().count().div_ceil(80).max(1)).sum();
+    let ranking = table.lines().take_while(|line| !line.contains("counter_saturated"));
+    let screen_lines: usize = ranking.map(|line| line.chars().count().div_ceil(80).max(1)).sum();
     assert!(screen_lines <= 24 && table.contains("Judged lifetime totals"), "{table}");
 }

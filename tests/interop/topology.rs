@@ -150,7 +150,8 @@ fn repeated_sweeps_follow_links_and_lids() {
     assert_eq!(ports(&sweeps.nth_from_now(1)).len(), 144);
 
     fabric.console(&format!("Unlink \"S-{}\"[25]", &LEAF2[2..]));
-    assert!(find_port(&sweeps.nth_from_now(2), LEAF2, 25).is_none());
+    // The request that is lost there takes longer to time out than this interval.
+    assert!(find_port(&sweeps.nth_from_now(3), LEAF2, 25).is_none());
     fabric.console(&format!("Unlink \"S-{}\"[5]", &LEAF1[2..]));
     assert_eq!(ports(&sweeps.nth_from_now(2)).len(), 140);
     fabric.console(&format!("Baselid \"H-{}\"[1] 100", &host(20)[2..]));

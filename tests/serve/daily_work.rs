@@ -85,7 +85,8 @@ fn a_jobs_timeline_has_what_happened_to_its_hosts_once_and_nothing_of_others() {
         ("jobs", "JOBID NODELIST\n4711 cn0000[2-3]\n"),
     ]);
     let server = Server::start(desk.path(), "--sim s.toml --history h --jobs jobs --hold 300ms");
-    server.await_log("finding_resolved finding=link_degraded", 1);
+    server.await_log("from 1xEDR to 4xEDR", 1);
+    server.await_api("findings", |it| it["findings"].as_array().unwrap().len() == 1);
     server.stop();
     let (status, text) = run(&desk, "check --history h --job 4711 --format json");
     let report: Value = serde_json::from_str(&text).unwrap();

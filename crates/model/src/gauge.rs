@@ -145,7 +145,7 @@ gauges! {
     RxPowerLimit "rx_power_limit" Module Bound DBM, "limits of the light received";
     TxPower "tx_power" Module Lane DBM, "light sent" => "fabwatch_module_tx_power_dbm";
     TxPowerLimit "tx_power_limit" Module Bound DBM, "limits of the light sent";
-    Bias "bias" Module Lane MILLIAMPERES, "laser bias" => "fabwatch_module_bias_milliamperes";
+    Bias "bias" Module Lane MILLIAMPERES, "laser bias" => "fabwatch_module_bias_amperes";
     BiasLimit "bias_limit" Module Bound MILLIAMPERES, "limits of the bias";
     RxPowerDrift "rx_power_drift" Module None Fixed(2, "dB a day"), "drift of the weakest light" => "fabwatch_module_rx_power_drift_db_per_day";
     TemperatureDrift "module_temperature_drift" Module None Fixed(1, "°C a day"), "drift of its temperature" => "fabwatch_module_temperature_drift_celsius_per_day";

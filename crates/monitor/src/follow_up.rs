@@ -60,7 +60,11 @@ impl Monitor {
     /// Sends nothing if there are no questions. Counters get rates from being asked for again.
     /// Bursts are left out, since looking for them takes a second.
     pub fn inspect(&mut self, questions: &Questions) -> Result<(), SweepError> {
-        self.inspector.inspect(&Asking::new(&self.driver, &self.explorer), questions)
+        self.inspector.inspect(
+            &Asking::new(&self.driver, &self.explorer),
+            questions,
+            &self.suspicions.unread_agents,
+        )
     }
 
     pub fn inspect_empty_ports(&mut self, policy: &Policy) -> Result<(), SweepError> {

@@ -19,18 +19,21 @@ use crate::exit::note;
 use crate::fabric;
 
 const INTERVAL: Span = Span(Duration::from_secs(2));
+/// Soon enough to see a chart of error rates move.
+const GAUGE_INTERVAL: Span = Span(Duration::from_secs(10));
 /// They are the flows of live-demo.toml.
 const JOBS: &str = "JOBID NAME USER NODELIST
-4211 checkpoint climate cn[00100-00111,00400]
-4215 training vision cn[00433-00648]
-4220 lattice physics cn[00001-00090,00235-00324]
-4226 assembly genomics cn[00199-00222]
+4211 checkpoint climate gpu[0065-0076,0080]
+4215 training vision gpu[0097-0128]
+4220 lattice physics gpu[0001-0064]
+4226 assembly genomics gpu[0081-0096]
 ";
 
 pub fn run(demo: &DemoArgs) -> Result<ExitCode> {
     let mut args = ExporterCli::try_parse_from(["fabwatch"])?.args;
     args.fabric = FabricArgs { sim: Some(fabric::LIVE_DEMO.to_owned()), ..FabricArgs::default() };
     args.options.interval = demo.report.interval.or(Some(INTERVAL));
+    args.options.gauge_interval = Some(GAUGE_INTERVAL);
     args.options.listen = Vec::from_iter(demo.listen);
     let (mut config, _) = settings::load(&args, Persona::Serve, &port::Pin::default())?;
     let jobs = Some(Jobs::new(squeue::parse(JOBS)?).into());

@@ -112,7 +112,8 @@ fn write(sink: &mut impl Sink, line: &Line<'_>, is_of_port: bool, value: GaugeVa
     let index = if label.is_empty() { "" } else { decimal(value.index) };
     let mut labels = [guid, ("port", if is_of_port { port } else { "" }), (label, index)];
     labels.sort_unstable();
-    sink.sample(&labels, value.number());
+    // Prometheus wants base units.
+    sink.sample(&labels, value.number() / if value.gauge == Gauge::Bias { 1e3 } else { 1.0 });
 }
 
 fn write_items(

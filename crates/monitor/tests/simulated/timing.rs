@@ -117,5 +117,5 @@ fn the_error_rates_of_a_gpu_cluster_are_read_near_their_bound() {
     let (took, mads) = read(Depth::Errors);
     let bound = (latency * mads / 128).max(latency * 64);
     println!("{mads} MADs in {took:?}: {:.3} of the bound", took.div_duration_f64(bound));
-    assert!(mads == 32_768 && took <= bound.mul_f64(1.2));
+    assert!(mads == 49_152 && took <= bound.mul_f64(1.2));
 }

@@ -341,3 +341,24 @@ fn an_outage_has_its_true_length_to_within_a_sweep() {
         assert!(matches!(sweep_with("link_up"), Some(4..=6)), "from {start} s");
     }
 }
+
+#[test]
+fn a_leaf_that_dies_during_the_slow_reads_delays_no_sweep_for_long() {
+    for at in [1, 5, 20, 60, 200, 600] {
+        let fault = format!("kind = 'link_down', on = 'leaf020', at = '{}ms'", 900 + at);
+        let bench =
+            Bench::new(fabwatch_sim::rail_tree(96).unwrap(), "latency = '200us'", &[&fault]);
+        let (policy, mut tracker) = (Arc::new(Policy::default()), Tracker::default());
+        let mut watcher = Watcher::new(
+            bench.monitor_with(|it| it.interval = Duration::from_secs(1)),
+            &mut tracker,
+        );
+        let times = Vec::from_iter((0..12).map(|_| {
+            watcher.next_round(&mut tracker, || Arc::clone(&policy)).unwrap().snapshot.elapsed
+        }));
+        assert!(
+            times.windows(2).all(|pair| pair[1] - pair[0] < Duration::from_secs(6)),
+            "{at}: {times:?}"
+        );
+    }
+}

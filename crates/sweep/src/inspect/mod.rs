@@ -14,9 +14,10 @@ mod tables;
 mod ticks;
 mod unlinked;
 
+use crate::dispatch::is_silence;
 use std::time::Duration;
 
-use fabwatch_mad::{Completion, Mad};
+use fabwatch_mad::Mad;
 use fabwatch_model::{
     Inspection, Measurement, Module, NodeId, PortId, Questions, Technology, Topology,
 };
@@ -34,6 +35,9 @@ const SHELF_LIFE: Duration = Duration::from_secs(60);
 const EMPTY_PORTS_PERIOD: Duration = Duration::from_secs(600);
 /// Counters are not read again sooner.
 const MIN_GAP: Duration = Duration::from_millis(500);
+/// After so many requests in a row have timed out, the rest of a batch is not sent: a switch may
+/// have died since the last sweep, and the next one must not wait for all that lay behind it.
+const MOST_SILENCES: usize = 4;
 const MODULE_CHUNK: u8 = 48;
 /// So many ports are read between two looks at the clock.
 const PORTS_AT_ONCE: usize = 16;
@@ -72,10 +76,12 @@ impl Inspector {
     }
 
     /// Reads counters again, and as much of what is asked for and not yet known as there is time for.
+    /// `unread_agents` gave no counters in the last sweep, and each question to one would time out.
     pub fn inspect(
         &mut self,
         asking: &Asking<'_>,
         questions: &Questions,
+        unread_agents: &[PortId],
     ) -> Result<(), SweepError> {
         let (Asking { driver, topology, .. }, now) = (*asking, asking.driver.elapsed());
         if now >= self.expires {
@@ -92,7 +98,11 @@ impl Inspector {
             && !(questions.causes.is_empty() && questions.cables.is_empty())
             && self.counters_read.is_none_or(|then| now >= then + MIN_GAP)
         {
-            ib::read_counters(asking, questions, &mut self.answers)?;
+            let mut questions = questions.clone();
+            for ports in [&mut questions.cables, &mut questions.causes] {
+                ports.retain(|port| !unread_agents.contains(&topology.agent_of(*port)));
+            }
+            ib::read_counters(asking, &questions, &mut self.answers)?;
             self.counters_read = Some(now);
         }
         let deadline = self.allowance.map_or(Duration::MAX, |it| it.deadline(driver.elapsed()));
@@ -222,13 +232,28 @@ impl<'a> Asking<'a> {
         request: impl Fn(&S) -> Option<fabwatch_mad::Request<M>>,
         read: impl Fn(&S, &Mad) -> Option<T>,
     ) -> Result<Vec<Option<T>>, SweepError> {
-        let requests: Vec<_> = subjects.iter().map(request).collect();
-        let is_asked: Vec<bool> = requests.iter().map(Option::is_some).collect();
-        let mut results = self.driver.exchange(PHASE, requests.into_iter().flatten())?.into_iter();
-        let answer = |(subject, is_asked): (&S, bool)| {
-            let done: Completion = is_asked.then(|| results.next())??;
-            read(subject, &done.result.ok()?)
-        };
-        Ok(subjects.iter().zip(is_asked).map(answer).collect())
+        let mut answers = Vec::from_iter(subjects.iter().map(|_| None));
+        let mut requests =
+            (0..).zip(subjects).filter_map(|(token, it)| Some((token, request(it)?)));
+        let (mut session, mut silences) = (self.driver.port.session(), 0);
+        // Few are queued at a time, so that the rest can be left unsent.
+        let windows = self.driver.port.config().windows;
+        let mut most_queued = 2 * windows.smp;
+        loop {
+            while silences < MOST_SILENCES
+                && session.outstanding() < most_queued
+                && let Some((token, request)) = requests.next()
+            {
+                session.submit(&request, token)?;
+            }
+            let Some(done) = session.wait() else { return Ok(answers) };
+            self.driver.account(PHASE, &done)?;
+            if !done.class.is_smp() {
+                most_queued = 2 * windows.general;
+            }
+            silences = if done.result.as_ref().is_err_and(is_silence) { silences + 1 } else { 0 };
+            let place = usize::try_from(done.token).expect("it was an index");
+            answers[place] = done.result.ok().and_then(|reply| read(&subjects[place], &reply));
+        }
     }
 }
