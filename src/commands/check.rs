@@ -8,7 +8,8 @@ use fabwatch_client::redact;
 use fabwatch_formats::{comparison, csv, json};
 use fabwatch_health::{Policy, assess};
 use fabwatch_model::{
-    Assessment, FabricStatus, LoadTest, Snapshot, Source, Span, Topology, Verdict, host_list,
+    Assessment, FabricStatus, LoadTest, SelectError, Selector, Snapshot, Source, Span, Topology,
+    Verdict, host_list,
 };
 use fabwatch_probe::{Outcome, TeamOptions};
 use fabwatch_top::Remote;
@@ -64,12 +65,33 @@ impl CheckRequest {
             input::expect_whole("the file of --from", topology)?;
         }
         let Some(targets) = &self.accept else { return Ok(policy) };
-        let ports = select(topology, targets)?;
+        let (present, absent_from_acceptance) = split_by_presence(topology, targets)?;
+        // If none is there, the names are more likely wrong than all the nodes off.
+        let ports = select(topology, if present.is_empty() { targets } else { &present })?;
         if ports.is_empty() && !targets.is_empty() {
             bail!("the targets of --accept have no link; name a port, as in leaf3:7");
         }
-        Ok(Policy { accept: Some(ports), ..policy })
+        Ok(Policy { accept: Some(ports), absent_from_acceptance, ..policy })
     }
+}
+
+/// The targets that name something, and the names that no node has. Host lists are expanded.
+fn split_by_presence(
+    topology: &Topology,
+    targets: &[String],
+) -> Result<(Vec<String>, Vec<String>)> {
+    let (selector, mut names) = (Selector::new(topology), Vec::new());
+    for target in targets {
+        match selector.select(target) {
+            Err(SelectError::NoSuchNode(_)) if target.contains(['[', ',']) => {
+                names.extend(host_list::expand(target)?);
+            }
+            _ => names.push(target.clone()),
+        }
+    }
+    let is_present =
+        |name: &String| !matches!(selector.select(name), Err(SelectError::NoSuchNode(_)));
+    Ok(names.into_iter().partition(is_present))
 }
 
 pub fn check(args: &CheckArgs) -> Result<ExitCode> {

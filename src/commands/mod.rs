@@ -21,7 +21,9 @@ pub mod timeline;
 pub mod top;
 mod topology;
 
-use std::io::{self, BufWriter, StdoutLock, Write};
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::os::fd::AsFd;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
@@ -60,11 +62,13 @@ pub fn run(command: Command) -> Result<ExitCode> {
     }
 }
 
-type Output = BufWriter<StdoutLock<'static>>;
+type Output = BufWriter<File>;
 
 /// Writes one result to standard output, and flushes it.
 fn print(write: impl FnOnce(&mut Output) -> io::Result<()>) -> Result<()> {
-    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    // Not through `Stdout`, whose search for line ends would take a twentieth of a sweep's time.
+    let stdout = io::stdout().as_fd().try_clone_to_owned().context("cannot write the result")?;
+    let mut out = BufWriter::with_capacity(1 << 16, File::from(stdout));
     write(&mut out).and_then(|()| out.flush()).context("cannot write the result")
 }
 

@@ -7,12 +7,13 @@ use fabwatch_formats::csv;
 use fabwatch_formats::json::{Document, write_value};
 use fabwatch_formats::silences::StoredSilence;
 use fabwatch_model::host_list;
-use fabwatch_model::text::printable;
+use fabwatch_model::text::{counted, excerpt, printable};
 use fabwatch_view::{Listed, Listing};
 use serde_json::{Value, json};
 
 use super::style::{Style, columns};
 use crate::args::Format;
+use crate::exit::note;
 
 pub fn write(
     out: &mut impl Write,
@@ -49,9 +50,16 @@ pub fn write_host_list(out: &mut impl Write, listing: &Listing) -> io::Result<()
             && !name.starts_with('-')
             && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
     };
-    match host_list::compress(
-        listing.rows.iter().filter_map(|row| row.fields["name"].as_str()).filter(is_plain),
-    ) {
+    let names = listing.rows.iter().filter_map(|row| row.fields["name"].as_str());
+    let (plain, others): (Vec<&str>, Vec<&str>) = names.partition(is_plain);
+    if let Some(first) = others.first() {
+        let names = counted(others.len(), "name");
+        note(format_args!(
+            "left out {names} that Slurm could misread, such as {:?}",
+            excerpt(first)
+        ));
+    }
+    match host_list::compress(plain) {
         list if list.is_empty() => Ok(()),
         list => writeln!(out, "{}", printable(&list)),
     }

@@ -173,14 +173,13 @@ fn answer(snapshot: &Snapshot, report: &Assessment, scope: &Scope) -> String {
     let load = most(Snapshot::used).zip(most(Snapshot::stalled)).map(|(used, stalled)| {
         format!(" Their links were at most {used} used and {stalled} stalled.")
     });
-    let links =
-        if scope.is_by_tables { "those of the forwarding tables" } else { "all the shortest" };
+    let routes = match (scope.hosts.len(), scope.is_by_tables) {
+        (1, _) => "",
+        (_, true) => " The routes judged were those of the forwarding tables.",
+        (_, false) => " The routes judged were all the shortest.",
+    };
     let elsewhere = (scope.findings_elsewhere > 0).then(|| {
         format!(" Elsewhere the fabric has {}.", counted(scope.findings_elsewhere, "finding"))
     });
-    format!(
-        "{verdict} The routes judged were {links}.{}{}",
-        load.unwrap_or_default(),
-        elsewhere.unwrap_or_default()
-    )
+    format!("{verdict}{routes}{}{}", load.unwrap_or_default(), elsewhere.unwrap_or_default())
 }

@@ -71,7 +71,31 @@ fn what_is_missing_counts_for_the_hosts_that_it_concerns() {
     assert_eq!(kinds("gpu0005"), [json!(["gpu0005"])]);
     assert_eq!(kinds("gpu0006"), Vec::<Value>::new());
     assert_eq!(kinds("gpu0006,gpu0040"), [json!([])]);
-    assert_ne!(desk.run("check --sim s.toml --accept gpu0005 --interval 130m").status, 0);
+    let accepted = desk.run("check --sim s.toml --accept gpu0005 --interval 130m");
+    assert!(
+        accepted.status == 2 && accepted.out.contains("7 links passed, 1 failed"),
+        "{}",
+        accepted.out
+    );
+}
+
+#[test]
+fn a_rail_that_is_dead_on_every_host_counts_for_each_of_them() {
+    for (fabric, leaves) in [("rail:32", "leaf004"), ("rail:64", "leaf004,leaf012")] {
+        let desk = desk(fabric, &[&down(leaves)]);
+        let report = desk.json("check --sim s.toml --hosts gpu0005");
+        super::only_finding(&report, "switch_missing", "have 7 links instead of 8");
+        assert_eq!(desk.run("check --sim s.toml --accept gpu0005 --interval 130m").status, 2);
+    }
+}
+
+#[test]
+fn a_host_that_is_off_fails_acceptance_and_the_others_get_their_verdicts() {
+    let desk = desk("rail:32", &[&down("gpu0005")]);
+    let accepted = desk.run("check --sim s.toml --accept gpu[0004-0006] --interval 130m");
+    assert_eq!(accepted.status, 2, "{}", accepted.out);
+    assert!(accepted.out.contains("16 links passed") && accepted.out.contains("name of gpu0005"));
+    assert_eq!(desk.run("check --sim s.toml --accept gpu0005").status, 3);
 }
 
 #[test]

@@ -125,3 +125,10 @@ fn a_bundle_replays_the_registers() {
     assert!(statuses(&live).len() > 1, "{live:#}");
     assert_eq!(statuses(&live), statuses(&replayed));
 }
+
+#[test]
+fn the_chips_of_one_switch_share_one_finding_for_a_fan() {
+    let desk = Desk::with_fabric("xdr:16", &["kind = 'fan'; on = 'switches'; index = 1"]);
+    let switches = desk.json("switches --sim s.toml")["switches"].as_array().unwrap().len();
+    assert_eq!(desk.json("check --sim s.toml")["findings"].as_array().unwrap().len(), switches);
+}

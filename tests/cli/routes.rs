@@ -23,6 +23,19 @@ fn a_broken_entry_is_one_finding_that_blames_no_host_live_and_from_a_snapshot() 
 }
 
 #[test]
+fn a_broken_route_is_silenced_at_its_switch_or_at_the_host_that_it_cuts_off() {
+    let desk = Desk::with_fabric("ib:54", &["kind = 'route'; on = 'leaf001'; to = 'cn00030'"]);
+    for (target, silenced) in [("cn00030", 1), ("leaf001", 1), ("cn00031", 0)] {
+        desk.write(
+            "c.toml",
+            format!("[[silence]]\non = '{target}'\nreason = 'x'\nuntil = 2999-01-01"),
+        );
+        let report = desk.json("check --sim s.toml --config c.toml");
+        assert_eq!(report["silenced"].as_array().unwrap().len(), silenced, "{target}");
+    }
+}
+
+#[test]
 fn hosts_are_told_of_a_route_into_a_dead_port_and_others_are_not() {
     let desk = Desk::with_fabric(
         "ib:54",

@@ -44,6 +44,35 @@ fn a_hosts_verdict_is_one_line_and_is_unknown_without_the_host_or_the_server() {
 }
 
 #[test]
+fn a_job_is_not_told_of_the_partitions_that_part_another_job() {
+    let faults = [
+        "kind = 'partitions', on = 'cn0000[2-3]', keys = [0x7fff, 0x8010]",
+        "kind = 'partitions', on = 'cn00004', keys = [0x7fff, 0x8020]",
+    ];
+    let desk = desk(&[
+        ("s.toml", &scenario("ib:4", &faults)),
+        ("jobs", "JOBID NODELIST\n7 cn0000[3-4]\n"),
+    ]);
+    let server = Server::start(desk.path(), "--sim s.toml --jobs jobs");
+    let ask = |hosts: &str| {
+        run(&desk, &format!("check --connect http://{} --hosts {hosts}", server.address)).0
+    };
+    eventually("the finding", || (ask("cn0000[3-4]") == 2).then_some(()));
+    assert_eq!(ask("cn0000[2-3]"), 0);
+}
+
+#[test]
+fn a_switch_that_has_left_can_be_looked_up() {
+    let desk =
+        desk(&[("s.toml", &scenario("ib:54", &["kind = 'link_down', on = 'leaf003', at = '1s'"]))]);
+    let server = Server::start(desk.path(), "--sim s.toml");
+    let ask = |line: &str| run(&desk, &format!("{line} --connect http://{}", server.address));
+    eventually("its loss", || ask("switches leaf003").1.contains("left the fabric").then_some(()));
+    assert!(ask("ports leaf003:1").1.contains("was cn00037"), "{:?}", ask("ports leaf003:1"));
+    assert_eq!(ask("ticket leaf003:1").0, 0);
+}
+
+#[test]
 fn the_words_of_a_finding_stay_one_series_while_its_counts_change() {
     let desk = desk_with(&[BAD_CABLE]);
     let server = Server::start(desk.path(), "--sim s.toml");

@@ -86,7 +86,7 @@ impl Sink for Text<'_> {
                 line.extend_from_slice(itoa::Buffer::new().format(value).as_bytes())
             }
             Value::Real(value) => {
-                let mut digits = ryu::Buffer::new();
+                let mut digits = zmij::Buffer::new();
                 line.extend_from_slice(digits.format(value).trim_end_matches(".0").as_bytes());
             }
         }

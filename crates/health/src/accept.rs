@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use fabwatch_model::{
     Acceptance, Assessment, Counter, Doubt, Finding, FindingKind, LinkRate, LinkVerdict,
-    Observation, PortId, PortKey, PortStatus, Sample, Snapshot, Subject,
+    Observation, PortId, PortKey, PortStatus, Sample, Severity, Snapshot, Subject, Topology,
+    host_list,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::Limits;
 use crate::concern::Concern;
+use crate::{Limits, Policy};
 
 /// Those of them that a port has are held to the bit error rate.
 const BIT_ERRORS: [Counter; 4] = [
@@ -25,11 +26,11 @@ const BYTES_OF_A_LOADED_LINK: f64 = 1e8;
 /// `assessment` only what bears on them.
 pub(crate) fn accept(
     snapshot: &Snapshot,
-    limits: &Limits,
+    policy: &Policy,
     ports: &[PortId],
     assessment: &mut Assessment,
 ) {
-    let topology = &*snapshot.topology;
+    let (topology, limits) = (&*snapshot.topology, &policy.limits);
     let far = |port: PortId| topology.port(port).far();
     let asked: FxHashSet<PortId> =
         ports.iter().flat_map(|port| [Some(*port), far(*port)]).flatten().collect();
@@ -37,6 +38,7 @@ pub(crate) fn accept(
     let mut adapters = ports.to_vec();
     adapters.retain(|port| topology.node_of(*port).is_adapter());
     let names = ports.iter().filter_map(|port| topology.node_of(*port).host_name());
+    let names = names.chain(policy.absent_from_acceptance.iter().map(String::as_str));
     let mut concern = Concern::new(topology, names, adapters);
     let is_of_asked_switch = |finding: &Finding| {
         let Subject::Switch { guid } = finding.subject else { return false };
@@ -53,6 +55,7 @@ pub(crate) fn accept(
                 || concern.is_lacking(finding)
                 || is_of_asked_switch(finding))
     });
+    assessment.findings.extend(absent_nodes(&policy.absent_from_acceptance));
     let mut faults: FxHashMap<PortId, &Finding> = FxHashMap::default();
     let silenced = assessment.silenced.iter().map(|silenced| &silenced.finding);
     for finding in
@@ -92,9 +95,56 @@ pub(crate) fn accept(
         };
         Acceptance { near, far, verdict }
     };
-    let links = linked.chain(unlinked).filter(|(near, _)| is_asked(near)).map(judge).collect();
+    let mut links =
+        Vec::from_iter(linked.chain(unlinked).filter(|(near, _)| is_asked(near)).map(judge));
+    let mut listed =
+        FxHashSet::from_iter(links.iter().flat_map(|it| it.far.into_iter().chain([it.near])));
+    for finding in &assessment.findings {
+        for near in missing_links(topology, finding) {
+            if listed.insert(near) {
+                links.push(Acceptance {
+                    near,
+                    far: None,
+                    verdict: LinkVerdict::Fail(finding.kind),
+                });
+            }
+        }
+    }
     assessment.acceptance = Some(links);
     assessment.settle();
+}
+
+fn absent_nodes(names: &[String]) -> Option<Finding> {
+    if names.is_empty() {
+        return None;
+    }
+    let list = host_list::compress(names.iter().map(String::as_str));
+    let subject = Subject::Host { name: list.clone() };
+    Some(Finding {
+        summary: format!(
+            "No node on the fabric has the name of {list}, so its links are not accepted."
+        ),
+        advice: "Check the name, and that the node is on and its ports are up.".to_owned(),
+        evidence: Observation::FewLinks { hosts: list, links: 0, usual_links: 1 }.into(),
+        ..Finding::new(FindingKind::HostMissing, Severity::Critical, subject)
+    })
+}
+
+/// One empty port for each link that `finding` says is not there.
+fn missing_links(topology: &Topology, finding: &Finding) -> Vec<PortId> {
+    let mut empty = finding.ports.clone();
+    empty.retain(|port| topology.port(*port).number > 0 && !topology.port(*port).is_linked());
+    match &finding.evidence.observed {
+        _ if finding.kind == FindingKind::Miscabled => empty.clear(),
+        Observation::Design(evidence) if !evidence.hosts.is_empty() => {}
+        // Both ends of an uplink are named.
+        Observation::Design(evidence) => {
+            empty.retain(|port| !evidence.far_switches.contains(&topology.node_of(*port).guid));
+        }
+        Observation::MissingCables { planned, .. } => empty.truncate(planned.len()),
+        _ => empty.clear(),
+    }
+    empty
 }
 
 fn is_old(finding: &Finding) -> bool {

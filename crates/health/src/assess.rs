@@ -62,7 +62,7 @@ pub fn assess(snapshot: &Snapshot, policy: &Policy) -> Assessment {
             Some(scope) if ports.is_empty() => scope.senders.clone(),
             _ => ports.clone(),
         };
-        accept::accept(snapshot, &policy.limits, &ports, &mut assessment);
+        accept::accept(snapshot, policy, &ports, &mut assessment);
     }
     if !policy.paths.is_empty() {
         assessment.traces =

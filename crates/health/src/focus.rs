@@ -105,17 +105,22 @@ impl<'a> Focus<'a> {
 
     /// Whether it cuts one of them off from another, or if there is only one, from anybody.
     fn is_broken_by(&self, broken: &RouteEvidence) -> bool {
+        match &self.hosts[..] {
+            [(name, _)] => broken.hosts.iter().any(|it| Hosts::key(it) == Hosts::key(name)),
+            _ => self.has_one_of_each(&broken.hosts, &broken.senders),
+        }
+    }
+
+    /// Whether one of them is in `names`, and another in the host list `others`.
+    fn has_one_of_each(&self, names: &[String], others: &str) -> bool {
         let theirs = FxHashSet::from_iter(self.hosts.iter().map(|(name, _)| Hosts::key(name)));
         let among = |names: &[String]| {
             Vec::from_iter(
                 names.iter().map(|it| Hosts::key(it)).filter(|it| theirs.contains(it)).take(2),
             )
         };
-        let (receivers, senders) =
-            (among(&broken.hosts), among(&host_list::expand(&broken.senders).unwrap_or_default()));
-        receivers
-            .iter()
-            .any(|receiver| theirs.len() == 1 || senders.iter().any(|sender| sender != receiver))
+        let others = among(&host_list::expand(others).unwrap_or_default());
+        among(names).iter().any(|name| others.iter().any(|other| other != name))
     }
 
     pub(crate) fn concern(&'a self, routes: &Routes) -> UsedPart<'a> {
@@ -223,6 +228,9 @@ impl UsedPart<'_> {
     pub(crate) fn includes(&mut self, finding: &Finding) -> bool {
         let Self { focus, sends, is_used, adapters, concern, traced, .. } = self;
         let topology = focus.topology;
+        if let Observation::NoSharedPartition { hosts, others, .. } = &finding.evidence.observed {
+            return focus.has_one_of_each(hosts, others);
+        }
         match finding.kind {
             _ if concern.is_lacking(finding) => true,
             FindingKind::NoSubnetManager | FindingKind::DuplicateManager => true,

@@ -38,6 +38,8 @@ pub struct Policy {
     pub paths: Vec<(PortId, PortId)>,
     /// The links at these ports get a verdict each; every link does if the list is empty.
     pub accept: Option<Vec<PortId>>,
+    /// The nodes that were to be accepted too, and are not on the fabric.
+    pub absent_from_acceptance: Vec<String>,
     /// What should be in it and is not, such as jobs whose file cannot be read.
     pub notes: Vec<String>,
     pub design_cache: DesignCache,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fabwatch_model::{
     Assessment, CheckState, Checked, Finding, FindingKind, FindingRecord, FindingsFrom, Hosts,
-    PortIndex, ServerStatus, Silenced, Snapshot, Verdict,
+    Observation, PortIndex, ServerStatus, Silenced, Snapshot, Verdict,
 };
 
 use crate::{Focus, Policy, assess};
@@ -57,7 +57,9 @@ pub fn concerning<'a>(
     let mut concern = focus.concern(&snapshot.inspection.routes);
     let theirs = BTreeSet::from_iter(hosts.iter().map(|host| Hosts::key(host)));
     let is_theirs = |record: &FindingRecord| {
+        // These two take a host at each end.
         record.kind != FindingKind::RouteBroken
+            && !matches!(record.evidence.observed, Observation::NoSharedPartition { .. })
             && record.hosts.iter().any(|it| theirs.contains(&Hosts::key(it)))
     };
     let concerned = records

@@ -128,7 +128,8 @@ impl Silences {
 
     /// The indexes of the silences that cover a finding, ended or not. `cables` has all the names
     /// of each of its ports' cables: either end names a cable, and a finding about more than one
-    /// needs all of them named. Congestion is covered from any place on its way.
+    /// needs all of them named. Congestion is covered from any place on its way, and a broken
+    /// route at its switch or at all of its destinations.
     fn covering(
         &self,
         kind: FindingKind,
@@ -140,6 +141,9 @@ impl Silences {
         let mut covering = of_cables.next().unwrap_or_default();
         if kind == FindingKind::Congestion {
             covering.extend(of_cables.flatten());
+        } else if kind == FindingKind::RouteBroken {
+            // After the switch come the ports that it cuts off.
+            covering.extend(of_cables.reduce(|all, next| &all & &next).unwrap_or_default());
         } else {
             while !covering.is_empty()
                 && let Some(next) = of_cables.next()

@@ -166,8 +166,16 @@ impl<T: Copy + Into<u64>, const SET: u64, const N: usize> Bank<T, SET, N> {
     #[inline]
     pub fn nonzero(&self) -> CounterSet {
         let mut set = CounterSet::NONE;
-        for (value, counter) in self.values.iter().zip(Self::MEMBERS) {
-            set.insert_if(counter, (*value).into() != 0);
+        if self.has.is_empty() {
+            return set;
+        }
+        // Most are errors, which are zero and lie together.
+        for (values, counters) in self.values.chunks(8).zip(Self::MEMBERS.chunks(8)) {
+            if values.iter().fold(0, |any, value| any | (*value).into()) != 0 {
+                for (value, counter) in values.iter().zip(counters) {
+                    set.insert_if(*counter, (*value).into() != 0);
+                }
+            }
         }
         set & self.has
     }

@@ -235,6 +235,8 @@ pub enum Observation {
     },
     NoSharedPartition {
         hosts: Vec<String>,
+        /// Those that they cannot talk to, as a host list.
+        others: String,
         /// Those of the two sides, in hexadecimal.
         keys: [Vec<String>; 2],
     },

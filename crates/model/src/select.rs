@@ -37,13 +37,23 @@ pub struct Selector<'a> {
 
 impl<'a> Selector<'a> {
     pub fn new(topology: &'a Topology) -> Self {
+        Self::of_nodes(topology, topology.nodes())
+    }
+
+    /// Knows the names of the nodes that have left the fabric, and no others.
+    pub fn of_absent(topology: &'a Topology) -> Self {
+        let nodes = topology.all_node_ids().map(|id| (id, topology.node(id)));
+        Self::of_nodes(topology, nodes.filter(|(_, node)| !node.present))
+    }
+
+    fn of_nodes(topology: &'a Topology, nodes: impl Iterator<Item = (NodeId, &'a Node)>) -> Self {
         let mut selector = Self {
             topology,
             by_name: FxHashMap::default(),
             by_guid: FxHashMap::default(),
             by_lid: FxHashMap::default(),
         };
-        for (id, node) in topology.nodes() {
+        for (id, node) in nodes {
             let (label, distinct_label) = (node.label(), topology.label(node));
             let first_word =
                 node.description.as_deref().and_then(|text| text.split_whitespace().next());

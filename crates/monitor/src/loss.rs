@@ -37,9 +37,12 @@ impl Count {
         self.lost / self.sent.max(1.0)
     }
 
-    /// Whether the loss is above the tolerated share by two standard deviations.
     fn is_lossy(self) -> bool {
-        self.lost >= LEAST_LOST && self.lost - 2.0 * self.lost.sqrt() > TOLERATED * self.sent
+        self.exceeds_tolerance_by(2.0)
+    }
+
+    fn exceeds_tolerance_by(self, deviations: f64) -> bool {
+        self.lost >= LEAST_LOST && self.lost - deviations * self.lost.sqrt() > TOLERATED * self.sent
     }
 
     /// The log-likelihood of these counts at their own share of loss.
@@ -101,7 +104,8 @@ fn find_places(topology: &Topology, tree: &Gateways, mut nodes: Vec<Count>) -> O
         let (all, branches) = (sum(&nodes), tree.branch_sums(&nodes));
         let stands_out = |node: &&NodeId| {
             let (inside, outside) = (branches[node.index()], all.minus(branches[node.index()]));
-            inside.is_lossy()
+            // Among many branches, some are unlucky.
+            inside.exceeds_tolerance_by(3.0)
                 && outside.sent > inside.sent / 100.0 + LEAST_LOST
                 && inside.share() > 4.0 * outside.share()
         };

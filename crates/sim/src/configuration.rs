@@ -40,6 +40,12 @@ pub(crate) struct PlantedSettings {
     violations_per_second: u16,
 }
 
+impl PlantedSettings {
+    pub(crate) fn needs_infiniband(&self) -> bool {
+        self.vls.is_some() || self.violations_per_second > 0
+    }
+}
+
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Settings {
     pub(crate) mtu: Option<u8>,

@@ -61,6 +61,9 @@ fn needs(fault: &Fault) -> Option<(&'static str, Technology)> {
         | Fault::Pcie { .. }
         | Fault::Registers { .. }
         | Fault::BroadcastGroup { .. } => ("this kind of fault", InfiniBand),
+        Fault::PortSettings(planted) if planted.needs_infiniband() => {
+            ("`vls` or `violations_per_second`", InfiniBand)
+        }
         Fault::Silent { to: Requests::ExtendedCounters } => ("`extended_counters`", InfiniBand),
         Fault::Silent { to: Requests::ErrorCounters | Requests::ErrorInfo } => {
             ("that `to`", OmniPath)

@@ -130,7 +130,7 @@ pub struct ServeOptions {
     /// How often each port's error rates and module, and each chassis, are read [default: 5m]
     #[arg(long, value_name = "TIME", help_heading = "Load")]
     pub gauge_interval: Option<Span>,
-    /// When a link that stays down loses its finding and its series [default: 24h]
+    /// When series that are no longer read, and findings about old totals, end [default: 24h]
     #[arg(long, value_name = "TIME", help_heading = "Findings")]
     pub expire_after: Option<Span>,
 

@@ -6,8 +6,8 @@ use fabwatch_model::{NodeId, PortId, Snapshot, Topology};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Design;
-use super::tiers::Side;
-use super::usual::commonest;
+use super::tiers::{Member, Side};
+use super::usual::{FEWEST_PEERS, commonest, is_most};
 
 /// So many of a switch's peers are asked what they use a port number for.
 const PEERS_ASKED: usize = 32;
@@ -47,7 +47,12 @@ impl<'a> DeadPorts<'a> {
         let mut by_serial: FxHashMap<&str, Vec<PortId>> = FxHashMap::default();
         for ports in dead.chunk_by(|a, b| topology.port(*a).node == topology.port(*b).node) {
             for port in ports {
-                found.left.insert(*port, side(topology, design, *port, ports.len()));
+                let side = if is_dead_on_peers(topology, design, *port, ports.len(), &dead) {
+                    Some(Side::Up)
+                } else {
+                    side(topology, design, *port, ports.len())
+                };
+                found.left.insert(*port, side);
                 by_serial.entry(&cables[port].module.serial).or_default().push(*port);
             }
         }
@@ -86,6 +91,30 @@ impl<'a> DeadPorts<'a> {
     pub(super) fn left(&self) -> Vec<(PortId, Option<Side>)> {
         self.left.iter().map(|(port, side)| (*port, *side)).collect()
     }
+}
+
+/// Whether that port is dead on most leaves of the pod, as when a spine is off. One host with many
+/// rails looks the same, and so does a power cut, which leaves few hosts. `dead` is sorted.
+fn is_dead_on_peers(
+    topology: &Topology,
+    design: &Design,
+    port: PortId,
+    dead_on_switch: usize,
+    dead: &[PortId],
+) -> bool {
+    let (switch, number) = (topology.port(port).node, topology.port(port).number);
+    let Some(pod) = design.pod_of.get(&switch).map(|pod| &design.tiers.pods[*pod]) else {
+        return false;
+    };
+    let peers = &pod.members[..pod.members.len().min(PEERS_ASKED)];
+    let is_dead = |peer: &&Member| {
+        topology.node(peer.switch).port(number).is_some_and(|it| dead.binary_search(&it).is_ok())
+    };
+    peers.len() >= FEWEST_PEERS
+        && !design.racks.aligned.contains_key(&switch)
+        && dead_on_switch < design.wiring.chip(switch).adapters.len()
+        && dead_on_switch <= pod.links_per_pair * pod.above.len()
+        && is_most(peers.iter().filter(is_dead).count(), peers.len())
 }
 
 /// What the switch's peers use that port for, or else what it uses the ports around it for.

@@ -49,6 +49,9 @@ pub(super) struct ShortRack {
 pub(super) struct Racks {
     pub(super) short_hosts: Vec<ShortHost>,
     pub(super) short_racks: Vec<ShortRack>,
+    /// Those with 3, 6 or 7 links for a host, and none with more. If a rail is dead on every host,
+    /// no rack is left to show the usual number.
+    pub(super) uneven_racks: Vec<ShortRack>,
     /// Of each host that has any.
     pub(super) moves: Vec<Vec<Move>>,
     /// For a leaf of a rack in which a host has one port number on every leaf: the rack's first leaf.
@@ -135,6 +138,20 @@ impl<'a> Rack<'a> {
         self.agreeing >= FEWEST_AGREEING && 3 * self.agreeing >= 2 * self.hosts.len()
     }
 
+    /// Hosts are built with 2, 4, 8 or 16 rails.
+    fn with_uneven_links(&self) -> Option<ShortRack> {
+        let (links, leaves) = (self.leaves.len(), self.distinct_leaves());
+        let is_uneven = !links.is_power_of_two() && leaves.len() > 1 && self.has_firm_layout();
+        is_uneven.then(|| ShortRack {
+            hosts: self.hosts.iter().map(|host| host.name.to_owned()).collect(),
+            leaves,
+            links,
+            usual_links: links.next_power_of_two(),
+            rails: Vec::new(),
+            is_certain: false,
+        })
+    }
+
     fn distinct_leaves(&self) -> Vec<NodeId> {
         let mut leaves = self.leaves.clone();
         leaves.dedup();
@@ -198,7 +215,10 @@ pub(super) fn compare(topology: &Topology, wiring: &Wiring) -> Racks {
                     .short_hosts
                     .extend(hosts.filter_map(|host| survey.short_host(host, rack, model)));
             }
-            None => found.short_racks.extend(survey.short_rack(rack)),
+            None => match survey.short_rack(rack) {
+                Some(short) => found.short_racks.push(short),
+                None => found.uneven_racks.extend(rack.with_uneven_links()),
+            },
         }
         let is_model = |it: &&&Rack<'_>| {
             it.has_firm_layout()

@@ -109,14 +109,30 @@ fn add_racks<'a>(design: &'a Design, all: &mut Vec<MissingSwitch<'a>>) {
         short.iter().partition(|rack| rack.is_certain);
     let only_doubtful = if doubtful.len() == 1 { doubtful } else { Vec::new() };
     for rack in certain.into_iter().chain(only_doubtful) {
-        let pod = design.pod_of.get(&rack.leaves[0]).copied();
-        let free = all.iter_mut().filter(|it| it.tier == 0 && it.racks.len() < it.count);
-        match free.max_by_key(|it| it.pod == pod) {
-            Some(missing) => missing.racks.push(rack),
-            None if rack.is_certain => {
-                all.push(MissingSwitch { count: 1, racks: vec![rack], ..MissingSwitch::default() });
-            }
-            None => {}
+        if !add_to_missing_leaf(design, all, rack) && rack.is_certain {
+            all.push(MissingSwitch { count: 1, racks: vec![rack], ..MissingSwitch::default() });
         }
     }
+    // A whole rail takes a leaf from every rack. With fewer missing, the racks were built so.
+    let uneven = &design.racks.uneven_racks;
+    let leaves = all.iter().filter(|it| it.tier == 0);
+    let unexplained: usize = leaves.map(|it| it.count - it.racks.len()).sum();
+    if unexplained >= uneven.iter().map(|rack| rack.usual_links - rack.links).sum() {
+        for rack in uneven {
+            add_to_missing_leaf(design, all, rack);
+        }
+    }
+}
+
+/// False if every missing leaf has its rack already.
+fn add_to_missing_leaf<'a>(
+    design: &Design,
+    all: &mut [MissingSwitch<'a>],
+    rack: &'a ShortRack,
+) -> bool {
+    let pod = design.pod_of.get(&rack.leaves[0]).copied();
+    let free = all.iter_mut().filter(|it| it.tier == 0 && it.racks.len() < it.count);
+    let Some(missing) = free.max_by_key(|it| it.pod == pod) else { return false };
+    missing.racks.push(rack);
+    true
 }

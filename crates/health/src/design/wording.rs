@@ -124,7 +124,7 @@ impl<'a> Wording<'a> {
                 rails => format!("the rail {}", rails.join(" and ")),
             };
             summary += &format!(
-                " {} lack {rails}, and have {} where their like have {}: {}, on {}.",
+                " {} lack {rails}, and have {} instead of {}: {}, on {}.",
                 counted(rack.hosts.len(), "host"),
                 counted(rack.links, "link"),
                 rack.usual_links,
@@ -139,7 +139,8 @@ impl<'a> Wording<'a> {
         evidence.hosts.sort_unstable();
         if !missing.ports.is_empty() {
             summary += &format!(
-                " Its place is at {}.{}",
+                " {} at {}.{}",
+                if missing.count == 1 { "Its place is" } else { "Their places are" },
                 self.places(&missing.ports),
                 self.state(&missing.ports)
             );

@@ -7,6 +7,7 @@ pub(super) const TO_ADAPTER: u32 = u32::MAX;
 pub(super) const NOT_ACTIVE: u32 = u32::MAX - 1;
 /// To a node that has not said who it is.
 pub(super) const TO_UNKNOWN: u32 = u32::MAX - 2;
+pub(super) const NO_PORT: u32 = u32::MAX - 3;
 pub(super) const FAR: u8 = u8::MAX;
 
 #[derive(Debug)]

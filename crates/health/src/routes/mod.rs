@@ -207,7 +207,11 @@ pub(crate) fn check(snapshot: &Snapshot, policy: &Policy, assessment: &mut Asses
 }
 
 /// Counters are asked for by LID, so a node seems silent if the route to it or back is broken.
-fn is_silenced_by_its_route(topology: &Topology, routes: &Routes, finding: &Finding) -> bool {
+pub(crate) fn is_silenced_by_its_route(
+    topology: &Topology,
+    routes: &Routes,
+    finding: &Finding,
+) -> bool {
     let (Some(origin), Some(port), FindingKind::NodeSilent) =
         (topology.origin, finding.ports.first(), finding.kind)
     else {

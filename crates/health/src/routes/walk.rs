@@ -1,10 +1,13 @@
 //! Follows every route between hosts. For one LID each switch has one exit, so a walk can stop at
 //! the first switch that an earlier one has passed, and each entry is looked at once.
+//!
+//! The ports of a large fabric do not fit the processor's cache. So they are read before the walks to
+//! a block of LIDs and written after them, switch by switch, and a walk touches only its LID's row.
 
 use fabwatch_model::{LIDS_PER_BLOCK, Lid, NodeId, PortId, RouteEnd, Routes, Table, Topology};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::graph::{Graph, NOT_ACTIVE, TO_ADAPTER, TO_UNKNOWN, is_active};
+use super::graph::{Graph, NO_PORT, NOT_ACTIVE, TO_ADAPTER, TO_UNKNOWN, is_active};
 
 /// All the routes that end wrongly in one way at one place.
 #[derive(Debug, Clone)]
@@ -21,7 +24,6 @@ pub(super) struct Break {
 /// What the routes that arrive make of a switch's port.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Channel {
-    leads_to: u32,
     pub(super) lids: u32,
     /// A bit for each of the next switch's ports 1 to 64 by which they go on to another switch.
     waits_for: u64,
@@ -55,12 +57,24 @@ enum Outcome {
     Broken(u32),
 }
 
+/// A switch's entry for one LID.
+#[derive(Debug, Clone, Copy, Default)]
+struct Entry {
+    /// As in [`Graph::leads_to`]; `NO_PORT` if the exit is none of the switch's.
+    leads_to: u32,
+    exit: u8,
+    /// Whether a route that arrives leaves by it for another switch.
+    is_used: bool,
+    /// The next switch's exit, if that leads to a switch too; otherwise 0.
+    onward: u8,
+}
+
 struct Walker<'a> {
     topology: &'a Topology,
     graph: &'a Graph,
     walks: Walks,
-    /// All of these are by switch. The exits are those of one block, LID by LID.
-    exits: Vec<u8>,
+    /// All of these are by switch. The entries are those of one block, LID by LID.
+    entries: Vec<Entry>,
     /// `None` if the block was never asked for, and else whether it was given.
     has_block: Vec<Option<bool>>,
     outcomes: Vec<Outcome>,
@@ -73,15 +87,14 @@ struct Walker<'a> {
 impl Walks {
     pub(super) fn new(topology: &Topology, graph: &Graph, routes: &Routes) -> Self {
         let count = graph.switches.len();
-        let channel = |leads_to: &u32| Channel { leads_to: *leads_to, ..Channel::default() };
         let mut walker = Walker {
             topology,
             graph,
             walks: Self {
-                channels: graph.leads_to.iter().map(channel).collect(),
+                channels: vec![Channel::default(); graph.leads_to.len()],
                 ..Self::default()
             },
-            exits: vec![0; 64 * count],
+            entries: vec![Entry::default(); 64 * count],
             has_block: vec![None; count],
             outcomes: vec![Outcome::Unvisited; count],
             is_listed: vec![false; count],
@@ -94,7 +107,10 @@ impl Walks {
             destinations(topology).chunk_by(|a, b| a.0.0 / LIDS_PER_BLOCK == b.0.0 / LIDS_PER_BLOCK)
         {
             if walker.load(&tables, block[0].0.0 / LIDS_PER_BLOCK) || routes.is_whole {
-                block.iter().for_each(|destination| walker.walk_to(*destination));
+                for destination in block {
+                    walker.walk_to(*destination);
+                }
+                walker.count_uses();
             }
         }
         walker.walks
@@ -103,8 +119,8 @@ impl Walks {
     /// The ports that packets sent by `port` wait for at the next switch.
     pub(super) fn awaited(&self, graph: &Graph, port: u32) -> impl Iterator<Item = u32> + use<> {
         let channel = self.channels[port as usize];
-        let first =
-            graph.switches.get(channel.leads_to as usize).map_or(0, |next| next.first_port + 1);
+        let next = graph.switches.get(graph.leads_to[port as usize] as usize);
+        let first = next.map_or(0, |next| next.first_port + 1);
         let [b, c, d] = self.high_waits.get(&port).copied().unwrap_or_default();
         let bits = |word: u64| {
             let rests = std::iter::successors(Some(word), |rest| Some(rest & rest.wrapping_sub(1)));
@@ -143,14 +159,42 @@ impl Walker<'_> {
             }
             self.has_block[place] = exits.map(|exits| exits.is_some());
             let exits = exits.flatten().unwrap_or([Table::NO_ROUTE; 64]);
-            for (lid, (slot, exit)) in
-                (first..).zip(self.exits[place..].iter_mut().step_by(tables.len()).zip(exits))
-            {
-                *slot = if is_above_top(lid) { Table::NO_ROUTE } else { exit };
+            let switch = &self.graph.switches[place];
+            let ports =
+                &self.graph.leads_to[switch.first_port as usize..][..=switch.port_count.into()];
+            let column = self.entries[place..].iter_mut().step_by(tables.len());
+            for (lid, (entry, exit)) in (first..).zip(column.zip(exits)) {
+                let has_route = exit != Table::NO_ROUTE && !is_above_top(lid);
+                let leads_to = ports.get(usize::from(exit)).filter(|_| has_route);
+                *entry =
+                    Entry { leads_to: *leads_to.unwrap_or(&NO_PORT), exit, ..Entry::default() };
             }
         }
         self.is_listed.fill(false);
         self.has_block.iter().any(Option::is_some)
+    }
+
+    /// Adds what the walks to one block have used to the channels.
+    fn count_uses(&mut self) {
+        let switches = &self.graph.switches;
+        for (place, switch) in switches.iter().enumerate() {
+            for entry in self.entries[place..].iter().step_by(switches.len()) {
+                if !entry.is_used {
+                    continue;
+                }
+                let port = switch.first_port + u32::from(entry.exit);
+                let channel = &mut self.walks.channels[port as usize];
+                channel.lids += 1;
+                match usize::from(entry.onward).checked_sub(1) {
+                    Some(bit @ ..64) => channel.waits_for |= 1 << bit,
+                    Some(bit) => {
+                        self.walks.high_waits.entry(port).or_default()[bit / 64 - 1] |=
+                            1 << (bit % 64)
+                    }
+                    None => {}
+                }
+            }
+        }
     }
 
     fn walk_to(&mut self, (lid, port): (Lid, PortId)) {
@@ -190,48 +234,35 @@ impl Walker<'_> {
 
     #[inline]
     fn walk_from(&mut self, leaf: u32, (lid, destination): (Lid, PortId)) -> Outcome {
-        let switches = &self.graph.switches;
-        let row = (lid.0 % LIDS_PER_BLOCK) as usize * switches.len();
+        let row = (lid.0 % LIDS_PER_BLOCK) as usize * self.graph.switches.len();
         let mut at = leaf as usize;
         // The exit of the switch that the walk has come to, if that leads to another switch.
-        let mut onward = None;
+        let mut onward = 0;
         let mut outcome = loop {
-            let (switch, exit) = (&switches[at], self.exits[row + at]);
-            let next = (exit <= switch.port_count && exit != Table::NO_ROUTE).then(|| {
-                self.walks.channels[switch.first_port as usize + usize::from(exit)].leads_to
-            });
-            let goes_on = next.filter(|next| *next < TO_UNKNOWN);
+            let entry = self.entries[row + at];
+            let goes_on = entry.leads_to < NO_PORT;
             match self.outcomes[at] {
                 Outcome::Unvisited => {}
                 Outcome::OnThisWalk => break self.note_loop(at),
                 known => {
-                    onward = goes_on.map(|_| exit);
+                    onward = if goes_on { entry.exit } else { 0 };
                     break known;
                 }
             }
-            let Some(next) = goes_on else {
-                self.outcomes[at] = self.end_at(at, exit, next, (lid, destination));
+            if !goes_on {
+                self.outcomes[at] = self.end_at(at, entry, (lid, destination));
                 break self.outcomes[at];
-            };
+            }
             self.outcomes[at] = Outcome::OnThisWalk;
             self.path.push(u32::try_from(at).unwrap_or(0));
-            at = next as usize;
+            at = entry.leads_to as usize;
         };
         while let Some(place) = self.path.pop() {
-            let exit = self.exits[row + place as usize];
             if let Outcome::Arrives(hops) = outcome {
                 outcome = Outcome::Arrives(hops.saturating_add(1));
-                let port = switches[place as usize].first_port + u32::from(exit);
-                let channel = &mut self.walks.channels[port as usize];
-                channel.lids += 1;
-                match onward.replace(exit).map(|exit| usize::from(exit - 1)) {
-                    Some(bit @ ..64) => channel.waits_for |= 1 << bit,
-                    Some(bit) => {
-                        self.walks.high_waits.entry(port).or_default()[bit / 64 - 1] |=
-                            1 << (bit % 64)
-                    }
-                    None => {}
-                }
+                let entry = &mut self.entries[row + place as usize];
+                entry.is_used = true;
+                entry.onward = std::mem::replace(&mut onward, entry.exit);
             } else if outcome != Outcome::Unknown {
                 self.accuse(place as usize, lid);
             }
@@ -244,28 +275,27 @@ impl Walker<'_> {
     fn end_at(
         &mut self,
         at: usize,
-        exit: u8,
-        next: Option<u32>,
+        Entry { exit, leads_to, .. }: Entry,
         (lid, destination): (Lid, PortId),
     ) -> Outcome {
         let (topology, switch) = (self.topology, &self.graph.switches[at]);
         let port = PortId(switch.first_port + u32::from(exit));
-        let (key, end) = match (self.has_block[at], next) {
+        let (key, end) = match (self.has_block[at], leads_to) {
             (None, _) => {
                 if !std::mem::replace(&mut self.is_listed[at], true) {
                     self.walks.unread.push((switch.node, lid.0 / LIDS_PER_BLOCK));
                 }
                 return Outcome::Unknown;
             }
-            (Some(false), _) | (_, Some(TO_UNKNOWN)) => return Outcome::Unknown,
-            (_, Some(TO_ADAPTER)) => {
+            (Some(false), _) | (_, TO_UNKNOWN) => return Outcome::Unknown,
+            (_, TO_ADAPTER) => {
                 let receiver = topology.port(port).peer.unwrap_or(port);
                 if receiver == destination || topology.share_an_address(receiver, destination) {
                     return Outcome::Arrives(0);
                 }
                 (RouteEnd::Astray(PortId(switch.first_port)), RouteEnd::Astray(receiver))
             }
-            (_, Some(NOT_ACTIVE)) => (RouteEnd::NotActive(port), RouteEnd::NotActive(port)),
+            (_, NOT_ACTIVE) => (RouteEnd::NotActive(port), RouteEnd::NotActive(port)),
             _ => (RouteEnd::NoEntry(switch.node), RouteEnd::NoEntry(switch.node)),
         };
         self.accuse(at, lid);

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use fabwatch_model::text::counted;
 use fabwatch_model::{
     Finding, FindingKind, Gauge, Item, Measurement, Observation, PortId, Severity, Subject,
-    Topology,
+    Switches, Topology,
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Context;
 
@@ -30,13 +30,21 @@ pub(crate) fn findings(context: &Context<'_>) -> Vec<Finding> {
     let (switches, adapters): (Vec<_>, Vec<_>) =
         devices(context).into_iter().partition(|(it, _)| topology.node_of(*it).is_switch());
     let mut findings = narrow_slots(topology, &adapters);
-    for (agent, measured) in switches {
-        findings.extend(
-            [overheating, failed_fans, failed_supplies]
-                .into_iter()
-                .filter_map(|rule| rule(topology, agent, measured)),
-        );
+    let of_chip = |(agent, measured): (PortId, &Measurement)| {
+        let rules = [overheating, failed_fans, failed_supplies];
+        Vec::from_iter(rules.into_iter().filter_map(|rule| rule(topology, agent, measured)))
+    };
+    let mut of_chips = Vec::from_iter(switches.into_iter().flat_map(of_chip));
+    if of_chips.len() > 1 {
+        // The chips of one switch each tell of the fans and supplies that they share.
+        let (switches, mut told) = (Switches::new(topology), FxHashSet::default());
+        of_chips.sort_by_key(|finding| topology.key_of(finding.ports[0]));
+        of_chips.retain(|finding| {
+            let switch = switches.of(topology.port(finding.ports[0]).node).map(|it| it.chips[0]);
+            finding.kind == FindingKind::Overheating || told.insert((switch, finding.kind))
+        });
     }
+    findings.extend(of_chips);
     findings
 }
 

@@ -256,7 +256,7 @@ fn compare(members: Vec<(Vec<u16>, (String, PortId))>, though: &str) -> Option<F
         ports: sides[a].1.iter().chain(sides[b].1.first().filter(|_| a != b)).map(|(_, port)| *port).collect(),
         summary,
         advice: "Put them into one partition in the subnet manager's configuration, as full members, or keep them out of one job.".to_owned(),
-        evidence: Observation::NoSharedPartition { hosts: sides[a].1.iter().map(|(name, _)| name.clone()).collect(), keys }.into(),
+        evidence: Observation::NoSharedPartition { hosts: sides[a].1.iter().map(|(name, _)| name.clone()).collect(), others: far, keys }.into(),
         ..Finding::new(FindingKind::PartitionMismatch, Severity::Critical, Subject::Host { name: near })
     })
 }

@@ -29,6 +29,7 @@ use self::sighting::Sighting;
 use self::tracked::{Phase, Tracked};
 use self::trends::{Climbs, Trends};
 use crate::Policy;
+use crate::routes::is_silenced_by_its_route;
 use crate::rules::host_events::Symptom;
 
 /// For this long after a node starts, its links may drop and be noisy.
@@ -103,7 +104,10 @@ impl Tracker {
         let status = open_findings(self.findings.values());
         let worst = status.findings.first().map(|worst| worst.severity);
         // A first sweep has no rates, and most findings open only when a second one shows them.
-        let most = if self.sweeps < 2 { Coverage::Most } else { Coverage::Whole };
+        let is_pending = |known: &Tracked| known.phase == Phase::Pending;
+        let is_early =
+            self.sweeps < 2 || (self.sweeps == 2 && self.findings.values().any(is_pending));
+        let most = if is_early { Coverage::Most } else { Coverage::Whole };
         let verdict = Verdict::of(worst, assessment.coverage().min(most));
         let record = |advisory| Arc::new(FindingRecord::of(advisory, snapshot));
         FabricStatus {
@@ -133,13 +137,27 @@ impl Tracker {
 
         let index = LazyCell::new(|| PortIndex::new(&snapshot.topology));
         let retired = std::mem::take(&mut self.newly_retired);
+        let has_broken_route =
+            sightings.values().any(|it| it.finding.kind == FindingKind::RouteBroken);
         for (key, known) in &mut self.findings {
             let is_retired = |port: &FindingPort| retired.contains(&port.key());
             if !retired.is_empty()
                 && !sightings.contains_key(key)
                 && known.record.ports.iter().any(is_retired)
             {
-                events.extend(known.retire(snapshot));
+                events.extend(known.withdraw(snapshot, "Retired"));
+                continue;
+            }
+            if has_broken_route
+                && known.record.kind == FindingKind::NodeSilent
+                && !sightings.contains_key(key)
+                && is_silenced_by_its_route(
+                    &snapshot.topology,
+                    &snapshot.inspection.routes,
+                    &known.record.to_finding(&index),
+                )
+            {
+                events.extend(known.withdraw(snapshot, "Explained by a broken route"));
                 continue;
             }
             let before = known.standing();

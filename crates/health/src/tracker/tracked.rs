@@ -253,10 +253,10 @@ impl Tracked {
         if was_open { end } else { None }
     }
 
-    /// Gives the event if it was open.
-    pub(super) fn retire(&mut self, snapshot: &Snapshot) -> Option<Event> {
+    /// Ends it at once. Gives the event if it was open, with `reason` before the summary.
+    pub(super) fn withdraw(&mut self, snapshot: &Snapshot, reason: &str) -> Option<Event> {
         let was_open = std::mem::replace(&mut self.phase, Phase::Over) == Phase::Open;
-        let summary = format!("Retired: {}", self.record.summary);
+        let summary = format!("{reason}: {}", self.record.summary);
         was_open.then(|| Event { summary, ..self.event(snapshot, EventKind::FindingResolved) })
     }
 

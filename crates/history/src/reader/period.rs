@@ -167,6 +167,7 @@ impl History {
                 .filter(|it| *it < until)
                 .map(|it| (it.max(since), until)),
         );
+        period.unwatched.retain(|(from, to)| to.duration_since(*from).as_secs() > 0);
         period.episodes.extend(open.into_values().map(|(episode, _)| episode));
         period.episodes.retain(|episode| episode.end.is_none_or(|end| end >= since));
         drop_retrainings(&mut period.episodes, interval * INTERVALS_OF_GRACE);

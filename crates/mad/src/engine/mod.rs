@@ -414,6 +414,6 @@ impl<T> Engine<T> {
             self.agents[pending.agent].in_flight -= 1;
             self.fill_agent_window(pending.agent);
         }
-        self.agents.leave(pending.agent, timers::cautious_wait(self.config.smp));
+        self.agents.leave(pending.agent, || timers::cautious_wait(self.config.smp));
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use std::{fmt, io};
 
 use super::transactions::SentCopy;
-use super::{Engine, GENERAL_LANE, SMP_LANE};
+use super::{Engine, GENERAL_LANE, Lane, SMP_LANE};
 use crate::{Address, Failure};
 
 /// A datagram to hand to the transport.
@@ -76,6 +76,12 @@ impl<T> Engine<T> {
             self.requests[key.slot].holds_lane = true;
         }
         self.send_copy(now, key.slot)
+    }
+
+    /// False if [`Self::poll_transmit`] would give nothing. It saves its caller a look at the clock.
+    pub(crate) fn has_queued(&self) -> bool {
+        let is_queued = |lane: &Lane| !lane.fresh.is_empty() || !lane.resends.is_empty();
+        !self.responses.is_empty() || self.lanes.iter().any(is_queued)
     }
 
     /// The transport refused the [`Transmit`] with this `id`. Its request ends.

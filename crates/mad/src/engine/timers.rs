@@ -26,6 +26,12 @@ pub(super) fn cautious_wait(timing: Timing) -> Duration {
     timing.min_wait.max(timing.budget / 4)
 }
 
+/// Like `Duration::mul_f64`, whose exact rounding is slow and not needed.
+#[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)] // It saturates.
+fn scaled(time: Duration, factor: f64) -> Duration {
+    Duration::from_nanos((time.as_secs_f64() * factor * 1e9) as u64)
+}
+
 impl<T> Engine<T> {
     /// When [`Self::handle_timeout`] should be called next.
     pub fn poll_timeout(&mut self) -> Option<Instant> {
@@ -145,7 +151,7 @@ impl<T> Engine<T> {
         let growth = BACKOFF.powi(unanswered.cast_signed()) * (1.0 + JITTER * self.jitter.f64());
         // However slow the agent has been, there is time for a second copy.
         let wait = expected.min(timing.budget / 2).max(timing.min_wait);
-        let wait = if timing.is_fixed { timing.min_wait } else { wait.mul_f64(growth) };
+        let wait = if timing.is_fixed { timing.min_wait } else { scaled(wait, growth) };
         let resend_at = now + wait;
         live.resend_at = Some(resend_at);
 

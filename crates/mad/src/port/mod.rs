@@ -197,7 +197,7 @@ impl State {
             if let Some(error) = &self.broken {
                 self.engine.abandon(transport.now(), error);
             }
-            while transport.can_send() {
+            while self.engine.has_queued() && transport.can_send() {
                 let now = transport.now();
                 let Some(transmit) = self.engine.poll_transmit(now) else { break };
                 if let Err(error) = transport.send(&transmit.to, transmit.mad, transmit.timeout) {

@@ -1,4 +1,4 @@
-//! How often the diagnosis is right, and how long it takes. docs/findings.md has the method.
+//! How often the diagnosis is right, and how long it takes. docs/performance.md has the method.
 //!
 //! Arguments: `single` or `score`, each with `[FIRST_SEED [SEEDS_PER_FABRIC]]`, `trends [SEED]`, `routes` or `time`;
 //! without any, all. Misses go to standard error. Real topologies are read from `FABWATCH_DATA`, if that is set.
@@ -24,7 +24,7 @@ use fabwatch_sweep::Driver;
 use self::score::{Score, Share};
 
 /// The rules were tuned on seeds below this.
-const FIRST_SEED: u64 = 1_000_000;
+const FIRST_SEED: u64 = 2_000_000;
 const SEEDS_PER_FABRIC: u64 = 30;
 const REAL_FILES: [&str; 3] =
     ["netdiscover-ndr-dgx.txt", "netdiscover-fdr10-qdr.txt", "ibdiagnet2-ndr.db_csv.gz"];

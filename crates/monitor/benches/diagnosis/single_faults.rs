@@ -190,7 +190,7 @@ impl Case {
 #[derive(Debug, Default, Clone, Copy)]
 pub struct KindScore {
     pub found: Share,
-    /// Of all findings.
+    /// Of all findings but those of congestion, which is not planted and is scored apart.
     pub false_findings: Share,
     /// The status was OK, and the fault's check was said to be made, wholly or in part.
     pub false_all_clear: Share,
@@ -201,6 +201,8 @@ pub struct KindScore {
 pub struct Scores {
     /// By the kind's place in the table, and then for `check` and for `serve`.
     by_kind: BTreeMap<usize, [KindScore; 2]>,
+    /// Congestion findings that name no link which the simulator knows to be a bottleneck.
+    wrong_roots: Share,
     pub misses: Vec<String>,
 }
 
@@ -223,13 +225,16 @@ impl Scores {
     /// A real fabric is irregular already, and what it lacks as it stands is not held against us.
     pub fn add(&mut self, original: &Topology, is_real: bool, seed: u64) {
         let (mut topology, mut random) = (original.clone(), fastrand::Rng::with_seed(seed));
-        let mut known = BTreeSet::new();
+        let (mut known, mut known_hosts) = (BTreeSet::new(), BTreeSet::new());
         if is_real {
             let sim = Arc::new(Sim::new(original.clone(), &Default::default()).unwrap());
             let driver = Driver::new(Port::new(sim, Config::default()), Arc::default()).unwrap();
             let mut monitor = Monitor::start(driver, Options::default()).unwrap();
             let (_, assessment) = monitor.assess_once(&Policy::default()).unwrap();
             known.extend(assessment.findings.iter().map(|it| (it.id(), it.summary.clone())));
+            let with_hosts =
+                assessment.findings.iter().map(|it| (it.kind, it.hosts(monitor.topology())));
+            known_hosts.extend(with_hosts.filter(|(_, hosts)| !hosts.is_empty()));
         } else {
             roughen(&mut topology, &mut random);
         }
@@ -254,7 +259,11 @@ impl Scores {
                         && (it.ports.iter().any(|port| is_near(port.guid))
                             || it.subject.key().is_some_and(|key| is_near(key.guid)))
                 };
-                let is_known = |it: &FindingRecord| known.iter().any(|(id, _)| *id == it.id);
+                let is_known = |it: &FindingRecord| {
+                    // An id is that of a port, which the planted fault may have taken away.
+                    known.iter().any(|(id, _)| *id == it.id)
+                        || known_hosts.contains(&(it.kind, it.hosts.clone()))
+                };
                 let mut miss = |text: &str| {
                     self.misses
                         .push(format!("{seed}, {name}, {}: {text}", ["check", "serve"][way]));
@@ -263,7 +272,11 @@ impl Scores {
                     let is_root = finding.kind == Congestion
                         && finding.ports.iter().any(|port| roots.contains(&port.key()));
                     let is_false = !is_planted(finding) && !is_root;
-                    score.false_findings += is_false;
+                    if finding.kind == Congestion {
+                        self.wrong_roots += is_false;
+                    } else {
+                        score.false_findings += is_false;
+                    }
                     if is_false {
                         miss(&format!("false {}: {}", finding.kind.name(), finding.summary));
                     }
@@ -300,5 +313,6 @@ impl Scores {
                 check.not_looked_for + serve.not_looked_for
             );
         }
+        println!("\nCongestion findings that name the wrong link: {}", self.wrong_roots);
     }
 }

@@ -362,3 +362,11 @@ fn a_leaf_that_dies_during_the_slow_reads_delays_no_sweep_for_long() {
         );
     }
 }
+
+#[test]
+fn a_host_that_is_silent_because_of_its_route_keeps_no_finding_of_its_own() {
+    let mut watch = Watch::new(&["kind = 'route', on = 'leaf001', to = 'cn00030', at = '95s'"]);
+    watch.events(15);
+    let kinds = Vec::from_iter(watch.status.findings.iter().map(|it| it.kind.name()));
+    assert_eq!(kinds, ["route_broken"]);
+}

@@ -16,6 +16,7 @@ use std::sync::{Arc, Mutex};
 
 use axum::Router;
 use rustix::process::{getpriority_process, setpriority_process};
+use socket2::SockRef;
 use tokio::net::TcpListener;
 use tokio::runtime::{self, Runtime};
 use tokio::sync::Semaphore;
@@ -65,6 +66,9 @@ impl WebState {
     }
 }
 
+/// Every node of a large job asks for its verdict at once. Linux cuts this to `net.core.somaxconn`.
+const BACKLOG: i32 = 16_384;
+
 /// Bound, but not yet answering.
 pub(crate) struct Web(Vec<net::TcpListener>);
 
@@ -83,7 +87,8 @@ impl Web {
                     false => Err(error),
                 }
             });
-            bound.map_err(|error| {
+            let with_queue = |listener| SockRef::from(&listener).listen(BACKLOG).map(|()| listener);
+            bound.and_then(with_queue).map_err(|error| {
                 Error(format!("cannot listen on {address}: {error}; choose another with --listen"))
             })
         };

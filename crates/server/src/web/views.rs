@@ -29,9 +29,10 @@ pub(super) async fn overview(State(sources): State<Sources>, mut query: Query) -
 /// A verdict drains hosts, so a server that cannot stand behind one gives none.
 fn expect_verdict(sources: &Sources) -> Result<(), ApiError> {
     let view = sources.shared.view();
-    let is_starting = view.as_ref().is_some_and(|view| view.sweeps < 2);
+    // The second sweep gives the first rates, and the third confirms what they show.
+    let is_starting = view.as_ref().is_some_and(|view| view.sweeps < 3);
     let why = problem(view.as_deref())
-        .or(is_starting.then_some("the server has no verdict before its second sweep"));
+        .or(is_starting.then_some("the server has no verdict before its third sweep"));
     why.map_or(Ok(()), |why| Err(refusal(StatusCode::SERVICE_UNAVAILABLE, why)))
 }
 

@@ -99,10 +99,19 @@ pub(super) fn switches(view: &SweepView, ports: &[PortId]) -> Parts {
         let fields = json!({"name": switch.name, "guid": first.guid, "model": model, "chips": switch.chips.len(), "links": links, "ports": sockets.len()});
         ListedRow { cells: cells.into(), fields: joined(fields, measured.to_json()) }
     };
-    let rows = Vec::from_iter(
+    let mut rows = Vec::from_iter(
         all.iter().filter(|it| it.chips.iter().any(|chip| named.contains(chip))).map(row),
     );
-    let total = counted(rows.len(), "switch");
+    let mut total = counted(rows.len(), "switch");
+    let is_lost = |id: &NodeId| topology.node(*id).is_switch() && !topology.node(*id).present;
+    let lost = Vec::from_iter(named.iter().copied().filter(is_lost));
+    for &chip in &lost {
+        let name = topology.label(topology.node(chip));
+        rows.push(row(&Switch { name, chips: vec![chip], ..Switch::default() }));
+    }
+    if !lost.is_empty() {
+        total += &format!(", and {} that left the fabric", lost.len());
+    }
     (
         &["SWITCH", "GUID", "MODEL", "FIRMWARE", "LINKS", "CHIP", "FANS", "SUPPLIES", "UPTIME"],
         rows,

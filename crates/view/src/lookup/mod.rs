@@ -117,6 +117,7 @@ impl Lookup {
         for target in if self.targets.is_empty() { &all[..] } else { &self.targets } {
             let named = selector
                 .select_with_empty(target)
+                .or_else(|why| Selector::of_absent(topology).select_with_empty(target).or(Err(why)))
                 .map_err(|why| Refusal::Missing(why.to_string()))?;
             ports.extend(
                 named

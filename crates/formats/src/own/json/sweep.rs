@@ -143,7 +143,7 @@ impl Text {
             },
         );
         self.object(",\"rates\":", &RATES, sample.rated(), sample.risen(), |text, counter| {
-            text.raw(ryu::Buffer::new().format(sample.rate(counter).unwrap_or(0.0)));
+            text.raw(zmij::Buffer::new().format(sample.rate(counter).unwrap_or(0.0)));
         });
     }
 

@@ -23,6 +23,8 @@ const REJECTIONS: [(Counter, u64, &str, &str); 3] = [
         "The cable is not to blame. Someone sends to a LID that is gone, or the routes are wrong: read the fabric manager's log.",
     ),
 ];
+/// The time in which opa-fm counts those rises.
+const MANAGER_SWEEP_SECONDS: f64 = 10.0;
 const PARTITIONS: &str = "The cable is not to blame. Find the program that sends them, and check its partition key against the manager's partitions.";
 
 impl Cable<'_> {
@@ -122,7 +124,11 @@ impl Cable<'_> {
                     return None;
                 }
                 let count = sample.rise(counter).filter(|count| *count >= limit)?;
-                Some((count, sample.seconds(counter)?, port, counter, verb, cure))
+                let seconds = sample.seconds(counter)?;
+                // They trickle on a healthy port, so a long watch must not add them up to a fault.
+                let is_trickle = counter == Counter::RcvSwitchRelayErrors
+                    && (count as f64) < limit as f64 * seconds / MANAGER_SWEEP_SECONDS;
+                (!is_trickle).then_some((count, seconds, port, counter, verb, cure))
             })
         });
         let (count, seconds, port, counter, verb, cure) = rises.max_by_key(|(count, ..)| *count)?;

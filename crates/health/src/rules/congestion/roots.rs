@@ -18,6 +18,8 @@ const HOSTS_ON_A_LEAF: f64 = 0.25;
 const FED_BY_STALLED: f64 = 0.5;
 /// How far below its expected load the root of a burst may be.
 const BURST_TOLERANCE: f64 = 0.9;
+/// A link that is used this much is a bottleneck, whatever else is full beside it.
+const NEVER_IDLE: f64 = 0.99;
 const MAX_ONWARD_HOPS: usize = 5;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -229,13 +231,12 @@ impl<'a> Walk<'a> {
         roots.extend(bursting.iter().map(|port| Root { port: *port, sign: Sign::FullInBursts }));
 
         // A bottleneck is never idle, so a link that is only nearly full is blamed as a last resort.
-        for least in [packed, self.limits.full] {
+        for least in [NEVER_IDLE.max(packed), packed, self.limits.full] {
             let is_root = |exit: &mut PortId| {
                 let fed = || self.feeders(*exit).map(|input| self.bytes(input)).sum::<f64>();
                 self.loads[exit.index()].used >= least
                     && (unexplained.iter().any(|input| self.leads(*input, *exit))
-                        || (least > self.limits.full
-                            && fed() >= FED_BY_STALLED * self.bytes(*exit)))
+                        || (least >= NEVER_IDLE && fed() >= FED_BY_STALLED * self.bytes(*exit)))
             };
             let full: Vec<PortId> = free.extract_if(.., is_root).collect();
             explain(&mut unexplained, &full);
