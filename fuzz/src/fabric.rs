@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use fabwatch_health::{Policy};
+use fabwatch_health::Policy;
 use fabwatch_mad::{Config, Port, Transport};
 use fabwatch_model::{Guid, LinkRate, NodeKind, Snapshot, Speed, Technology, Topology};
 use fabwatch_monitor::{Monitor, Options};
@@ -41,8 +41,8 @@ pub fn topology(technology: Technology) -> Topology {
         let id = topology.add_node(guid, kind, ports).unwrap();
         let node = topology.node_mut(id);
         node.description = Some(name.into());
-node.vendor_id = 0x2C9;
-node.device_id = 0xCF08;
+        node.vendor_id = 0x2C9;
+        node.device_id = 0xCF08;
         node.clone()
     });
     let speed = if technology == Technology::OmniPath { Speed::Opa25 } else { Speed::Edr };
@@ -82,7 +82,16 @@ pub fn snapshot(technology: Technology) -> Snapshot {
     Monitor::start(driver(simulator(technology)), options()).unwrap().watch_once().unwrap()
 }
 
-/// What `check` does, and then two sweeps of `serve`.
+/// What a plain `check` does, with registers, tables, partitions and managers.
+pub fn audit(driver: Driver, options: Options) -> Result<(), SweepError> {
+    let (snapshot, report) = Monitor::start(driver, options)?.assess_once(&Policy::default())?;
+    outputs::print_report(&snapshot, &report);
+    outputs::use_snapshot(&snapshot);
+    outputs::save_and_open(&snapshot);
+    Ok(())
+}
+
+/// What `path` does, and then two sweeps of `serve`.
 pub fn watch(driver: Driver, options: Options) -> Result<(), SweepError> {
     let mut monitor = Monitor::start(driver, options)?;
     let agents = Vec::from_iter(monitor.topology().agents().take(8));

@@ -5,8 +5,8 @@ use std::io::sink;
 use fabwatch_formats::saved::{self, Contents};
 use fabwatch_formats::{csv, dot, ibnetdiscover, json, slurm, snapshot};
 use fabwatch_health::scores::{Scores, Scoring};
-use fabwatch_health::{Limits, accept, check};
-use fabwatch_model::{Source, CounterSet, Assessment, Snapshot, Topology};
+use fabwatch_health::{Policy, assess};
+use fabwatch_model::{Assessment, CounterSet, Snapshot, Source, Topology};
 
 /// Beyond this a fabric only makes the fuzzer slow.
 pub const MAX_PORTS: usize = 2000;
@@ -31,9 +31,9 @@ pub fn use_snapshot(snapshot: &Snapshot) {
         return;
     }
     check_rates(snapshot);
-    let mut report = check(snapshot);
-    accept(snapshot, &Limits::default(), &[], &mut report);
-    print_report(snapshot, &report);
+    for accept in [None, Some(Vec::new())] {
+        print_report(snapshot, &assess(snapshot, &Policy { accept, ..Policy::default() }));
+    }
     Scores::new(snapshot, &Scoring::default(), None);
     print_topology(&snapshot.topology);
     json::write_sweep(&mut sink(), &Source::Host, snapshot).unwrap();

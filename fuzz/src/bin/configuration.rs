@@ -43,7 +43,9 @@ fn seeds() -> Vec<Vec<u8>> {
         let mut table = "";
         for line in example.lines().map(|line| line.trim_start_matches("# ")) {
             table = if line.starts_with('[') { line } else { table };
-            if line.contains(" = ") { seeds.push(format!("{table}\n{line}\n")); }
+            if line.contains(" = ") {
+                seeds.push(format!("{table}\n{line}\n"));
+            }
         }
     }
     let pem = |kind| format!("\"-----BEGIN {kind}-----\\nMAMCAQA=\\n-----END {kind}-----\\n\"");

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use fabwatch_fuzz::{accepted, fabric, in_repository, outputs};
 use fabwatch_history::{Age, History, Order, Query, Retention, Writer, csv, json};
-use fabwatch_model::{Source, Snapshot, Technology};
+use fabwatch_model::{Snapshot, Source, Technology};
 
 const FOLDERS: [&str; 3] = ["events", "samples", "topology"];
 const TASKS: u8 = 6;
@@ -31,7 +31,9 @@ static LATER: LazyLock<Snapshot> = LazyLock::new(|| fabric::snapshot(Technology:
 /// For speed, the only file of samples is the one that goes with the replaced file.
 fn lay_out(root: &Path, replaced: usize, bytes: &[u8]) {
     let first_sweep = |path: &Path| path.file_name().unwrap().as_encoded_bytes()[..12].to_vec();
-    for folder in FOLDERS.iter() { fs::create_dir(root.join(folder)).unwrap(); }
+    for folder in FOLDERS.iter() {
+        fs::create_dir(root.join(folder)).unwrap();
+    }
     for (index, (path, usual)) in FILES.iter().enumerate() {
         if !path.starts_with("samples") || first_sweep(path) == first_sweep(&FILES[replaced].0) {
             fs::write(root.join(path), if index == replaced { bytes } else { usual }).unwrap();

@@ -1,15 +1,15 @@
-//! Host lists, targets, name maps, jobs, times, spans and sizes. Each reader gets every input.
+//! Host lists, targets, name maps, jobs, nodes, keys, times, spans and sizes. Each reader gets every input.
 #![no_main]
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use fabwatch_formats::{name_map, squeue};
+use fabwatch_formats::{key_files, name_map, sinfo, squeue};
 use fabwatch_fuzz::{accepted, fabric};
 use fabwatch_health::{check, name_jobs};
 use fabwatch_history::{Age, Size};
 use fabwatch_model::When;
-use fabwatch_model::{Guid, Assessment, Selector, Snapshot, Span, Technology, host_list};
+use fabwatch_model::{Assessment, Guid, Selector, Snapshot, Span, Technology, host_list};
 
 static KNOWN: LazyLock<(Snapshot, Assessment)> = LazyLock::new(|| {
     let snapshot = fabric::snapshot(Technology::InfiniBand);
@@ -36,6 +36,9 @@ fn run(input: &[u8]) {
     }
     accepted(Selector::new(&snapshot.topology).select(text));
     accepted(name_map::parse(text));
+    accepted(sinfo::parse(text));
+    accepted(key_files::keys(text));
+    accepted(key_files::neighbours(text));
     if let Some(jobs) = accepted(squeue::parse(text)) {
         name_jobs(&mut report.clone(), &snapshot.topology, &jobs);
     }
@@ -56,6 +59,10 @@ fn seeds() -> Vec<Vec<u8>> {
         "JOBID PARTITION NAME USER ST TIME NODES NODELIST(REASON)\n7 gpu a b u R 1:02 2 h[1-3]\n",
         "User|NodeList|JobName|JobID\nu|h[1,3]|a|47_1\n|None assigned|b|48\n",
         "7 h1\n8 (Resources)\n",
+        "JobID|State|Start|End|NodeList\n9|COMPLETED|2026-12-24T01:00:00|Unknown|h[1-2]\n",
+        "PARTITION AVAIL TIMELIMIT NODES STATE NODELIST\ngpu* up infinite 2 drain~ h[1-2]\n",
+        "0x0002c9030004e938 0x00000000000000aa\n",
+        "0x0002c9030004e938:1 0x0002c9030004e939:7\n",
         "1h30m",
         "1.5e3",
         "P1Y2W3DT4H",

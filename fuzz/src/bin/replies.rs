@@ -1,6 +1,7 @@
 //! The simulator's replies, altered by the input, fed to discovery, sweeps, queries and clears.
 //!
-//! The first byte picks the technology and the command. Each six bytes after it are an [`Edit`].
+//! The first byte picks the technology and the command. An audit leaves discovery and counters alone.
+//! Each six bytes after it are an [`Edit`].
 #![no_main]
 
 use std::io;
@@ -8,7 +9,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use fabwatch_fuzz::{accepted, fabric, outputs};
-use fabwatch_mad::wire::{AttributeId, Layout, MadHeader, Method};
+use fabwatch_mad::wire::{AttributeId, Class, Layout, MadHeader, Method};
 use fabwatch_mad::{Address, Binding, Received, Transport};
 use fabwatch_monitor::Options;
 use fabwatch_sim::Sim;
@@ -73,10 +74,17 @@ impl Edit {
     }
 }
 
+fn is_discovery_or_counters(header: &MadHeader) -> bool {
+    // NodeDescription, NodeInfo, SwitchInfo and PortInfo.
+    let is_discovery = [0x10, 0x11, 0x12, 0x15].contains(&header.attribute_id().0);
+    header.class() == Class::PERF || (header.class().is_smp() && is_discovery)
+}
+
 struct Meddler {
     sim: Sim,
     may_set: bool,
     is_short: bool,
+    is_audit: bool,
     state: Mutex<State>,
 }
 
@@ -109,6 +117,7 @@ impl Transport for Meddler {
         }
         if let Some(Received::From(from)) = received
             && *replies < ALTERED_REPLIES
+            && !(self.is_audit && is_discovery_or_counters(MadHeader::parse(mad).unwrap()))
         {
             let subject = (MadHeader::parse(mad).unwrap().attribute_id(), from.lid.0);
             for edit in edits {
@@ -154,14 +163,20 @@ fn run(input: &[u8]) {
     let Some((&settings, edits)) = input.split_first() else { return };
     let [may_set, details, asks] = [1, 2, 3].map(|bit| settings >> bit & 1 != 0);
     let edits = edits.as_chunks().0.iter().take(24).copied().map(Edit::new).collect();
+    let is_audit = settings >> 6 == 1;
     let driver = fabric::driver(Meddler {
         sim: fabric::simulator(fabric::technology(settings)),
         may_set,
-        is_short: settings >> 4 != 0b1010,
+        is_short: settings >> 4 != 0b1010 && !is_audit,
+        is_audit,
         state: Mutex::new(State { edits, ..State::default() }),
     });
     let options = Options { details, clear_at: may_set.then_some(0.5), ..fabric::options() };
-    accepted(if asks { ask(&driver, may_set) } else { fabric::watch(driver, options) });
+    accepted(match (is_audit, asks) {
+        (true, _) => fabric::audit(driver, options),
+        (_, true) => ask(&driver, may_set),
+        _ => fabric::watch(driver, options),
+    });
 }
 
 fn seeds() -> Vec<Vec<u8>> {
@@ -169,7 +184,9 @@ fn seeds() -> Vec<Vec<u8>> {
     let mut seeds = Vec::new();
     for (settings, first) in (0..16).cycle().zip(0..=160) {
         let edits = [5, 67, 85].map(|offset| [first + offset % 7, first, offset, 0, 2, 0]);
-        seeds.push([&[settings], edits.as_flattened()].concat());
+        for settings in [settings, settings | 0x40] {
+            seeds.push([&[settings], edits.as_flattened()].concat());
+        }
     }
     seeds
 }

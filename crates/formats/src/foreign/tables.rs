@@ -115,7 +115,8 @@ pub(crate) fn read(mut input: impl BufRead) -> Result<Result<TableFile, LineErro
             reader.add(lid, exit);
             continue;
         }
-        let text = String::from_utf8_lossy(&bytes);
+        // A file that was copied from a web page may have spaces that do not break.
+        let text = String::from_utf8_lossy(&bytes).replace('\u{A0}', " ");
         if let Err(message) = reader.take(text.trim()) {
             let is_cut = !text.ends_with('\n');
             return Ok(Err(if is_cut {
