@@ -156,7 +156,7 @@ fn written_at(path: &Path) -> Timestamp {
 
 #[derive(Debug, Default, Args)]
 pub struct CheckChoice {
-    /// Make only these checks, parted by commas [default: all that the source can give]
+    /// Make only these checks, separated by commas [default: all that the source can give]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = check_names())]
     pub checks: Option<Vec<Check>>,
 }

@@ -83,7 +83,6 @@ enum HostsFormat {
     Table,
     Json,
     Csv,
-    /// As `scontrol` takes it
     Hostlist,
 }
 
@@ -98,7 +97,7 @@ pub struct HostsArgs {
     /// Only those that are known to have none
     #[arg(long, conflicts_with = "unhealthy")]
     healthy: bool,
-    /// How to print the result [default: table]
+    /// How to print the result; `scontrol` takes a hostlist [default: table]
     #[arg(long)]
     format: Option<HostsFormat>,
     #[command(flatten)]

@@ -49,11 +49,12 @@ impl PeriodArgs {
             let job = self.job.as_deref().map(|id| find_job(history, id, listing)).transpose()?;
             let since =
                 job.as_ref().map(|job| job.start).or(self.since.map(|it| it.0)).unwrap_or_default();
-            let until = job
-                .as_ref()
-                .map_or(self.until.map(|it| it.0), |job| job.end)
-                .unwrap_or(Timestamp::MAX)
-                .min(Timestamp::now());
+            let until = job.as_ref().map_or(self.until.map(|it| it.0), |job| job.end);
+            // What has not happened yet is no gap in the watch. A history may be ahead of this clock.
+            let until = match (until, Timestamp::now()) {
+                (Some(until), now) if since >= now => until,
+                (until, now) => until.map_or(now, |until| until.min(now)),
+            };
             if until <= since {
                 return Err(Usage(format!(
                     "the period would end at {until:.0}, before it begins; give an earlier --since"

@@ -2,6 +2,7 @@
 
 mod coverage;
 mod design;
+mod design_dumps;
 mod diagnosis;
 mod doctor;
 mod dumps;

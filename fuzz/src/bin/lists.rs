@@ -2,14 +2,14 @@
 #![no_main]
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use fabwatch_formats::{key_files, name_map, sinfo, squeue};
 use fabwatch_fuzz::{accepted, fabric};
-use fabwatch_health::{check, name_jobs};
+use fabwatch_health::{Policy, check};
 use fabwatch_history::{Age, Size};
 use fabwatch_model::When;
-use fabwatch_model::{Assessment, Guid, Selector, Snapshot, Span, Technology, host_list};
+use fabwatch_model::{Assessment, Guid, Jobs, Selector, Snapshot, Span, Technology, host_list};
 
 static KNOWN: LazyLock<(Snapshot, Assessment)> = LazyLock::new(|| {
     let snapshot = fabric::snapshot(Technology::InfiniBand);
@@ -40,7 +40,8 @@ fn run(input: &[u8]) {
     accepted(key_files::keys(text));
     accepted(key_files::neighbours(text));
     if let Some(jobs) = accepted(squeue::parse(text)) {
-        name_jobs(&mut report.clone(), &snapshot.topology, &jobs);
+        let policy = Policy { jobs: Some(Arc::new(Jobs::new(jobs))), ..Policy::default() };
+        policy.annotate(&mut report.clone(), snapshot);
     }
     if let Some(guid) = accepted(text.parse::<Guid>()) {
         assert_eq!(guid.to_string().parse::<Guid>().unwrap(), guid);

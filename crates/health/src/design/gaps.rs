@@ -1,5 +1,6 @@
 //! A switch that is missing from the middle of a row leaves two gaps: in the ports of each of its
 //! neighbours, and in the numbers of its peers' names. Either alone is common in a healthy fabric.
+//! At the end of a row, only other pods show that it belongs there.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +17,58 @@ pub(super) struct Gap {
     pub(super) is_above: bool,
     /// What it would be called.
     pub(super) name: String,
+    /// The director that it would be part of. Empty slots leave the same gaps.
+    pub(super) enclosure: Option<NodeId>,
     pub(super) ports: Vec<PortId>,
+}
+
+/// A pod under a few switches fewer than its like.
+#[derive(Debug, Clone)]
+pub(super) struct ShortPod {
+    pub(super) pod: usize,
+    pub(super) count: usize,
+    /// Its members' empty ports, which the other pods use.
+    pub(super) ports: Vec<PortId>,
+}
+
+pub(super) fn short_pods(topology: &Topology, wiring: &Wiring, pods: &[Pod]) -> Vec<ShortPod> {
+    let mut alike: BTreeMap<(usize, u8, usize), Vec<usize>> = BTreeMap::new();
+    for (index, pod) in pods.iter().enumerate().filter(|(_, pod)| !pod.usual.is_empty()) {
+        let port_count = topology.node(pod.members[0].switch).port_count;
+        alike.entry((pod.tier, port_count, pod.links_per_pair)).or_default().push(index);
+    }
+    let mut short = Vec::new();
+    for indexes in alike.values() {
+        let above = |index: &usize| pods[*index].above.len();
+        let Some((usual, agreeing)) = commonest(indexes.iter().map(above)) else { continue };
+        let Some(model) = indexes.iter().find(|index| above(index) == usual) else { continue };
+        let model = &pods[*model];
+        let usual_ports = model.usual_ports(topology, wiring);
+        for index in indexes.iter().filter(|index| above(index) < usual) {
+            let (pod, count) = (&pods[*index], usual - above(index));
+            // A pod that was built smaller lacks many, or has few members.
+            if 4 * count > usual
+                || 2 * agreeing < indexes.len()
+                || 2 * pod.members.len() <= model.members.len()
+            {
+                continue;
+            }
+            let own_ports = pod.usual_ports(topology, wiring);
+            let numbers =
+                Vec::from_iter(usual_ports.keys().filter(|it| !own_ports.contains_key(it)));
+            let mut ports = Vec::new();
+            for member in &pod.members {
+                let empty = |number: &&u8| wiring.empty_port(topology, member.switch, **number);
+                ports.extend(numbers.iter().filter_map(empty));
+            }
+            if numbers.len() == count * pod.links_per_pair
+                && is_most(ports.len(), numbers.len() * pod.members.len())
+            {
+                short.push(ShortPod { pod: *index, count, ports });
+            }
+        }
+    }
+    short
 }
 
 pub(super) fn find(topology: &Topology, wiring: &Wiring, index: usize, pod: &Pod) -> Vec<Gap> {
@@ -64,7 +116,8 @@ pub(super) fn find(topology: &Topology, wiring: &Wiring, index: usize, pod: &Pod
                 && let Some(name) = name_between(&label(before), &label(after))
                 && !wiring.switches.iter().any(|id| label(*id) == name)
             {
-                gaps.push(Gap { pod: index, is_above, name, ports });
+                let enclosure = wiring.chip(before).enclosure;
+                gaps.push(Gap { pod: index, is_above, name, enclosure, ports });
             }
         }
     }

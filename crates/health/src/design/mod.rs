@@ -2,6 +2,7 @@
 
 mod absences;
 mod dead_ports;
+mod directors;
 mod gaps;
 mod moves;
 mod racks;
@@ -22,7 +23,8 @@ use fabwatch_model::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::gaps::Gap;
+use self::directors::MissingChip;
+use self::gaps::{Gap, ShortPod};
 use self::moves::Miscabling;
 use self::racks::Racks;
 use self::tiers::Tiers;
@@ -38,6 +40,8 @@ struct Design {
     pod_of: FxHashMap<NodeId, usize>,
     shortfalls: Vec<Shortfall>,
     gaps: Vec<Gap>,
+    short_pods: Vec<ShortPod>,
+    missing_chips: Vec<MissingChip>,
     racks: Racks,
     miscablings: Vec<Miscabling>,
 }
@@ -57,7 +61,19 @@ impl Design {
             gaps.extend(gaps::find(topology, &wiring, index, pod));
         }
         let miscablings = moves::pair(topology, misplaced);
-        Self { wiring, tiers, pod_of, shortfalls, gaps, racks, miscablings }
+        let short_pods = gaps::short_pods(topology, &wiring, &tiers.pods);
+        let missing_chips = directors::missing_chips(topology, &wiring, &mut shortfalls);
+        Self {
+            wiring,
+            tiers,
+            pod_of,
+            shortfalls,
+            gaps,
+            short_pods,
+            missing_chips,
+            racks,
+            miscablings,
+        }
     }
 
     fn extent(&self) -> (CheckState, String) {

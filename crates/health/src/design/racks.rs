@@ -11,6 +11,8 @@ use super::wiring::{Wiring, far_end};
 
 /// This many hosts that agree outvote one that does not.
 const FEWEST_AGREEING: usize = FEWEST_PEERS - 1;
+/// Among so many hosts of one name, a few with half the links are not another kind of host.
+const FEWEST_UNIFORM: usize = 32;
 /// Hosts with more links than this are many machines that were given one name.
 const MOST_LINKS: usize = 128;
 
@@ -249,6 +251,8 @@ struct Survey<'a> {
     on_leaf: FxHashMap<NodeId, Vec<usize>>,
     /// By stem: the number of links that two fifths of those hosts reach, and racks that have it.
     full: FxHashMap<String, (usize, Vec<usize>)>,
+    /// The stems of which hardly any host has fewer links than that.
+    uniform: FxHashSet<String>,
     /// The most adapters on one leaf on which none has a host's name.
     largest_unnamed_leaf: usize,
 }
@@ -267,11 +271,15 @@ impl<'a> Survey<'a> {
             by_leaves.into_iter().map(|(leaves, hosts)| Rack::new(topology, leaves, hosts)),
         );
         racks.sort_by_key(|rack| (std::cmp::Reverse(rack.hosts.len()), rack.hosts[0].name));
-        let mut full = FxHashMap::default();
+        let (mut full, mut uniform) = (FxHashMap::default(), FxHashSet::default());
         for (stem, mut counts) in counts {
             if counts.len() >= FEWEST_PEERS {
                 counts.sort_unstable_by(|a, b| b.cmp(a));
-                full.insert(stem, (counts[2 * counts.len() / 5], Vec::new()));
+                let usual = counts[2 * counts.len() / 5];
+                if counts.len() >= FEWEST_UNIFORM && counts[7 * counts.len() / 8] >= usual {
+                    uniform.insert(stem.clone());
+                }
+                full.insert(stem, (usual, Vec::new()));
             }
         }
         let mut on_leaf: FxHashMap<NodeId, Vec<usize>> = FxHashMap::default();
@@ -289,7 +297,8 @@ impl<'a> Survey<'a> {
                 models.push(index);
             }
         }
-        let mut survey = Self { topology, wiring, racks, on_leaf, full, largest_unnamed_leaf: 0 };
+        let mut survey =
+            Self { topology, wiring, racks, on_leaf, full, uniform, largest_unnamed_leaf: 0 };
         for id in &wiring.switches {
             let adapters = wiring.chip(*id).adapters.len();
             if adapters > survey.largest_unnamed_leaf && survey.unnamed_on(*id) == adapters {
@@ -312,6 +321,11 @@ impl<'a> Survey<'a> {
     fn unnamed_on(&self, leaf: NodeId) -> usize {
         let adapters = self.wiring.chip(leaf).adapters.iter();
         adapters.filter(|link| self.topology.node(link.far_node).host_name().is_none()).count()
+    }
+
+    /// Whether a host with so many links is of the kind that has `usual`, and lacks the rest.
+    fn has_most_links(&self, stem: &str, links: usize, usual: usize) -> bool {
+        2 * links > usual || (2 * links == usual && self.uniform.contains(stem))
     }
 
     fn short_host(
@@ -338,7 +352,7 @@ impl<'a> Survey<'a> {
             }
         }
         let agreeing = model.hosts.len();
-        let is_certain = if 2 * host.links.len() > model.leaves.len() {
+        let is_certain = if self.has_most_links(&host.stem, host.links.len(), model.leaves.len()) {
             let full = self.full.get(&host.stem).map_or(0, |(links, _)| *links);
             agreeing >= own.hosts.len().max(FEWEST_AGREEING) || full >= model.leaves.len()
         } else {
@@ -409,7 +423,8 @@ impl<'a> Survey<'a> {
             links,
             usual_links: *usual_links,
             rails,
-            is_certain: 2 * links > *usual_links && self.largest_unnamed_leaf < rack.hosts.len(),
+            is_certain: self.has_most_links(rack.stem.as_ref()?, links, *usual_links)
+                && self.largest_unnamed_leaf < rack.hosts.len(),
         })
     }
 

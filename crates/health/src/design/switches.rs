@@ -4,6 +4,7 @@ use fabwatch_model::{PortId, Topology};
 
 use super::Design;
 use super::dead_ports::DeadPorts;
+use super::gaps::Gap;
 use super::racks::ShortRack;
 use super::tiers::{Pod, Side};
 use super::usual::is_most;
@@ -35,15 +36,30 @@ pub(super) fn find<'a>(
                 MissingSwitch { tier, pod: Some(index), count, ports, ..MissingSwitch::default() };
             for gap in design.gaps.iter().filter(|gap| (gap.pod, gap.is_above) == (index, is_above))
             {
-                missing.names.push(&gap.name);
-                missing.ports.extend(&gap.ports);
+                if is_above || gap.enclosure.is_none() || count > 0 {
+                    missing.names.push(&gap.name);
+                    missing.ports.extend(&gap.ports);
+                }
             }
             missing.count = count.max(missing.names.len());
+            for short in design.short_pods.iter().filter(|it| is_above && it.pod == index) {
+                missing.count = missing.count.max(short.count);
+                missing.ports.extend(&short.ports);
+            }
             dead.take(&missing.ports);
             if missing.count > 0 {
                 found.push(missing);
             }
         }
+    }
+    for chip in &design.missing_chips {
+        dead.take(&chip.ports);
+        let in_director = |gap: &&Gap| !gap.is_above && gap.enclosure == Some(chip.enclosure);
+        let mut names = Vec::from_iter(design.gaps.iter().filter(in_director).map(|it| &*it.name));
+        // Among several gaps, some are empty slots.
+        names.truncate(usize::from(names.len() == 1));
+        let ports = chip.ports.clone();
+        above.push(MissingSwitch { tier: 1, count: 1, names, ports, ..MissingSwitch::default() });
     }
     // A spine of a tree with three tiers is missed from below and from above.
     let mut all = above;

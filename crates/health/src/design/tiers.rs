@@ -1,7 +1,7 @@
 //! Sorts the switches into pods, tier by tier: those that share the switches above them are peers.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fabwatch_model::{NodeId, Topology};
 use rustc_hash::FxHashMap;
@@ -74,6 +74,9 @@ impl Tiers {
         }
         if !is_tree(wiring, &is_leaf) {
             return tiers;
+        }
+        for id in leaves_without_hosts(wiring, &is_leaf) {
+            is_leaf[id.index()] = true;
         }
         let mut lower =
             Vec::from_iter(wiring.switches.iter().copied().filter(|id| is_leaf[id.index()]));
@@ -177,6 +180,31 @@ fn is_tree(wiring: &Wiring, is_leaf: &[bool]) -> bool {
     is_most(on_leaves, adapters) && is_most(uplinks, trunks)
 }
 
+/// They are as far from the hosts as core switches are. But a core joins pods, while these are
+/// linked only to the switches above one leaf, and to most of them.
+fn leaves_without_hosts(wiring: &Wiring, is_leaf: &[bool]) -> Vec<NodeId> {
+    let neighbours = |id: &NodeId| {
+        let trunks = wiring.chip(*id).trunks.iter();
+        BTreeSet::from_iter(trunks.map(|link| wiring.neighbour(*id, link.far_node)))
+    };
+    let (leaves, mut others): (Vec<NodeId>, Vec<NodeId>) =
+        wiring.switches.iter().partition(|id| is_leaf[id.index()]);
+    let sets = BTreeSet::from_iter(leaves.iter().map(neighbours));
+    let mut sets_with: FxHashMap<Neighbour, Vec<&BTreeSet<Neighbour>>> = FxHashMap::default();
+    for set in &sets {
+        for neighbour in set {
+            sets_with.entry(*neighbour).or_default().push(set);
+        }
+    }
+    others.retain(|id| {
+        let (chip, own) = (wiring.chip(*id), neighbours(id));
+        let mut sets = own.first().and_then(|first| sets_with.get(first)).into_iter().flatten();
+        !chip.trunks.iter().any(|link| is_leaf[link.far_node.index()])
+            && sets.any(|set| own.is_subset(set) && 2 * own.len() >= set.len())
+    });
+    others
+}
+
 /// A switch joins the group whose founder has more than half of its neighbours. The commonest sets
 /// of neighbours found groups first, so that one odd switch cannot join two pods.
 fn by_shared_neighbours(members: Vec<Member>) -> Vec<Vec<Member>> {
@@ -232,7 +260,11 @@ impl Pod {
         let totals = members.iter().map(|member| member.uplinks.len());
         let usual_total = match usual_links.len() {
             known if known > 0 && is_most(known, links_to.len()) => {
-                Some(reached_by_a_third(totals))
+                // Links beyond the pattern are expected only if most members have them.
+                let (total, in_pattern) =
+                    (reached_by_a_third(totals.clone()), usual_links.values().sum());
+                let is_common = 2 * totals.filter(|it| *it >= total).count() > size;
+                Some(if is_common { total } else { total.min(in_pattern) })
             }
             _ => usual(totals),
         };

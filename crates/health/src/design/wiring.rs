@@ -21,7 +21,7 @@ pub(super) struct Chip {
     pub(super) adapters: Vec<Link>,
     pub(super) empty: Vec<PortId>,
     /// The first chip of its box, if that has several.
-    enclosure: Option<NodeId>,
+    pub(super) enclosure: Option<NodeId>,
 }
 
 /// What a trunk leads to. From outside, all the chips of a box are one switch.

@@ -1,8 +1,13 @@
 //! Nodes that the subnet manager has given no address, although it has given the others theirs.
 
+use fabwatch_model::text::{counted, excerpt};
 use fabwatch_model::{
-    Finding, FindingKind, LinkState, PortId, PortStatus, Severity, Snapshot, Subject,
+    Finding, FindingKind, LinkState, PortId, PortStatus, Severity, Snapshot, Subject, Topology,
+    host_list,
 };
+
+/// More ports than this without a LID have one cause, and are one finding.
+const MOST_APART: usize = 8;
 
 pub(crate) fn findings(snapshot: &Snapshot) -> Vec<Finding> {
     let topology = &*snapshot.topology;
@@ -13,7 +18,29 @@ pub(crate) fn findings(snapshot: &Snapshot) -> Vec<Finding> {
         return Vec::new();
     }
     agents.retain(|agent| !is_explained(snapshot, *agent));
+    if agents.len() > MOST_APART {
+        return vec![finding_of_many(&snapshot.topology, agents)];
+    }
     agents.into_iter().map(|agent| finding(snapshot, agent)).collect()
+}
+
+fn finding_of_many(topology: &Topology, mut agents: Vec<PortId>) -> Finding {
+    agents.sort_by_key(|agent| topology.key_of(*agent));
+    let hosts = agents.iter().filter_map(|agent| topology.node_of(*agent).host_name());
+    let examples = match host_list::compress(hosts) {
+        list if list.is_empty() => topology.port_label(agents[0]),
+        list => excerpt(&list),
+    };
+    Finding {
+        weight: agents.len() as f64,
+        summary: format!(
+            "{} have no LID, among them those of {examples}: the subnet manager has not configured them, so they carry no data.",
+            counted(agents.len(), "port")
+        ),
+        advice: "If they have only just come up, check again. Otherwise read the manager's log, and make it sweep.".to_owned(),
+        ports: agents,
+        ..Finding::new(FindingKind::LidMissing, Severity::Warning, Subject::Fabric)
+    }
 }
 
 /// Whether it is silent or has a link that is not Active, which other findings report.
