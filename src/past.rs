@@ -5,13 +5,15 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::{ArgGroup, Args};
-use fabwatch_health::{Policy, Rejudge, recall};
-use fabwatch_history::{History, PastSweep, Said};
-use fabwatch_model::{Assessment, Source, Span, Verdict, When};
+use fabwatch_health::{Policy, over_period, recall};
+use fabwatch_history::{Episode, History, PastSweep, Period, Said};
+use fabwatch_model::{Assessment, FindingRecord, ServerStatus, Source, Span, Verdict, When};
 use jiff::Timestamp;
 
+use crate::config::Settings;
 use crate::exit::note;
-use crate::input::Seen;
+use crate::input::{self, Seen};
+use crate::views::timeline::lifetime;
 
 #[derive(Debug, Args)]
 pub struct PastArgs {
@@ -53,12 +55,21 @@ impl HistoryAt<'_> {
     }
 
     /// The findings of that time. The newest sweep stands for the present only while it is fresh.
-    pub fn report(self, sweep: &PastSweep, window: Duration, mut policy: Policy) -> Assessment {
-        if !window.is_zero() {
-            policy.rejudge = Rejudge::ForInterval;
-        }
+    pub fn report(
+        self,
+        sweep: &PastSweep,
+        window: Duration,
+        policy: &Policy,
+        settings: &Settings,
+    ) -> Result<Assessment> {
         let said = sweep.said.as_ref();
-        let mut report = recall(&sweep.snapshot, said.map(|said| &said.status), &policy);
+        let status = match said {
+            Some(said) if !window.is_zero() => {
+                Some(self.said_during(sweep, &said.status, window, policy, settings)?)
+            }
+            _ => said.map(|said| said.status.clone()),
+        };
+        let mut report = recall(&sweep.snapshot, status.as_ref(), policy);
         note_shortfall(&mut report, window);
         report.notes.extend(said.and_then(Said::note));
         if self.time.is_none() && Timestamp::now() > sweep.good_until {
@@ -69,7 +80,32 @@ impl HistoryAt<'_> {
                 sweep.snapshot.time
             ));
         }
-        report
+        Ok(report)
+    }
+
+    /// Each finding of the `window` before `sweep`, at its worst and with its start and end.
+    fn said_during(
+        self,
+        sweep: &PastSweep,
+        last: &ServerStatus,
+        window: Duration,
+        policy: &Policy,
+        settings: &Settings,
+    ) -> Result<ServerStatus> {
+        let until = sweep.snapshot.time;
+        let since = until.checked_sub(window).unwrap_or(Timestamp::MIN);
+        let period = reading(self.directory, |history| {
+            let mut period = history.period(since, until)?;
+            judge_oldest_part(history, &mut period, settings)?;
+            Ok(period)
+        })?;
+        let dated = |episode: Episode| {
+            let summary =
+                format!("{}, at its worst: {}", lifetime(&episode), episode.record.summary);
+            FindingRecord { summary, ..episode.record }
+        };
+        let stored = period.episodes.into_iter().map(dated).collect();
+        Ok(over_period(&sweep.snapshot, last, stored, policy))
     }
 
     /// This reads no counters.
@@ -82,6 +118,40 @@ impl HistoryAt<'_> {
     fn source(self, of: Source, time: Timestamp) -> Source {
         Source::Past { of: of.into(), history: self.directory.display().to_string(), time }
     }
+}
+
+/// Version 1 of the history has no findings, so its part of `period` looks unwatched.
+pub fn judge_oldest_part(
+    history: &mut History,
+    period: &mut Period,
+    settings: &Settings,
+) -> Result<Option<(Timestamp, Timestamp)>> {
+    let Some(&(from, to)) = period.unwatched.first() else { return Ok(None) };
+    let before_end = to.checked_sub(Duration::from_micros(1))?;
+    let end = match history.sweep_at(Some(before_end), Duration::ZERO) {
+        Ok(last) if last.said.is_none() && last.snapshot.time > from => last.snapshot.time,
+        _ => return Ok(None),
+    };
+    let mut snapshot =
+        history.sweep_at(Some(end), end.duration_since(from).unsigned_abs())?.snapshot;
+    input::apply_names(&mut snapshot.topology, settings)?;
+    let report = fabwatch_health::check(&snapshot);
+    let start = end.checked_sub(report.watched)?.max(from);
+    let episodes = report.findings.iter().map(|finding| Episode {
+        record: report.record_of(finding, &snapshot),
+        start,
+        end: Some(end),
+    });
+    let goes_on = |old: &Episode| {
+        period.episodes.iter().any(|it| it.record.id == old.record.id && it.start <= end)
+    };
+    let ended = Vec::from_iter(episodes.filter(|episode| !goes_on(episode)));
+    period.episodes.splice(..0, ended);
+    let rest = [(from, start), (end, to)];
+    period
+        .unwatched
+        .splice(..1, rest.into_iter().filter(|it| it.1.duration_since(it.0).as_secs() > 0));
+    Ok(Some((start, end)))
 }
 
 /// A night in which `serve` hardly ran must not pass for a quiet one.

@@ -220,7 +220,8 @@ fn judge(
         let mut sweep = moment.sweep(window)?;
         input::apply_names(&mut sweep.snapshot.topology, settings)?;
         let policy = request.load(settings, Some((&sweep.source, &sweep.snapshot)))?;
-        let report = moment.report(&sweep, window, request.fit(policy, &sweep.snapshot.topology)?);
+        let policy = request.fit(policy, &sweep.snapshot.topology)?;
+        let report = moment.report(&sweep, window, &policy, settings)?;
         return Ok(Judged { source: sweep.source, snapshot: sweep.snapshot, report, load: None });
     }
     let stored = input.stored(settings)?;

@@ -197,7 +197,7 @@ fn look_up(lookup: &Lookup, source: &SourceArgs, settings: &Settings) -> Result<
     let (source, snapshot, assessment) = if let Some(moment) = source.past.moment() {
         let mut sweep = moment.sweep(Duration::ZERO)?;
         input::apply_names(&mut sweep.snapshot.topology, settings)?;
-        let assessment = moment.report(&sweep, Duration::ZERO, policy.clone());
+        let assessment = moment.report(&sweep, Duration::ZERO, &policy, settings)?;
         if let (Some(problem), Listed::Hosts) = (&assessment.problem, lookup.what) {
             anyhow::bail!("no host can be judged, since {problem}; ask for another time with --at");
         }

@@ -63,6 +63,7 @@ impl PeriodArgs {
             }
             let (hosts, mut period) =
                 (job.as_ref().map(|it| it.job.hosts()).or(hosts), history.period(since, until)?);
+            let judged_anew = past::judge_oldest_part(history, &mut period, settings)?;
             let mut checked = Vec::new();
             if let Some(time) = period.last_sweep {
                 let mut sweep = history.sweep_at(Some(time), Duration::ZERO)?;
@@ -97,6 +98,7 @@ impl PeriodArgs {
                 job: job.map(|it| it.job),
                 hosts,
                 period,
+                judged_anew,
                 checked,
             })
         })

@@ -171,7 +171,7 @@ fn answer(snapshot: &Snapshot, report: &Assessment, scope: &Scope) -> String {
             .map(percent)
     };
     let load = most(Snapshot::used).zip(most(Snapshot::stalled)).map(|(used, stalled)| {
-        format!(" Their links were at most {used} used and {stalled} stalled.")
+        format!(" On average, their links were at most {used} used and {stalled} stalled.")
     });
     let routes = match (scope.hosts.len(), scope.is_by_tables) {
         (1, _) => "",

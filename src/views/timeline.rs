@@ -23,6 +23,8 @@ pub struct Timeline {
     pub job: Option<Job>,
     pub hosts: Option<Vec<String>>,
     pub period: Period,
+    /// The part of the period of which the history has only counters.
+    pub judged_anew: Option<(Timestamp, Timestamp)>,
     pub checked: Vec<Checked>,
 }
 
@@ -43,6 +45,10 @@ fn stretch(from: Timestamp, to: Timestamp) -> String {
         same_day.unwrap_or(&end).trim(),
         Span::roughly(to.duration_since(from).as_secs_f64())
     )
+}
+
+pub fn lifetime(Episode { start, end, .. }: &Episode) -> String {
+    end.map_or_else(|| format!("{} to beyond the end", local(*start)), |end| stretch(*start, end))
 }
 
 impl Timeline {
@@ -100,11 +106,15 @@ impl Timeline {
         for (from, to) in &self.period.unwatched {
             style.paragraph(out, "", &format!("Not watched: {}.", stretch(*from, *to)))?;
         }
-        for Episode { record, start, end } in &self.period.episodes {
-            let time = end.map_or_else(
-                || format!("{} to beyond the end", local(*start)),
-                |end| stretch(*start, end),
+        if let Some((from, to)) = self.judged_anew {
+            let note = format!(
+                "The history has no findings of {}, so the sum of its counters is judged anew. That hides short congestion.",
+                stretch(from, to)
             );
+            style.paragraph(out, "", &note)?;
+        }
+        for episode in &self.period.episodes {
+            let (record, time) = (&episode.record, lifetime(episode));
             writeln!(
                 out,
                 "\n{} {}, {time}",
@@ -120,12 +130,8 @@ impl Timeline {
     }
 
     fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
-        let unwatched = Vec::from_iter(
-            self.period
-                .unwatched
-                .iter()
-                .map(|(from, to)| json!({"start": exact(*from), "end": exact(*to)})),
-        );
+        let ends = |(from, to)| json!({"start": exact(from), "end": exact(to)});
+        let unwatched = Vec::from_iter(self.period.unwatched.iter().copied().map(ends));
         Document::begin(out, &self.source)?
             .field("status", &self.status)?
             .field("since", &exact(self.since))?
@@ -139,6 +145,7 @@ impl Timeline {
                 write_value(out, &fields)
             })?
             .field("unwatched", &unwatched)?
+            .field("judged_anew", &self.judged_anew.map(ends))?
             .field("checked", &self.checked)?
             .end()
     }

@@ -135,3 +135,27 @@ fn a_history_that_was_written_under_sim_run_goes_on_under_it() {
     let topology = run(&desk, "topology --history history-sim-run");
     assert_eq!(topology[0]["source"]["simulated"], true);
 }
+
+#[test]
+fn a_period_of_a_history_without_findings_is_judged_anew() {
+    let line =
+        "check --history history --since 2026-12-31T13:16:42Z --until 2026-12-31T13:16:44.9Z";
+    let report = &run(&desk(), line)[0];
+    assert_eq!(
+        (&report["status"], &report["findings"][0]["kind"]),
+        (&"critical".into(), &"bad_cable".into())
+    );
+    assert!(report["judged_anew"].is_object(), "{report:#}");
+}
+
+#[test]
+fn what_the_history_knew_is_the_first_baseline() {
+    let desk = desk();
+    let scenario = fs::read_to_string(desk.path().join("scenario.toml")).unwrap();
+    let gone = "\n[[fault]]\nkind = 'link_down'\non = 'cn00004'\n";
+    fs::write(desk.path().join("scenario.toml"), scenario + gone).unwrap();
+    let server = Server::start(desk.path(), "--config config.toml --retain-detail 1d");
+    let is_missed =
+        |it: &Value| it["evidence"]["expected_by"] == "baseline" && it["hosts"][0] == "cn00004";
+    server.await_api("findings", |it| it["findings"].as_array().unwrap().iter().any(is_missed));
+}

@@ -123,4 +123,7 @@ fn a_jobs_timeline_has_what_happened_to_its_hosts_once_and_nothing_of_others() {
     assert_eq!((status, &finding["kind"]), (1, &json!("link_degraded")));
     assert!(finding["start"].as_str().unwrap() < finding["end"].as_str().unwrap(), "{finding:#}");
     assert_eq!(run(&desk, "check --history h --job 9").0, 3);
+
+    let (status, text) = run(&desk, "check --history h --hosts cn0000[2-3] --interval 1h");
+    assert!(status == 1 && text.contains("link_degraded") && text.contains("1 warning"), "{text}");
 }

@@ -168,7 +168,7 @@ fn the_past_is_what_was_said_also_after_a_restart() {
     assert_eq!(essence(&stored), essence(&live));
     assert_eq!(check(&desk, &format!("--at {at} --hosts cn00002")).0, 2);
     assert_eq!(check(&desk, &format!("--at {at} --hosts cn00004")).0, 0);
-    for flags in ["--limit stalled=0.5", "--interval 100ms"] {
+    for flags in ["--limit stalled=0.5", "--accept"] {
         let (_, anew) = check(&desk, &format!("--at {at} {flags}"));
         assert_eq!(anew["findings_from"], "judged_anew", "{flags}");
     }

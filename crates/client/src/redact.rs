@@ -1,5 +1,7 @@
 //! Takes secrets out of text that others wrote: a parser's message, or a server's answer.
 
+use percent_encoding::percent_decode_str;
+
 use crate::Url;
 
 /// What stands in a message in place of a secret.
@@ -67,11 +69,12 @@ pub(crate) fn echoes(answer: &str, secrets: &[String]) -> String {
                 || (word.len() >= 6 && secret.contains(word))
         })
     };
-    let mut answer = answer.to_owned();
     // The punctuation of a password is part of it.
-    for secret in secrets.iter().filter(|it| it.len() >= 3 && it.contains(is_separator)) {
-        answer = answer.replace(secret, HIDDEN);
-    }
+    let hide_whole = |text: String| {
+        let whole = secrets.iter().filter(|it| it.len() >= 3 && it.contains(is_separator));
+        whole.fold(text, |text, secret| text.replace(secret, HIDDEN))
+    };
+    let answer = hide_whole(unescaped(&hide_whole(answer.to_owned())));
     let mut shown = String::new();
     for piece in answer.split_inclusive(is_separator) {
         let word = piece.trim_end_matches(is_separator);
@@ -79,6 +82,24 @@ pub(crate) fn echoes(answer: &str, secrets: &[String]) -> String {
         shown.push_str(&piece[word.len()..]);
     }
     shown
+}
+
+/// `text` with the escapes of JSON and of URLs undone, and spaces for control characters.
+fn unescaped(text: &str) -> String {
+    let (mut plain, mut rest) = (String::new(), text);
+    while let Some(start) = rest.find('\\') {
+        plain.push_str(&rest[..start]);
+        rest = &rest[start..];
+        // Such as \", \u00fc, or two of the latter for one character.
+        let decode = |len: usize| {
+            Some((serde_json::from_str::<char>(&format!("\"{}\"", rest.get(..len)?)).ok()?, len))
+        };
+        let (character, len) = [2, 6, 12].into_iter().find_map(decode).unwrap_or(('\\', 1));
+        plain.push(character);
+        rest = &rest[len..];
+    }
+    plain.push_str(rest);
+    percent_decode_str(&plain).decode_utf8_lossy().replace(char::is_control, " ")
 }
 
 #[cfg(test)]
@@ -120,7 +141,15 @@ mod tests {
     fn an_echo_is_found_however_it_is_escaped_or_cut() {
         let secrets = ["Bearer abc123/xyz789".to_owned(), "/api/v1/write".to_owned()];
         let answer = r#"remote write: bad token "ABC123\/xyz789" or %2Fxyz789"#;
-        assert_eq!(echoes(answer, &secrets), r#"remote write: bad token "…\/…" or %…"#);
+        assert_eq!(echoes(answer, &secrets), r#"remote write: bad token "…/…" or /…"#);
+        for (secret, echo) in [
+            ("München2026", r"M\u00fcnchen2026"),
+            ("pä🔑ss", r"p\u00e4\ud83d\udd11ss"),
+            ("SECRET/TOK+EN=", "SECRET%2FTOK%2BEN%3D"),
+            ("a%41\"b", "a%41\"b"),
+        ] {
+            assert_eq!(echoes(&format!("bad: {echo}"), &[secret.to_owned()]), "bad: …");
+        }
         assert_eq!(echoes("got longtok...", &["longtoken42".to_owned()]), "got …...");
     }
 }

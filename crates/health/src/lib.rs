@@ -31,7 +31,7 @@ pub use self::plan::{
     PlannedLinks, WrongTechnology, check_plan, expect_technology, plan_contradiction,
 };
 pub use self::policy::{HoldTimes, Policy, PolicyMismatch};
-pub use self::recall::{Rejudge, concerning, recall};
+pub use self::recall::{Rejudge, concerning, over_period, recall};
 pub use self::routes::{AuditCache, RouteDoubts, route_doubts};
 use self::rules::Context;
 pub use self::rules::expectation::enable_expected_rates;

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fabwatch_model::{
-    Assessment, CheckState, Checked, Finding, FindingKind, FindingRecord, FindingsFrom, Hosts,
-    Observation, PortIndex, ServerStatus, Silenced, Snapshot, Verdict,
+    Assessment, CheckState, Checked, FabricStatus, Finding, FindingKind, FindingRecord,
+    FindingsFrom, Hosts, Observation, PortIndex, ServerStatus, Silenced, Snapshot, Verdict,
 };
 
 use crate::{Focus, Policy, assess};
@@ -18,15 +18,12 @@ pub enum Rejudge {
     /// The limits come from a configuration, which may be the server's own.
     IfLimitsDiffer,
     ForLimits,
-    /// The rises of a longer time are summed.
-    ForInterval,
 }
 
 /// `said` is what the history has for the time of `snapshot`.
 pub fn recall(snapshot: &Snapshot, said: Option<&ServerStatus>, policy: &Policy) -> Assessment {
     let mut assessment = match (said, policy.rejudge) {
         (None, _) => judge_anew(snapshot, policy, "the history has no findings of that time"),
-        (_, Rejudge::ForInterval) => judge_anew(snapshot, policy, "--interval was given"),
         (_, Rejudge::ForLimits) => judge_anew(snapshot, policy, "--limit was given"),
         (Some(said), Rejudge::IfLimitsDiffer) if said.limits != policy.limits.to_json() => {
             judge_anew(snapshot, policy, "the configuration has other limits than the server had")
@@ -44,6 +41,27 @@ pub fn recall(snapshot: &Snapshot, said: Option<&ServerStatus>, policy: &Policy)
         assessment.verdict = Verdict::Unknown;
     }
     assessment
+}
+
+/// For a `snapshot` that sums up a longer time: `said` with all the `stored` findings of that time.
+/// Errors that are too rare for any one sweep to prove are found in the sum. Congestion is not looked
+/// for there, since means hide an incast and accuse its bystanders.
+pub fn over_period(
+    snapshot: &Snapshot,
+    said: &ServerStatus,
+    mut stored: Vec<FindingRecord>,
+    policy: &Policy,
+) -> ServerStatus {
+    let of_sums = assess(snapshot, &Policy { limits: policy.limits.clone(), ..Policy::default() });
+    let known = Vec::from_iter(stored.iter().map(|record| record.subject.clone()));
+    let rare = of_sums.findings.iter().filter(|it| it.kind == FindingKind::BadCable);
+    let new = rare.filter(|finding| !known.contains(&finding.subject));
+    stored.extend(new.map(|finding| of_sums.record_of(finding, snapshot)));
+    stored.sort_by_key(|record| std::cmp::Reverse(record.severity));
+    let (silenced, findings) =
+        stored.into_iter().map(Arc::new).partition(|it| it.silence.is_some());
+    let fabric = FabricStatus { findings, silenced, ..FabricStatus::clone(&said.fabric) };
+    ServerStatus { fabric: fabric.into(), ..said.clone() }
 }
 
 /// The places of those `records` that concern the hosts, or the routes among them.

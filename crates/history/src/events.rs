@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use crate::directory::{Directory, Folder};
 use crate::error::Result;
 use crate::samples::{GUID, PORT, TIME};
-use crate::table::{Kind, Row, Table, TableFile, TableWriter};
+use crate::table::{Kind, Row, Table, TableFile};
 
 const FILE_EVENTS: usize = 2000;
 const GROUP_ROWS: Row = 50_000;
@@ -125,13 +125,7 @@ fn write<'a>(path: &Path, events: impl Iterator<Item = &'a Event>) -> Result<()>
             }
         }
     }
-    let schema = COLUMNS.map(|(name, kind)| (name.to_owned(), kind)).into();
-    let mut writer =
-        TableWriter::create(path, &schema, &COLUMNS.map(|column| column.0), |_| false)?;
-    for start in (0..table.rows).step_by(GROUP_ROWS as usize) {
-        writer.write_group(&table, start..table.rows.min(start + GROUP_ROWS))?;
-    }
-    writer.commit(Vec::new())
+    table.write(path, &COLUMNS, GROUP_ROWS)
 }
 
 /// A file's events, and whether this version knew the kind of every one.

@@ -102,29 +102,33 @@ fn find_places(topology: &Topology, tree: &Gateways, mut nodes: Vec<Count>) -> O
     let mut found = Count::default();
     loop {
         let (all, branches) = (sum(&nodes), tree.branch_sums(&nodes));
-        let stands_out = |node: &&NodeId| {
-            let (inside, outside) = (branches[node.index()], all.minus(branches[node.index()]));
+        // A node can also lose its own requests, and pass on those of the nodes behind it.
+        let parts = tree.order.iter().flat_map(|node| [(*node, false), (*node, true)]);
+        let inside = |(node, is_branch): (NodeId, bool)| {
+            if is_branch { branches[node.index()] } else { nodes[node.index()] }
+        };
+        let stands_out = |part: &(NodeId, bool)| {
+            let (inside, outside) = (inside(*part), all.minus(inside(*part)));
             // Among many branches, some are unlucky.
             inside.exceeds_tolerance_by(3.0)
                 && outside.sent > inside.sent / 100.0 + LEAST_LOST
                 && inside.share() > 4.0 * outside.share()
         };
-        let contrast = |node: &NodeId| {
-            branches[node.index()].likelihood() + all.minus(branches[node.index()]).likelihood()
-        };
-        let candidates = tree.order.iter().filter(stands_out);
-        let Some(&worst) = candidates.max_by(|a, b| contrast(a).total_cmp(&contrast(b))) else {
+        let contrast = |part| inside(part).likelihood() + all.minus(inside(part)).likelihood();
+        let candidates = parts.filter(stands_out);
+        let Some(part) = candidates.max_by(|a, b| contrast(*a).total_cmp(&contrast(*b))) else {
             return (!places.is_empty() && !all.is_lossy())
                 .then(|| found.at(LossPlace::At(places)));
         };
         if places.len() == MAX_PLACES {
             return None;
         }
+        let (worst, is_branch) = part;
         let node = topology.node(worst);
         places.push(node.port(0).or(node.ports().find(|it| topology.port(*it).is_linked()))?);
-        found = found.plus(branches[worst.index()]);
+        found = found.plus(inside(part));
         for &node in &tree.order {
-            if tree.way_back(node).any(|gateway| gateway == worst) {
+            if node == worst || (is_branch && tree.way_back(node).any(|it| it == worst)) {
                 nodes[node.index()] = Count::default();
             }
         }

@@ -1,5 +1,7 @@
 //! Hands each sweep's counters, findings and events on: to the metrics, the views, receivers and the disk.
 
+use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
@@ -8,9 +10,11 @@ use fabwatch_export::metrics::{Alert, Exposition, Table, TableBuilder};
 use fabwatch_export::push::{RemoteWrite, Webhooks};
 use fabwatch_export::{Family, Label};
 use fabwatch_health::{Memory, Tracker};
-use fabwatch_history::Writer;
+use fabwatch_history::{History, Writer};
 use fabwatch_model::text::counted;
-use fabwatch_model::{Baseline, Event, EventKind, FabricStatus, ServerStatus, Severity};
+use fabwatch_model::{
+    Baseline, Event, EventKind, FabricStatus, FindingKind, ServerStatus, Severity,
+};
 use fabwatch_monitor::Handover;
 use fabwatch_view::SweepView;
 use jiff::Timestamp;
@@ -78,6 +82,20 @@ impl Unsaved {
     const ALL: Self = Self { baseline: true, findings: true, not_before: None };
 }
 
+/// A server that kept no baseline stored no findings either. Its last topology has what it knew.
+fn baseline_of_version_1(history: &Path) -> Option<Baseline> {
+    let sweep = History::open(history).ok()?.sweep_at(None, Duration::ZERO).ok()?;
+    let topology = &sweep.snapshot.topology;
+    let best_rate = |port| topology.port(port).former_rate.or(topology.link_rate(port));
+    sweep.said.is_none().then(|| Baseline::default().updated(topology, best_rate))
+}
+
+/// The open findings, without their words and figures.
+fn gist(status: &FabricStatus) -> impl Iterator<Item = (&str, FindingKind, Severity)> {
+    let findings = status.findings.iter();
+    BTreeSet::from_iter(findings.map(|it| (it.id.as_str(), it.kind, it.severity))).into_iter()
+}
+
 impl Collector {
     pub(crate) fn new(
         config: Config,
@@ -90,7 +108,10 @@ impl Collector {
         let state = state_dir.as_deref().map(StateDir::open).transpose()?;
         let findings: Findings =
             state.as_ref().map(StateDir::load_findings).transpose()?.unwrap_or_default();
-        let baseline = state.as_ref().map(StateDir::load_baseline).transpose()?.unwrap_or_default();
+        let baseline = state.as_ref().map(StateDir::load_baseline).transpose()?.flatten();
+        let baseline = baseline
+            .or_else(|| baseline_of_version_1(config.storage.history.as_deref()?))
+            .unwrap_or_default();
         let next_sweep = history.as_ref().map(Writer::next_number);
         let readings = state.as_ref().map(|it| totals_file::load(it, next_sweep)).transpose()?;
         let count = findings.event_count.max(findings.events.len() as u64);
@@ -177,6 +198,10 @@ impl Collector {
 
     fn swept(&mut self, mut sweep: Sweep) {
         self.memory = std::mem::take(&mut sweep.memory);
+        // After a kill the server goes on from what was saved, which must not be an older verdict.
+        if !gist(&self.status).eq(gist(&sweep.status)) {
+            self.unsaved.not_before = None;
+        }
         self.status = Arc::clone(&sweep.status);
         self.unsaved.baseline |= !Arc::ptr_eq(&self.baseline, &sweep.baseline);
         self.baseline = Arc::clone(&sweep.baseline);

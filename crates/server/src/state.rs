@@ -97,9 +97,8 @@ impl StateDir {
         self.write(FINDINGS_FILE, FINDINGS_VERSION, findings)
     }
 
-    pub(crate) fn load_baseline(&self) -> Result<Baseline, Error> {
-        let baseline = self.read(BASELINE_FILE, BASELINE_VERSION, |_, json| Self::parse(json))?;
-        Ok(baseline.unwrap_or_default())
+    pub(crate) fn load_baseline(&self) -> Result<Option<Baseline>, Error> {
+        self.read(BASELINE_FILE, BASELINE_VERSION, |_, json| Self::parse(json))
     }
 
     pub(crate) fn save_baseline(&self, baseline: &Baseline) -> io::Result<()> {

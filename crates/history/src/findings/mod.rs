@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::log::FindingLog;
 use crate::error::Result;
 use crate::samples::TIME;
-use crate::table::{Kind, Row, Table, TableFile, TableWriter};
+use crate::table::{Kind, Row, Table, TableFile};
 
 const GROUP_ROWS: Row = 1000;
 /// `kind`, `severity` and `summary` repeat parts of `json`, for those who query the file.
@@ -173,13 +173,7 @@ fn write(path: &Path, entries: &[Entry]) -> Result<()> {
             }
         }
     }
-    let schema = COLUMNS.map(|(name, kind)| (name.to_owned(), kind)).into();
-    let mut writer =
-        TableWriter::create(path, &schema, &COLUMNS.map(|column| column.0), |_| false)?;
-    for start in (0..table.rows).step_by(GROUP_ROWS as usize) {
-        writer.write_group(&table, start..table.rows.min(start + GROUP_ROWS))?;
-    }
-    writer.commit(Vec::new())
+    table.write(path, &COLUMNS, GROUP_ROWS)
 }
 
 /// A file's entries, and whether this version knew the kind of every one.

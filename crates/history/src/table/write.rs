@@ -38,6 +38,24 @@ pub(crate) struct TableWriter {
     checksums: Vec<(u64, u64)>,
 }
 
+impl Table {
+    /// Writes a whole file with these columns, in groups of so many rows.
+    pub(crate) fn write(
+        &self,
+        path: &Path,
+        columns: &[(&str, Kind)],
+        group_rows: Row,
+    ) -> Result<()> {
+        let schema = columns.iter().map(|(name, kind)| ((*name).to_owned(), *kind)).collect();
+        let names = Vec::from_iter(columns.iter().map(|column| column.0));
+        let mut writer = TableWriter::create(path, &schema, &names, |_| false)?;
+        for start in (0..self.rows).step_by(group_rows as usize) {
+            writer.write_group(self, start..self.rows.min(start + group_rows))?;
+        }
+        writer.commit(Vec::new())
+    }
+}
+
 impl TableWriter {
     /// The `leading` columns come first. `is_noisy` names those whose values seldom repeat.
     pub(crate) fn create(

@@ -64,6 +64,7 @@ fn a_dead_node_is_still_named_under_loss() {
 fn loss_is_placed_where_it_begins() {
     for (on, places) in [
         ("leaf003", &["leaf003"][..]),
+        ("leaf001", &["leaf001"]),
         ("leaf003,cn000[37-54]", &["leaf003"]),
         ("spine002,leaf009", &["leaf009", "spine002"]),
         ("switches", &[]),

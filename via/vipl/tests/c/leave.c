@@ -37,7 +37,7 @@ static void receive_all(void) {
     Address own = address_of(&host, NULL, "leave");
     put(to_sender, &own, sizeof own);
     serve(&host, vi, "leave");
-    raise(SIGSTOP);
+    EXPECT(kill(getpid(), SIGSTOP), 0);
     OK(VipPostSend(vi, message(&host, cut(&host, 1), 1), host.memory));
     for (int at = 0; at < COUNT; at++) {
         OK(VipRecvWait(vi, PATIENCE, &done));
