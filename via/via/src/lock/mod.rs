@@ -7,19 +7,22 @@
 //! waits for the flag to clear. Without `membarrier` nobody is given the bias.
 #![allow(unsafe_code)]
 
+mod bias;
+
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize, compiler_fence};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use rustix::thread::{MembarrierCommand, membarrier};
 
+use self::bias::{Bias, Machine, THREAD_SLOTS};
+
 /// Turns in a row that earn the bias: enough to repay the barrier that withdraws it.
 const STREAK: u32 = 256;
-const THREAD_SLOTS: usize = 16;
 
 /// Locks a mutex whose data stays consistent whatever panics.
 pub(crate) fn hold<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -27,10 +30,39 @@ pub(crate) fn hold<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 #[derive(Debug)]
+struct Linux;
+
+impl Machine for Linux {
+    type Word = AtomicUsize;
+    type Flag = AtomicBool;
+
+    #[inline(always)]
+    fn light_barrier() {
+        compiler_fence(SeqCst);
+    }
+
+    fn heavy_barrier() {
+        // Going on without the barrier could let two threads in. The kernel refuses it only for
+        // want of memory, which passes.
+        while membarrier(MembarrierCommand::PrivateExpedited).is_err() {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+
+    fn pause(times_so_far: u32) {
+        if times_so_far < 200 {
+            std::hint::spin_loop();
+        } else {
+            std::thread::sleep(Duration::from_micros(20));
+        }
+    }
+}
+
+#[derive(Debug)]
 struct Turns {
     last: usize,
     streak: u32,
-    /// The thread that each flag of `inside` belongs to, for good: a thread that lost the bias
+    /// The thread that each of the bias's flags belongs to, for good: a thread that lost the bias
     /// may still be about to touch its flag.
     thread_slots: [usize; THREAD_SLOTS],
 }
@@ -38,9 +70,7 @@ struct Turns {
 #[derive(Debug)]
 #[repr(align(128))]
 pub(crate) struct BiasedLock<T> {
-    /// The favoured thread, with its slot in the low bits, or 0.
-    bias: AtomicUsize,
-    inside: [AtomicBool; THREAD_SLOTS],
+    bias: Bias<Linux>,
     value: UnsafeCell<T>,
     turns: Mutex<Turns>,
     /// Kept here so that a `Guard` fits in registers.
@@ -80,8 +110,10 @@ fn this_thread() -> usize {
 impl<T> BiasedLock<T> {
     pub const fn new(value: T) -> Self {
         Self {
-            bias: AtomicUsize::new(0),
-            inside: [const { AtomicBool::new(false) }; THREAD_SLOTS],
+            bias: Bias {
+                owner: AtomicUsize::new(0),
+                inside: [const { AtomicBool::new(false) }; THREAD_SLOTS],
+            },
             value: UnsafeCell::new(value),
             turns: Mutex::new(Turns { last: 0, streak: 0, thread_slots: [0; THREAD_SLOTS] }),
             held: UnsafeCell::new(None),
@@ -102,17 +134,8 @@ impl<T> BiasedLock<T> {
     /// Locks only if that takes no call: for the thread that has the bias.
     #[inline(always)]
     pub fn lock_if_favoured(&self) -> Option<Guard<'_, T>> {
-        let bias = self.bias.load(Relaxed);
-        let flag = self.inside.get(bias ^ this_thread())?;
-        // A set flag means that a signal handler has re-entered: better to block than to alias.
-        if flag.load(Relaxed) {
-            return None;
-        }
-        flag.store(true, Relaxed);
-        // `withdraw` makes this a full barrier when it matters.
-        compiler_fence(SeqCst);
-        let guard = Guard { lock: self, flag: Some(flag), value: PhantomData };
-        (self.bias.load(Acquire) == bias).then_some(guard)
+        let flag = self.bias.enter(this_thread())?;
+        Some(Guard { lock: self, flag: Some(flag), value: PhantomData })
     }
 
     fn guard(&self, turns: MutexGuard<'_, Turns>) -> Guard<'_, T> {
@@ -127,7 +150,7 @@ impl<T> BiasedLock<T> {
     /// Locks without earning the bias, and gives it up if this thread has it.
     pub fn lock_plainly(&self) -> Guard<'_, T> {
         let mut turns = hold(&self.turns);
-        self.withdraw();
+        self.bias.withdraw(this_thread());
         turns.streak = 0;
         self.guard(turns)
     }
@@ -136,7 +159,7 @@ impl<T> BiasedLock<T> {
     fn take_turn(&self) -> MutexGuard<'_, Turns> {
         let me = this_thread();
         let mut turns = hold(&self.turns);
-        self.withdraw();
+        self.bias.withdraw(me);
         turns.streak = if turns.last == me { turns.streak.saturating_add(1) } else { 0 };
         turns.last = me;
         if turns.streak == STREAK
@@ -144,7 +167,7 @@ impl<T> BiasedLock<T> {
             && barrier_is_ready()
         {
             turns.thread_slots[slot] = me;
-            self.bias.store(me | slot, Relaxed);
+            self.bias.grant(me, slot);
         }
         turns
     }
@@ -154,31 +177,6 @@ impl<T> BiasedLock<T> {
     fn unlock(&self) {
         // SAFETY: the caller holds the mutex until the value taken is dropped.
         drop(unsafe { (*self.held.get()).take() });
-    }
-
-    /// The caller holds the mutex.
-    fn withdraw(&self) {
-        let bias = self.bias.load(Relaxed);
-        if bias == 0 {
-            return;
-        }
-        self.bias.store(0, SeqCst);
-        if bias ^ this_thread() >= THREAD_SLOTS {
-            // Going on without the barrier could let two threads in. The kernel refuses it only
-            // for want of memory, which passes.
-            while membarrier(MembarrierCommand::PrivateExpedited).is_err() {
-                std::thread::sleep(Duration::from_millis(1));
-            }
-        }
-        let mut spins = 0;
-        while self.inside[bias % THREAD_SLOTS].load(Acquire) {
-            if spins < 200 {
-                spins += 1;
-                std::hint::spin_loop();
-            } else {
-                std::thread::sleep(Duration::from_micros(20));
-            }
-        }
     }
 }
 
@@ -218,7 +216,7 @@ impl<T> Drop for Guard<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
         match self.flag {
-            Some(flag) => flag.store(false, Release),
+            Some(flag) => Bias::<Linux>::leave(flag),
             None => self.lock.unlock(),
         }
     }
@@ -226,6 +224,8 @@ impl<T> Drop for Guard<'_, T> {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::atomic::Ordering::Relaxed;
+
     use super::*;
 
     #[test]
@@ -261,7 +261,7 @@ mod tests {
         let steps = std::thread::scope(|scope| {
             let busy = scope.spawn(busy);
             for _ in 0..300 {
-                while barrier_is_ready() && lock.bias.load(Relaxed) == 0 {
+                while barrier_is_ready() && lock.bias.owner.load(Relaxed) == 0 {
                     std::thread::sleep(Duration::from_micros(10));
                 }
                 for _ in 0..2 * STREAK {
