@@ -233,6 +233,9 @@ fn judge(
     let (source, (snapshot, report, outcome)) =
         diagnosis::watch(settings, interval, |monitor, watch| {
             let policy = request.fit(policy, monitor.topology())?;
+            if load.is_none() {
+                monitor.sweep_only_if_needed(&policy);
+            }
             let (mut snapshot, loaded) = monitor.watch_during(|monitor| {
                 monitor.read_ahead(&policy)?;
                 load.map(|options| probe::load(monitor, watch, options)).transpose()

@@ -149,3 +149,15 @@ fn a_key_for_each_port_is_read_from_the_managers_files_and_a_wrong_one_stops_us(
     let said = run.out + &run.err;
     assert!(run.status == 3 && said.contains("key") && !said.contains("c0ffee"), "{said}");
 }
+
+#[test]
+fn checks_that_judge_no_counters_read_none() {
+    let reads_counters = |checks: &str| {
+        let report =
+            Desk::new().json(&format!("check --sim ib:36 --interval 10ms --checks {checks}"));
+        assert_eq!(report["status"], "ok", "{checks}");
+        column(&report["stats"]["phases"], "name").contains(&&json!("port_counters"))
+    };
+    assert!(!reads_counters("design,routes,partitions,manager"));
+    assert!(reads_counters("counters,routes"));
+}

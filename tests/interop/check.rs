@@ -123,3 +123,12 @@ fn a_duplicate_guid_is_found() {
         [format!("critical duplicate_guid {0}:1 {0}:1 {LEAF1}:7 {LEAF2}:2", host(7))]
     );
 }
+
+#[test]
+#[ignore = "needs ibsim and OpenSM"]
+fn switches_that_ignore_nvidias_attributes_are_not_all_waited_for() {
+    let (_, report) = Ibsim::fat_tree(&[], 648).fabwatch(&["check", "--checks", "routes,design"]);
+    let phases = report["stats"]["phases"].as_array().unwrap().iter();
+    let timeouts: u64 = phases.map(|phase| phase["timeouts"].as_u64().unwrap()).sum();
+    assert!((4..=24).contains(&timeouts), "{timeouts} of 54 switches");
+}

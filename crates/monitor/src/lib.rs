@@ -107,6 +107,7 @@ impl Monitor {
         let mut best_rates = BestRates::default();
         best_rates.review(&mut explorer);
         let mut reader = CounterReader::new(ReadOptions {
+            is_off: false,
             details: options.details,
             is_thorough: false,
             clear_at: options.clear_at,

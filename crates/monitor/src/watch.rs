@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use fabwatch_model::{PortId, PortStatus, Reading, Snapshot, SweepStats};
+use fabwatch_health::Policy;
+use fabwatch_model::{Check, PortId, PortStatus, Reading, Snapshot, SweepStats};
 use fabwatch_sweep::{EMPTY_PORT_PERIOD, SweepError};
 
 use crate::Monitor;
@@ -20,6 +21,13 @@ impl Monitor {
     /// that has gone is told from one that is silent. The snapshot's rises span the whole watch.
     pub fn watch_once(&mut self) -> Result<Snapshot, SweepError> {
         self.watch_during(|_| Ok::<_, SweepError>(())).map(|(snapshot, ())| snapshot)
+    }
+
+    /// Has a watch read no counters, unless `policy` judges them. Registers need the sweeps too,
+    /// which see to it that each LID is still its port's.
+    pub fn sweep_only_if_needed(&mut self, policy: &Policy) {
+        let readers = [Check::Counters, Check::Physical, Check::Chassis];
+        self.reader.options.is_off = !readers.into_iter().any(|check| policy.wants(check));
     }
 
     /// The same, with `work` done between the sweeps. The watch lasts at least as long as that.

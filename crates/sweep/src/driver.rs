@@ -13,6 +13,7 @@ use fabwatch_wire::ib::DirectedPath;
 use fabwatch_wire::ib::smp::{NodeInfo, Smp};
 
 use crate::identity::{Identity, Submit};
+use crate::ignored::IgnoredAttributes;
 use crate::owners::LidRouting;
 use crate::phases::Phases;
 use crate::{Deliveries, Delivery, Route, discovery, opa};
@@ -62,6 +63,7 @@ pub struct Driver {
     deliveries: RefCell<Deliveries>,
     reported_needless_resends: Cell<u64>,
     pub(crate) lid_routing: Cell<LidRouting>,
+    pub(crate) ignored: RefCell<IgnoredAttributes>,
     recorded: Option<Recorded>,
 }
 
@@ -92,6 +94,7 @@ impl Driver {
             deliveries: RefCell::default(),
             reported_needless_resends: Cell::default(),
             lid_routing: Cell::default(),
+            ignored: RefCell::default(),
             recorded: None,
         })
     }

@@ -9,6 +9,7 @@ mod dispatch;
 mod driver;
 pub mod ib;
 mod identity;
+mod ignored;
 mod inspect;
 mod keys;
 pub mod opa;

@@ -11,6 +11,8 @@ use crate::{Addresses, Driver, SweepError, ib, opa};
 pub struct ReadOptions {
     /// InfiniBand: read the detail counters too.
     pub details: bool,
+    /// Leave every node out, for a watch whose checks have no use for counters.
+    pub is_off: bool,
     /// For a short watch, where a later sweep cannot make up for this one: also read a switch's
     /// empty ports, for a link that flaps and is down just now, and trust no error summary.
     pub is_thorough: bool,
@@ -126,7 +128,8 @@ impl CounterReader {
         let addresses = Addresses::new(topology);
         let mut targets = Vec::new();
         for agent in topology.agents() {
-            let is_excluded = self.excluded.binary_search(&topology.port(agent).node).is_ok();
+            let is_excluded = self.options.is_off
+                || self.excluded.binary_search(&topology.port(agent).node).is_ok();
             let address = if is_excluded { Err(PortStatus::Excluded) } else { addresses.of(agent) };
             let mut ports = 0;
             for port in topology.ports_read_at(agent) {

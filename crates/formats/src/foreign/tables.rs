@@ -15,6 +15,17 @@ use crate::{LineError, lines};
 
 const MAX_LINE_BYTES: u64 = 4096;
 const MAX_LID: u32 = 0xFFFF;
+const NOT_HEX: u8 = u8::MAX;
+/// `char::to_digit` branches on each digit, which no processor can predict.
+static HEX_VALUES: [u8; 256] = {
+    let (mut values, mut value) = ([NOT_HEX; 256], 0_u8);
+    while value < 16 {
+        values[b"0123456789abcdef"[value as usize] as usize] = value;
+        values[b"0123456789ABCDEF"[value as usize] as usize] = value;
+        value += 1;
+    }
+    values
+};
 
 #[derive(Debug, Default)]
 pub struct TableFile {
@@ -80,11 +91,14 @@ pub(crate) fn is_start(line: &str) -> bool {
 }
 
 /// `0x0002 : 002 …` or `0x0002 002 …`. Nearly every line is one, so this is made for speed.
+#[inline(always)]
 fn entry(line: &[u8]) -> Option<(u32, u8)> {
     let (digits, rest) = line.strip_prefix(b"0x")?.split_first_chunk::<4>()?;
-    let lid = digits
-        .iter()
-        .try_fold(0, |lid, digit| Some(lid << 4 | char::from(*digit).to_digit(16)?))?;
+    let values = digits.map(|digit| HEX_VALUES[usize::from(digit)]);
+    if values.contains(&NOT_HEX) {
+        return None;
+    }
+    let lid = values.iter().fold(0, |lid, value| lid << 4 | u32::from(*value));
     match rest.strip_prefix(b" :").unwrap_or(rest).strip_prefix(b" ")? {
         [a @ b'0'..=b'2', b @ b'0'..=b'9', c @ b'0'..=b'9', b' ' | b'\r' | b'\n', ..] => {
             let exit =
@@ -106,15 +120,14 @@ struct Reader {
 pub(crate) fn read(mut input: impl BufRead) -> Result<Result<TableFile, LineError>, ReadError> {
     let (mut reader, mut bytes, mut number) = (Reader::default(), Vec::new(), 0);
     loop {
+        let (lines, len) = reader.add_entries(input.fill_buf()?);
+        input.consume(len);
+        number += lines;
         bytes.clear();
         if std::io::Read::take(&mut input, MAX_LINE_BYTES).read_until(b'\n', &mut bytes)? == 0 {
             return Ok(reader.finish(number));
         }
         number += 1;
-        if let (Section::Unicast { .. }, Some((lid, exit))) = (reader.section, entry(&bytes)) {
-            reader.add(lid, exit);
-            continue;
-        }
         // A file that was copied from a web page may have spaces that do not break.
         let text = String::from_utf8_lossy(&bytes).replace('\u{A0}', " ");
         if let Err(message) = reader.take(text.trim()) {
@@ -129,6 +142,20 @@ pub(crate) fn read(mut input: impl BufRead) -> Result<Result<TableFile, LineErro
 }
 
 impl Reader {
+    /// Takes the whole lines of entries at the start of `bytes` in place. Gives their number and length.
+    fn add_entries(&mut self, bytes: &[u8]) -> (usize, usize) {
+        let (mut lines, mut start) = (0, 0);
+        if matches!(self.section, Section::Unicast { .. }) {
+            for end in memchr::memchr_iter(b'\n', bytes) {
+                let Some((lid, exit)) = entry(&bytes[start..=end]) else { break };
+                self.add(lid, exit);
+                (lines, start) = (lines + 1, end + 1);
+            }
+        }
+        (lines, start)
+    }
+
+    #[inline]
     fn add(&mut self, lid: u32, exit: u8) {
         if let Some((_, table)) = self.file.unicast.last_mut() {
             table.set_exit(Lid(lid), exit);

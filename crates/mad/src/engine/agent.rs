@@ -94,12 +94,12 @@ impl Agents {
         agent
     }
 
-    /// Routes are without number, so only those too slow for `min_wait` are remembered.
+    /// Of the many ways to subnet agents, only those too slow for `min_wait` are remembered.
     pub(super) fn leave(&mut self, index: usize, min_wait: impl FnOnce() -> Duration) {
         let agent = &mut self.agents[index];
         agent.requests -= 1;
         if agent.requests == 0
-            && matches!(agent.name, Name::Route(_))
+            && matches!(agent.name, Name::Route(_) | Name::Lid(Class::SMP, _))
             && agent.round_trip.timeout() <= min_wait()
         {
             self.by_name.remove(&self.agents.remove(index).name);

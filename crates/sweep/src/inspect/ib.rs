@@ -1,22 +1,57 @@
 //! InfiniBand's attributes for an inspection.
 
+use std::cell::RefCell;
+
 use fabwatch_mad::{Mad, Request};
 use fabwatch_model::{Correction, Counter, Inspection, PortId, Questions, Speed};
+use fabwatch_wire::ib::DirectedPath;
 use fabwatch_wire::ib::perf::{
     PerfAttribute, PerfMad, PortExtendedSpeedsCounters, PortRcvErrorDetails, PortXmitDiscardDetails,
 };
 use fabwatch_wire::ib::smp::{MlnxCableInfo, Smp, SmpAttribute};
+use rustc_hash::FxHashSet;
 
-use super::Asking;
+use super::{Asking, MOST_SILENCES};
 use crate::ib::decode;
 use crate::ib::query::module_request;
 use crate::{Addresses, Route, SweepError};
 
 /// Other vendors give the numbers of its attributes other meanings.
-pub(super) const MELLANOX: u32 = 0x2C9;
+const MELLANOX: u32 = 0x2C9;
 
 pub(super) fn attribute<A: SmpAttribute>(reply: &Mad) -> Option<&A> {
     Some(reply.parse::<Smp>().ok()?.attribute())
+}
+
+/// NVIDIA's attribute `A` from the agent of each of `ports`. Each timeout takes most of a second, so
+/// a model that ignores it is soon left out.
+pub(super) fn ask_nvidia<A: SmpAttribute, T>(
+    asking: &Asking<'_>,
+    ports: &[PortId],
+    request: impl Fn(PortId, DirectedPath) -> Request<Smp>,
+    read: impl Fn(&A) -> T,
+) -> Result<Vec<Option<T>>, SweepError> {
+    let (driver, topology, now) = (asking.driver, asking.topology, asking.driver.elapsed());
+    let question =
+        |port: PortId| (A::ID, topology.node_of(port).device_id, topology.port(port).is_linked());
+    let (asked, timeouts) = (RefCell::new(FxHashSet::default()), driver.port.stats().timeouts);
+    let request = |port: &PortId| {
+        let is_worth_asking = topology.node_of(*port).vendor_id == MELLANOX
+            && !driver.ignored.borrow().contains(question(*port), now);
+        let path = asking.path_to(*port).filter(|_| is_worth_asking)?;
+        asked.borrow_mut().insert(question(*port));
+        Some(request(*port, path))
+    };
+    let answers = asking.ask(ports, request, |port, reply| {
+        driver.ignored.borrow_mut().note_answer(question(*port));
+        attribute(reply).map(&read)
+    })?;
+    if driver.port.stats().timeouts - timeouts >= MOST_SILENCES as u64 {
+        for question in asked.take() {
+            driver.ignored.borrow_mut().note_silence(question, now);
+        }
+    }
+    Ok(answers)
 }
 
 pub(super) fn module_memory(
@@ -24,13 +59,9 @@ pub(super) fn module_memory(
     ports: &[PortId],
     address: u16,
 ) -> Result<Vec<Option<Vec<u8>>>, SweepError> {
-    let request = |port: &PortId| {
-        let path = asking
-            .path_to(*port)
-            .filter(|_| asking.topology.node_of(*port).vendor_id == MELLANOX)?;
-        Some(module_request(Route::Directed(path), asking.topology.port(*port).number, address))
-    };
-    asking.ask(ports, request, |_, reply| Some(attribute::<MlnxCableInfo>(reply)?.data().to_vec()))
+    let number = |port| asking.topology.port(port).number;
+    let request = |port, path| module_request(Route::Directed(path), number(port), address);
+    ask_nvidia(asking, ports, request, |info: &MlnxCableInfo| info.data().to_vec())
 }
 
 /// `A` of each of `ports` whose agent can be asked by LID.

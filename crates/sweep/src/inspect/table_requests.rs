@@ -9,7 +9,7 @@ use fabwatch_wire::opa::smp as opa;
 use fabwatch_wire::{Class, Layout};
 
 use super::Asking;
-use super::ib::{MELLANOX, attribute};
+use super::ib::{ask_nvidia, attribute};
 use crate::SweepError;
 
 /// A subnet that has more groups than these blocks hold has the rest left out.
@@ -42,22 +42,14 @@ impl Asking<'_> {
             },
             |_, reply| Some(Lid::from(attribute::<ib::SwitchInfo>(reply)?.linear_fdb_top())),
         )?;
-        let switches: Vec<_> = switches.iter().copied().zip(tops).collect();
-        let request = |(switch, top): &(NodeId, Option<Lid>)| {
-            if top.is_none() || self.topology.node(*switch).vendor_id != MELLANOX {
-                return None;
-            }
-            Some(Request::ib_directed::<ib::MlnxAdaptiveRoutingInfo>(
-                &self.path_to_switch(*switch)?,
-                0,
-            ))
-        };
-        let adaptive = self.ask(&switches, request, |_, reply| {
-            Some(attribute::<ib::MlnxAdaptiveRoutingInfo>(reply)?.enabled() != 0)
-        })?;
-        let heading =
-            |((_, top), is_adaptive): (_, _)| Some(Heading { top: Some(top?)?, is_adaptive });
-        Ok(switches.into_iter().zip(adaptive).map(heading).collect())
+        let answering = switches.iter().zip(&tops).filter(|(_, top)| top.is_some());
+        let agents =
+            Vec::from_iter(answering.filter_map(|(it, _)| self.topology.node(*it).port(0)));
+        let request = |_, path| Request::ib_directed::<ib::MlnxAdaptiveRoutingInfo>(&path, 0);
+        let is_adaptive = |info: &ib::MlnxAdaptiveRoutingInfo| info.enabled() != 0;
+        let mut adaptive = ask_nvidia(self, &agents, request, is_adaptive)?.into_iter();
+        let mut heading = |top| Heading { top, is_adaptive: adaptive.next().flatten() };
+        Ok(tops.into_iter().map(|top| top.map(&mut heading)).collect())
     }
 
     /// On Omni-Path, blocks of one switch that follow each other share a request.

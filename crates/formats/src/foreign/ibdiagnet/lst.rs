@@ -99,15 +99,23 @@ fn end(text: &str) -> Option<End<'_>> {
     let (description, after) = rest.rsplit_once('}').unzip();
     let mut words = before.split_whitespace().chain(after.unwrap_or("").split_whitespace());
     let kind_word = words.next()?;
-    const KEYS: [&str; 8] =
-        ["Ports", "SystemGUID", "NodeGUID", "PortGUID", "VenID", "DevID", "LID", "PN"];
-    let mut values = [None; KEYS.len()];
-    for (key, value) in words.filter_map(|word| word.split_once(':')) {
-        if let Some(at) = KEYS.iter().position(|known| *known == key) {
-            values[at] = Some(u64::from_str_radix(value, 16).ok()?);
-        }
+    let [mut ports, mut system, mut node, mut port] = [None; 4];
+    let [mut vendor, mut device, mut lid, mut number] = [None; 4];
+    for word in words {
+        let Some(colon) = word.bytes().position(|byte| byte == b':') else { continue };
+        let field = match &word[..colon] {
+            "Ports" => &mut ports,
+            "SystemGUID" => &mut system,
+            "NodeGUID" => &mut node,
+            "PortGUID" => &mut port,
+            "VenID" => &mut vendor,
+            "DevID" => &mut device,
+            "LID" => &mut lid,
+            "PN" => &mut number,
+            _ => continue,
+        };
+        *field = Some(u64::from_str_radix(&word[colon + 1..], 16).ok()?);
     }
-    let [ports, system, node, port, vendor, device, lid, number] = values;
     // Old OpenSM writes the device in the upper half of 32 bits.
     let device = device.map_or(0, |device| if device > 0xFFFF { device >> 16 } else { device });
     let (number, lid) = (number?.try_into().ok()?, lid?.try_into().ok()?);
