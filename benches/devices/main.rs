@@ -103,8 +103,10 @@ fn our_sweeps(spec: &str) -> ([Vec<f64>; 2], f64) {
     );
     let trace = fabric.finish();
     let sweeps = sweeps_of(&trace, pid, PAUSE);
-    assert_eq!(sweeps.len(), WARM_UP + 10, "a pause split a sweep, or none came between two");
-    let timed = sweeps[WARM_UP - 1..].windows(2).map(|pair| {
+    // The first sweep pauses while it verifies the LIDs, and so may count as several.
+    assert!(sweeps.len() >= WARM_UP + 10, "no pause came between two sweeps");
+    let timed = sweeps[sweeps.len() - 11..].windows(2).map(|pair| {
+        assert!(pair[1][0].seconds - pair[0][0].seconds > 0.9, "a pause split a sweep");
         let between = pair[0].last().unwrap().seconds..pair[1][0].seconds;
         let is_check =
             |sent: &&Sent| sent.class != pair[1][0].class && between.contains(&sent.seconds);

@@ -69,6 +69,35 @@ struct Entry {
     onward: u8,
 }
 
+/// The blocks of a switch's table that are still to be walked.
+struct Remainder<'a> {
+    top: Option<Lid>,
+    blocks: &'a [(u32, Option<[u8; 64]>)],
+}
+
+impl Remainder<'_> {
+    /// As [`Table::block`], with no route above the top. Blocks are taken in rising order.
+    #[inline]
+    fn take(&mut self, block: u32) -> Option<Option<[u8; 64]>> {
+        let first = block * LIDS_PER_BLOCK;
+        let used = self
+            .top
+            .map_or(64, |top| top.0.saturating_add(1).saturating_sub(first).min(64) as usize);
+        if used == 0 {
+            return Some(Some([Table::NO_ROUTE; 64]));
+        }
+        while self.blocks.first()?.0 < block {
+            self.blocks = &self.blocks[1..];
+        }
+        let (_, mut exits) = *self.blocks.first().filter(|(number, _)| *number == block)?;
+        self.blocks = &self.blocks[1..];
+        if let Some(exits) = exits.as_mut().filter(|_| used < 64) {
+            exits[used..].fill(Table::NO_ROUTE);
+        }
+        Some(exits)
+    }
+}
+
 struct Walker<'a> {
     topology: &'a Topology,
     graph: &'a Graph,
@@ -102,11 +131,16 @@ impl Walks {
             break_places: FxHashMap::default(),
             path: Vec::new(),
         };
-        let tables = Vec::from_iter(graph.switches.iter().map(|switch| routes.table(switch.node)));
+        let remainder = |table: Option<_>| Remainder {
+            top: table.and_then(|table: &Table| table.top),
+            blocks: table.map_or(&[], Table::blocks),
+        };
+        let mut tables =
+            Vec::from_iter(graph.switches.iter().map(|it| remainder(routes.table(it.node))));
         for block in
             destinations(topology).chunk_by(|a, b| a.0.0 / LIDS_PER_BLOCK == b.0.0 / LIDS_PER_BLOCK)
         {
-            if walker.load(&tables, block[0].0.0 / LIDS_PER_BLOCK) || routes.is_whole {
+            if walker.load(&mut tables, block[0].0.0 / LIDS_PER_BLOCK) || routes.is_whole {
                 for destination in block {
                     walker.walk_to(*destination);
                 }
@@ -149,23 +183,18 @@ fn destinations(topology: &Topology) -> Vec<(Lid, PortId)> {
 
 impl Walker<'_> {
     /// Whether any switch has the block.
-    fn load(&mut self, tables: &[Option<&Table>], block: u32) -> bool {
-        let first = block * LIDS_PER_BLOCK;
-        for (place, table) in tables.iter().enumerate() {
-            let is_above_top = |lid| table.is_some_and(|it| it.is_above_top(Lid(lid)));
-            let mut exits = table.and_then(|table| table.block(block)).copied();
-            if is_above_top(first) {
-                exits = Some(Some([Table::NO_ROUTE; 64]));
-            }
+    fn load(&mut self, tables: &mut [Remainder<'_>], block: u32) -> bool {
+        // In a loop of their own, the reads of many tables wait for memory together.
+        let blocks = Vec::from_iter(tables.iter_mut().map(|table| table.take(block)));
+        for (place, exits) in blocks.into_iter().enumerate() {
             self.has_block[place] = exits.map(|exits| exits.is_some());
             let exits = exits.flatten().unwrap_or([Table::NO_ROUTE; 64]);
             let switch = &self.graph.switches[place];
             let ports =
                 &self.graph.leads_to[switch.first_port as usize..][..=switch.port_count.into()];
             let column = self.entries[place..].iter_mut().step_by(tables.len());
-            for (lid, (entry, exit)) in (first..).zip(column.zip(exits)) {
-                let has_route = exit != Table::NO_ROUTE && !is_above_top(lid);
-                let leads_to = ports.get(usize::from(exit)).filter(|_| has_route);
+            for (entry, exit) in column.zip(exits) {
+                let leads_to = ports.get(usize::from(exit)).filter(|_| exit != Table::NO_ROUTE);
                 *entry =
                     Entry { leads_to: *leads_to.unwrap_or(&NO_PORT), exit, ..Entry::default() };
             }
