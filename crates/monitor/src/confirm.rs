@@ -44,7 +44,7 @@ impl Monitor {
         to_clear.retain(|agent| doubted.binary_search(agent).is_err());
         self.verify(to_clear, readings, &mut unconfirmed)?;
         // A subnet manager that moves one LID often moves many.
-        if unconfirmed.has_lid_moved {
+        if unconfirmed.has_lid_moved || review.has_new_refusal {
             let mut others = Vec::from_iter(answering_agents(topology, readings));
             others.retain(|agent| doubted.binary_search(agent).is_err());
             has_changed |= self.examine(&others, readings, &mut unconfirmed)?;
@@ -76,17 +76,22 @@ impl Monitor {
             let owners = self.verify(agents, readings, unconfirmed)?;
             ports.retain(|port| owners.binary_search(&topology.agent_of(*port)).is_ok());
 
-            let mut rising = Vec::new();
+            let (mut rising, mut broken) = (Vec::new(), Vec::new());
             for (&port, continuity) in ports.iter().zip(self.reread(&ports, readings, keep)?) {
                 match continuity {
                     Continuity::Steady => {}
                     Continuity::Rising => rising.push(port),
                     Continuity::Unanswered => unconfirmed.ports.push(port),
+                    // Its agent's other ports may have caught up with a stranger's values by now.
                     Continuity::Broken => {
-                        unconfirmed.ports.push(port);
+                        broken.push(topology.agent_of(port));
                         unconfirmed.has_lid_moved = true;
                     }
                 }
+            }
+            broken.dedup();
+            for agent in broken {
+                unconfirmed.ports.extend(read_ports(topology, agent, readings));
             }
             has_changed |= !rising.is_empty();
             ports = rising;

@@ -26,6 +26,8 @@ pub(crate) struct Review {
     pub(crate) doubtful_agents: Vec<PortId>,
     /// Ports whose errors have risen in a reply that has nothing else to show whose it is.
     pub(crate) unwitnessed_rises: Vec<PortId>,
+    /// An agent has begun to refuse, as a smaller switch does that has been given its LID.
+    pub(crate) has_new_refusal: bool,
     pub(crate) rebooted_agents: Vec<PortId>,
     pub(crate) nearly_full: Vec<PortId>,
     pub(crate) drops: Drops,
@@ -72,6 +74,8 @@ impl Ledger {
                     }
                     _ => false,
                 };
+                review.has_new_refusal |= reading.status == PortStatus::Refused
+                    && self.latest.get(port.index()).is_some_and(Reading::is_read);
                 if !is_left_out {
                     review.suspicions.unread_agents.push(agent());
                 }

@@ -38,8 +38,8 @@ impl Sample {
         let dropped = before.details.has - now.details.has;
         let moving = now.nonzero() | before.nonzero() | with_offset | dropped;
         self.has_rise = (self.known & stepped) - moving;
-        self.seconds =
-            [if narrow_seconds > 0.0 { narrow_seconds } else { wide_interval.seconds }; _];
+        let seconds = [narrow_seconds, wide_interval.seconds].into_iter().find(|it| *it > 0.0);
+        self.seconds = [seconds.unwrap_or(detail_seconds); _];
 
         let plain = (wide_traffic & self.known) - with_offset;
         for counter in ((fresh | dropped) & moving).iter() {

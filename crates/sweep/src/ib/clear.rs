@@ -1,6 +1,6 @@
 //! InfiniBand's Sets.
 
-use fabwatch_mad::{Failure, Request};
+use fabwatch_mad::{Completion, Failure, Request};
 use fabwatch_model::Counter::{self, *};
 use fabwatch_model::{CounterSet, Lid, PortId, Reading, Topology};
 use fabwatch_wire::Status;
@@ -48,10 +48,9 @@ pub fn clear_nearly_full(
         .iter()
         .filter_map(|port| Some((*port, topology.lid_of(*port)?, topology.port(*port).number)))
         .collect();
+    let get = |(_, lid, number)| Request::ib_perf(lid, PerfMad::get::<PortCounters>(number));
     for group in addressed.chunks(PORTS_AT_ONCE) {
-        let gets = group
-            .iter()
-            .map(|(_, lid, number)| Request::ib_perf(*lid, PerfMad::get::<PortCounters>(*number)));
+        let gets = group.iter().copied().map(get);
         let mut sets = Vec::new();
         for ((port, lid, number), done) in group.iter().zip(driver.exchange(PHASE, gets)?) {
             let Some(mad) =
@@ -69,27 +68,30 @@ pub fn clear_nearly_full(
             if !reading.clear_sent.is_empty() {
                 // A second clear would lose what was counted since the first.
                 let set = Request::ib_perf(*lid, narrow_set(*number, reading.clear_sent));
-                sets.push((*port, set.at_most_once()));
+                sets.push(((*port, *lid, *number), set.at_most_once()));
             }
         }
-        let (ports, sets): (Vec<PortId>, Vec<_>) = sets.into_iter().unzip();
-        for (port, done) in ports.into_iter().zip(driver.exchange(PHASE, sets)?) {
+        let (ports, sets): (Vec<_>, Vec<_>) = sets.into_iter().unzip();
+        let replies = driver.exchange(PHASE, sets)?;
+        // Some agents acknowledge a Set and keep the count, and their reply may only repeat our zeros.
+        let checks = driver.exchange(PHASE, ports.iter().copied().map(get))?;
+        for ((port, ..), (reply, check)) in ports.into_iter().zip(replies.iter().zip(&checks)) {
             let reading = &mut readings[port.index()];
-            // Some agents acknowledge a Set and keep the count; the reply shows which.
-            let after = done
-                .result
-                .as_ref()
-                .ok()
-                .and_then(|reply| reply.parse::<PerfMad>().ok())
-                .map(|mad| decode::narrow_counters(mad.attribute()));
-            let fallen = after.into_iter().flatten().filter(|(counter, value)| {
-                Some(u64::from(*value)) < reading.infiniband().narrow.get(*counter)
-            });
             reading.clear_confirmed =
-                reading.clear_sent & fallen.map(|(counter, _)| counter).collect();
+                reading.clear_sent & fallen(reading, reply) & fallen(reading, check);
         }
     }
     Ok(())
+}
+
+/// The narrow counters that are lower in a reply than in `reading`.
+fn fallen(reading: &Reading, done: &Completion) -> CounterSet {
+    let mad = done.result.as_ref().ok().and_then(|reply| reply.parse::<PerfMad>().ok());
+    let after = mad.into_iter().flat_map(|mad| decode::narrow_counters(mad.attribute()));
+    let is_lower = |(counter, value): &(Counter, u32)| {
+        Some(u64::from(*value)) < reading.infiniband().narrow.get(*counter)
+    };
+    after.filter(is_lower).map(|(counter, _)| counter).collect()
 }
 
 pub(crate) fn clear(

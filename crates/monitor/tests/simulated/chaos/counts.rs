@@ -39,6 +39,8 @@ pub struct Counts {
     true_before: Vec<[u64; COUNTERS.len()]>,
     /// A fault zeroes every form that some port has, and with them what they had just counted.
     may_lose: bool,
+    /// An agent loses its wide counters without a reboot, and with them that sweep's traffic.
+    may_lose_traffic: bool,
     /// An agent loses its wide error counters for a while without a reboot. They read 0 meanwhile,
     /// which no reader can tell from a clear and then a burst.
     may_mislead: bool,
@@ -61,9 +63,11 @@ impl Counts {
         let has_one_form = technology == Technology::OmniPath || has("'agent'");
         let may_lose =
             has("'reboot'") || has("wide = true") || (has_one_form && has("'foreign_clear'"));
-        let may_mislead =
-            faults.iter().any(|fault| fault.contains("'wide_traffic'") && fault.contains("for ="));
-        Self { accounts: HashMap::new(), true_before: Vec::new(), may_lose, may_mislead, exact: 0 }
+        let changes_back = |fault: &String| fault.contains("'agent'") && fault.contains("for =");
+        let may_mislead = has("'wide_traffic'") && faults.iter().any(changes_back);
+        let (accounts, true_before) = Default::default();
+        let may_lose_traffic = has("counters = 'narrow'");
+        Self { accounts, true_before, may_lose, may_lose_traffic, may_mislead, exact: 0 }
     }
 
     /// Call it before each sweep.
@@ -92,6 +96,7 @@ impl Counts {
                         first_true: (true_before, true_now),
                         rises: 0,
                         may_lose: self.may_lose
+                            || (counter == XmitData && self.may_lose_traffic)
                             || counter == LinkErrorRecoveries
                             || sample.saturated.contains(counter),
                     };

@@ -149,3 +149,14 @@ fn any_infiniband_tangle_keeps_the_invariants_through_random_faults() {
 fn any_omni_path_tangle_keeps_the_invariants_through_random_faults() {
     holds_on(Technology::OmniPath);
 }
+
+#[test]
+fn rare_coincidences_keep_the_invariants() {
+    for (technology, seed, what) in [
+        (Technology::InfiniBand, 1575, "only the details are newer"),
+        (Technology::InfiniBand, 3390, "an ignored clear is answered with our own zeros"),
+        (Technology::OmniPath, 3971, "switches of two sizes exchange their LIDs for a moment"),
+    ] {
+        assert_eq!(run(technology, seed, &mut Tally::default()), Ok(()), "{what}");
+    }
+}
