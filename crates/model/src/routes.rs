@@ -45,22 +45,12 @@ impl Table {
 
     /// `None` if it has not been asked for.
     pub fn block(&self, block: u32) -> Option<&Option<[u8; 64]>> {
-        Some(&self.blocks[self.place_of(block).ok()?].1)
-    }
-
-    /// As a binary search gives it. Most tables have no gaps, and then the search is spared, which
-    /// in a large one would miss the cache at every step.
-    fn place_of(&self, block: u32) -> Result<usize, usize> {
-        let first = self.blocks.first().map_or(0, |(first, _)| *first);
-        let guess = block.wrapping_sub(first) as usize;
-        match self.blocks.get(guess) {
-            Some((known, _)) if *known == block => Ok(guess),
-            _ => self.blocks.binary_search_by_key(&block, |(known, _)| *known),
-        }
+        let at = self.blocks.binary_search_by_key(&block, |(known, _)| *known).ok()?;
+        Some(&self.blocks[at].1)
     }
 
     pub fn set_block(&mut self, block: u32, exits: Option<[u8; 64]>) {
-        match self.place_of(block) {
+        match self.blocks.binary_search_by_key(&block, |(known, _)| *known) {
             Ok(at) => self.blocks[at].1 = exits,
             Err(at) => self.blocks.insert(at, (block, exits)),
         }

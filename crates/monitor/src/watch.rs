@@ -30,7 +30,7 @@ impl Monitor {
         self.reader.options.is_off = !readers.into_iter().any(|check| policy.wants(check));
     }
 
-    /// The same, with `work` done between the sweeps. The watch lasts at least as long as that.
+    /// [`Self::watch_once`], with `work` done between the sweeps. The watch lasts at least as long as that.
     pub fn watch_during<T, E: From<SweepError>>(
         &mut self,
         work: impl FnOnce(&mut Self) -> Result<T, E>,

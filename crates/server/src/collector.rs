@@ -91,9 +91,8 @@ fn baseline_of_version_1(history: &Path) -> Option<Baseline> {
 }
 
 /// The open findings, without their words and figures.
-fn gist(status: &FabricStatus) -> impl Iterator<Item = (&str, FindingKind, Severity)> {
-    let findings = status.findings.iter();
-    BTreeSet::from_iter(findings.map(|it| (it.id.as_str(), it.kind, it.severity))).into_iter()
+fn gist(status: &FabricStatus) -> BTreeSet<(&str, FindingKind, Severity)> {
+    status.findings.iter().map(|it| (it.id.as_str(), it.kind, it.severity)).collect()
 }
 
 impl Collector {
@@ -199,7 +198,7 @@ impl Collector {
     fn swept(&mut self, mut sweep: Sweep) {
         self.memory = std::mem::take(&mut sweep.memory);
         // After a kill the server goes on from what was saved, which must not be an older verdict.
-        if !gist(&self.status).eq(gist(&sweep.status)) {
+        if gist(&self.status) != gist(&sweep.status) {
             self.unsaved.not_before = None;
         }
         self.status = Arc::clone(&sweep.status);
