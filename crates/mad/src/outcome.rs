@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use fabwatch_wire::{AttributeId, Class, Status};
 
@@ -40,12 +40,23 @@ pub struct Completion<T = u64> {
     pub sent_at: Instant,
     /// When it ended.
     pub ended_at: Instant,
+    /// The time from `sent_at` to `ended_at`.
+    pub round_trip: Duration,
 }
 
 impl<T> Completion<T> {
     pub(crate) fn with_token<U>(self, token: U) -> Completion<U> {
-        let Self { class, attribute, result, refusal, attempts, sent_at, ended_at, .. } = self;
-        Completion { token, class, attribute, result, refusal, attempts, sent_at, ended_at }
+        Completion {
+            token,
+            class: self.class,
+            attribute: self.attribute,
+            result: self.result,
+            refusal: self.refusal,
+            attempts: self.attempts,
+            sent_at: self.sent_at,
+            ended_at: self.ended_at,
+            round_trip: self.round_trip,
+        }
     }
 }
 

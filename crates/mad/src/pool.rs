@@ -1,36 +1,32 @@
 //! Buffers that go round, so that a steady sweep allocates nothing.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::cell::RefCell;
 use std::{fmt, mem, ops};
 
 use fabwatch_wire::{Layout, MadHeader, Truncated};
 
 /// Enough for full windows; what a large batch needs beyond it is freed afterwards.
-const KEPT_BUFFERS: usize = 2048;
+const KEPT_BUFFERS: usize = 1024;
 
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Pool(Arc<Mutex<Vec<Vec<u8>>>>);
+thread_local! {
+    static FREE: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
+}
 
-impl Pool {
+/// The bytes of one MAD, header included. Once it is dropped, its buffer is used again.
+pub struct Mad {
+    bytes: Vec<u8>,
+}
+
+impl Mad {
     /// The caller has checked that `bytes` hold a header.
-    pub(crate) fn copy(&self, bytes: &[u8]) -> Mad {
-        let mut mad = Mad { bytes: self.free().pop().unwrap_or_default(), pool: self.clone() };
+    #[inline]
+    pub(crate) fn copy_of(bytes: &[u8]) -> Self {
+        let free = FREE.try_with(|free| free.borrow_mut().pop());
+        let mut mad = Self { bytes: free.ok().flatten().unwrap_or_default() };
         mad.overwrite(bytes);
         mad
     }
 
-    fn free(&self) -> MutexGuard<'_, Vec<Vec<u8>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// The bytes of one MAD, header included. Dropping it returns the buffer to the engine.
-pub struct Mad {
-    bytes: Vec<u8>,
-    pool: Pool,
-}
-
-impl Mad {
     /// The common header.
     pub fn header(&self) -> &MadHeader {
         MadHeader::parse(&self.bytes).expect("checked when the buffer was filled")
@@ -65,10 +61,13 @@ impl ops::Deref for Mad {
 
 impl Drop for Mad {
     fn drop(&mut self) {
-        let mut free = self.pool.free();
-        if free.len() < KEPT_BUFFERS {
-            free.push(mem::take(&mut self.bytes));
-        }
+        // A thread that is ending has no use for it.
+        _ = FREE.try_with(|free| {
+            let mut free = free.borrow_mut();
+            if free.len() < KEPT_BUFFERS {
+                free.push(mem::take(&mut self.bytes));
+            }
+        });
     }
 }
 

@@ -131,6 +131,7 @@ pub(crate) struct ReplyCheck {
 
 impl ReplyCheck {
     /// Everything but the transaction id and the source, which the engine knows.
+    #[inline]
     pub(crate) fn fits(&self, request: &Mad, header: &MadHeader, reply: &[u8]) -> bool {
         let asked = request.header();
         if header.class() != asked.class()
@@ -146,9 +147,18 @@ impl ReplyCheck {
             return !header.status().is_redirect() || reply.len() >= min_len;
         }
         reply.len() >= self.min_len
-            && reply.get(self.echo.clone()) == request.get(self.echo.clone())
+            && self.is_echoed(request, reply)
             && (!asked.class().is_smp() || smp_fits(request, header, reply))
             && (!self.has_port_blocks || port_blocks_fit(request, reply))
+    }
+
+    #[inline]
+    fn is_echoed(&self, request: &[u8], reply: &[u8]) -> bool {
+        match (request.get(self.echo.clone()), reply.get(self.echo.clone())) {
+            // Mostly a port's number, which is not worth a call of `memcmp`.
+            (Some([asked]), Some([answered])) => asked == answered,
+            (asked, answered) => asked == answered,
+        }
     }
 }
 
@@ -187,6 +197,7 @@ pub(crate) fn is_opa(header: &MadHeader) -> bool {
 }
 
 /// The route in `mad`, if `header` is that of a directed-route SMP.
+#[inline]
 pub(crate) fn route(header: &MadHeader, mad: &[u8]) -> Option<DirectedPath> {
     match (header.class(), header.base_version()) {
         (Class::SMP_DIRECTED, 1) => Smp::parse(mad).ok()?.path().ok(),

@@ -3,27 +3,28 @@
 use std::collections::VecDeque;
 use std::hash::BuildHasher;
 use std::ops::{Index, IndexMut};
-use std::time::Duration;
 
 use fabwatch_wire::{Class, Lid};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use slab::Slab;
 
 use super::Key;
+use super::clock::Nanos;
 use crate::request::route;
 use crate::{Address, Mad};
 
 /// A smoothed round trip and its variation, with the gains of RFC 6298.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct RoundTrip {
-    /// In nanoseconds; 0 until there is a sample.
-    smoothed: u64,
-    variation: u64,
+    /// 0 until there is a sample.
+    smoothed: Nanos,
+    variation: Nanos,
 }
 
 impl RoundTrip {
-    pub(super) fn record(&mut self, sample: Duration) {
-        let sample = u64::try_from(sample.as_nanos()).unwrap_or(u64::MAX).clamp(1, 1 << 50);
+    #[inline]
+    pub(super) fn record(&mut self, sample: Nanos) {
+        let sample = sample.clamp(1, 1 << 50);
         if self.smoothed == 0 {
             *self = Self { smoothed: sample, variation: sample / 2 };
         } else {
@@ -32,8 +33,8 @@ impl RoundTrip {
         }
     }
 
-    pub(super) fn mean(self) -> Duration {
-        Duration::from_nanos(self.smoothed)
+    pub(super) fn mean(self) -> Nanos {
+        self.smoothed
     }
 
     pub(super) fn or(self, fallback: Self) -> Self {
@@ -42,8 +43,8 @@ impl RoundTrip {
 
     /// How long a reply can take before something is likely wrong. Twice the mean at least, since a
     /// request may wait behind another at an agent that has so far answered like clockwork.
-    pub(super) fn timeout(self) -> Duration {
-        Duration::from_nanos(2 * self.smoothed + 4 * self.variation)
+    pub(super) fn timeout(self) -> Nanos {
+        2 * self.smoothed + 4 * self.variation
     }
 }
 
@@ -73,6 +74,7 @@ pub(super) struct Agents {
 
 impl Agents {
     /// The agent of a new request, kept until that request calls `leave`.
+    #[inline]
     pub(super) fn enter(&mut self, to: &Address, mad: &Mad) -> usize {
         let class = mad.header().class();
         let name = match (route(mad.header(), mad), to.global) {
@@ -95,12 +97,13 @@ impl Agents {
     }
 
     /// Of the many ways to subnet agents, only those too slow for `min_wait` are remembered.
-    pub(super) fn leave(&mut self, index: usize, min_wait: impl FnOnce() -> Duration) {
+    #[inline]
+    pub(super) fn leave(&mut self, index: usize, min_wait: Nanos) {
         let agent = &mut self.agents[index];
         agent.requests -= 1;
         if agent.requests == 0
             && matches!(agent.name, Name::Route(_) | Name::Lid(Class::SMP, _))
-            && agent.round_trip.timeout() <= min_wait()
+            && agent.round_trip.timeout() <= min_wait
         {
             self.by_name.remove(&self.agents.remove(index).name);
         }

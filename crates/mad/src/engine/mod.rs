@@ -2,6 +2,8 @@
 //! `receive` and `timers` hold the three things that move it along.
 
 mod agent;
+mod clock;
+mod deadlines;
 mod receive;
 mod send;
 mod timers;
@@ -17,10 +19,11 @@ use fabwatch_wire::{Class, Layout, Lid, MadHeader, Status};
 use slab::Slab;
 
 use self::agent::{Agents, RoundTrip};
+use self::clock::{Clock, MILLISECOND, Nanos, Time};
+use self::deadlines::Deadlines;
 pub use self::send::Transmit;
-use self::timers::Timers;
+use self::timers::Waits;
 use self::transactions::Transactions;
-use crate::pool::Pool;
 use crate::request::ReplyCheck;
 use crate::{
     Address, Binding, Completion, Config, Error, Event, Failure, MAX_MAD_LEN, Mad, Request, Stats,
@@ -65,14 +68,15 @@ use crate::{
 pub struct Engine<T = u64> {
     config: Config,
     bindings: Vec<(Class, u8)>,
-    pool: Pool,
+    clock: Clock,
     requests: Slab<Pending<T>>,
     submitted: u64,
     transactions: Transactions,
     agents: Agents,
     /// SMPs, then everything else.
     lanes: [Lane; 2],
-    timers: Timers,
+    waits: [Waits; 2],
+    deadlines: Deadlines,
     pacer: send::Pacer,
     responses: VecDeque<(Address, Mad)>,
     /// The response that the last `Transmit` borrows.
@@ -102,7 +106,7 @@ struct Pending<T> {
     /// The transaction id of the latest copy.
     last_copy: Option<u32>,
     /// The only entry in the timer queue that counts.
-    timer: Option<Instant>,
+    timer: Option<Nanos>,
 }
 
 #[derive(Debug)]
@@ -115,9 +119,9 @@ struct Live<T> {
     attempts: u32,
     redirects: u8,
     /// Set by the first send.
-    expires_at: Option<Instant>,
+    expires_at: Option<Nanos>,
     /// `None` while it waits in a queue to be sent.
-    resend_at: Option<Instant>,
+    resend_at: Option<Nanos>,
     busy: Option<Status>,
 }
 
@@ -129,17 +133,18 @@ struct Lane {
     /// Stands in for agents that have not answered yet.
     round_trip: RoundTrip,
     /// When the youngest request to have been answered was sent.
-    answered_up_to: Option<Instant>,
+    answered_up_to: Option<Nanos>,
     /// The longest round trip of late, and when it ended.
-    slowest: Option<(Duration, Instant)>,
+    slowest: Option<(Nanos, Nanos)>,
     /// Set when a request is seen to have been lost, and counted down by the answers after it.
     loss_memory: u16,
 }
 
 impl Lane {
-    fn slowest_of_late(&self, now: Instant) -> Duration {
-        const MEMORY: Duration = Duration::from_secs(2);
-        self.slowest.filter(|(_, at)| now < *at + MEMORY).map_or(Duration::ZERO, |(time, _)| time)
+    #[inline]
+    fn slowest_of_late(&self, now: Nanos) -> Nanos {
+        const MEMORY: Nanos = 2000 * MILLISECOND;
+        self.slowest.filter(|(_, at)| now < *at + MEMORY).map_or(0, |(time, _)| time)
     }
 }
 
@@ -155,15 +160,16 @@ impl<T> Engine<T> {
     pub fn new(config: Config) -> Self {
         Self {
             jitter: fastrand::Rng::with_seed(config.seed),
+            waits: [config.smp, config.general].map(Waits::new),
             config,
             bindings: Vec::new(),
-            pool: Pool::default(),
+            clock: Clock::default(),
             requests: Slab::new(),
             submitted: 0,
             transactions: Transactions::default(),
             agents: Agents::default(),
             lanes: Default::default(),
-            timers: Timers::default(),
+            deadlines: Deadlines::default(),
             pacer: send::Pacer::default(),
             responses: VecDeque::new(),
             responding: None,
@@ -269,6 +275,10 @@ impl<T> Engine<T> {
         self.stats
     }
 
+    pub(crate) fn has_events(&self) -> bool {
+        !self.events.is_empty()
+    }
+
     pub(crate) fn check_bindable(&self, binding: &Binding) -> Result<(), Error> {
         binding.check()?;
         if self.bindings.contains(&(binding.class, binding.version)) {
@@ -299,18 +309,20 @@ impl<T> Engine<T> {
             .filter(|(_, pending)| pending.live.as_ref().is_some_and(|live| is_meant(&live.token)))
             .map(|(slot, _)| slot)
             .collect();
+        let now = self.clock.time(now);
         for slot in meant {
             self.end(now, slot, Err(failure.clone()), None);
         }
     }
 
+    #[inline]
     fn copy_checked(&self, mad: &[u8]) -> Result<Mad, Error> {
         let header = if mad.len() <= MAX_MAD_LEN { MadHeader::parse(mad).ok() } else { None };
         let header = header.ok_or(Error::BadLength(mad.len()))?;
         if !self.bindings.contains(&(header.class(), header.class_version())) {
             return Err(Error::NotBound(header.class(), header.class_version()));
         }
-        Ok(self.pool.copy(mad))
+        Ok(Mad::copy_of(mad))
     }
 
     fn window(&self, lane: usize) -> usize {
@@ -325,6 +337,7 @@ impl<T> Engine<T> {
     }
 
     /// Passes a new request through its agent's window, into its lane's queue.
+    #[inline]
     fn admit(&mut self, key: Key) {
         let Pending { lane, agent, .. } = self.requests[key.slot];
         if lane == SMP_LANE {
@@ -340,12 +353,14 @@ impl<T> Engine<T> {
         self.agents[agent].in_flight < self.config.windows.per_agent.max(1)
     }
 
+    #[inline]
     fn enter_agent_window(&mut self, agent: usize, key: Key) {
         self.requests[key.slot].holds_agent = true;
         self.agents[agent].in_flight += 1;
         self.lanes[GENERAL_LANE].fresh.push_back(key);
     }
 
+    #[inline]
     fn fill_agent_window(&mut self, agent: usize) {
         while self.agent_has_room(agent) {
             let Some(key) = self.agents[agent].waiting.pop_front() else { return };
@@ -355,23 +370,16 @@ impl<T> Engine<T> {
         }
     }
 
-    /// Reports a live request's end. `sent_at` is of the copy that was answered. A reply with a bad
+    /// Reports a live request's end. `sent` is of the copy that was answered. A reply with a bad
     /// status becomes a failure here.
-    fn end(
-        &mut self,
-        now: Instant,
-        slot: usize,
-        result: Result<&[u8], Failure>,
-        sent_at: Option<Instant>,
-    ) {
+    fn end(&mut self, now: Time, slot: usize, result: Result<&[u8], Failure>, sent: Option<Time>) {
         let pending = &mut self.requests[slot];
         let Some(Live { token, mut mad, attempts, expires_at, .. }) = pending.live.take() else {
             return;
         };
         let last_copy = pending.last_copy.and_then(|id| self.transactions.get(id));
-        let sent_at = sent_at.or(last_copy.map(|copy| copy.sent_at)).unwrap_or(now);
-        let in_fabric =
-            last_copy.is_some_and(|copy| !copy.settled) && expires_at.is_some_and(|at| at > now);
+        let sent = sent.or_else(|| Some(last_copy?.sent)).unwrap_or(now);
+        let in_fabric = last_copy.is_some_and(|copy| !copy.settled) && expires_at > Some(now.nanos);
 
         let (class, attribute) = (mad.header().class(), mad.header().attribute_id());
         let (result, refusal) = match result {
@@ -391,13 +399,15 @@ impl<T> Engine<T> {
             result,
             refusal,
             attempts,
-            sent_at,
-            ended_at: now,
+            sent_at: sent.instant,
+            ended_at: now.instant,
+            round_trip: Duration::from_nanos(now.nanos.saturating_sub(sent.nanos)),
         };
         self.events.push_back(Event::Completed(completion));
-        if in_fabric { self.linger(now, slot) } else { self.release(slot) }
+        if in_fabric { self.linger(now.nanos, slot) } else { self.release(slot) }
     }
 
+    #[inline]
     fn leave_lane(&mut self, slot: usize) {
         let pending = &mut self.requests[slot];
         if std::mem::take(&mut pending.holds_lane) {
@@ -408,12 +418,13 @@ impl<T> Engine<T> {
     /// Frees an ended request's places in the windows, and its transaction ids.
     fn release(&mut self, slot: usize) {
         self.leave_lane(slot);
-        let pending = self.requests.remove(slot);
-        self.transactions.close(pending.last_copy);
-        if pending.holds_agent {
-            self.agents[pending.agent].in_flight -= 1;
-            self.fill_agent_window(pending.agent);
+        let Pending { agent, holds_agent, last_copy, .. } = self.requests[slot];
+        self.requests.remove(slot);
+        self.transactions.close(last_copy);
+        if holds_agent {
+            self.agents[agent].in_flight -= 1;
+            self.fill_agent_window(agent);
         }
-        self.agents.leave(pending.agent, || timers::cautious_wait(self.config.smp));
+        self.agents.leave(agent, self.waits[SMP_LANE].cautious);
     }
 }

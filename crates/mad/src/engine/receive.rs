@@ -6,10 +6,11 @@ use fabwatch_wire::ib::ClassPortInfo;
 use fabwatch_wire::ib::{DATA_OFFSET, MAX_UNICAST_LID, sa};
 use fabwatch_wire::{Class, Layout, Lid, MadHeader, Status, opa};
 
+use super::clock::{Nanos, Time};
 use super::transactions::SentCopy;
 use super::{Engine, Key};
 use crate::request::is_opa;
-use crate::{Address, Event, Incoming, MAX_MAD_LEN};
+use crate::{Address, Event, Incoming, MAX_MAD_LEN, Mad};
 
 /// More than any real chain, and it ends a circle.
 const MAX_REDIRECTS: u8 = 4;
@@ -22,14 +23,14 @@ impl<T> Engine<T> {
             return;
         };
         if !header.method().is_response() {
-            self.events.push_back(Event::Incoming(Incoming { from, mad: self.pool.copy(mad) }));
+            self.events.push_back(Event::Incoming(Incoming { from, mad: Mad::copy_of(mad) }));
             return;
         }
-        let id = header.low_transaction_id();
+        let (id, now) = (header.low_transaction_id(), self.clock.time(now));
         let Some(&copy) = self.transactions.get(id) else { return self.drop_reply(id) };
         let Some(live) = &self.requests[copy.slot].live else {
             self.drop_reply(id);
-            return self.handle_lingering_reply(now, id, &copy);
+            return self.handle_lingering_reply(now.nanos, id, &copy);
         };
         // A directed route is its own address, and is compared in place of the source.
         let source_fits = header.class() == Class::SMP_DIRECTED || copy.to.is_port_of(&from);
@@ -38,7 +39,7 @@ impl<T> Engine<T> {
         } else if self.transactions.note_reply(id) == Some(false) {
             self.stats.duplicates += 1;
         } else {
-            self.record_round_trip(now, &copy);
+            self.record_round_trip(now.nanos, &copy);
             self.note_loss(id, &copy);
             self.settle(id, copy.slot);
             self.handle_reply(now, &copy, header, mad);
@@ -62,7 +63,7 @@ impl<T> Engine<T> {
         }
     }
 
-    fn handle_lingering_reply(&mut self, now: Instant, id: u32, copy: &SentCopy) {
+    fn handle_lingering_reply(&mut self, now: Nanos, id: u32, copy: &SentCopy) {
         if !copy.settled {
             self.record_round_trip(now, copy);
             // The agent is working through our copies: the last one deserves more time.
@@ -72,6 +73,7 @@ impl<T> Engine<T> {
     }
 
     /// One copy has left the fabric. If it was the request's latest, so has the request.
+    #[inline]
     fn settle(&mut self, id: u32, slot: usize) {
         self.transactions.settle(id);
         let pending = &self.requests[slot];
@@ -80,22 +82,23 @@ impl<T> Engine<T> {
         }
     }
 
-    fn record_round_trip(&mut self, now: Instant, copy: &SentCopy) {
+    #[inline]
+    fn record_round_trip(&mut self, now: Nanos, copy: &SentCopy) {
         let pending = &self.requests[copy.slot];
-        let sample = now.saturating_duration_since(copy.sent_at);
+        let sample = now.saturating_sub(copy.sent.nanos);
         self.agents[pending.agent].round_trip.record(sample);
         let lane = &mut self.lanes[pending.lane];
         lane.round_trip.record(sample);
         if sample >= lane.slowest_of_late(now) {
             lane.slowest = Some((sample, now));
         }
-        lane.answered_up_to = lane.answered_up_to.max(Some(copy.sent_at));
+        lane.answered_up_to = lane.answered_up_to.max(Some(copy.sent.nanos));
     }
 
-    fn handle_reply(&mut self, now: Instant, copy: &SentCopy, header: &MadHeader, mad: &[u8]) {
+    fn handle_reply(&mut self, now: Time, copy: &SentCopy, header: &MadHeader, mad: &[u8]) {
         let status = header.status();
         if status == Status::OK {
-            return self.end(now, copy.slot, Ok(mad), Some(copy.sent_at));
+            return self.end(now, copy.slot, Ok(mad), Some(copy.sent));
         }
         let pending = &mut self.requests[copy.slot];
         let Some(live) = &mut pending.live else { return };
@@ -116,7 +119,7 @@ impl<T> Engine<T> {
                 return self.queue_resend(key);
             }
         }
-        self.end(now, copy.slot, Ok(mad), Some(copy.sent_at));
+        self.end(now, copy.slot, Ok(mad), Some(copy.sent));
     }
 }
 

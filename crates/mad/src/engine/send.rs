@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
+use super::clock::MILLISECOND;
 use super::transactions::SentCopy;
 use super::{Engine, GENERAL_LANE, Lane, SMP_LANE};
 use crate::{Address, Failure};
@@ -62,10 +63,17 @@ impl<T> Engine<T> {
             let mad = self.responding.insert(mad);
             return Some(Transmit { to, mad, timeout: Duration::ZERO, id: 0 });
         }
-        let (lane, is_resend) =
-            [(SMP_LANE, true), (SMP_LANE, false), (GENERAL_LANE, true), (GENERAL_LANE, false)]
-                .into_iter()
-                .find(|&(lane, is_resend)| self.head_may_go(lane, is_resend))?;
+        let (lane, is_resend) = if self.head_may_go(SMP_LANE, true) {
+            (SMP_LANE, true)
+        } else if self.head_may_go(SMP_LANE, false) {
+            (SMP_LANE, false)
+        } else if self.head_may_go(GENERAL_LANE, true) {
+            (GENERAL_LANE, true)
+        } else if self.head_may_go(GENERAL_LANE, false) {
+            (GENERAL_LANE, false)
+        } else {
+            return None;
+        };
         if self.config.max_rate.is_some_and(|rate| !self.pacer.allows(now, rate)) {
             return None;
         }
@@ -89,10 +97,12 @@ impl<T> Engine<T> {
         self.stats.send_failures += 1;
         if let Some(slot) = self.transactions.get(id).map(|copy| copy.slot) {
             self.transactions.settle(id);
+            let now = self.clock.time(now);
             self.end(now, slot, Err(Failure::Transport(Arc::new(error))), None);
         }
     }
 
+    #[inline(always)]
     fn head_may_go(&mut self, lane: usize, is_resend: bool) -> bool {
         loop {
             let queues = &self.lanes[lane];
@@ -107,10 +117,11 @@ impl<T> Engine<T> {
     }
 
     fn send_copy(&mut self, now: Instant, slot: usize) -> Option<Transmit<'_>> {
+        let sent = self.clock.time(now);
         let pending = &mut self.requests[slot];
         let live = pending.live.as_mut()?;
         let to = self.agents[pending.agent].redirect.as_deref().copied().unwrap_or(live.to);
-        let copy = SentCopy { slot, to, sent_at: now, settled: false, previous: pending.last_copy };
+        let copy = SentCopy { slot, to, sent, settled: false, previous: pending.last_copy };
         let id = self.transactions.open(copy);
         pending.last_copy = Some(id);
         live.mad.header_mut().set_transaction_id(id.into());
@@ -120,10 +131,10 @@ impl<T> Engine<T> {
         self.stats.sent += 1;
         self.stats.resent += u64::from(live.attempts > 1);
 
-        self.start_timer(now, slot);
+        self.start_timer(sent.nanos, slot);
         let live = self.requests[slot].live.as_ref()?;
         // The kernel drops a reply that comes after this, so it gets all the time that is left.
-        let timeout = live.expires_at?.saturating_duration_since(now).max(Duration::from_millis(1));
-        Some(Transmit { to, mad: &live.mad, timeout, id })
+        let timeout = live.expires_at?.saturating_sub(sent.nanos).max(MILLISECOND);
+        Some(Transmit { to, mad: &live.mad, timeout: Duration::from_nanos(timeout), id })
     }
 }

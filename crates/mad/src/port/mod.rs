@@ -166,7 +166,7 @@ impl Port {
         now: Instant,
         deadline: Option<Instant>,
     ) -> MutexGuard<'a, State> {
-        let wake_at = state.engine.poll_timeout().into_iter().chain(deadline).min();
+        let wake_at = state.engine.earliest_timeout().into_iter().chain(deadline).min();
         let mut timeout =
             wake_at.map_or(WAIT_SLICE, |at| at.saturating_duration_since(now).min(WAIT_SLICE));
         let pause = state.engine.affordable_pause().min(timeout);
@@ -206,7 +206,7 @@ impl State {
                 }
             }
             // A handler may have queued more.
-            if !self.deliver() {
+            if !(self.engine.has_events() && self.deliver()) {
                 return;
             }
         }

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -30,6 +31,8 @@ pub(super) struct Device {
     path: PathBuf,
     descriptor: Descriptor,
     state: Mutex<State>,
+    /// What `state` last said, to be read without its lock.
+    is_full: AtomicBool,
 }
 
 #[derive(Debug)]
@@ -60,6 +63,7 @@ impl Device {
             descriptor: Descriptor::open_device(&spec.path)?,
             path: spec.path.clone(),
             state: Mutex::new(state),
+            is_full: AtomicBool::new(false),
         })
     }
 
@@ -131,15 +135,20 @@ impl Device {
         };
         let size = size as usize;
         let record = &mut state.buffer[..size + len];
-        record[..size].copy_from_slice(&outgoing.0[..size]);
-        record[size..][..mad.len()].copy_from_slice(mad);
-        record[size + mad.len()..].fill(0);
+        // The MAD overwrites what a short header lacks.
+        record[..outgoing.0.len()].copy_from_slice(&outgoing.0);
+        let (body, padding) = record[size..].split_at_mut(mad.len());
+        body.copy_from_slice(mad);
+        if !padding.is_empty() {
+            padding.fill(0);
+        }
         if let Err(error) = self.descriptor.write(record) {
             // The manager may have moved to a service level that has a lane.
             state.refresh_if_due();
             return Err(self.explain_send(header, mad, &error));
         }
         state.unanswered += usize::from(!timeout.is_zero());
+        self.is_full.store(state.is_full(), Ordering::Relaxed);
         Ok(())
     }
 
@@ -160,6 +169,7 @@ impl Device {
         {
             state.unanswered = state.unanswered.saturating_sub(1);
             state.full_since = None;
+            self.is_full.store(state.is_full(), Ordering::Relaxed);
         }
         Ok(Some(if header.is_failure() {
             state.refresh_if_due();
@@ -170,7 +180,7 @@ impl Device {
     }
 
     pub(super) fn can_send(&self) -> bool {
-        !self.lock().is_full()
+        !self.is_full.load(Ordering::Relaxed)
     }
 
     /// Fails if the device has been full for so long that waiting would be a hang.

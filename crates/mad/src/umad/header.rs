@@ -32,6 +32,7 @@ pub(super) struct Header(pub(super) [u8; HeaderSize::Long as usize]);
 
 impl Header {
     /// The kernel is asked for no retries: the engine makes its own.
+    #[inline]
     pub(super) fn outgoing(
         agent: u32,
         to: &Address,
@@ -45,7 +46,8 @@ impl Header {
                 format!("LID {} does not fit in 16 bits", to.lid),
             )
         })?;
-        let milliseconds = u32::try_from(timeout.as_micros().div_ceil(1000)).unwrap_or(u32::MAX);
+        let whole = u32::try_from(timeout.as_secs()).unwrap_or(u32::MAX).saturating_mul(1000);
+        let milliseconds = whole.saturating_add(timeout.subsec_micros().div_ceil(1000));
         let mut header = Self([0; _]);
         header.put(0, agent.to_ne_bytes());
         header.put(TIMEOUT_MS, milliseconds.to_ne_bytes());
@@ -70,9 +72,14 @@ impl Header {
     }
 
     /// The header at the start of what a read returned.
+    #[inline]
     pub(super) fn incoming(record: &[u8], size: HeaderSize) -> Option<Self> {
         let mut header = Self([0; _]);
-        header.0[..size as usize].copy_from_slice(record.get(..size as usize)?);
+        const SHORT: usize = HeaderSize::Short as usize;
+        match size {
+            HeaderSize::Short => header.put::<SHORT>(0, *record.first_chunk()?),
+            HeaderSize::Long => header.0 = *record.first_chunk()?,
+        }
         Some(header)
     }
 
@@ -86,6 +93,7 @@ impl Header {
         u32::from_ne_bytes(self.get(LENGTH)) as usize
     }
 
+    #[inline]
     pub(super) fn source(&self, pkeys: &[u16]) -> Address {
         let lid = u16::from_be_bytes(self.get(LID)).into();
         let qp = u32::from_be_bytes(self.get(QPN));

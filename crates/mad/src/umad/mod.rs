@@ -118,6 +118,9 @@ impl Transport for Umad {
     }
 
     fn receive(&self, mad: &mut Vec<u8>) -> io::Result<Option<Received>> {
+        if let [only] = &self.devices[..] {
+            return only.receive(mad);
+        }
         let first = self.turn.fetch_add(1, Ordering::Relaxed) % self.devices.len();
         let (later, sooner) = self.devices.split_at(first);
         sooner.iter().chain(later).find_map(|device| device.receive(mad).transpose()).transpose()
