@@ -11,6 +11,7 @@ use fabwatch_model::{
     Assessment, FabricStatus, LoadTest, SelectError, Selector, Snapshot, Source, Span, Topology,
     Verdict, host_list,
 };
+use fabwatch_monitor::Monitor;
 use fabwatch_probe::{Outcome, TeamOptions};
 use fabwatch_top::Remote;
 use fabwatch_view::SweepView;
@@ -230,8 +231,10 @@ fn judge(
         let report = assess(&snapshot, &request.fit(policy, &snapshot.topology)?);
         return Ok(Judged { source, snapshot, report, load: None });
     }
+    // A load test and an acceptance judge clean ports too.
+    let at_once = load.is_none() && request.accept.is_none() && Monitor::needs_sweeps(&policy);
     let (source, (snapshot, report, outcome)) =
-        diagnosis::watch(settings, interval, |monitor, watch| {
+        diagnosis::watch_from(settings, interval, at_once, |monitor, watch| {
             let policy = request.fit(policy, monitor.topology())?;
             if load.is_none() {
                 monitor.sweep_only_if_needed(&policy);

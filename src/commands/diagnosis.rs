@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use fabwatch_model::text::counted;
 use fabwatch_model::{Source, Span};
-use fabwatch_monitor::Monitor;
+use fabwatch_monitor::{Monitor, Options};
 
 use crate::config::Settings;
 use crate::fabric;
@@ -28,10 +28,20 @@ pub fn watch<T>(
     interval: Option<Span>,
     work: impl FnOnce(&mut Monitor, &Watch<'_>) -> Result<T>,
 ) -> Result<(Source, T)> {
+    watch_from(settings, interval, false, work)
+}
+
+/// `at_once` is [`Options::watches_at_once`].
+pub fn watch_from<T>(
+    settings: &Settings,
+    interval: Option<Span>,
+    at_once: bool,
+    work: impl FnOnce(&mut Monitor, &Watch<'_>) -> Result<T>,
+) -> Result<(Source, T)> {
     let interval = interval.or(settings.interval).unwrap_or(DEFAULT_INTERVAL);
     fabric::attach(settings, |fabric| {
         let progress = Progress::show(format_args!("Discovering {}", fabric.source));
-        let options = fabric.options(settings, interval.0);
+        let options = Options { watches_at_once: at_once, ..fabric.options(settings, interval.0) };
         let mut monitor = Monitor::start(fabric.driver, options)?;
         progress.update(format_args!(
             "Watching {} for {interval}",

@@ -32,11 +32,19 @@ impl Moment {
 
     /// Somewhere between a request's leaving and its reply's arrival.
     pub fn between(sent: Duration, answered: Duration) -> Self {
-        let nanoseconds = |time: Duration| u64::try_from(time.as_nanos()).unwrap_or(u64::MAX);
-        let (sent, answered) = (nanoseconds(sent), nanoseconds(answered));
+        Self::within(sent.min(answered), sent.abs_diff(answered))
+    }
+
+    /// The same, for a request that took `round_trip`.
+    #[inline]
+    pub fn within(sent: Duration, round_trip: Duration) -> Self {
+        let nanoseconds = |time: Duration| {
+            time.as_secs().saturating_mul(1_000_000_000).saturating_add(time.subsec_nanos().into())
+        };
+        let half = nanoseconds(round_trip) / 2;
         Self::new(
-            sent.midpoint(answered).div_ceil(1000),
-            u32::try_from(sent.abs_diff(answered) / 2000).unwrap_or(u32::MAX),
+            nanoseconds(sent).saturating_add(half).div_ceil(1000),
+            u32::try_from(half / 1000).unwrap_or(u32::MAX),
         )
     }
 
@@ -59,6 +67,11 @@ impl Moment {
 
     pub(crate) fn shifted(self, micros: i64) -> Self {
         Self { micros: self.micros.saturating_add(micros), ..self }
+    }
+
+    #[inline]
+    pub(crate) fn is_after(self, other: Self) -> bool {
+        self.signed_micros() > other.signed_micros()
     }
 
     pub(crate) fn was_asked_before(self, other: Self) -> bool {
@@ -160,6 +173,12 @@ impl<T: Copy + Into<u64>, const SET: u64, const N: usize> Bank<T, SET, N> {
         self.has |= offered & Self::ROOM;
         self.at = at;
         self.is_fresh = true;
+    }
+
+    /// In the order of its counters. Those that it does not have may hold anything.
+    #[inline]
+    pub(crate) fn values(&self) -> &[T; N] {
+        &self.values
     }
 
     /// The counters that it has with a value above zero.

@@ -94,7 +94,7 @@ pub use record::{
     SilenceNote, Victim,
 };
 pub use routes::{FIRST_MULTICAST_LID, LIDS_PER_BLOCK, Route, RouteEnd, Routes, Table};
-pub use sample::{Count, Recorded, Sample};
+pub use sample::{Count, PlainStep, Recorded, Sample};
 pub use select::{SelectError, Selector};
 pub use size::parse_size;
 pub use snapshot::Snapshot;

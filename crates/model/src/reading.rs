@@ -95,6 +95,15 @@ impl IbCounters {
     pub(crate) fn nonzero(&self) -> CounterSet {
         self.wide.nonzero() | self.narrow.nonzero() | self.details.nonzero()
     }
+
+    /// A quick look. If false, all counters are zero but those of traffic.
+    #[inline]
+    pub fn may_have_errors(&self) -> bool {
+        const TRAFFIC: usize = CounterSet::TRAFFIC.len();
+        self.wide.values()[TRAFFIC..].iter().fold(0, |any, it| any | it) != 0
+            || self.narrow.values()[TRAFFIC..].iter().fold(0, |any, it| any | it) != 0
+            || self.details.values().iter().fold(0, |any, it| any | it) != 0
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -260,7 +269,7 @@ impl Reading {
                 Some(_) => narrow.is_fresh || self.offsets.of(counter)[NARROW] != Offset::default(),
             };
             if is_unread || !is_needed {
-                narrow.value = None;
+                narrow.uncounted = narrow.value.take();
             }
         } else if wide.value >= Some(IMPLAUSIBLE_ERRORS) || (is_unread && !narrow.is_fresh) {
             // Without its narrow form an error counter is unknown, so its rise must wait.
@@ -285,6 +294,7 @@ impl Reading {
     }
 
     /// Keeps what `older` knew of the banks that were not read, so that no rise is lost in a gap.
+    #[inline]
     pub fn fill_gaps_from(&mut self, older: &Self) {
         self.offsets.clone_from(&older.offsets);
         if !self.is_read() && self.infiniband().details.is_fresh {
@@ -297,8 +307,12 @@ impl Reading {
         match (&older.counters, self.technology()) {
             (Counters::OmniPath(older), _) => self.omni_path_mut().fill_gaps_from(older),
             (Counters::InfiniBand(older), Technology::InfiniBand) => {
+                // Wide counters that are neither read nor missed are no longer offered.
+                let keeps_wide = !self.is_read() || !(self.unread & older.wide.has).is_empty();
                 let counters = self.infiniband_mut();
-                counters.wide.fill_from(&older.wide);
+                if keeps_wide {
+                    counters.wide.fill_from(&older.wide);
+                }
                 counters.narrow.fill_from(&older.narrow);
                 counters.details.fill_from(&older.details);
             }

@@ -109,7 +109,8 @@ impl Node {
 
     /// The ports that can take a cable.
     pub fn external_ports(&self) -> impl ExactSizeIterator<Item = PortId> + use<> {
-        self.ports().skip(self.is_switch().into())
+        let first = self.first_port.0 + u32::from(self.is_switch());
+        (first..first + u32::from(self.port_count)).map(PortId)
     }
 
     fn lowest_port(&self) -> u8 {
@@ -287,7 +288,9 @@ impl Topology {
     /// Switches first, then by name: the order of every output, whatever that of discovery was.
     pub fn sorted_nodes(&self) -> Vec<NodeId> {
         let mut ids: Vec<NodeId> = self.nodes().map(|(id, _)| id).collect();
-        ids.sort_by_key(|id| (self.node(*id).kind, self.node(*id).name(), self.node(*id).guid));
+        ids.sort_by_cached_key(|id| {
+            (self.node(*id).kind, self.node(*id).name(), self.node(*id).guid)
+        });
         ids
     }
 
@@ -357,10 +360,10 @@ impl Topology {
 
     /// Every port 0 of a switch, and every linked port of another node.
     pub fn agents(&self) -> impl Iterator<Item = PortId> {
-        let is_agent = |port: &Port| {
-            port.number == 0 || (port.is_linked() && !self.node(port.node).is_switch())
-        };
-        self.ports().filter(move |(_, port)| is_agent(port)).map(|(id, _)| id)
+        self.nodes().flat_map(move |(_, node)| {
+            let ports = node.ports().take(if node.is_switch() { 1 } else { usize::MAX });
+            ports.filter(move |id| node.is_switch() || self.port(*id).is_linked())
+        })
     }
 
     pub fn lid_of(&self, port: PortId) -> Option<Lid> {

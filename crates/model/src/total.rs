@@ -46,6 +46,11 @@ impl Offsets {
     }
 
     #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    #[inline]
     pub fn counters(&self) -> CounterSet {
         self.iter().map(|(counter, _)| counter).collect()
     }
@@ -72,6 +77,8 @@ impl FromIterator<Entry> for Offsets {
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Form {
     pub(crate) value: Option<u64>,
+    /// What a narrow traffic counter read while the wide one made it needless.
+    pub(crate) uncounted: Option<u64>,
     /// `None` if its attribute has never been read.
     pub(crate) at: Option<Moment>,
     pub(crate) is_fresh: bool,
@@ -135,6 +142,14 @@ pub(crate) fn advance(
         bounds[WIDE] = bounds[WIDE].max(bounds[NARROW]);
     }
 
+    // A narrow form that takes over from the wide one goes on from where it stood beside it.
+    if let (None, Some(stood), Some(_)) =
+        (bases[NARROW], before[NARROW].uncounted, now[NARROW].value)
+    {
+        bases[NARROW] = Some(stood);
+        bounds[NARROW] = stood.min(bounds[WIDE]);
+    }
+
     let mut advance = Advance::default();
     for form in [WIDE, NARROW] {
         let (Some(base), Some(value)) = (bases[form], now[form].fresh_value()) else { continue };
@@ -168,6 +183,11 @@ pub(crate) fn advance(
                 bases[form] = Some(0);
             }
         }
+    }
+
+    if has_wide_returned(advance.steps, now[NARROW]) {
+        advance.steps[WIDE] = None;
+        bases[WIDE] = None;
     }
 
     let old_total = bounds[WIDE].max(bounds[NARROW]);
@@ -204,6 +224,14 @@ pub(crate) fn advance(
     };
     advance.rise = own_interval.or_else(mixed_interval).map(|interval| (rise, interval));
     advance
+}
+
+/// A wide form may stand at 0 for a while, and then show all that the narrow one has counted
+/// meanwhile. It is then taken as read for the first time, and the narrow one gives the rise.
+fn has_wide_returned([wide, narrow]: [Option<Step>; 2], narrow_now: Form) -> bool {
+    let (Some(wide), Some(narrow)) = (wide, narrow) else { return false };
+    let has_narrow_counted_on = narrow.before > 0 && !narrow.restarted && !narrow_now.is_saturated;
+    has_narrow_counted_on && wide.before == 0 && wide.rise > narrow.rise + narrow.before / 2
 }
 
 /// A full narrow form has stopped. Were the wide one left behind it, its next step would be lost.

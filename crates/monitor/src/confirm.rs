@@ -3,11 +3,16 @@
 //! A reading that goes on from the port's last one is believed. For any other, the owner of the LID
 //! is verified and the port is read again, and both must agree with it.
 
-use fabwatch_model::{PortId, PortStatus, Reading, Topology};
+use fabwatch_model::{Counter, PortId, PortStatus, Reading, Sample, Technology, Topology};
 use fabwatch_sweep::{Continuity, Keep, LID_CHECKS, Ownership, SweepError, reread, verify_owners};
 
 use crate::ledger::Review;
 use crate::{Monitor, answering_agents};
+
+/// A port that waits for this share of the time may be part of a congestion, which takes 5%.
+const NOTABLE_STALL: f64 = 0.02;
+/// No known device counts more than the time of so many bytes on each lane as one wait.
+const MOST_BYTES_PER_WAIT: f64 = 32.0;
 
 /// The ports whose readings cannot be believed.
 #[derive(Debug, Default)]
@@ -17,6 +22,35 @@ struct Unconfirmed {
 }
 
 impl Monitor {
+    /// Adds the agents whose first readings are still to be confirmed. A verdict needs only those
+    /// that could accuse a port: two clean ports that have exchanged LIDs leave it as it is.
+    pub(crate) fn doubt_first_readings(&mut self, review: &mut Review, readings: &[Reading]) {
+        if self.unconfirmed.is_empty() {
+            return;
+        }
+        let topology = &**self.explorer.topology();
+        let waits = |(port, (now, before)): (PortId, (&Reading, &Reading))| {
+            let Some(link) = topology.link_rate(port) else { return false };
+            let waits =
+                Sample::between(before, now, Some(link)).rate(Counter::XmitWait).unwrap_or(0.0);
+            waits * MOST_BYTES_PER_WAIT * f64::from(link.width)
+                > NOTABLE_STALL * link.data_bytes_per_second()
+        };
+        // An agent that cannot be read may have lost its LID to any other, and the root of a
+        // congestion is found by the traffic of ports that are clean.
+        let doubts_all = !self.options.watches_at_once
+            || topology.technology == Technology::OmniPath
+            || !review.suspicions.unread_agents.is_empty()
+            || (0..).map(PortId).zip(readings.iter().zip(self.ledger.latest())).any(waits);
+        let could_accuse = |port: PortId| readings[port.index()].infiniband().may_have_errors();
+        let is_doubted = |agent: &mut PortId| {
+            doubts_all || read_ports(topology, *agent, readings).any(could_accuse)
+        };
+        review.doubtful_agents.extend(self.unconfirmed.extract_if(.., is_doubted));
+        review.doubtful_agents.sort_unstable();
+        review.doubtful_agents.dedup();
+    }
+
     /// Withholds the readings that `review` doubts and that are not confirmed, and may bring the
     /// error counters of others up to date. Returns whether any reading may have changed.
     pub(crate) fn confirm(

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use fabwatch_model::{
-    Counter, CounterSet, LastReadings, PortId, PortStatus, Reading, Sample, Technology, Topology,
+    Counter, CounterSet, LastReadings, PlainStep, PortId, PortStatus, Reading, Sample, Technology,
+    Topology,
 };
 use fabwatch_sweep::{Suspicions, ib};
 
@@ -91,7 +92,11 @@ impl Ledger {
             if !before.is_read() && topology.node_of(port).silent {
                 review.suspicions.returned_agents.push(agent());
             }
-            let sample = Sample::between(before, reading, topology.link_rate(port));
+            let link = topology.link_rate(port);
+            if PlainStep::between(before, reading, link).is_some() {
+                continue;
+            }
+            let sample = Sample::between(before, reading, link);
             let rose = |counter| sample.risen().contains(counter);
             review.drops.smp |= rose(Counter::Vl15Dropped);
             review.drops.general |= rose(Counter::Qp1Dropped);

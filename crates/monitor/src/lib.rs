@@ -35,6 +35,7 @@ use self::governor::Governor;
 pub use self::handover::Handover;
 use self::ledger::Ledger;
 pub use self::live_policy::{LivePolicy, PolicyFiles};
+use self::loss::RecentLoss;
 use self::past::BestRates;
 use self::slow_reads::SlowReads;
 pub use self::watcher::{Round, RoundError, Watcher};
@@ -52,6 +53,9 @@ pub struct Options {
     pub clear_at: Option<f64>,
     /// Read the unit of `xmit_wait` in the first sweep too, which has no rates to scale.
     pub ticks_at_once: bool,
+    /// For a watch that wants only a verdict: its first sweep is made during the discovery, and
+    /// only the readings that could accuse a port are confirmed.
+    pub watches_at_once: bool,
     pub scope: Scope,
     /// A target to skip that is not in the fabric at the start is no error: it may be switched off.
     pub skips_the_absent: bool,
@@ -91,18 +95,30 @@ pub struct Monitor {
     /// On the driver's clock; `None` before the first sweep.
     next_sweep: Option<Duration>,
     has_not_swept: bool,
+    /// A watch's first sweep, if it was made during the discovery.
+    early_sweep: Option<Snapshot>,
+    /// The cost of that sweep, if it had to be made again.
+    discarded: SweepStats,
+    /// The agents whose first readings were not confirmed, in rising order.
+    unconfirmed: Vec<PortId>,
     last_sweep_took: Duration,
     due_owners: DueOwners,
     /// Of the last sweep, or of a whole watch.
     deliveries: Deliveries,
+    recent_loss: RecentLoss,
     slow_reads: SlowReads,
 }
 
 impl Monitor {
     /// Discovers the fabric.
     pub fn start(driver: Driver, mut options: Options) -> Result<Self, SweepError> {
-        let mut explorer =
-            Explorer::discover(&driver, PortDetail::BothEnds, std::mem::take(&mut options.names))?;
+        let names = std::mem::take(&mut options.names);
+        // Which nodes to skip is known only by their names.
+        let sweeps_early = options.watches_at_once && options.scope.skip.is_empty();
+        let mut explorer = match sweeps_early {
+            true => Explorer::outline(&driver, names)?,
+            false => Explorer::discover(&driver, PortDetail::BothEnds, names)?,
+        };
         explorer.set_panel_labels(&options.panel_labels);
         let mut best_rates = BestRates::default();
         best_rates.review(&mut explorer);
@@ -110,6 +126,7 @@ impl Monitor {
             is_off: false,
             details: options.details,
             is_thorough: false,
+            spares_narrow: false,
             clear_at: options.clear_at,
             parallel_nodes: options.scope.parallel_nodes,
             omni_path: options.scope.omni_path.clone(),
@@ -118,7 +135,7 @@ impl Monitor {
         if !options.skips_the_absent {
             excluded.map_err(SweepError::Skip)?;
         }
-        Ok(Self {
+        let mut monitor = Self {
             reader,
             ledger: Ledger::default(),
             governor: Governor::new(driver.port.config().windows),
@@ -129,14 +146,27 @@ impl Monitor {
             published: Arc::clone(explorer.topology()),
             next_sweep: None,
             has_not_swept: true,
+            early_sweep: None,
+            discarded: SweepStats::default(),
+            unconfirmed: Vec::new(),
             last_sweep_took: Duration::ZERO,
             due_owners: DueOwners::new(driver.elapsed()),
             deliveries: Deliveries::default(),
+            recent_loss: RecentLoss::default(),
             slow_reads: SlowReads::default(),
             driver,
             options,
             explorer,
-        })
+        };
+        if sweeps_early {
+            monitor.sweep_outline()?;
+        }
+        Ok(monitor)
+    }
+
+    /// For a watch without end: see [`ReadOptions::spares_narrow`].
+    pub fn spare_narrow_counters(&mut self) {
+        self.reader.options.spares_narrow = true;
     }
 
     pub fn topology(&self) -> &Arc<Topology> {
@@ -173,8 +203,10 @@ impl Monitor {
 
         let mut review = self.ledger.review(&topology, &mut readings, self.options.clear_at);
         if is_first {
-            review.doubtful_agents = answering_agents(&topology, &readings).collect();
+            self.unconfirmed = answering_agents(&topology, &readings).collect();
+            review.doubtful_agents.clear();
         }
+        self.doubt_first_readings(&mut review, &readings);
         let read_at = self.driver.elapsed();
         if self.confirm(&review, &mut readings)? {
             review = self.ledger.review(&topology, &mut readings, self.options.clear_at);
@@ -244,7 +276,8 @@ impl Monitor {
             self.deliveries = Deliveries::default();
         }
         self.deliveries.add(self.driver.take_deliveries());
-        stats.loss = loss::find(self.explorer.topology(), &self.deliveries);
+        let found = loss::find(self.explorer.topology(), &self.deliveries);
+        stats.loss = self.recent_loss.or_recent(found, &self.suspicions.unread_agents);
 
         let (took, interval) = (self.last_sweep_took, self.options.interval);
         let is_late = took > interval && !interval.is_zero();

@@ -57,6 +57,31 @@ impl Count {
     }
 }
 
+/// A node that loses much may give no answer in a whole sweep, which then shows no loss at it.
+#[derive(Debug, Default)]
+pub(crate) struct RecentLoss {
+    loss: Option<Loss>,
+    sweeps_left: u8,
+}
+
+impl RecentLoss {
+    /// For so many sweeps, the loss at a node still stands for its silence.
+    const SWEEPS: u8 = 5;
+
+    /// What this sweep `found`, or else the last loss if a node where it began is among the `unread`.
+    pub(crate) fn or_recent(&mut self, found: Option<Loss>, unread: &[PortId]) -> Option<Loss> {
+        if found.is_some() {
+            *self = Self { loss: found.clone(), sweeps_left: Self::SWEEPS };
+            return found;
+        }
+        self.sweeps_left = self.sweeps_left.checked_sub(1)?;
+        let is_unread = |agent: &PortId| unread.contains(agent);
+        self.loss
+            .clone()
+            .filter(|loss| matches!(&loss.place, LossPlace::At(at) if at.iter().any(is_unread)))
+    }
+}
+
 pub(crate) fn find(topology: &Topology, deliveries: &Deliveries) -> Option<Loss> {
     let resent =
         deliveries.agents.iter().map(|(_, it)| it.resent).sum::<u64>() + deliveries.smps.resent;

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fabwatch_health::Policy;
-use fabwatch_model::{Check, PortId, PortStatus, Reading, Snapshot, SweepStats};
+use fabwatch_model::{Check, PortId, PortStatus, Reading, Snapshot};
 use fabwatch_sweep::{EMPTY_PORT_PERIOD, SweepError};
 
 use crate::Monitor;
+use crate::ledger::Ledger;
 
 /// Before a sweep that is made for the sake of ports that were missed.
 const CATCH_UP_WAIT: Duration = Duration::from_secs(1);
@@ -26,8 +27,32 @@ impl Monitor {
     /// Has a watch read no counters, unless `policy` judges them. Registers need the sweeps too,
     /// which see to it that each LID is still its port's.
     pub fn sweep_only_if_needed(&mut self, policy: &Policy) {
-        let readers = [Check::Counters, Check::Physical, Check::Chassis];
-        self.reader.options.is_off = !readers.into_iter().any(|check| policy.wants(check));
+        self.reader.options.is_off = !Self::needs_sweeps(policy);
+    }
+
+    pub fn needs_sweeps(policy: &Policy) -> bool {
+        [Check::Counters, Check::Physical, Check::Chassis]
+            .into_iter()
+            .any(|check| policy.wants(check))
+    }
+
+    /// Makes a watch's first sweep, and then the rest of the discovery.
+    pub(crate) fn sweep_outline(&mut self) -> Result<(), SweepError> {
+        self.reader.options.is_thorough = true;
+        let first = self.sweep_when_due()?;
+        self.explorer.fill_in(&self.driver)?;
+        self.explorer.set_panel_labels(&self.options.panel_labels);
+        let (changes, _) = self.publish();
+        if changes.is_empty() {
+            self.early_sweep = Some(first);
+        } else {
+            // The outline was wrong, as with duplicate GUIDs, so readings may be at the wrong ports.
+            self.ledger = Ledger::default();
+            self.has_not_swept = true;
+            self.next_sweep = None;
+            self.discarded = first.stats;
+        }
+        Ok(())
     }
 
     /// [`Self::watch_once`], with `work` done between the sweeps. The watch lasts at least as long as that.
@@ -37,8 +62,8 @@ impl Monitor {
     ) -> Result<(Snapshot, T), E> {
         self.reader.options.is_thorough = true;
         self.inspector.allowance = None;
-        let mut stats = SweepStats::default();
-        let first = self.sweep_when_due()?;
+        let mut stats = std::mem::take(&mut self.discarded);
+        let first = self.early_sweep.take().map_or_else(|| self.sweep_when_due(), Ok)?;
         let (mut baseline, end) = (first.readings, self.next_sweep);
         stats.add(first.stats);
 

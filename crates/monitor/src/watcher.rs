@@ -70,6 +70,7 @@ impl Watcher {
     pub fn new(mut monitor: Monitor, tracker: &mut Tracker) -> Self {
         tracker.restart();
         monitor.recall(&tracker.baseline);
+        monitor.spare_narrow_counters();
         Self {
             monitor,
             episodes: Episodes::default(),

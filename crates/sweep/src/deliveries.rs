@@ -21,7 +21,7 @@ impl Delivery {
         if matches!(done.result, Ok(_) | Err(Failure::Status(_))) {
             self.answered += 1;
             self.resent += u64::from(done.attempts.saturating_sub(1));
-            self.waited += done.ended_at - done.sent_at;
+            self.waited += done.round_trip;
         }
     }
 

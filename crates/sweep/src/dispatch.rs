@@ -19,6 +19,9 @@ use crate::{Delivery, Driver, SweepError};
 const STRIKES: u8 = 3;
 /// When more than one in so many requests has to be resent, a first timeout may be chance.
 const LOSSY_ONE_IN: u64 = 20;
+/// One reply in so many is timed as it is stored, since two looks at the clock cost as much as
+/// storing it. A prime, so that each kind of reply has its turn.
+const TIMED_ONE_IN: u32 = 13;
 
 /// A technology's side of a sweep. Nodes are numbered in the order in which they should start.
 pub(crate) trait ReadPlan {
@@ -68,11 +71,11 @@ struct Progress {
 }
 
 impl Progress {
-    fn is_hopeful(self) -> bool {
+    fn is_hopeful(&self) -> bool {
         self.has_answered || self.was_unsent
     }
 
-    fn is_dead(self) -> bool {
+    fn is_dead(&self) -> bool {
         self.strikes >= if self.is_hopeful() { STRIKES } else { 1 + u8::from(self.may_be_unlucky) }
     }
 }
@@ -98,6 +101,8 @@ struct Dispatcher<'a, P: ReadPlan> {
     has_sent: bool,
     /// Of all nodes together.
     delivery: Delivery,
+    stored: u32,
+    /// Of the replies that were timed.
     storing: Duration,
 }
 
@@ -119,6 +124,7 @@ pub(crate) fn dispatch(
         refusal: None,
         has_sent: false,
         delivery: Delivery::default(),
+        stored: 0,
         storing: Duration::ZERO,
     }
     .run()
@@ -143,7 +149,8 @@ impl<P: ReadPlan> Dispatcher<'_, P> {
                 None => break,
             }
         }
-        self.driver.note_storing(self.storing);
+        let mean = self.storing.checked_div(self.stored.div_ceil(TIMED_ONE_IN));
+        self.driver.note_storing(mean.unwrap_or_default() * self.stored);
         match self.refusal.take() {
             Some(error) if !self.has_sent => Err(fabwatch_mad::Error::Transport(error).into()),
             _ => Ok(()),
@@ -156,7 +163,7 @@ impl<P: ReadPlan> Dispatcher<'_, P> {
 
     fn feed(&mut self, node: usize) -> Result<(), SweepError> {
         loop {
-            let progress = self.progress[node];
+            let progress = &self.progress[node];
             let may_have_more = progress.has_answered
                 && progress.in_flight < self.windows.per_agent
                 && !self.may_start_another()
@@ -215,9 +222,13 @@ impl<P: ReadPlan> Dispatcher<'_, P> {
         }
         match &done.result {
             Ok(reply) => {
-                let began = self.driver.port.now();
+                let began =
+                    self.stored.is_multiple_of(TIMED_ONE_IN).then(|| self.driver.port.now());
                 self.plan.store(node, step, reply, self.driver.moment_of(done));
-                self.storing += self.driver.port.now() - began;
+                self.stored += 1;
+                if let Some(began) = began {
+                    self.storing += self.driver.port.now() - began;
+                }
             }
             // A node that has just been answering has more likely had bad luck than died.
             Err(_)

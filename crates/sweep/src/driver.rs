@@ -243,13 +243,14 @@ impl Driver {
         self.recorded.is_some()
     }
 
+    #[inline]
     pub(crate) fn moment_of(&self, done: &Completion) -> Moment {
         if let (Some(Recorded(moment_of)), Ok(reply)) = (&self.recorded, &done.result)
             && let Some(moment) = moment_of(reply.header())
         {
             return moment;
         }
-        Moment::between(done.sent_at - self.epoch, done.ended_at - self.epoch)
+        Moment::within(done.sent_at - self.epoch, done.round_trip)
     }
 
     fn check_stop(&self) -> Result<(), SweepError> {

@@ -19,8 +19,27 @@ struct Phase {
 }
 
 impl Phases {
+    #[inline]
     pub(crate) fn record(&mut self, name: &'static str, done: &Completion) {
-        let index = self.0.iter().position(|phase| phase.stats.name == name).unwrap_or_else(|| {
+        let has_same_address = |phase: &Phase| std::ptr::eq(phase.stats.name, name);
+        let index =
+            self.0.iter().position(has_same_address).unwrap_or_else(|| self.enter(name, done));
+        let phase = &mut self.0[index];
+        phase.stats.mads += u64::from(done.attempts);
+        phase.stats.retries += u64::from(done.attempts.saturating_sub(1));
+        phase.stats.timeouts += u64::from(matches!(done.result, Err(Failure::Timeout)));
+        phase.first_sent = phase.first_sent.min(done.sent_at);
+        phase.last_ended = phase.last_ended.max(done.ended_at);
+        if done.result.is_ok() {
+            let (time, [least, sum, greatest]) = (done.round_trip, phase.round_trips);
+            phase.round_trips = [least.min(time), sum + time, greatest.max(time)];
+            phase.answers += 1;
+        }
+    }
+
+    /// The index of the phase, which may be new.
+    fn enter(&mut self, name: &'static str, done: &Completion) -> usize {
+        self.0.iter().position(|phase| phase.stats.name == name).unwrap_or_else(|| {
             self.0.push(Phase {
                 stats: PhaseStats {
                     name,
@@ -36,18 +55,7 @@ impl Phases {
                 round_trips: [Duration::MAX, Duration::ZERO, Duration::ZERO],
             });
             self.0.len() - 1
-        });
-        let phase = &mut self.0[index];
-        phase.stats.mads += u64::from(done.attempts);
-        phase.stats.retries += u64::from(done.attempts.saturating_sub(1));
-        phase.stats.timeouts += u64::from(matches!(done.result, Err(Failure::Timeout)));
-        phase.first_sent = phase.first_sent.min(done.sent_at);
-        phase.last_ended = phase.last_ended.max(done.ended_at);
-        if done.result.is_ok() {
-            let (time, [least, sum, greatest]) = (done.ended_at - done.sent_at, phase.round_trips);
-            phase.round_trips = [least.min(time), sum + time, greatest.max(time)];
-            phase.answers += 1;
-        }
+        })
     }
 
     pub(crate) fn finish(self) -> Vec<PhaseStats> {

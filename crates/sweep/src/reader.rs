@@ -16,6 +16,9 @@ pub struct ReadOptions {
     /// For a short watch, where a later sweep cannot make up for this one: also read a switch's
     /// empty ports, for a link that flaps and is down just now, and trust no error summary.
     pub is_thorough: bool,
+    /// InfiniBand: leave most narrow counters out where the wide ones have always said the same. For
+    /// a watch without end, in which a later sweep makes up for what this one misses.
+    pub spares_narrow: bool,
     /// Clear error counters at this fraction of their maximum. Without it no Set is sent.
     pub clear_at: Option<f64>,
     /// The most nodes to have in progress; without it, as many as the window holds.
@@ -108,6 +111,7 @@ impl CounterReader {
             self.try_each_group(driver, topology, &targets, now)?;
         }
         self.has_swept = true;
+        self.infiniband.begin_sweep();
 
         let (mut asked, mut unasked) =
             self.silent.choose(topology, &targets, now, self.options.is_thorough);
@@ -176,7 +180,7 @@ impl CounterReader {
     ) -> Result<(), SweepError> {
         let targets = Targets { topology, options: &self.options, agents };
         match topology.technology {
-            Technology::InfiniBand => self.infiniband.sweep(driver, targets, readings),
+            Technology::InfiniBand => self.infiniband.sweep(driver, targets, earlier, readings),
             Technology::OmniPath => self.omni_path.sweep(driver, targets, earlier, readings),
         }
     }

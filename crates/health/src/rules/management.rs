@@ -13,7 +13,7 @@ const LONG_SWEEP: Duration = Duration::from_secs(3);
 /// About so many copies of a counter request are sent before it times out.
 const COPIES: i32 = 6;
 /// A node is not called silent if loss alone would silence some port in one sweep of so many.
-const SWEEPS_PER_FALSE_ALARM: f64 = 1000.0;
+const SWEEPS_PER_FALSE_ALARM: f64 = 100_000.0;
 
 pub(crate) fn findings(snapshot: &Snapshot) -> Vec<Finding> {
     let stats = &snapshot.stats;

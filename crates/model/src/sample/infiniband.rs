@@ -34,11 +34,15 @@ impl Sample {
             | with_step(now.narrow.fresh() - wide_traffic, before.narrow.has, narrow_seconds)
             | with_step(now.details.fresh(), before.details.has, detail_seconds);
         let with_offset = earlier.offsets.counters();
-        // The details take two requests, and one may have failed.
-        let dropped = before.details.has - now.details.has;
+        // The details take two requests, and one may have failed. Wide counters may have gone.
+        let dropped = (before.details.has - now.details.has) | (before.wide.has - now.wide.has);
         let moving = now.nonzero() | before.nonzero() | with_offset | dropped;
         self.has_rise = (self.known & stepped) - moving;
-        let seconds = [narrow_seconds, wide_interval.seconds].into_iter().find(|it| *it > 0.0);
+        // The narrow form may have been left out of some sweeps.
+        let seconds = [narrow_seconds, wide_interval.seconds]
+            .into_iter()
+            .filter(|it| *it > 0.0)
+            .reduce(f64::min);
         self.seconds = [seconds.unwrap_or(detail_seconds); _];
 
         let plain = (wide_traffic & self.known) - with_offset;
@@ -65,7 +69,8 @@ impl Sample {
         }
     }
 
-    fn set_value(&mut self, counter: Counter, wide: Option<u64>, narrow: Option<u64>) {
+    #[inline(always)]
+    pub(super) fn set_value(&mut self, counter: Counter, wide: Option<u64>, narrow: Option<u64>) {
         let is_pinned = narrow == Some(counter.narrow_max());
         // A narrow traffic counter fills in seconds, so beside a wide one that says nothing.
         let is_ignored = is_pinned && wide.is_some() && CounterSet::TRAFFIC.contains(counter);
@@ -233,6 +238,25 @@ mod tests {
         assert_eq!(error_rises(&[first, first, (None, Some(3)), last]), [0, 3, 4].map(Some));
         assert_eq!(error_rises(&[first, (Some(503), None), last]), [None, Some(7)]);
         assert_eq!(error_rises(&[(None, Some(0)), (Some(503), Some(3)), last]), [3, 4].map(Some));
+    }
+
+    #[test]
+    fn a_wide_form_that_comes_back_from_zero_counts_nothing_twice() {
+        let both = |wide, narrow| (Some(wide), Some(narrow));
+        let values = [both(40, 40), both(0, 45), both(0, 50), both(57, 57), both(58, 58)];
+        assert_eq!(error_rises(&values), [5, 5, 7, 1].map(Some));
+        // One that was only cleared counts on, also when the narrow one is cleared next.
+        assert_eq!(
+            error_rises(&[both(40, 40), both(0, 40), both(9, 49), both(12, 1)]),
+            [0, 9, 3].map(Some)
+        );
+    }
+
+    #[test]
+    fn narrow_traffic_counters_take_over_from_wide_ones_without_a_gap() {
+        let values = [(0, Some(100), 100), (2, Some(300), 300), (4, None, 700), (6, None, 800)];
+        let readings = values.map(|(second, wide, narrow)| reading(second, XmitData, wide, narrow));
+        assert_eq!(rises(XmitData, readings.into()), [200, 400, 100].map(Some));
     }
 
     #[test]

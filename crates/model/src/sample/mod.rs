@@ -2,8 +2,10 @@
 
 mod infiniband;
 mod omni_path;
+mod plain;
 mod recorded;
 
+pub use self::plain::PlainStep;
 pub use self::recorded::{Count, Recorded};
 use crate::bank::{Interval, bank};
 use crate::reading::IMPLAUSIBLE_ERRORS;
@@ -57,7 +59,10 @@ impl Sample {
                 let earlier = before.omni_path().unwrap_or(&none);
                 sample.compare_opa((before, earlier), (now, counters), &before.offsets, link);
             }
-            None => sample.compare_ib(before, now, link),
+            None => match PlainStep::between(before, now, link) {
+                Some(step) => step.settle(&mut sample),
+                None => sample.compare_ib(before, now, link),
+            },
         }
         sample
     }
@@ -144,16 +149,6 @@ impl Sample {
         !self.new_offsets.is_empty()
     }
 
-    /// The least time in which a link of `bytes_per_second` can make `counter` rise by one.
-    #[inline]
-    fn seconds_per_count(&self, counter: Counter, bytes_per_second: f64) -> f64 {
-        // No packet is shorter than a word, and no error or tick shorter than a bit.
-        let is_words = CounterSet::TRAFFIC.contains(counter) && counter != Counter::XmitWait;
-        let bytes =
-            if is_words { self.technology.units_per_count(Counter::XmitData) } else { 0.125 };
-        bytes / bytes_per_second
-    }
-
     /// The short way for a counter with one form and no offset, as nearly all that move are. False
     /// if it fell or leapt, and so needs [`Self::advance`].
     #[inline]
@@ -165,7 +160,8 @@ impl Sample {
         bytes_per_second: f64,
     ) -> bool {
         let Some(rise) = before.and_then(|before| now.checked_sub(before)) else { return false };
-        let least_seconds = rise as f64 * self.seconds_per_count(counter, bytes_per_second);
+        let least_seconds =
+            rise as f64 * seconds_per_count(self.technology, counter, bytes_per_second);
         let is_plain = interval.seconds > 0.0 && interval.could_hold(least_seconds);
         if is_plain {
             self.set_rise(counter, rise, interval, bytes_per_second);
@@ -181,7 +177,7 @@ impl Sample {
         now: [Form; 2],
         bytes_per_second: f64,
     ) -> [Option<Step>; 2] {
-        let seconds_per_count = self.seconds_per_count(counter, bytes_per_second);
+        let seconds_per_count = seconds_per_count(self.technology, counter, bytes_per_second);
         let advance = total::advance(before, offsets, now, seconds_per_count);
         if advance.offsets != offsets {
             self.new_offsets.push((counter, advance.offsets));
@@ -197,14 +193,24 @@ impl Sample {
         advance.steps
     }
 
-    #[inline]
+    #[inline(always)]
     fn set_rise(&mut self, counter: Counter, rise: u64, interval: Interval, bytes_per_second: f64) {
         self.has_rise |= counter.into();
         self.risen.insert_if(counter, rise > 0);
         self.untimed.insert_if(counter, rise > 0 && !interval.is_certain);
         self.rises[counter as usize] = rise;
         // A full link proves how long the interval was, better than our clock does.
-        let least_seconds = rise as f64 * self.seconds_per_count(counter, bytes_per_second);
+        let least_seconds =
+            rise as f64 * seconds_per_count(self.technology, counter, bytes_per_second);
         self.seconds[counter as usize] = interval.seconds.max(least_seconds);
     }
+}
+
+/// The least time in which a link of `bytes_per_second` can make `counter` rise by one.
+#[inline]
+fn seconds_per_count(technology: Technology, counter: Counter, bytes_per_second: f64) -> f64 {
+    // No packet is shorter than a word, and no error or tick shorter than a bit.
+    let is_words = CounterSet::TRAFFIC.contains(counter) && counter != Counter::XmitWait;
+    let bytes = if is_words { technology.units_per_count(Counter::XmitData) } else { 0.125 };
+    bytes / bytes_per_second
 }

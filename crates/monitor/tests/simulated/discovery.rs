@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
 
 use fabwatch_mad::{Config, MKey};
@@ -77,6 +78,41 @@ fn any_tangle_with_twins_is_found_as_it_is() {
             discover(&bench, PortDetail::OneEnd).topology(),
             &format!("seed {seed}"),
         );
+    }
+}
+
+/// Sparse fabrics of switches of one size, where a twin often enters by ports that lead elsewhere.
+#[test]
+fn any_number_of_twin_switches_is_found_also_from_an_outline() {
+    for seed in seeds(300) {
+        let (mut random, mut topology, mut free) =
+            (fastrand::Rng::with_seed(seed), Topology::default(), Vec::new());
+        let switches = random.u64(3..12);
+        for index in 0..switches + random.u64(..20) {
+            let (kind, ports) =
+                if index < switches { (NodeKind::Switch, 8) } else { (NodeKind::Host, 1) };
+            let original =
+                if index < switches && random.u8(..4) == 0 { random.u64(..=index) } else { index };
+            let id = topology.add_node(Guid(0x1000 + 16 * original), kind, ports).unwrap();
+            topology.node_mut(id).description = Some(format!("n{index}"));
+            free.extend(topology.node(id).external_ports());
+        }
+        random.shuffle(&mut free);
+        for pair in free.chunks_exact(2).take(random.usize(free.len() / 5..=free.len() / 2)) {
+            topology.connect(pair[0], pair[1]);
+        }
+        topology.origin = Some(PortId(0));
+        let bench = Bench::new(topology, "latency = '50us'", &[]);
+        // Links between two pairs of twins can be told apart by nothing but their LIDs.
+        let nodes = |topology: &Topology| {
+            BTreeSet::from_iter(
+                links(topology).iter().map(|link| link.split(' ').next().map(str::to_owned)),
+            )
+        };
+        let monitor = bench.monitor_with(|options| options.watches_at_once = true);
+        for found in [discover(&bench, PortDetail::BothEnds).topology(), monitor.topology()] {
+            assert_eq!(nodes(found), nodes(&bench.sim.topology()), "seed {seed}");
+        }
     }
 }
 

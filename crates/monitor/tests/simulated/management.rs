@@ -1,10 +1,12 @@
 //! Sweeps on a fabric whose management packets are lost, slow or refused.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use fabwatch_health::{Policy, Tracker};
 use fabwatch_mad::Config;
-use fabwatch_model::{Finding, PortStatus, Snapshot};
-use fabwatch_monitor::Monitor;
+use fabwatch_model::{Check, Finding, FindingKind, PortStatus, Snapshot};
+use fabwatch_monitor::{Monitor, Watcher};
 use fabwatch_sweep::{ClearScope, Explorer, PortDetail, drops_lid_routed_smps};
 
 use crate::bench::*;
@@ -212,4 +214,26 @@ fn discovery_resends_soon_under_loss_and_spares_slow_switches() {
         slow.mads_sent()
     );
     assert!(time <= Duration::from_secs(60) && 100 * slow.retries() < slow.mads_sent());
+}
+
+#[test]
+fn a_switch_that_loses_half_of_its_requests_is_not_called_silent_until_it_is() {
+    let bench = Bench::fat_tree(
+        18,
+        &[
+            "kind = 'loss', on = 'leaf001', probability = 0.5",
+            "kind = 'silent', to = 'counters', on = 'leaf001', at = '3h'",
+        ],
+    );
+    let (policy, mut tracker) = (
+        Arc::new(Policy { checks: Some(vec![Check::Counters]), ..Policy::default() }),
+        Tracker::default(),
+    );
+    let mut watcher = Watcher::new(bench.monitor(), &mut tracker);
+    let mut rounds =
+        (0..1200).map(|_| watcher.next_round(&mut tracker, || Arc::clone(&policy)).unwrap());
+    let silent = rounds
+        .find(|round| round.status.findings.iter().any(|it| it.kind == FindingKind::NodeSilent));
+    let after = silent.unwrap().snapshot.elapsed.checked_sub(Duration::from_secs(3 * 3600));
+    assert!(after.is_some_and(|after| after < Duration::from_secs(120)), "{after:?}");
 }

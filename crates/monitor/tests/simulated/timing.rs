@@ -4,9 +4,10 @@ use fabwatch_model::Measurements;
 use fabwatch_sweep::{Depth, Survey};
 use std::time::Duration;
 
+use fabwatch_health::Policy;
 use fabwatch_mad::wire::ib::perf::{PerfMad, PortCounters};
-use fabwatch_mad::{Config, Request};
-use fabwatch_model::{PortStatus, Snapshot};
+use fabwatch_mad::{Config, Request, Transport};
+use fabwatch_model::{Check, Counter, CounterSet, PortStatus, Snapshot, Verdict};
 
 use crate::bench::*;
 
@@ -35,6 +36,72 @@ fn a_clean_sweep_is_near_its_bound() {
         stats.duration.div_duration_f64(bound)
     );
     assert!(mads == 139_968 && stats.duration <= bound.mul_f64(1.2));
+}
+
+#[test]
+fn a_cold_check_asks_little_more_than_it_must_and_asks_it_during_the_watch() {
+    let bench = Bench::fat_tree(11_664, &[]);
+    let start = bench.sim.now();
+    let mut monitor = bench.monitor_with(|options| {
+        options.interval = Duration::from_secs(2);
+        options.watches_at_once = true;
+    });
+    let policy = Policy { checks: Some(vec![Check::Counters, Check::Design]), ..Policy::default() };
+    let (snapshot, assessment) = monitor.assess_once(&policy).unwrap();
+    let (observed, took) = (bench.sim.observed(), bench.sim.now() - start);
+    println!("a cold check: {} SMPs in {took:?}", observed.smps);
+    assert_true_to(&bench, &snapshot.topology, "");
+    assert_eq!((assessment.verdict, observed.peak_smps), (Verdict::Ok, 4));
+    assert!(observed.smps <= 125_000 && took <= Duration::from_secs(7));
+}
+
+#[test]
+fn a_steady_watcher_reads_the_narrow_counters_of_a_quarter_of_the_ports() {
+    let bench = Bench::fat_tree(648, &[]);
+    let mut monitor = bench.monitor();
+    monitor.spare_narrow_counters();
+    after(&mut monitor, 1);
+    for _ in 0..8 {
+        let snapshot = after(&mut monitor, 1);
+        assert_eq!(snapshot.stats.mads_in("port_counters_extended"), 2592);
+        assert!(snapshot.stats.mads_in("port_counters").abs_diff(648) < 30);
+        for port in snapshot.topology.sorted_linked_ports() {
+            let sample = snapshot.sample(port);
+            assert_eq!(
+                (sample.rate(Counter::SymbolErrors), sample.unread),
+                (Some(0.0), CounterSet::NONE)
+            );
+            assert!((sample.seconds(Counter::SymbolErrors).unwrap() - 10.0).abs() < 0.1);
+        }
+    }
+}
+
+#[test]
+fn errors_that_only_the_narrow_form_counts_are_all_found_and_it_is_then_always_read() {
+    for at in [15, 25, 35, 45] {
+        let bench = Bench::fat_tree(
+            36,
+            &[
+                "kind = 'agent', counters = 'wide_without_symbols', on = 'leaf002'",
+                &format!(
+                    "kind = 'count', counter = 'symbol_errors', add = 7, on = 'leaf002:3', at = {at}"
+                ),
+                "kind = 'count', counter = 'symbol_errors', add = 5, on = 'leaf002:4', at = 105",
+            ],
+        );
+        let mut monitor = bench.monitor();
+        monitor.spare_narrow_counters();
+        let sweeps = Vec::from_iter((0..12).map(|_| after(&mut monitor, 1)));
+        let rises = |target| {
+            let port = port(&sweeps[0].topology, target);
+            Vec::from_iter(
+                sweeps[1..].iter().map(|it| it.sample(port).rise(Counter::SymbolErrors).unwrap()),
+            )
+        };
+        assert_eq!(rises("leaf002:3")[..at / 10 + 4].iter().sum::<u64>(), 7);
+        assert_eq!(rises("leaf002:3").iter().sum::<u64>(), 7);
+        assert_eq!(rises("leaf002:4"), [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 5]);
+    }
 }
 
 #[test]

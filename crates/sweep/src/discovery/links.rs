@@ -57,6 +57,10 @@ impl Explorer {
         {
             self.join_known(near, far, info);
         } else if claimants.is_empty() || self.proves_duplicate(task, &claimants) {
+            if !claimants.is_empty() && kind == NodeKind::Switch {
+                self.has_duplicate_switches = true;
+                self.stop_postponing();
+            }
             let far = self.admit_node(info, kind)?;
             self.link(near, far);
             self.ports[far.index()].seen = Some(self.topology.key_of(near));
@@ -156,9 +160,11 @@ impl Explorer {
         }
     }
 
-    fn note_seen(&mut self, near: PortId, seen: PortKey) {
+    pub(super) fn note_seen(&mut self, near: PortId, seen: PortKey) {
         let memo = &mut self.ports[near.index()];
+        self.looks += 1;
         memo.seen = Some(seen);
+        memo.seen_at = self.looks;
         memo.is_distrusted = false;
     }
 
@@ -226,14 +232,28 @@ impl Explorer {
     /// Says whether a new node must be made for what `task` saw. If not, it is asked again later.
     fn proves_duplicate(&mut self, task: Task, claimants: &[PortId]) -> bool {
         let memo = &mut self.ports[task.port.index()];
+        if memo.disputes == 0 {
+            memo.disputed_at = self.looks;
+        }
         memo.disputes = memo.disputes.saturating_add(1);
-        let PortMemo { disputes, far_lid, .. } = *memo;
+        let PortMemo { disputes, disputed_at, far_lid, .. } = *memo;
         let (guid, is_switch) = (
             self.topology.key_of(claimants[0]).guid,
             self.topology.node_of(claimants[0]).is_switch(),
         );
+        if is_switch {
+            self.stop_postponing();
+        }
+        // With duplicates already proven among hosts, checking every one again would prove nothing.
+        let checked =
+            &claimants[..if is_switch { claimants.len() } else { claimants.len().min(2) }];
         let is_refuted = |claimant: &PortId| {
-            self.topology.port(*claimant).peer.is_some()
+            // A cable that has moved is in the topology until its old place has been looked at.
+            let was_seen_again = self
+                .witness_of(*claimant)
+                .is_some_and(|it| self.ports[it.index()].seen_at > disputed_at);
+            (self.topology.port(*claimant).peer.is_some()
+                && (was_seen_again || !checked.contains(claimant)))
                 || far_lid.is_some_and(|lid| self.topology.lid_of(*claimant) != Some(lid))
         };
         let is_proven = disputes >= DISPUTES_WITHOUT_PROOF
@@ -242,14 +262,11 @@ impl Explorer {
         if is_proven && (!is_switch || self.round.duplicated.insert(guid)) {
             return true;
         }
-        // With duplicates already proven among hosts, checking every one again would prove nothing.
-        for &claimant in claimants.iter().take(if is_switch { claimants.len() } else { 2 }) {
-            let witness = if self.can_look_through(claimant) {
-                Some(claimant)
-            } else {
-                self.topology.port(claimant).peer
-            };
-            if let Some(port) = witness {
+        for &claimant in checked {
+            // Once a round, or two ports that dispute each other would never let it end.
+            if let Some(port) = self.witness_of(claimant)
+                && self.round.rechecked.insert(port)
+            {
                 self.recheck_if_possible(port);
             }
         }
@@ -261,6 +278,15 @@ impl Explorer {
         }
         self.round.deferred.push(task);
         false
+    }
+
+    /// The port through which the link of `claimant` can be seen.
+    fn witness_of(&self, claimant: PortId) -> Option<PortId> {
+        if self.can_look_through(claimant) {
+            Some(claimant)
+        } else {
+            self.topology.port(claimant).peer
+        }
     }
 
     /// Reads again the far end of a link that may have been down.
@@ -303,6 +329,9 @@ impl Explorer {
         let Some(far) = self.topology.port(near).peer else { return };
         self.edit().disconnect(near);
         self.has_lost_links = true;
+        if [near, far].iter().all(|end| self.topology.node_of(*end).is_switch()) {
+            self.stop_postponing();
+        }
         for (exit, entry) in [(near, far), (far, near)] {
             self.ports[exit.index()] = PortMemo::default();
             if self.memo_of(entry).via == Some(exit) {

@@ -8,6 +8,7 @@ mod infiniband;
 mod links;
 mod omni_path;
 mod ports;
+mod postponed;
 mod routes;
 mod run;
 mod task;
@@ -26,6 +27,7 @@ use fabwatch_wire::ib::DirectedPath;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::backlog::Backlog;
+use self::postponed::Postponed;
 use self::run::{Round, Turn};
 use self::task::{Kind, Task};
 pub use self::upkeep::{Allowance, EMPTY_PORT_PERIOD, Suspicions};
@@ -64,6 +66,7 @@ pub struct Explorer {
     stranded: FxHashSet<(Kind, PortId)>,
     tours: Vec<Vec<PortId>>,
     round: Round,
+    postponed: Postponed,
     backlog: Backlog,
     /// The routine checks that fell due up to this time have been added to the backlog.
     scheduled_until: Duration,
@@ -73,6 +76,9 @@ pub struct Explorer {
     outages: Vec<(PortId, Duration)>,
     /// How many discoveries have begun since the topology last settled.
     discoveries: u8,
+    /// How many looks through a port have been answered. It tells which came first.
+    looks: u64,
+    has_duplicate_switches: bool,
     routes_are_stale: bool,
     has_lost_links: bool,
     /// As when a cable to a switch leads somewhere new, and answers may have come from the wrong nodes.
@@ -102,6 +108,9 @@ struct NodeMemo {
 struct PortMemo {
     /// The node and port that answered when we looked out through this port.
     seen: Option<PortKey>,
+    /// The count of looks at that time, and when the dispute began.
+    seen_at: u64,
+    disputed_at: u64,
     /// A request that left by this port was lost, so routes use it only if they must.
     is_distrusted: bool,
     /// How often what we saw here has contradicted the topology.
@@ -117,6 +126,30 @@ impl Explorer {
         detail: PortDetail,
         names: FxHashMap<Guid, String>,
     ) -> Result<Self, SweepError> {
+        Self::start(driver, detail, names, false)
+    }
+
+    /// Finds only what a sweep needs: the nodes, their LIDs, and one end of each link.
+    /// [`Self::fill_in`] must follow.
+    pub fn outline(driver: &Driver, names: FxHashMap<Guid, String>) -> Result<Self, SweepError> {
+        Self::start(driver, PortDetail::BothEnds, names, true)
+    }
+
+    /// Asks what an outline has left out.
+    pub fn fill_in(&mut self, driver: &Driver) -> Result<(), SweepError> {
+        self.end_outline();
+        self.discoveries = 1;
+        self.settle(driver, Turn::UNLIMITED)?;
+        self.scheduled_until = driver.elapsed();
+        Ok(())
+    }
+
+    fn start(
+        driver: &Driver,
+        detail: PortDetail,
+        names: FxHashMap<Guid, String>,
+        is_outline: bool,
+    ) -> Result<Self, SweepError> {
         let mut explorer = Self {
             topology: Arc::default(),
             settled: Arc::default(),
@@ -130,17 +163,24 @@ impl Explorer {
             stranded: FxHashSet::default(),
             tours: Vec::new(),
             round: Round::default(),
+            postponed: Postponed::default(),
             backlog: Backlog::default(),
             scheduled_until: Duration::ZERO,
             backoffs: FxHashMap::default(),
             outages: Vec::new(),
             discoveries: 0,
+            looks: 0,
+            has_duplicate_switches: false,
             routes_are_stale: false,
             has_lost_links: false,
             needs_rediscovery: false,
             settings: Vec::new(),
         };
         explorer.begin_discovery(driver)?;
+        // An Omni-Path port names its neighbour, and one SMP reads several.
+        if !explorer.is_omni_path() {
+            explorer.postponed = Postponed::new(is_outline);
+        }
         explorer.settle(driver, Turn::UNLIMITED)?;
         explorer.scheduled_until = driver.elapsed();
         Ok(explorer)
@@ -195,6 +235,9 @@ impl Explorer {
             if !self.run(driver, phase, turn)? {
                 return Ok(false);
             }
+            if self.look_back() {
+                continue;
+            }
             // When a manager arrives, every LID and link state is new.
             self.needs_rediscovery |=
                 self.discoveries == 0 && !is_managed(&self.settled) && is_managed(&self.topology);
@@ -222,6 +265,7 @@ impl Explorer {
         if self.is_omni_path() {
             self.detail = PortDetail::BothEnds;
         }
+        self.postponed = Postponed::default();
         for node in Vec::from_iter(self.topology.nodes().map(|(id, _)| id)) {
             self.remove_node(node);
         }

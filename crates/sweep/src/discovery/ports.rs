@@ -108,7 +108,8 @@ impl Explorer {
         } else if facts.state == LinkState::Down {
             self.note_link_down(id);
         } else if self.can_look_through(id)
-            && (task.kind == Kind::Recheck || (task.kind == Kind::Explore && is_unexplored))
+            && (task.kind == Kind::Recheck
+                || (task.kind == Kind::Explore && is_unexplored && !self.leaves_to_tour(id)))
         {
             return Some(Task { kind: Kind::Probe, failures: 0, ..task });
         }

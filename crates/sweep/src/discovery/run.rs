@@ -52,6 +52,8 @@ pub(super) struct Round {
     /// Checks of a route, and second tries: they go first, since they decide about the rest.
     urgent: Vec<Task>,
     checked: FxHashSet<PortId>,
+    /// Ports that were looked through again for a dispute.
+    pub(super) rechecked: FxHashSet<PortId>,
     /// Ports whose switch refused a shortcut; they are asked again without it.
     refused_shortcut: Vec<PortId>,
     /// GUIDs that were given to one more switch in this round.
@@ -95,7 +97,7 @@ impl Explorer {
         Ok(true)
     }
 
-    fn has_tasks(&self) -> bool {
+    pub(super) fn has_tasks(&self) -> bool {
         !self.busy_nodes.is_empty() || !self.round.urgent.is_empty()
     }
 
@@ -160,6 +162,9 @@ impl Explorer {
     ) -> Result<(), SweepError> {
         if self.routes_are_stale {
             self.reroute();
+        }
+        if self.leaves_out_of_outline(task) {
+            return Ok(());
         }
         let Some(task) = self.revise(task) else { return Ok(()) };
         self.round.sent += 1;
@@ -257,6 +262,9 @@ impl Explorer {
         self.round.failed.push(task);
         if task.kind.is_direct() {
             self.memo_of(task.port).failed_in = self.round.number;
+            if self.topology.node_of(task.port).is_switch() {
+                self.stop_postponing();
+            }
         }
         let exits: Vec<PortId> = (task.kind == Kind::Probe)
             .then_some(task.port)
@@ -325,6 +333,7 @@ impl Explorer {
             self.requeue_stranded();
         }
         self.round.checked.clear();
+        self.round.rechecked.clear();
         self.round.duplicated.clear();
         self.round.was_rerouted = false;
     }

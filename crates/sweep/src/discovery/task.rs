@@ -86,8 +86,8 @@ impl Explorer {
     }
 
     /// Fits a task to what has been learnt since it was queued. `None` if it has lost its point.
-    pub(super) fn revise(&self, task: Task) -> Option<Task> {
-        let port = self.topology.port(task.port);
+    pub(super) fn revise(&mut self, task: Task) -> Option<Task> {
+        let port = *self.topology.port(task.port);
         match task.kind {
             Kind::Probe if port.state == Some(LinkState::Down) => None,
             Kind::Fdr10 if self.nodes[port.node.index()].refuses_fdr10 => None,
@@ -96,10 +96,9 @@ impl Explorer {
                     && self.topology.node(port.node).is_switch()
                     && port.peer.is_some_and(|peer| self.topology.port(peer).rate.is_some()) =>
             {
-                self.ports[task.port.index()]
-                    .seen
-                    .is_none()
-                    .then_some(Task { kind: Kind::Probe, ..task })
+                let needs_probe =
+                    self.ports[task.port.index()].seen.is_none() && !self.leaves_to_tour(task.port);
+                needs_probe.then_some(Task { kind: Kind::Probe, ..task })
             }
             _ => Some(task),
         }

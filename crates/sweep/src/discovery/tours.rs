@@ -1,8 +1,8 @@
 //! Shows that many links between switches are up with few SMPs.
 //!
 //! A switch answers for its counters whether or not one of its cables is up, and not every agent
-//! counts a link going down. A directed route can be any walk, though: one that crosses sixteen
-//! links and ends at the expected port proves all sixteen.
+//! counts a link going down. A directed route can be any walk, though: one that crosses many
+//! links and ends at the expected port proves them all.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use super::backlog::Priority;
 use super::task::Kind;
 use crate::identity::Identity;
 
-const LINKS_PER_TOUR: usize = 16;
+const LINKS_PER_TOUR: usize = 32;
 
 impl Explorer {
     /// Schedules tours that cross every trusted link between switches, and a reading of the others.
@@ -79,12 +79,21 @@ impl Explorer {
     /// If the tour got lost or ended elsewhere, each of its links is looked at alone.
     pub(super) fn end_tour(&mut self, index: u32, end: Option<&Identity>) {
         let tour = std::mem::take(&mut self.tours[index as usize]);
-        let expected = tour.last().and_then(|exit| self.ports[exit.index()].seen);
+        let far_end = |explorer: &Self, exit: PortId| {
+            Some(explorer.topology.key_of(explorer.topology.port(exit).peer?))
+        };
+        let expected = tour.last().and_then(|exit| far_end(self, *exit));
         let reached =
             end.map(|info| fabwatch_model::PortKey { guid: info.guid, port: info.local_port });
         if reached.is_none() || reached != expected {
             for exit in tour {
                 self.queue(Kind::Recheck, exit);
+            }
+            return;
+        }
+        for exit in tour {
+            if let (None, Some(far)) = (self.ports[exit.index()].seen, far_end(self, exit)) {
+                self.note_seen(exit, far);
             }
         }
     }

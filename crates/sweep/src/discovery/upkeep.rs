@@ -46,7 +46,7 @@ pub enum Allowance {
     /// They send nothing after `end` by the driver's clock, unless that leaves them less than
     /// `at_least`. What is left waits for the next time.
     Until { end: Duration, at_least: Duration },
-    /// All are made, with the routine ones that would fall due within `ahead`.
+    /// All are made, with the looks for new links that would fall due within `ahead`.
     Unlimited { ahead: Duration },
 }
 
@@ -92,7 +92,7 @@ impl Explorer {
         let rota = Rota { from: self.scheduled_until, to: now + ahead };
         self.scheduled_until = now;
         self.backlog.now = now;
-        self.schedule_routine(unread_agents, rota);
+        self.schedule_routine(unread_agents, rota, Rota { to: now, ..rota });
         self.schedule_silent(rota);
         // A long backlog of either kind leaves the other kind half of the time.
         for priority in [Priority::Routine, Priority::Unlikely, Priority::Routine] {
@@ -197,7 +197,8 @@ impl Explorer {
         }
     }
 
-    fn schedule_routine(&mut self, unread_agents: &[PortId], rota: Rota) {
+    /// What is known is read again by `refreshes`, and all else is asked by `rota`.
+    fn schedule_routine(&mut self, unread_agents: &[PortId], rota: Rota, refreshes: Rota) {
         if self.is_omni_path() {
             self.schedule_surveys();
         } else if !self.backlog.has_tours() {
@@ -209,7 +210,9 @@ impl Explorer {
         let is_managed = is_managed(&topology);
         for agent in topology.agents().filter(|agent| !topology.node_of(*agent).silent) {
             let node = topology.node_of(agent);
-            if rota.is_due(agent, REFRESH_PERIOD) && unread_agents.binary_search(&agent).is_err() {
+            if refreshes.is_due(agent, REFRESH_PERIOD)
+                && unread_agents.binary_search(&agent).is_err()
+            {
                 self.backlog.add(Priority::Routine, Kind::Refresh, agent);
                 self.backlog.add(Priority::Routine, Kind::Describe, agent);
             }
@@ -221,12 +224,14 @@ impl Explorer {
                 let (kind, is_due) = match port.state {
                     _ if port.far_end_silent => (Kind::Refresh, rota.is_due(id, EMPTY_PORT_PERIOD)),
                     // A survey covers the rest. A switch's ports are due together, and share SMPs.
-                    _ if self.is_omni_path() => (Kind::Refresh, rota.is_due(agent, REFRESH_PERIOD)),
+                    _ if self.is_omni_path() => {
+                        (Kind::Refresh, refreshes.is_due(agent, REFRESH_PERIOD))
+                    }
                     _ if port.peer.is_none() => (Kind::Explore, rota.is_due(id, EMPTY_PORT_PERIOD)),
                     Some(LinkState::Initialize | LinkState::Armed) if is_managed => {
                         (Kind::Refresh, rota.is_due(id, INACTIVE_LINK_PERIOD))
                     }
-                    _ => (Kind::Refresh, rota.is_due(id, REFRESH_PERIOD)),
+                    _ => (Kind::Refresh, refreshes.is_due(id, REFRESH_PERIOD)),
                 };
                 if is_due {
                     self.backlog.add(Priority::Routine, kind, id);

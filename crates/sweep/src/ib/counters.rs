@@ -1,6 +1,7 @@
 //! InfiniBand's plan for a sweep: an agent's capabilities once, then each attribute of each port.
 
 use std::cmp::Reverse;
+use std::time::Duration;
 
 use fabwatch_mad::{Failure, Mad, Request, Session};
 use fabwatch_model::{CounterSet, Lid, Moment, PortId, PortStatus, Reading, Topology};
@@ -12,6 +13,7 @@ use fabwatch_wire::ib::perf::{
 
 use super::capabilities::Capabilities;
 use super::decode;
+use super::narrow_rota::{NarrowRota, do_forms_disagree, have_wide_errors_moved};
 use crate::dispatch::{ReadPlan, dispatch, is_silence};
 use crate::reader::{Target, Targets};
 use crate::{Driver, ReadOptions, SweepError};
@@ -26,15 +28,22 @@ const CAPABILITIES_PHASE: &str = "class_port_info";
 pub(crate) struct Memory {
     /// By the agent's port.
     agents: Vec<AgentMemory>,
+    sweeps: u32,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
 struct AgentMemory {
     capabilities: Option<Capabilities>,
     was_dead: bool,
+    /// The two forms of an error counter have differed, so both are read for ever.
+    needs_both_forms: bool,
 }
 
 impl Memory {
+    pub(crate) fn begin_sweep(&mut self) {
+        self.sweeps = self.sweeps.wrapping_add(1);
+    }
+
     pub(crate) fn forget(&mut self, agent: PortId) {
         if let Some(memory) = self.agents.get_mut(agent.index()) {
             memory.capabilities = None;
@@ -73,17 +82,24 @@ impl Memory {
         &mut self,
         driver: &Driver,
         Targets { topology, options, agents }: Targets<'_>,
+        earlier: &[Reading],
         readings: &mut [Reading],
     ) -> Result<(), SweepError> {
         self.agents.resize(topology.port_slots(), AgentMemory::default());
         let mut jobs = Vec::from_iter(agents.iter().map(|target| Job::new(*target, topology)));
         // What will take longest starts first: the wait for a dead node, then the largest switch.
         jobs.sort_by_key(|job| Reverse((self.agents[job.agent.index()].was_dead, job.ports)));
-        dispatch(
-            driver,
-            options.parallel_nodes,
-            &mut Sweep { reader: self, topology, options, readings, jobs },
-        )
+        let now = Moment::within(driver.elapsed(), Duration::ZERO);
+        let rota = options.spares_narrow.then_some(NarrowRota { sweep: self.sweeps, now });
+        let spared = Vec::new();
+        let mut sweep =
+            Sweep { reader: self, topology, options, rota, earlier, readings, jobs, spared };
+        dispatch(driver, options.parallel_nodes, &mut sweep)?;
+        for port in sweep.spared {
+            let unread = &mut readings[port.index()].unread;
+            *unread = *unread & CounterSet::DETAILS;
+        }
+        Ok(())
     }
 }
 
@@ -112,6 +128,8 @@ impl Part {
 enum Step {
     Capabilities,
     Read(PortId, Part),
+    /// The wide counters of a port whose narrow ones are left out, unless these give cause.
+    ReadWideAlone(PortId),
 }
 
 #[derive(Debug)]
@@ -122,6 +140,8 @@ struct Job {
     /// The ports that are left, linked or not, and the first one's next part.
     remaining: std::ops::Range<u32>,
     next_part: usize,
+    /// Ports whose narrow counters were left out, and are needed after all.
+    narrow_due: Vec<PortId>,
     has_asked_capabilities: bool,
     strikes: [u8; Part::ALL.len()],
 }
@@ -136,6 +156,7 @@ impl Job {
             ports,
             remaining: agent.0..agent.0 + count,
             next_part: 0,
+            narrow_due: Vec::new(),
             has_asked_capabilities: false,
             strikes: [0; _],
         }
@@ -151,8 +172,12 @@ struct Sweep<'a> {
     reader: &'a mut Memory,
     options: &'a ReadOptions,
     topology: &'a Topology,
+    rota: Option<NarrowRota>,
+    earlier: &'a [Reading],
     readings: &'a mut [Reading],
     jobs: Vec<Job>,
+    /// The ports whose narrow counters were left out, and are not needed.
+    spared: Vec<PortId>,
 }
 
 impl Sweep<'_> {
@@ -177,26 +202,41 @@ impl ReadPlan for Sweep<'_> {
     }
 
     fn next(&mut self, node: usize) -> Option<Step> {
-        let capabilities = self.memory(node).capabilities;
         let job = &mut self.jobs[node];
-        let Some(capabilities) = capabilities else {
+        let memory = &self.reader.agents[job.agent.index()];
+        let Some(capabilities) = &memory.capabilities else {
             return (!std::mem::replace(&mut job.has_asked_capabilities, true))
                 .then_some(Step::Capabilities);
         };
+        if let Some(port) = job.narrow_due.pop() {
+            return Some(Step::Read(port, Part::Narrow));
+        }
+        let parts = if capabilities.details.is_empty() { &Part::ALL[..2] } else { &Part::ALL };
         loop {
             let port = PortId(job.remaining.clone().next()?);
-            let found = self.topology.port(port);
-            let is_wanted = found.is_linked() || (self.options.is_thorough && found.number != 0);
-            match Part::ALL.get(job.next_part) {
-                Some(&part) if is_wanted => {
-                    job.next_part += 1;
-                    if !part.offered_by(&capabilities).is_empty()
-                        && job.strikes[part as usize] < ATTRIBUTE_STRIKES
-                    {
-                        return Some(Step::Read(port, part));
-                    }
-                }
-                _ => job.skip_rest_of_port(),
+            let is_wanted = || {
+                let found = self.topology.port(port);
+                found.is_linked() || (self.options.is_thorough && found.number != 0)
+            };
+            let Some(&part) = parts.get(job.next_part).filter(|_| job.next_part > 0 || is_wanted())
+            else {
+                job.skip_rest_of_port();
+                continue;
+            };
+            job.next_part += 1;
+            if part == Part::Narrow
+                && let (Some(rota), Some(earlier)) = (self.rota, self.earlier.get(port.index()))
+                && !memory.needs_both_forms
+                && job.strikes[Part::Wide as usize] == 0
+                && rota.may_skip(port, capabilities, earlier)
+            {
+                job.next_part += 1;
+                return Some(Step::ReadWideAlone(port));
+            }
+            if !part.offered_by(capabilities).is_empty()
+                && job.strikes[part as usize] < ATTRIBUTE_STRIKES
+            {
+                return Some(Step::Read(port, part));
             }
         }
     }
@@ -212,7 +252,9 @@ impl ReadPlan for Sweep<'_> {
         let mad = match step {
             Step::Capabilities => PerfMad::get::<ClassPortInfo>(number(self.jobs[node].agent)),
             Step::Read(port, Part::Narrow) => PerfMad::get::<PortCounters>(number(port)),
-            Step::Read(port, Part::Wide) => PerfMad::get::<PortCountersExtended>(number(port)),
+            Step::Read(port, Part::Wide) | Step::ReadWideAlone(port) => {
+                PerfMad::get::<PortCountersExtended>(number(port))
+            }
             Step::Read(port, Part::RcvErrorDetails) => {
                 PerfMad::get::<PortRcvErrorDetails>(number(port))
             }
@@ -227,18 +269,23 @@ impl ReadPlan for Sweep<'_> {
         match step {
             Step::Capabilities => CAPABILITIES_PHASE,
             Step::Read(_, Part::Narrow) => "port_counters",
-            Step::Read(_, Part::Wide) => "port_counters_extended",
+            Step::Read(_, Part::Wide) | Step::ReadWideAlone(_) => "port_counters_extended",
             Step::Read(..) => "details",
         }
     }
 
     fn store(&mut self, node: usize, step: Step, reply: &Mad, at: Moment) {
         let Ok(mad) = reply.parse::<PerfMad>() else { return };
-        let Step::Read(port, part) = step else { return self.learn(node, mad.attribute()) };
+        let (port, part) = match step {
+            Step::Capabilities => return self.learn(node, mad.attribute()),
+            Step::Read(port, part) => (port, part),
+            Step::ReadWideAlone(port) => (port, Part::Wide),
+        };
         let offered = self
             .memory(node)
             .capabilities
-            .map_or(CounterSet::NONE, |capabilities| part.offered_by(&capabilities));
+            .as_ref()
+            .map_or(CounterSet::NONE, |capabilities| part.offered_by(capabilities));
         self.jobs[node].strikes[part as usize] = 0;
         let reading = &mut self.readings[port.index()];
         match part {
@@ -266,6 +313,14 @@ impl ReadPlan for Sweep<'_> {
         if matches!(part, Part::Narrow | Part::Wide) {
             reading.status = PortStatus::Ok;
         }
+        if let Step::ReadWideAlone(_) = step {
+            if have_wide_errors_moved(self.earlier[port.index()].infiniband(), reading.infiniband())
+            {
+                self.jobs[node].narrow_due.push(port);
+            } else {
+                self.spared.push(port);
+            }
+        }
     }
 
     fn fail(&mut self, node: usize, step: Step, failure: &Failure) {
@@ -280,6 +335,10 @@ impl ReadPlan for Sweep<'_> {
         match step {
             Step::Capabilities if is_silence(failure) => {}
             Step::Capabilities => self.learn(node, &ClassPortInfo::default()),
+            Step::ReadWideAlone(port) => {
+                self.jobs[node].narrow_due.push(port);
+                self.fail(node, Step::Read(port, Part::Wide), failure);
+            }
             Step::Read(port, part) if is_silence(failure) => {
                 let job = &mut self.jobs[node];
                 job.strikes[part as usize] += 1;
@@ -321,6 +380,9 @@ impl ReadPlan for Sweep<'_> {
             reading.unread = narrow
                 | (offered.wide - reading.infiniband().wide.has)
                 | (offered.details - reading.infiniband().details.has);
+            if self.rota.is_some() && do_forms_disagree(reading.infiniband()) {
+                self.reader.agents[self.jobs[node].agent.index()].needs_both_forms = true;
+            }
         }
     }
 }

@@ -5,8 +5,10 @@ use std::io::{self, Write};
 use std::sync::LazyLock;
 
 use fabwatch_model::{
-    Counter, CounterSet, PortId, PortStatus, Reading, Sample, Snapshot, Source, Technology,
+    Counter, CounterSet, Guid, Moment, PortId, PortStatus, Reading, Sample, Snapshot, Source,
+    Technology,
 };
+use jiff::Timestamp;
 use jiff::fmt::temporal::DateTimePrinter;
 use serde_json::json;
 
@@ -26,10 +28,10 @@ pub fn write_sweep_excerpt<W: Write>(
     excerpt: &Excerpt,
 ) -> io::Result<()> {
     let topology = &*snapshot.topology;
-    let mut text = Text(Vec::new());
+    let (mut text, mut repeated) = (Text(Vec::new()), Repeated::new(snapshot));
     let mut write_port = |out: &mut W, &port| {
         text.0.clear();
-        text.port(snapshot, port)?;
+        text.port(snapshot, port, &mut repeated)?;
         out.write_all(&text.0)
     };
     let mut document =
@@ -60,64 +62,89 @@ static RATES: LazyLock<Keys> = LazyLock::new(|| Keys::new(Counter::rate_name, "0
 
 /// `,"name":0` for every counter in a row, so that a stretch of zeros is one copy.
 struct Keys {
-    text: String,
+    text: Vec<u8>,
     starts: [usize; Counter::COUNT + 1],
     zero: &'static str,
 }
 
 impl Keys {
     fn new(name: fn(Counter) -> &'static str, zero: &'static str) -> Self {
-        let mut keys = Self { text: String::new(), starts: [0; _], zero };
+        let mut keys = Self { text: Vec::new(), starts: [0; _], zero };
         for counter in Counter::ALL {
-            keys.text.extend([",\"", name(counter), "\":", zero]);
+            keys.text.extend([",\"", name(counter), "\":", zero].concat().bytes());
             keys.starts[counter as usize + 1] = keys.text.len();
         }
         keys
     }
 }
 
+/// The text that neighbouring ports share: their node's GUID, and the second of their reading.
+struct Repeated {
+    guid: (Guid, [u8; 18]),
+    /// When the sweep's clock read 0, in microseconds since 1970.
+    epoch: i64,
+    /// A second since 1970, and its time up to the decimal point.
+    second: Option<(i64, String)>,
+}
+
+impl Repeated {
+    fn new(snapshot: &Snapshot) -> Self {
+        let epoch = snapshot.time_of(Moment::default()).as_microsecond();
+        Self { guid: (Guid(0), Guid(0).to_ascii()), epoch, second: None }
+    }
+
+    fn write_guid(&mut self, out: &mut Vec<u8>, guid: Guid) {
+        if self.guid.0 != guid {
+            self.guid = (guid, guid.to_ascii());
+        }
+        out.extend_from_slice(&self.guid.1);
+    }
+
+    fn write_time(&mut self, out: &mut Vec<u8>, at: Moment) {
+        let time = self.epoch.saturating_add(at.signed_micros().max(0));
+        let (second, micros) = (time.div_euclid(1_000_000), time.rem_euclid(1_000_000));
+        self.second.take_if(|(last, _)| *last != second);
+        let (_, start) = self.second.get_or_insert_with(|| {
+            let whole = Timestamp::from_second(second).unwrap_or(Timestamp::MAX);
+            (second, TIME.timestamp_to_string(&whole).replace("000000Z", ""))
+        });
+        out.extend_from_slice(start.as_bytes());
+        // The leading 1 keeps the zeros.
+        out.extend_from_slice(&itoa::Buffer::new().format(1_000_000 + micros).as_bytes()[1..]);
+        out.push(b'Z');
+    }
+}
+
 struct Text(Vec<u8>);
 
 impl Text {
-    fn port(&mut self, snapshot: &Snapshot, port: PortId) -> io::Result<()> {
+    fn port(
+        &mut self,
+        snapshot: &Snapshot,
+        port: PortId,
+        repeated: &mut Repeated,
+    ) -> io::Result<()> {
         let (topology, sample) = (&snapshot.topology, snapshot.sample(port));
-        self.raw("{\"guid\":\"").0.extend(topology.node_of(port).guid.to_ascii());
+        repeated.write_guid(&mut self.raw("{\"guid\":\"").0, topology.node_of(port).guid);
         self.raw("\",\"port\":");
         self.integer(topology.port(port).number.into()).raw(",\"lid\":");
         match topology.lid_of(port) {
             Some(lid) => self.integer(lid.0.into()),
             None => self.raw("null"),
         };
-        self.raw(",\"status\":\"").raw(sample.status.name());
         if sample.status == PortStatus::Ok {
-            self.raw("\",\"time\":\"");
-            TIME.print_timestamp(&snapshot.time_of(sample.at), &mut self.0)
-                .map_err(io::Error::other)?;
+            repeated.write_time(&mut self.raw(",\"status\":\"ok\",\"time\":\"").0, sample.at);
         } else {
+            self.raw(",\"status\":\"").raw(sample.status.name());
             self.raw("\",\"reason\":\"").raw(sample.status.reason().unwrap_or_default());
         }
         self.raw("\"");
 
         self.counters_and_rates(&sample);
-        let totals = snapshot.totals(port, &sample);
-        let carried = totals.iter().map(|(counter, _)| *counter).collect();
-        let mut totals = totals.into_iter();
-        self.object(",\"totals\":", &COUNTERS, carried, carried, |text, _| {
-            text.integer(totals.next().map_or(0, |(_, total)| total));
-        });
-
-        self.names(",\"saturated\":[", sample.saturated).names(",\"cleared\":[", sample.cleared);
-        for (start, set) in [
-            (",\"unread\":[", sample.unread),
-            (",\"rejected\":[", sample.rejected),
-            (",\"untimed\":[", sample.untimed),
-            (",\"reset\":[", sample.reset),
-            (",\"coarse\":[", sample.coarse),
-        ] {
-            if !set.is_empty() {
-                self.names(start, set);
-            }
+        if snapshot.readings.get(port.index()).is_some_and(|it| !it.offsets.is_empty()) {
+            self.totals(snapshot.totals(port, &sample));
         }
+        self.doubts(&sample);
         for value in snapshot.readings.get(port.index()).into_iter().flat_map(Reading::gauges) {
             let number = value.number().to_string();
             self.raw(",\"").raw(value.gauge.name()).raw("\":").raw(&number);
@@ -130,6 +157,35 @@ impl Text {
         }
         self.raw("}");
         Ok(())
+    }
+
+    fn totals(&mut self, totals: Vec<(Counter, u64)>) {
+        let carried = totals.iter().map(|(counter, _)| *counter).collect();
+        let mut totals = totals.into_iter();
+        self.object(",\"totals\":", &COUNTERS, carried, carried, |text, _| {
+            text.integer(totals.next().map_or(0, |(_, total)| total));
+        });
+    }
+
+    /// The lists of counters that have no rate.
+    fn doubts(&mut self, sample: &Sample) {
+        let Sample { saturated, cleared, unread, rejected, untimed, reset, coarse, .. } = *sample;
+        if (saturated | cleared | unread | rejected | untimed | reset | coarse).is_empty() {
+            self.raw(",\"saturated\":[],\"cleared\":[]");
+            return;
+        }
+        self.names(",\"saturated\":[", saturated).names(",\"cleared\":[", cleared);
+        for (start, set) in [
+            (",\"unread\":[", unread),
+            (",\"rejected\":[", rejected),
+            (",\"untimed\":[", untimed),
+            (",\"reset\":[", reset),
+            (",\"coarse\":[", coarse),
+        ] {
+            if !set.is_empty() {
+                self.names(start, set);
+            }
+        }
     }
 
     fn counters_and_rates(&mut self, sample: &Sample) {
@@ -182,11 +238,11 @@ impl Text {
             .iter()
             {
                 let next = keys.starts[counter as usize + 1];
-                self.raw(&keys.text[from..next - keys.zero.len()]);
+                self.0.extend_from_slice(&keys.text[from..next - keys.zero.len()]);
                 value(self, counter);
                 from = next;
             }
-            self.raw(&keys.text[from..keys.starts[run.end]]);
+            self.0.extend_from_slice(&keys.text[from..keys.starts[run.end]]);
         }
         // In place of the first member's comma.
         self.0[start] = b'{';

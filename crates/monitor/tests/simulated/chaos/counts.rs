@@ -39,11 +39,8 @@ pub struct Counts {
     true_before: Vec<[u64; COUNTERS.len()]>,
     /// A fault zeroes every form that some port has, and with them what they had just counted.
     may_lose: bool,
-    /// An agent loses its wide counters without a reboot, and with them that sweep's traffic.
-    may_lose_traffic: bool,
-    /// An agent loses its wide error counters for a while without a reboot. They read 0 meanwhile,
-    /// which no reader can tell from a clear and then a burst.
-    may_mislead: bool,
+    /// An agent's wide error counters read 0, which may show only when its narrow ones have their turn.
+    may_lag: bool,
     /// How often rises were held to one number, and not merely to bounds.
     pub exact: u64,
 }
@@ -63,11 +60,8 @@ impl Counts {
         let has_one_form = technology == Technology::OmniPath || has("'agent'");
         let may_lose =
             has("'reboot'") || has("wide = true") || (has_one_form && has("'foreign_clear'"));
-        let changes_back = |fault: &String| fault.contains("'agent'") && fault.contains("for =");
-        let may_mislead = has("'wide_traffic'") && faults.iter().any(changes_back);
         let (accounts, true_before) = Default::default();
-        let may_lose_traffic = has("counters = 'narrow'");
-        Self { accounts, true_before, may_lose, may_lose_traffic, may_mislead, exact: 0 }
+        Self { accounts, true_before, may_lose, may_lag: has("'wide_traffic'"), exact: 0 }
     }
 
     /// Call it before each sweep.
@@ -96,7 +90,6 @@ impl Counts {
                         first_true: (true_before, true_now),
                         rises: 0,
                         may_lose: self.may_lose
-                            || (counter == XmitData && self.may_lose_traffic)
                             || counter == LinkErrorRecoveries
                             || sample.saturated.contains(counter),
                     };
@@ -110,12 +103,15 @@ impl Counts {
             if rises != total_rise {
                 return Err(format!("has {rises} {counter:?}, and its total rose by {total_rise}"));
             }
-            let is_current = (sample.known - sample.unread - sample.rejected).contains(counter);
+            let is_current = (sample.known - sample.unread - sample.rejected).contains(counter)
+                && (reading.has_fresh_errors() || !self.may_lag || counter == XmitData);
             let least = match is_current && !account.may_lose {
                 true => true_before.saturating_sub(account.first_true.1),
                 false => 0,
             };
-            let is_misled = self.may_mislead && counter != XmitData;
+            // Beside a full narrow form, a wide one that reads 0 and then comes back looks the same
+            // as one that was cleared before a burst.
+            let is_misled = self.may_lag && counter == LinkErrorRecoveries;
             let most = if is_misled { u64::MAX } else { true_now - account.first_true.0 };
             if !(least..=most).contains(&rises) {
                 return Err(format!("has {rises} {counter:?}, where it had {least} to {most}"));

@@ -106,6 +106,9 @@ fn run(technology: Technology, seed: u64, tally: &mut Tally) -> Result<(), Strin
     let watch = || {
         // The faults may keep the local port from answering.
         let Ok(mut monitor) = Monitor::start(driver, options) else { return Ok(()) };
+        if seed % 2 == 1 {
+            monitor.spare_narrow_counters();
+        }
         let mut accounted = 0;
         for _ in 0..SWEEPS {
             referee.counts.note_truth(&referee.sim, &referee.truth);
@@ -155,6 +158,9 @@ fn rare_coincidences_keep_the_invariants() {
     for (technology, seed, what) in [
         (Technology::InfiniBand, 1575, "only the details are newer"),
         (Technology::InfiniBand, 3390, "an ignored clear is answered with our own zeros"),
+        (Technology::InfiniBand, 104, "agents lose their wide counters without a reboot"),
+        (Technology::InfiniBand, 4768, "wide error counters stand at 0, and come back"),
+        (Technology::OmniPath, 3556, "a host is recabled while its old place is busy"),
         (Technology::OmniPath, 3971, "switches of two sizes exchange their LIDs for a moment"),
     ] {
         assert_eq!(run(technology, seed, &mut Tally::default()), Ok(()), "{what}");

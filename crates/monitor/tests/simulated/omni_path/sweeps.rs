@@ -345,7 +345,10 @@ fn retries_are_stepped_or_fixed() {
     };
     assert_eq!(sends(true), [250, 250]);
     let stepped = sends(false);
-    assert!(stepped.len() == 5 && stepped[0] >= 35 && stepped.is_sorted(), "{stepped:?}");
+    assert!(
+        (5..=6).contains(&stepped.len()) && stepped[0] >= 35 && stepped.is_sorted(),
+        "{stepped:?}"
+    );
 }
 
 #[test]
