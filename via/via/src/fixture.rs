@@ -99,7 +99,7 @@ impl End {
 
     pub fn post(&mut self, side: Side, place: Place) -> Place {
         match side {
-            Side::Send if self.vi.send_express::<false>(&mut self.host, place).is_some() => {
+            Side::Send if self.vi.send_express(&mut self.host, place).is_some() => {
                 self.vi.transmit(&mut self.host);
                 Ok(())
             }

@@ -131,13 +131,19 @@ fn try_done(
 #[inline(always)]
 fn done<const RECEIVES: bool>(vi: Handle, descriptor: Pointer<u64>) -> Return {
     let way = |nic: RawNic, key| nic.done_by_shortcut(key, side(RECEIVES));
-    try_done(vi, descriptor, way, done_quickly::<RECEIVES>)
+    try_done(vi, descriptor, way, take_finished::<RECEIVES>)
 }
 
 #[inline(never)]
-extern "C" fn done_quickly<const RECEIVES: bool>(vi: Handle, descriptor: Pointer<u64>) -> Return {
-    let way = |nic: RawNic, key| nic.done_quickly(key, side(RECEIVES));
-    try_done(vi, descriptor, way, poll::<RECEIVES>)
+extern "C" fn take_finished<const RECEIVES: bool>(vi: Handle, descriptor: Pointer<u64>) -> Return {
+    let way = |nic: RawNic, key| nic.take_finished(key, side(RECEIVES)).map(Some);
+    try_done(vi, descriptor, way, if RECEIVES { receive_quickly } else { poll::<false> })
+}
+
+#[inline(never)]
+extern "C" fn receive_quickly(vi: Handle, descriptor: Pointer<u64>) -> Return {
+    let way = |nic: RawNic, key| nic.done_quickly(key, Side::Receive);
+    try_done(vi, descriptor, way, poll::<true>)
 }
 
 #[inline(never)]
@@ -224,6 +230,14 @@ fn take_entry(
 
 #[unsafe(no_mangle)]
 extern "C" fn VipCQDone(cq: Handle, vi: Pointer<Handle>, is_receive: Pointer<c_int>) -> Return {
+    match take_entry(cq, &vi, &is_receive, |nic, cq| nic.take_entry(cq).ok_or(Return::NotDone)) {
+        Return::NotDone => poll_cq(cq, vi, is_receive),
+        outcome => outcome,
+    }
+}
+
+#[inline(never)]
+extern "C" fn poll_cq(cq: Handle, vi: Pointer<Handle>, is_receive: Pointer<c_int>) -> Return {
     take_entry(cq, &vi, &is_receive, |nic, cq| nic.cq_done(cq)?.ok_or(Return::NotDone))
 }
 

@@ -9,6 +9,7 @@ use std::collections::{HashMap, VecDeque};
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use self::linger::Lingering;
 use self::progress::PollState;
@@ -22,11 +23,12 @@ use crate::memory::Memory;
 use crate::poller::{Event, Poller};
 use crate::protocol::packet::Endpoint;
 use crate::protocol::queue::{Cq, Finished, Outbox, Target};
-use crate::protocol::{ALL_MEMORY, Host, Rules, Sent, Vi};
+use crate::protocol::{ALL_MEMORY, Host, Rules, Vi};
 use crate::setup::Services;
 use crate::slab::{Key, Slab};
 use crate::{
     Attributes, Error, ErrorKind, Fault, Reliability, Result, Side, State, Transport, limits,
+    unlikely_if,
 };
 
 pub(crate) type FaultHandler = Arc<dyn Fn(Fault) + Send + Sync>;
@@ -240,6 +242,16 @@ impl Device {
         change: impl FnOnce(&mut Memory) -> Result<()>,
     ) -> Result<()> {
         let extent = self.host.memory.region(handle, start)?.extent();
+        // Only an active connection has loans. Their sends complete while their descriptors are there.
+        for at in 0..self.active.len() {
+            if let Some(Slot { vi, .. }) = self.vis.get_mut(self.active[at]) {
+                vi.copy_loans();
+                if vi.has_sends_to_retire() {
+                    vi.transmit(&mut self.host);
+                }
+            }
+        }
+        self.settle();
         change(&mut self.host.memory)?;
         if self.services.adapter.is_some() {
             self.withdraw(self.vis.keys(), extent);
@@ -293,7 +305,7 @@ impl Device {
             self.dismiss_watchers(Target::Queue(key, side));
             if let Some(cq) = slot.vi.cq(side).and_then(|cq| self.host.outbox.cqs.get_mut(cq)) {
                 cq.users -= 1;
-                cq.entries.retain(|entry| entry.0 != key);
+                cq.entries.remove_vi(key);
             }
         }
         self.dismiss_watchers(Target::Pairing(key));
@@ -360,7 +372,7 @@ impl Device {
 
     pub fn post_send(&mut self, key: Key, place: Place) -> Result<()> {
         self.slot(key)?;
-        self.finish_send(key, Some(place))?;
+        self.send(key, place)?;
         self.finish_call();
         Ok(())
     }
@@ -368,13 +380,13 @@ impl Device {
     /// `post_send`, if it is the common case.
     #[inline(always)]
     pub fn post_send_quickly(&mut self, key: Key, place: Place) -> Option<()> {
-        let slot = self.vis.get_mut(key)?;
-        let sent = slot.vi.send_express::<true>(&mut self.host, place)?;
-        if sent != Sent::Completed || !slot.poll_state.is_active() {
-            // Only posting can fail.
-            let _ = self.finish_send(key, None);
-        }
-        self.finish_call();
+        let Slot { vi, poll_state, .. } = self.vis.get_mut(key)?;
+        unlikely_if(!poll_state.is_active())?;
+        unlikely_if(!vi.may_send_directly())?;
+        unlikely_if(self.poller.sweep_due.load(Relaxed))?;
+        vi.send_directly(&self.host.memory, place, vi.longest_direct_send(self.host.rules))?;
+        vi.queues.sends.announce(1, &mut self.host.outbox);
+        self.settle();
         Some(())
     }
 
@@ -417,12 +429,24 @@ impl Device {
         Ok(self.poll_queue(key, side))
     }
 
+    /// What `done` would give, if a descriptor has finished already.
+    #[inline(always)]
+    pub fn take_finished(&mut self, key: Key, side: Side) -> Option<Finished> {
+        self.vis.get_mut(key)?.vi.dequeue(side)
+    }
+
+    /// What `cq_done` would give, if the queue has an entry already.
+    #[inline(always)]
+    pub fn take_entry(&mut self, key: Key) -> Option<(Key, Side)> {
+        self.host.outbox.cqs.get_mut(key)?.entries.pop()
+    }
+
     #[inline]
     pub fn cq_done(&mut self, key: Key) -> Result<Option<(Key, Side)>> {
         if self.cq(key)?.entries.is_empty() {
             self.poll_cq(key);
         }
-        Ok(self.cq(key)?.entries.pop_front())
+        Ok(self.cq(key)?.entries.pop())
     }
 
     /// A count that changes whenever a connection behind the target moves something.

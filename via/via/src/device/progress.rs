@@ -91,14 +91,13 @@ impl Device {
         self.settle();
     }
 
-    /// Posts a send that the express path left, and sees to it that what is unsent will go.
+    /// Posts a send, and sees to it that what is unsent will go.
     #[inline(never)]
-    pub(super) fn finish_send(&mut self, key: Key, unposted: Option<Place>) -> Result<()> {
+    pub(super) fn send(&mut self, key: Key, place: Place) -> Result<()> {
         let Some(Slot { vi, poll_state, .. }) = self.vis.get_mut(key) else { return Ok(()) };
         poll_state.burst = poll_state.burst.saturating_add(1);
         let mut posted = Ok(());
-        let express = |place: &Place| vi.send_express::<false>(&mut self.host, *place).is_none();
-        if let Some(place) = unposted.filter(express) {
+        if vi.send_express(&mut self.host, place).is_none() {
             posted = vi.post_send(&mut self.host, place);
         } else if (vi.is_holding() && poll_state.burst <= PROMPT_SENDS) || vi.has_sends_to_retire()
         {

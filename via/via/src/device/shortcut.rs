@@ -79,7 +79,7 @@ impl Device {
 impl Slot {
     fn is_clear(&self) -> [bool; 2] {
         [
-            self.poll_state.is_active() && self.vi.may_send_directly(),
+            self.poll_state.is_active() && self.vi.may_send_unannounced(),
             !self.poll_state.is_armed() && self.vi.may_receive_directly(),
         ]
     }

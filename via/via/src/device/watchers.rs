@@ -97,7 +97,7 @@ impl Device {
                 self.slot(key).ok()?.vi.dequeue(side).map(Notice::Descriptor)
             }
             Target::Cq(key) => {
-                self.cq(key).ok()?.entries.pop_front().map(|(vi, side)| Notice::Entry(vi, side))
+                self.cq(key).ok()?.entries.pop().map(|(vi, side)| Notice::Entry(vi, side))
             }
             Target::Pairing(_) => None,
         }

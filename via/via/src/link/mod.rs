@@ -1,6 +1,7 @@
 //! Transports. A link carries one connection's packets, reliably and in order, and knows nothing
 //! of what they mean.
 
+mod attach;
 mod bulk;
 mod ring;
 pub(crate) mod send_queue;
@@ -112,6 +113,9 @@ pub(crate) trait Link: Send + Debug {
         0
     }
 
+    /// Copies the payloads that it has left where they lie, if it can, so that they have left.
+    fn copy_loans(&mut self) {}
+
     /// Ends all use of this memory between calls, but for the payloads that may stay. A link that
     /// only copies makes none.
     fn withdraw(&mut self, _extent: &Range<u64>, _may_stay: MayStay<'_>) -> Option<Recalled> {
@@ -157,6 +161,7 @@ impl Link for AnyLink {
         fn woken(&mut);
         fn close(&mut, sent_all: bool) -> bool;
         fn undelivered(&) -> usize;
+        fn copy_loans(&mut);
         fn withdraw(&mut, extent: &Range<u64>, may_stay: MayStay<'_>) -> Option<Recalled>;
     }
 }

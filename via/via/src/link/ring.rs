@@ -117,6 +117,27 @@ impl Writer {
         }
     }
 
+    /// Whether the reader has yet to take so many bytes of long payloads.
+    pub fn is_ahead_by<S: Storage>(&mut self, storage: &S, bytes: u32) -> bool {
+        self.credit = storage.load(Word::Credit, Acquire);
+        self.at.bulk.wrapping_sub((self.credit & 0xFFFF_FFFF) as u32) >= bytes
+    }
+
+    /// `write` for a long payload, whose room is shown to `reserved` and left as it is.
+    pub fn reserve<S: Storage>(
+        &mut self,
+        storage: &S,
+        header: &Header,
+        reserved: impl FnOnce(Area),
+    ) -> bool {
+        assert!((S::INLINE + 1..=S::CHUNK).contains(&header.payload()));
+        let (area, end) = self.at.step::<S>(header.payload());
+        self.fits::<S>(area, end) && {
+            reserved(area);
+            self.place(storage, header, Span::EMPTY, (area, end))
+        }
+    }
+
     /// `write`, for a payload that fits in a slot.
     #[inline(always)]
     pub fn write_short<S: Storage>(
@@ -160,6 +181,38 @@ impl Writer {
         self.at.packets = end.packets;
         storage.prefetch(end.slots().wrapping_add(AHEAD) % S::SLOTS, payload.len(), true);
         true
+    }
+}
+
+/// Packets that are read one after the other, each from its slot, with the position in a register.
+pub(crate) struct Run<S> {
+    storage: S,
+    packets: u64,
+}
+
+#[allow(private_bounds, reason = "only a link makes one")]
+impl<S: Storage> Run<S> {
+    #[inline(always)]
+    fn slot(&self) -> u32 {
+        (self.packets & 0xFFFF_FFFF) as u32 % S::SLOTS
+    }
+
+    /// The next packet's header, but for its last word.
+    #[inline(always)]
+    pub fn peek(&self) -> Option<Header> {
+        let slot = self.slot();
+        unlikely_if(self.storage.load(Word::Stamp(slot), Acquire) != self.packets + 1)?;
+        let word = |index| self.storage.load(Word::Header(slot, index), Relaxed);
+        Some(Header([word(0), word(1), word(2), word(3), word(4), 0]))
+    }
+
+    /// Takes that packet, whose payload is as long as `into` and must fit in a slot.
+    #[inline(always)]
+    pub fn take(&mut self, into: Span<'_>) {
+        let slot = self.slot();
+        self.storage.get(Area::Slot(slot), 0, into);
+        self.packets += 1;
+        self.storage.prefetch((slot + AHEAD / 2) % S::SLOTS, 0, false);
     }
 }
 
@@ -240,6 +293,18 @@ impl Reader {
         Peek::Whole(header)
     }
 
+    #[inline(always)]
+    pub fn take_run<S: Storage, T>(
+        &mut self,
+        storage: S,
+        read: impl FnOnce(&mut Run<S>) -> T,
+    ) -> T {
+        let mut run = Run { storage, packets: self.at.packets };
+        let result = read(&mut run);
+        self.at.packets = run.packets;
+        result
+    }
+
     /// Whether so many slots have been read that `give_credit` would hand them back.
     #[inline(always)]
     pub fn owes_slots<S: Storage>(&self) -> bool {
@@ -261,6 +326,16 @@ impl Reader {
         self.offset = 0;
         self.length = header.payload();
         Ok(Some(header))
+    }
+
+    /// What is left of the current payload.
+    pub fn unread(&self) -> u32 {
+        self.length - self.offset
+    }
+
+    /// Passes over bytes that were had in another way.
+    pub fn skip(&mut self, bytes: usize) {
+        self.offset += u32::try_from(bytes).unwrap_or(u32::MAX).min(self.unread());
     }
 
     #[inline(always)]

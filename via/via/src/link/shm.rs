@@ -8,6 +8,7 @@
 #![allow(unsafe_code)]
 
 use std::io;
+use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{self, Relaxed, SeqCst};
@@ -18,12 +19,13 @@ use rustix::io::Errno;
 use rustix::mm::{self, MapFlags, ProtFlags};
 use rustix::net::{self, RecvFlags, SendFlags};
 
+use super::attach::{self, Fetcher, Lender, Piece, Words};
 use super::bulk::{self, Copier};
-use super::ring::{Area, Reader, Storage, Word, Writer};
-use super::{Interest, Link, Loss, Peek};
+use super::ring::{Area, Reader, Run, Storage, Word, Writer};
+use super::{Interest, Link, Loss, MayStay, Peek, Recalled};
 use crate::Transport;
 use crate::memory::Span;
-use crate::protocol::packet::{HEADER_SIZE, Header};
+use crate::protocol::packet::{HEADER_SIZE, Header, Kind};
 
 const SLOT_SIZE: usize = 128;
 const PAYLOAD_AT: usize = 8 + HEADER_SIZE;
@@ -32,14 +34,15 @@ const CREDIT_AT: usize = 0;
 const WANTS_DATA_AT: usize = 128;
 const WANTS_ROOM_AT: usize = 256;
 const SLOTS_AT: usize = 384;
-const BULK_AT: usize = (SLOTS_AT + Ring::SLOTS as usize * SLOT_SIZE).next_multiple_of(4096);
+const LOANS_AT: usize = SLOTS_AT + Ring::SLOTS as usize * SLOT_SIZE;
+const BULK_AT: usize = (LOANS_AT + size_of::<Words>()).next_multiple_of(4096);
 const RING_SIZE: usize = BULK_AT + Ring::BULK as usize;
 pub(crate) const FILE_SIZE: usize = 2 * RING_SIZE;
 const _: () = assert!(PAYLOAD_AT + Ring::INLINE as usize == SLOT_SIZE);
 
 /// One half of the mapping.
 #[derive(Clone, Copy, Debug)]
-struct Ring(NonNull<u8>);
+pub(crate) struct Ring(NonNull<u8>);
 
 impl Ring {
     #[inline(always)]
@@ -47,6 +50,11 @@ impl Ring {
         assert!(offset.is_multiple_of(8) && offset < BULK_AT);
         // SAFETY: the word is aligned and inside the mapping, which outlives the ring.
         unsafe { AtomicU64::from_ptr(self.0.as_ptr().add(offset).cast()) }
+    }
+
+    fn loans(&self) -> &Words {
+        // SAFETY: they are atomic words, aligned and inside the mapping, which outlives the ring.
+        unsafe { self.0.add(LOANS_AT).cast().as_ref() }
     }
 
     #[inline(always)]
@@ -130,6 +138,9 @@ pub(crate) struct ShmLink {
     incoming: Ring,
     writer: Writer,
     reader: Reader,
+    /// Made with the first long payload, so that an idle connection touches no page for it.
+    lender: Option<Box<Lender>>,
+    fetcher: Fetcher,
     doorbell: OwnedFd,
     hung_up: bool,
     /// Something has been written since the last read, so this looks like a conversation.
@@ -184,6 +195,10 @@ impl ShmLink {
             incoming: Ring(incoming),
             writer: Writer::default(),
             reader: Reader::default(),
+            lender: None,
+            fetcher: Fetcher::of(
+                net::sockopt::socket_peercred(&doorbell).ok().map(|peer| peer.pid.as_raw_pid()),
+            ),
             doorbell,
             hung_up: false,
             spoke_last: false,
@@ -195,6 +210,39 @@ impl ShmLink {
     pub fn send_short(&mut self, header: &Header, payload: Span<'_>) -> bool {
         let ring = self.outgoing;
         self.writer.write_short(&ring, header, payload) && self.announce(ring)
+    }
+
+    /// A payload is lent only in a stream, where the reader has others to take first.
+    #[inline(never)]
+    fn send_long(&mut self, header: &Header, payload: Span<'_>) -> bool {
+        let ring = self.outgoing;
+        let lender = self.lender.get_or_insert_with(|| Box::new(Lender::new(ring.loans())));
+        let lends = matches!(header.kind(), Some(Kind::Eager | Kind::Data))
+            && header.length() <= attach::LONGEST_MESSAGE
+            && lender.may_lend(ring.loans())
+            && self.writer.is_ahead_by(&ring, 2 * Ring::CHUNK);
+        let is_written = if lends {
+            let header = header.lent_at(payload.start().expose_provenance() as u64);
+            // SAFETY: the payload is the provider's until it has left, and is withdrawn before it
+            // is given up. The ring outlives the lender.
+            let lend = |area| unsafe { lender.lend(ring.loans(), payload, ring.area(area)) };
+            self.writer.reserve(&ring, &header, lend)
+        } else {
+            self.writer.write(&ring, header, payload)
+        };
+        is_written && self.announce(ring)
+    }
+
+    #[inline(never)]
+    fn follow_loans(&mut self) {
+        if self.lender.as_mut().is_some_and(|it| it.is_tired_of_waiting(self.outgoing.loans())) {
+            self.copy_loans();
+        }
+    }
+
+    #[inline(always)]
+    fn has_loans(&self) -> bool {
+        self.lender.as_ref().is_some_and(|lender| lender.has_loans())
     }
 
     /// `peek` and `take` in one, for a packet in a slot that `accept` has a place for. It gives
@@ -210,6 +258,22 @@ impl ShmLink {
             Peek::Nothing if self.hung_up => Peek::Other,
             seen => seen,
         }
+    }
+
+    #[inline(always)]
+    pub fn has_packet(&self) -> bool {
+        self.reader.has_packet(&self.incoming)
+    }
+
+    /// Lets `read` take packets that lie in their slots.
+    #[inline(always)]
+    pub fn take_run<T>(&mut self, read: impl FnOnce(&mut Run<Ring>) -> T) -> T {
+        if std::mem::take(&mut self.spoke_last) {
+            self.outgoing.prefetch(self.writer.slot::<Ring>(), 0, true);
+        }
+        let result = self.reader.take_run(self.incoming, read);
+        self.repay();
+        result
     }
 
     /// It is apart from `take_short` so that the rare call comes when few values are still needed.
@@ -278,30 +342,42 @@ impl Link for ShmLink {
 
     #[inline(always)]
     fn send(&mut self, header: &Header, payload: Span<'_>) -> bool {
+        if payload.len() >= attach::SHORTEST {
+            return self.send_long(header, payload);
+        }
         // A copy stays in a register, where the field would be read again after every store.
         let ring = self.outgoing;
         self.writer.write(&ring, header, payload) && self.announce(ring)
     }
 
     #[inline]
-    fn flush(&mut self) {}
+    fn flush(&mut self) {
+        if self.has_loans() {
+            self.follow_loans();
+        }
+    }
 
     #[inline]
     fn accepted(&self) -> u64 {
-        0
+        self.lender.as_ref().map_or(0, |lender| lender.made)
     }
 
     #[inline]
     fn departed(&self) -> u64 {
-        0
+        self.lender.as_ref().map_or(0, |lender| lender.closed)
     }
 
     fn next(&mut self) -> Result<Option<Header>, Loss> {
         match self.reader.next(&self.incoming)? {
             None if self.hung_up => Err(Loss::Closed),
             None => Ok(None),
-            Some(header) => {
-                if header.payload() == 0 {
+            Some(mut header) => {
+                let loan = header.take_loan();
+                if header.payload() as usize >= attach::SHORTEST {
+                    self.fetcher.begin(self.incoming.loans(), loan);
+                } else if loan.is_some() {
+                    return Err(Loss::Failed);
+                } else if header.payload() == 0 {
                     self.give_credit();
                 }
                 Ok(Some(header))
@@ -323,12 +399,25 @@ impl Link for ShmLink {
 
     #[inline(always)]
     fn take(&mut self, into: Span<'_>) {
+        if into.len() >= attach::SHORTEST {
+            self.fetcher.begin(self.incoming.loans(), None);
+        }
         self.reader.take(&{ self.incoming }, into);
         self.give_credit();
     }
 
     fn read(&mut self, into: Span<'_>) -> Result<usize, Loss> {
-        let read = self.reader.read(&self.incoming, into);
+        let into = into.part(0, self.reader.unread() as usize);
+        let is_last = into.len() == self.reader.unread() as usize;
+        let read = match self.fetcher.read(self.incoming.loans(), into, is_last)? {
+            Piece::InRing => self.reader.read(&self.incoming, into),
+            Piece::Fetched => {
+                self.reader.skip(into.len());
+                into.len()
+            }
+            Piece::Awaited if self.hung_up => return Err(Loss::Closed),
+            Piece::Awaited => 0,
+        };
         self.give_credit();
         Ok(read)
     }
@@ -342,12 +431,19 @@ impl Link for ShmLink {
     }
 
     fn arm(&mut self, wanted: Interest) -> bool {
+        // Nobody rings for a loan that has been fetched.
+        let had_loans = self.has_loans();
+        self.copy_loans();
         self.incoming.at(WANTS_DATA_AT).store(wanted.data.into(), Relaxed);
         self.outgoing.at(WANTS_ROOM_AT).store(wanted.room.into(), Relaxed);
         fence(SeqCst);
-        let has_data = wanted.data && (self.hung_up || self.reader.has_packet(&self.incoming));
+        let can_read = match self.fetcher.is_reading_loan() {
+            true => self.fetcher.is_settled(self.incoming.loans()),
+            false => self.reader.has_packet(&self.incoming),
+        };
+        let has_data = wanted.data && (self.hung_up || can_read);
         let has_room = wanted.room && self.writer.has_new_credit(&self.outgoing);
-        !has_data && !has_room
+        !has_data && !has_room && !had_loans
     }
 
     fn disarm(&mut self) {
@@ -364,5 +460,18 @@ impl Link for ShmLink {
         // What is in the ring stays readable through the peer's own mapping.
         self.woken();
         sent_all || self.hung_up
+    }
+
+    fn copy_loans(&mut self) {
+        if let Some(lender) = self.lender.as_mut().filter(|lender| lender.has_loans()) {
+            lender.copy_all(self.outgoing.loans());
+            self.ring_if(self.outgoing.at(WANTS_DATA_AT));
+        }
+    }
+
+    /// Loans are left only where a VI is destroyed with its sends, since they are copied otherwise.
+    fn withdraw(&mut self, _: &Range<u64>, _: MayStay<'_>) -> Option<Recalled> {
+        self.lender.as_mut()?.withdraw_all(self.outgoing.loans());
+        None
     }
 }

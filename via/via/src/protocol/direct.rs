@@ -1,5 +1,5 @@
-//! The shortest paths: a short message over shared memory, with no report to send and nobody to
-//! tell. Whether a VI may take them is asked apart, so that the answer can be remembered.
+//! The shortest paths: a short message over shared memory, with no report to send.
+//! Whether a VI may take them is asked apart, so that the answer can be remembered.
 
 use super::packet::Header;
 use super::plain::{Message, PlainReceive, SHORT};
@@ -59,18 +59,25 @@ impl Vi {
         Some(Some(Finished { descriptor: receive.descriptor.address(), status }))
     }
 
+    #[inline(always)]
     pub fn may_send_directly(&self) -> bool {
         let sends = &self.queues.sends;
         let is_idle = |it: &Connection| it.next == sends.tail && sends.unfinished() == 0;
-        self.direct_connection().is_some_and(is_idle) && !sends.is_announced()
+        self.direct_connection().is_some_and(is_idle)
     }
 
+    /// Whether, besides, no completion queue or waiter must hear of the send.
+    pub fn may_send_unannounced(&self) -> bool {
+        self.may_send_directly() && !self.queues.sends.is_announced()
+    }
+
+    #[inline(always)]
     pub fn longest_direct_send(&self, rules: Rules) -> u32 {
         SHORT.min(rules.eager_limit).min(size(self.queues.attributes.max_transfer))
     }
 
     /// Sends and completes a short message, where `may_send_directly` is known to hold. It still
-    /// does afterwards.
+    /// does afterwards. The completion is left for the caller to announce.
     #[inline(always)]
     pub fn send_directly(&mut self, memory: &Memory, place: Place, longest: u32) -> Option<()> {
         let (connection, vi) = (self.connection.as_mut()?, &mut self.queues);

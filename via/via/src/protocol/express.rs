@@ -9,6 +9,7 @@ use super::queue::Outbox;
 use super::send::{Send, Stage};
 use super::{Connection, Host, Queues, TURN, Vi, WINDOW};
 use crate::descriptor::{Descriptor, Place, status};
+use crate::link::shm::ShmLink;
 use crate::link::{AnyLink, Link, Peek};
 use crate::memory::{Memory, Span};
 use crate::{Reliability, State, unlikely_if};
@@ -22,14 +23,6 @@ pub(super) enum Taken {
     Unusual,
     /// The message with this number is in, and the link has no room for its completion report.
     Unconfirmed(u32),
-}
-
-/// What became of a send that the express path took.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Sent {
-    Completed,
-    /// It waits for its completion report, or in a link that gathers packets.
-    Unfinished,
 }
 
 impl Vi {
@@ -48,31 +41,20 @@ impl Vi {
         Some(())
     }
 
-    /// With `QUICK` it takes only a short message over shared memory, and makes no call for it.
     #[inline(always)]
-    pub fn send_express<const QUICK: bool>(
-        &mut self,
-        host: &mut Host,
-        place: Place,
-    ) -> Option<Sent> {
+    pub fn send_express(&mut self, host: &mut Host, place: Place) -> Option<()> {
         let connection = self.connection.as_mut()?;
-        if QUICK && !matches!(connection.link, AnyLink::Shm(_)) {
-            return None;
-        }
         let (vi, number) = (&mut self.queues, connection.next);
         if number != vi.sends.tail || vi.sends.unfinished() >= WINDOW || !vi.sends.has_room() {
             return None;
         }
         let message @ Message { descriptor, data, length, .. } =
             Message::at(&host.memory, vi.tag, place)?;
-        unlikely_if(QUICK && length > SHORT)?;
         unlikely_if(length > host.rules.eager_limit)?;
         unlikely_if(length as usize > vi.attributes.max_transfer)?;
         let header = message.header(connection.peer, connection.local, number);
         let (mark, departed) = match &mut connection.link {
-            AnyLink::Shm(link) if QUICK => (link.send_short(&header, data).then_some(0), 0),
             AnyLink::Shm(link) => offer(link, header, data),
-            AnyLink::Other(_) if QUICK => return None,
             AnyLink::Other(link) => offer(&mut **link, header, data),
         };
         let mark = mark?;
@@ -83,13 +65,12 @@ impl Vi {
         if !confirms && mark == departed && vi.sends.done == number {
             descriptor.set_status(status::DONE);
             vi.sends.push_completed(place, status::DONE, &mut host.outbox);
-            Some(Sent::Completed)
         } else {
             descriptor.set_status(0);
             let stage = if confirms { Stage::Awaiting } else { Stage::Leaving };
             vi.sends.push(place, Send::sent(stage, mark));
-            Some(Sent::Unfinished)
         }
+        Some(())
     }
 }
 
@@ -112,7 +93,17 @@ pub(super) fn receive(
     let receiver =
         ExpressReceiver { local: *local, peer: *peer, may_reply: replies.is_empty(), traffic };
     match link {
-        AnyLink::Shm(link) => receiver.receive(link, vi, memory, outbox),
+        AnyLink::Shm(link) => {
+            if vi.attributes.reliability != Reliability::Reception && link.has_packet() {
+                let count = receiver.receive_short(link, vi, memory);
+                if count > 0 {
+                    *receiver.traffic = receiver.traffic.wrapping_add(count);
+                    vi.receives.announce(count, outbox);
+                    return Taken::All;
+                }
+            }
+            receiver.receive(link, vi, memory, outbox)
+        }
         AnyLink::Other(link) => receiver.receive_on_other(&mut **link, vi, memory, outbox),
     }
 }
@@ -125,6 +116,29 @@ struct ExpressReceiver<'a> {
 }
 
 impl ExpressReceiver<'_> {
+    /// Takes a run of short messages that need no report, and returns how many there were.
+    #[inline(never)]
+    fn receive_short(&self, link: &mut ShmLink, vi: &mut Queues, memory: &Memory) -> u32 {
+        let (tag, max_transfer, local, peer) =
+            (vi.tag, vi.attributes.max_transfer, self.local, self.peer);
+        link.take_run(
+            #[inline(always)]
+            |run| {
+                vi.receives.complete_while(
+                    TURN,
+                    #[inline(always)]
+                    |place| {
+                        let header = run.peek()?;
+                        let receive = PlainReceive::at(memory, tag, max_transfer, place)?;
+                        unlikely_if(header.payload() > SHORT)?;
+                        run.take(receive.room_for(&header, local, peer)?);
+                        Some(receive.complete(&header))
+                    },
+                )
+            },
+        )
+    }
+
     #[inline(never)]
     fn receive_on_other(
         self,

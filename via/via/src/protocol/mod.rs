@@ -11,6 +11,7 @@
 //! Data always travels in posting order. Requests may run ahead of it, to hide their round trip.
 
 mod admit;
+mod completions;
 #[cfg(test)]
 pub(crate) mod conformance;
 mod direct;
@@ -26,7 +27,6 @@ mod withdraw;
 use std::collections::VecDeque;
 
 use self::admit::{Incoming, QueuedRequest};
-pub(crate) use self::express::Sent;
 use self::express::Taken;
 use self::packet::{Endpoint, Header, Kind};
 use self::queue::{Finished, Outbox, WorkQueue};
@@ -453,6 +453,7 @@ impl Vi {
 
     pub fn disconnect(&mut self, host: &mut Host) {
         self.transmit(host);
+        self.copy_loans();
         self.withdraw_everything();
         self.flush_sends(host, status::FLUSHED);
         self.flush_receives(host, status::OP_RECEIVE | status::FLUSHED);
@@ -475,6 +476,7 @@ impl Vi {
 
     #[cold]
     fn fail(&mut self, host: &mut Host, why: Break) {
+        self.copy_loans();
         self.withdraw_everything();
         let Some(connection) = self.connection.as_ref() else { return };
         let key = self.queues.key;

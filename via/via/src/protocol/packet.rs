@@ -15,6 +15,8 @@ use crate::slab::Key;
 const VERSION: u8 = 1;
 const HAS_IMMEDIATE: u64 = 1 << 40;
 const FROM_RECEIVING_SIDE: u64 = 2 << 40;
+/// Only within the shared-memory link, and then word 5 is the payload's address in the sender.
+const IS_LENT: u64 = 4 << 40;
 
 pub(crate) const HEADER_SIZE: usize = 48;
 
@@ -107,6 +109,19 @@ impl Header {
         self.0[0] |= (report as u64) << 32;
         self.0[0] |= if from_receiving_side { FROM_RECEIVING_SIDE } else { 0 };
         self
+    }
+
+    pub fn lent_at(mut self, address: u64) -> Self {
+        self.0[0] |= IS_LENT;
+        self.0[5] = address;
+        self
+    }
+
+    /// The reverse of `lent_at`.
+    pub fn take_loan(&mut self) -> Option<u64> {
+        let is_lent = self.0[0] & IS_LENT != 0;
+        self.0[0] &= !IS_LENT;
+        is_lent.then(|| std::mem::take(&mut self.0[5]))
     }
 
     /// `None` for an unknown kind or version.

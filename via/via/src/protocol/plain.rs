@@ -51,13 +51,17 @@ pub(super) struct PlainReceive<'m> {
 impl<'m> PlainReceive<'m> {
     #[inline(always)]
     pub fn at_head(vi: &Queues, memory: &'m Memory) -> Option<Self> {
-        let place = vi.receives.oldest_unfinished()?;
-        let descriptor = Descriptor::granted(memory, vi.tag, place)?;
+        Self::at(memory, vi.tag, vi.attributes.max_transfer, vi.receives.oldest_unfinished()?)
+    }
+
+    #[inline(always)]
+    pub fn at(memory: &'m Memory, tag: Key, max_transfer: usize, place: Place) -> Option<Self> {
+        let descriptor = Descriptor::granted(memory, tag, place)?;
         descriptor.plain(control::IMMEDIATE | control::FENCE)?;
-        unlikely_if(descriptor.length() as usize > vi.attributes.max_transfer)?;
+        unlikely_if(descriptor.length() as usize > max_transfer)?;
         let Segment { address, handle, length } = descriptor.segment(0);
-        let buffer = memory.granted(vi.tag, handle, address, length)?;
-        Some(Self { descriptor, buffer: buffer.part(0, vi.attributes.max_transfer) })
+        let buffer = memory.granted(tag, handle, address, length)?;
+        Some(Self { descriptor, buffer: buffer.part(0, max_transfer) })
     }
 
     /// Where the packet's payload goes, if it is a message from the peer that fits.

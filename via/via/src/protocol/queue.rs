@@ -1,9 +1,9 @@
 //! Work queues, and the news that the protocol leaves for its driver.
 
-use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
 
 use super::EndedLink;
+use super::completions::Completions;
 use crate::descriptor::{Cursor, Place};
 use crate::slab::{Key, Slab};
 use crate::{Fault, FaultKind, Side, limits, unlikely_if};
@@ -19,7 +19,7 @@ pub(crate) enum Target {
 
 #[derive(Debug, Default)]
 pub(crate) struct Cq {
-    pub entries: VecDeque<(Key, Side)>,
+    pub entries: Completions,
     /// Work queues tied to this one.
     pub users: usize,
     pub watched: bool,
@@ -52,16 +52,26 @@ impl Outbox {
         self.has_news = true;
     }
 
-    /// Cold only so that queues with no completion queue keep their values in registers.
+    #[inline(always)]
+    fn enter(&mut self, key: Key, queue: (Key, Side), count: u32) {
+        let Some(cq) = self.cqs.get_mut(key) else { return };
+        let is_plain = !cq.watched && cq.entries.len() + (count as usize) < limits::COMPLETIONS;
+        if !(is_plain && cq.entries.try_push(queue, count)) {
+            self.enter_otherwise(key, queue, count);
+        }
+    }
+
+    /// Cold only so that the callers keep their values in registers.
     #[cold]
     #[inline(never)]
-    fn enter(&mut self, key: Key, vi: Key, side: Side) {
+    fn enter_otherwise(&mut self, key: Key, queue: (Key, Side), count: u32) {
         let Some(cq) = self.cqs.get_mut(key) else { return };
-        if cq.entries.len() >= limits::COMPLETIONS {
+        let room = u32::try_from(limits::COMPLETIONS - cq.entries.len()).unwrap_or(u32::MAX);
+        if room == 0 {
             return;
         }
-        cq.entries.push_back((vi, side));
-        let (watched, full) = (cq.watched, cq.entries.len() == limits::COMPLETIONS);
+        cq.entries.push(queue, count.min(room));
+        let (watched, full) = (cq.watched, count >= room);
         if watched {
             self.wake(Target::Cq(key));
         }
@@ -189,7 +199,7 @@ impl<T: Copy + Default> WorkQueue<T> {
         entry.status = status;
         self.tail = tail.wrapping_add(1);
         self.done = tail.wrapping_add(1);
-        self.announce(outbox);
+        self.announce(1, outbox);
     }
 
     #[cold]
@@ -205,13 +215,34 @@ impl<T: Copy + Default> WorkQueue<T> {
         let done = self.done;
         self[done].status = status;
         self.done = done.wrapping_add(1);
-        self.announce(outbox);
+        self.announce(1, outbox);
     }
 
+    /// Offers the unfinished entries to `finish` in turn, `most` at most, until it gives no status.
+    /// Returns how many it finished, which are still to be announced.
     #[inline(always)]
-    fn announce(&self, outbox: &mut Outbox) {
+    pub fn complete_while(
+        &mut self,
+        most: u32,
+        mut finish: impl FnMut(Place) -> Option<u32>,
+    ) -> u32 {
+        let start = self.done as usize & self.entries.len().wrapping_sub(1);
+        let end = (start + most.min(self.unfinished()) as usize).min(self.entries.len());
+        let mut count = 0;
+        for entry in self.entries.get_mut(start..end).unwrap_or_default() {
+            let Some(status) = finish(entry.place) else { break };
+            entry.status = status;
+            count += 1;
+        }
+        self.done = self.done.wrapping_add(count);
+        count
+    }
+
+    /// Tells of the last `count` entries to finish.
+    #[inline(always)]
+    pub fn announce(&self, count: u32, outbox: &mut Outbox) {
         if let Some(cq) = self.cq {
-            outbox.enter(cq, self.vi, self.side);
+            outbox.enter(cq, (self.vi, self.side), count);
         }
         if self.watched {
             outbox.wake(Target::Queue(self.vi, self.side));

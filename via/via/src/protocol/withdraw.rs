@@ -1,4 +1,4 @@
-//! Taking memory back from a link whose adapter uses it between calls.
+//! Taking memory back from a link whose adapter or peer uses it between calls.
 
 use std::ops::Range;
 
@@ -13,7 +13,15 @@ pub(crate) const ALL_MEMORY: Range<u64> = 0..u64::MAX;
 impl Vi {
     /// Called when this VI or its peer may have lost a right to memory in `extent`.
     pub fn withdraw(&mut self, host: &mut Host, extent: Range<u64>) {
+        self.copy_loans();
         self.run(host, |session| session.withdraw(extent));
+    }
+
+    /// Called while the memory of the sends is still the provider's.
+    pub fn copy_loans(&mut self) {
+        if let Some(connection) = &mut self.connection {
+            connection.link.copy_loans();
+        }
     }
 
     /// Called before descriptors are flushed or forgotten.

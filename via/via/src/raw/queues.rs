@@ -94,6 +94,18 @@ impl RawNic {
         )
     }
 
+    /// What `done` would give, if a descriptor has finished already.
+    #[inline(always)]
+    pub fn take_finished(self, vi: Key, side: Side) -> Option<Finished> {
+        self.quickly(vi, false, |device| device.take_finished(vi, side))
+    }
+
+    /// What `cq_done` would give, if the queue has an entry already.
+    #[inline(always)]
+    pub fn take_entry(self, cq: Key) -> Option<(Key, Side)> {
+        self.quickly(cq, false, |device| device.take_entry(cq))
+    }
+
     /// `post`, by the quickest way that serves.
     ///
     /// # Safety

@@ -68,7 +68,7 @@ fn no_send_is_direct_that_needs_a_report_an_announcement_or_a_turn() {
     for change in changes {
         let (mut a, _b) = ends(Delivery);
         change(&mut a);
-        assert!(!a.vi.may_send_directly());
+        assert!(!a.vi.may_send_unannounced());
     }
 }
 
@@ -83,11 +83,7 @@ fn short_messages_go_straight_to_the_program_and_longer_ones_are_left() {
         let send = a.describe(&[data], edit);
         let is_short = length <= 64;
         assert!(a.vi.may_send_directly());
-        let is_sent = match length % 2 {
-            0 => a.vi.send_express::<true>(&mut a.host, send).is_some(),
-            _ => send_directly(&mut a, send).is_some(),
-        };
-        assert_eq!(is_sent, is_short);
+        assert_eq!(send_directly(&mut a, send).is_some(), is_short);
         if !is_short {
             a.post(Side::Send, send);
         }

@@ -139,6 +139,7 @@ impl Link for Tap {
         fn disarm(&mut);
         fn woken(&mut);
         fn close(&mut, sent_all: bool) -> bool;
+        fn copy_loans(&mut);
         fn withdraw(&mut, extent: &Range<u64>, may_stay: MayStay<'_>) -> Option<Recalled>;
     }
 }

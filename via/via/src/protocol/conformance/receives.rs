@@ -151,7 +151,8 @@ fn case_21_a_failed_receive_is_dequeued_and_announced_like_any_other() {
         pair.b.vi.queues.receives.cq = Some(cq);
         let receive = pair.b.receive(&[], |fields| fields.reserved = 1);
         pair.send(way, b"data");
-        assert_eq!(pair.b.host.outbox.cqs.get(cq).unwrap().entries, [(1, Side::Receive)]);
+        let entries = &mut pair.b.host.outbox.cqs.get_mut(cq).unwrap().entries;
+        assert_eq!([entries.pop(), entries.pop()], [Some((1, Side::Receive)), None]);
         let finished = pair.b.vi.dequeue(Side::Receive).unwrap();
         assert_eq!(
             (finished.descriptor, finished.status),
