@@ -4,6 +4,9 @@
 //! the payload where it lies. The reader fetches it with `process_vm_readv`. The writer may still
 //! copy it into the ring at any time, and so never depends on the reader. One word for each loan
 //! says who was first. A reader that was second reads the ring, over whatever it had fetched.
+//!
+//! The kernel's one copy beats our two on an Intel Xeon, and is four times slower on an AMD Zen 5.
+//! So the writer times the stream both ways.
 #![allow(unsafe_code)]
 
 use std::collections::VecDeque;
@@ -13,6 +16,7 @@ use std::time::{Duration, Instant};
 
 use super::Loss;
 use super::bulk::RING_BYTES;
+use super::choice::{Choice, LAP, Terms};
 use crate::memory::Span;
 
 /// A shorter payload is not worth a system call.
@@ -23,6 +27,7 @@ pub(super) const LONGEST_MESSAGE: u32 = 256 << 10;
 const MOST: usize = RING_BYTES as usize / SHORTEST;
 /// A reader that has fetched nothing for this long is not waited for.
 const PATIENCE: Duration = Duration::from_micros(100);
+const TERMS: Terms = Terms { trial: 3 * LAP, period: 256 * LAP, handicap: 1 };
 
 const OFFERED: u64 = 1;
 const FETCHED: u64 = 2;
@@ -58,6 +63,10 @@ pub(super) struct Lender {
     pub made: u64,
     pub closed: u64,
     waiting_since: Option<Instant>,
+    /// Copying first, and lending second. A cost is the nanoseconds that a lap of the ring took.
+    way: Choice,
+    lap_start: Option<Instant>,
+    lap_bytes: usize,
 }
 
 impl Lender {
@@ -72,6 +81,25 @@ impl Lender {
     #[inline]
     pub fn has_loans(&self) -> bool {
         !self.open.is_empty()
+    }
+
+    pub fn is_lending_faster(&self) -> bool {
+        self.way.is_second
+    }
+
+    /// Counts a payload that was sent, and that either way could have carried.
+    pub fn count(&mut self, bytes: usize) {
+        self.lap_bytes += bytes;
+        if self.lap_bytes >= LAP {
+            let now = Instant::now();
+            let cost =
+                self.lap_start.replace(now).map_or(u128::MAX, |start| (now - start).as_nanos());
+            self.way.record(
+                &TERMS,
+                std::mem::take(&mut self.lap_bytes),
+                cost.try_into().unwrap_or(u32::MAX),
+            );
+        }
     }
 
     pub fn may_lend(&mut self, words: &Words) -> bool {

@@ -3,6 +3,7 @@
 
 mod attach;
 mod bulk;
+mod choice;
 mod ring;
 pub(crate) mod send_queue;
 pub(crate) mod shm;

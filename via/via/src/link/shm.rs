@@ -217,8 +217,10 @@ impl ShmLink {
     fn send_long(&mut self, header: &Header, payload: Span<'_>) -> bool {
         let ring = self.outgoing;
         let lender = self.lender.get_or_insert_with(|| Box::new(Lender::new(ring.loans())));
-        let lends = matches!(header.kind(), Some(Kind::Eager | Kind::Data))
-            && header.length() <= attach::LONGEST_MESSAGE
+        let could_lend = matches!(header.kind(), Some(Kind::Eager | Kind::Data))
+            && header.length() <= attach::LONGEST_MESSAGE;
+        let lends = could_lend
+            && lender.is_lending_faster()
             && lender.may_lend(ring.loans())
             && self.writer.is_ahead_by(&ring, 2 * Ring::CHUNK);
         let is_written = if lends {
@@ -230,6 +232,9 @@ impl ShmLink {
         } else {
             self.writer.write(&ring, header, payload)
         };
+        if is_written && could_lend {
+            lender.count(payload.len());
+        }
         is_written && self.announce(ring)
     }
 

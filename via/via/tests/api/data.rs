@@ -98,6 +98,34 @@ fn posted_sends_go_out_with_no_further_call() {
     });
 }
 
+/// Over shared memory, a stream this long tries cross-memory attach.
+#[test]
+fn a_long_stream_arrives_whole_though_each_buffer_is_reused_at_once() {
+    const SIZE: usize = 64 << 10;
+    each(|a, sender, b, receiver| {
+        for _ in 0..=u8::MAX {
+            receiver.post_receive(b.tag.buffer(SIZE).unwrap()).unwrap();
+        }
+        let mut free = Vec::from_iter((0..8).map(|_| a.tag.buffer(SIZE).unwrap()));
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                for number in 0..=u8::MAX {
+                    if free.is_empty() {
+                        free.extend(sender.wait(Side::Send, LONG).unwrap().buffers);
+                    }
+                    let mut buffer = free.pop().unwrap();
+                    buffer.fill(number);
+                    sender.post_send(buffer).unwrap();
+                }
+            });
+            for number in 0..=u8::MAX {
+                let got = receiver.wait(Side::Receive, LONG).unwrap();
+                assert!(*got.buffers[0] == [number; SIZE], "message {number}");
+            }
+        });
+    });
+}
+
 #[test]
 fn one_completion_queue_serves_many_vis_by_polling_sleeping_and_notice() {
     for transport in transports() {

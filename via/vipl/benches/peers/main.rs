@@ -130,7 +130,7 @@ fn main() {
         let name = format!("{} {} {}", row.0, row.1, row.2);
         if words.iter().all(|word| name.split(' ').any(|part| part == word)) {
             let contenders = contenders::of_row(folder, row);
-            print(&name, &contenders, &take_turns(folder, row, &contenders, rounds.unwrap_or(6)));
+            print(&name, &contenders, &take_turns(folder, row, &contenders, rounds.unwrap_or(4)));
         }
     }
 }
