@@ -217,6 +217,6 @@ impl<T: Copy + Into<u64>, const SET: u64, const N: usize> Bank<T, SET, N> {
 
     #[inline]
     fn slot(counter: Counter) -> usize {
-        usize::from(const { CounterSet::from_bits(SET).ranks() }[counter as usize])
+        usize::from(const { &CounterSet::from_bits(SET).ranks() }[counter as usize])
     }
 }

@@ -14,12 +14,15 @@ macro_rules! counters {
             pub const ALL: [Self; Self::COUNT] = [$(Self::$variant),*];
 
             pub fn name(self) -> &'static str {
-                [$($name),*][self as usize]
+                const NAMES: &[&str] = &[$($name),*];
+                NAMES[self as usize]
             }
 
             /// Where the narrow form stops; 0 if there is none.
+            #[inline]
             pub fn narrow_max(self) -> u64 {
-                [$((1 << $narrow_bits) - 1),*][self as usize]
+                const MAXIMA: &[u64] = &[$((1 << $narrow_bits) - 1),*];
+                MAXIMA[self as usize]
             }
         }
     };

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 use fabwatch_mad::{Failure, Mad, Request, Session};
-use fabwatch_model::{CounterSet, Lid, Moment, PortId, PortStatus, Reading, Topology};
+use fabwatch_model::{Counter, CounterSet, Lid, Moment, PortId, PortStatus, Reading, Topology};
 use fabwatch_wire::Status;
 use fabwatch_wire::ib::ClassPortInfo;
 use fabwatch_wire::ib::perf::{
@@ -17,6 +17,9 @@ use super::narrow_rota::{NarrowRota, do_forms_disagree, have_wide_errors_moved};
 use crate::dispatch::{ReadPlan, dispatch, is_silence};
 use crate::reader::{Target, Targets};
 use crate::{Driver, ReadOptions, SweepError};
+
+/// The wide counters that came before those of errors were added, and stand first in the attribute.
+const BASIC_WIDE: CounterSet = CounterSet::range(Counter::XmitData, Counter::MulticastRcvPackets);
 
 /// An attribute that times out for so many ports in a row is not asked of that node again in the
 /// same sweep.
@@ -294,6 +297,11 @@ impl ReadPlan for Sweep<'_> {
                 offered,
                 &decode::narrow_counters(mad.attribute()),
             ),
+            // The rest of such a reply is undefined, and would send the port down the slow path.
+            Part::Wide if (offered - BASIC_WIDE).is_empty() => {
+                let all = decode::wide_counters(mad.attribute());
+                reading.infiniband_mut().wide.store(at, offered, &all[..BASIC_WIDE.len()])
+            }
             Part::Wide => reading.infiniband_mut().wide.store(
                 at,
                 offered,
