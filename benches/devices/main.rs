@@ -146,7 +146,7 @@ fn beside_opa_fm(hosts: usize, interval: u32) {
         "opa-fm's PM as shipped",
         &wholes,
         &shipped,
-        None,
+        Some(8.0),
     );
     if hosts == 4608 {
         println!(

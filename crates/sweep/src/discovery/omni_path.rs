@@ -11,9 +11,10 @@ use super::Explorer;
 use super::backlog::Priority;
 use super::ports::{PortFacts, link_state};
 use super::task::{Kind, Task};
+use super::upkeep::SURVEY_PERIOD;
 use crate::identity::{Identity, SmpGet};
 use crate::opa::decode;
-use crate::{Route, SweepError};
+use crate::{Rota, Route, SweepError};
 
 impl Explorer {
     /// Takes out the queued tasks whose ports the SMP of `task` can read too.
@@ -136,14 +137,18 @@ impl Explorer {
         })
     }
 
-    /// Schedules a look at the state and the lanes of every port of every switch.
-    pub(super) fn schedule_surveys(&mut self) {
+    /// Schedules a look at the state and the lanes of every port of the switches that are due,
+    /// which without a rota are all.
+    pub(super) fn schedule_surveys(&mut self, rota: Option<Rota>) {
         let step = usize::from(smp::max_blocks::<PortStateInfo>(Class::SMP_DIRECTED));
         let switches =
             self.topology.nodes().filter(|(id, node)| node.is_switch() && self.is_answering(*id));
         let firsts =
             Vec::from_iter(switches.flat_map(|(_, node)| node.external_ports().step_by(step)));
-        for first in firsts {
+        for first in firsts
+            .into_iter()
+            .filter(|first| rota.is_none_or(|it| it.is_due(*first, SURVEY_PERIOD)))
+        {
             self.backlog.add(Priority::Routine, Kind::Survey, first);
         }
     }

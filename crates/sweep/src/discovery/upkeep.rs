@@ -16,7 +16,10 @@ use crate::{Driver, Rota, SweepError};
 /// How often each empty port is looked at, and at first each silent node. With a sweep every 10 s,
 /// a new link is in the output within a minute.
 pub const EMPTY_PORT_PERIOD: Duration = Duration::from_secs(40);
-/// The same for links that wait for the subnet manager.
+/// Each Omni-Path switch is asked for its ports' states after every sweep, or this often if the
+/// interval is under half of it.
+pub(super) const SURVEY_PERIOD: Duration = Duration::from_secs(9);
+/// How often to look at links that wait for the subnet manager.
 const INACTIVE_LINK_PERIOD: Duration = Duration::from_secs(10);
 /// And for everything else: names, rates, and where the manager runs.
 const REFRESH_PERIOD: Duration = Duration::from_secs(600);
@@ -92,6 +95,12 @@ impl Explorer {
         let rota = Rota { from: self.scheduled_until, to: now + ahead };
         self.scheduled_until = now;
         self.backlog.now = now;
+        if self.is_omni_path() {
+            let is_interval_short = deadline.saturating_sub(rota.from) < SURVEY_PERIOD;
+            self.schedule_surveys(is_interval_short.then_some(rota));
+        } else if !self.backlog.has_tours() {
+            self.schedule_tours();
+        }
         self.schedule_routine(unread_agents, rota, Rota { to: now, ..rota });
         self.schedule_silent(rota);
         // A long backlog of either kind leaves the other kind half of the time.
@@ -199,11 +208,6 @@ impl Explorer {
 
     /// What is known is read again by `refreshes`, and all else is asked by `rota`.
     fn schedule_routine(&mut self, unread_agents: &[PortId], rota: Rota, refreshes: Rota) {
-        if self.is_omni_path() {
-            self.schedule_surveys();
-        } else if !self.backlog.has_tours() {
-            self.schedule_tours();
-        }
         let mut unread_agents = unread_agents.to_vec();
         unread_agents.sort_unstable();
         let topology = Arc::clone(&self.topology);

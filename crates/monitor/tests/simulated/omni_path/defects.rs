@@ -77,6 +77,19 @@ fn c3_lost_lanes_are_counted() {
 }
 
 #[test]
+fn at_a_short_interval_a_lost_lane_shows_within_ten_seconds_for_few_smps() {
+    let bench = fabric(&[]);
+    let mut monitor = bench.monitor_with(|options| options.interval = Duration::from_secs(1));
+    let switches = after(&mut monitor, 3).topology.nodes().filter(|it| it.1.is_switch()).count();
+    bench.inject(&[&format!("kind = 'lost_lanes', on = '{PORT}', rcv = 1")]);
+    let snapshots = Vec::from_iter((0..10).map(|_| after(&mut monitor, 1)));
+    assert_eq!(snapshots[9].tallies().downgraded_ports, 2);
+    let phases = snapshots.iter().flat_map(|snapshot| &snapshot.stats.phases);
+    let checks: u64 = phases.filter(|it| it.name == "topology_checks").map(|it| it.mads).sum();
+    assert!(checks < 10 * switches as u64, "{checks} SMPs for {switches} switches");
+}
+
+#[test]
 fn c4_a_clear_counts_only_once_it_is_confirmed() {
     for target in [PORT, "cn00007"] {
         for (outcome, was_done) in
