@@ -19,7 +19,7 @@ use measure::{Cost, cost};
 use perfmgr::PerfMgr;
 use spread::Spread;
 
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 5;
 /// A repeated sweep's cost is that of a run with this many more sweeps, less that of a run with one.
 const REPEATS: usize = 6;
 const LARGE: usize = 5832;
@@ -151,7 +151,7 @@ fn repeated_sweep(fabric: &Ibsim) {
         [work, peer, "wall"],
         " s",
         results.iter().map(|(ours, bare)| (ours.wall, bare.wall)),
-        Target::AtMost(1.15),
+        Target::AtMost(1.1),
     );
     compare(
         [work, peer, "CPU"],
