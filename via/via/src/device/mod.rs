@@ -242,12 +242,11 @@ impl Device {
         change: impl FnOnce(&mut Memory) -> Result<()>,
     ) -> Result<()> {
         let extent = self.host.memory.region(handle, start)?.extent();
-        // Only an active connection has loans. Their sends complete while their descriptors are there.
-        for at in 0..self.active.len() {
-            if let Some(Slot { vi, .. }) = self.vis.get_mut(self.active[at]) {
-                vi.copy_loans();
-                if vi.has_sends_to_retire() {
-                    vi.transmit(&mut self.host);
+        // Only an active connection has loans, and in a forked child they are the parent's.
+        if !self.active.is_empty() && self.services.process == std::process::id() {
+            for &key in &self.active {
+                if let Some(slot) = self.vis.get_mut(key) {
+                    slot.vi.end_loans(&mut self.host);
                 }
             }
         }

@@ -217,8 +217,7 @@ impl ShmLink {
     fn send_long(&mut self, header: &Header, payload: Span<'_>) -> bool {
         let ring = self.outgoing;
         let lender = self.lender.get_or_insert_with(|| Box::new(Lender::new(ring.loans())));
-        let could_lend = matches!(header.kind(), Some(Kind::Eager | Kind::Data))
-            && header.length() <= attach::LONGEST_MESSAGE;
+        let could_lend = is_message(header) && header.length() <= attach::LONGEST_MESSAGE;
         let lends = could_lend
             && lender.is_lending_faster()
             && lender.may_lend(ring.loans())
@@ -335,6 +334,10 @@ impl Drop for ShmLink {
     }
 }
 
+fn is_message(header: &Header) -> bool {
+    matches!(header.kind(), Some(Kind::Eager | Kind::Data))
+}
+
 impl Link for ShmLink {
     fn transport(&self) -> Transport {
         Transport::SharedMemory
@@ -347,6 +350,10 @@ impl Link for ShmLink {
 
     #[inline(always)]
     fn send(&mut self, header: &Header, payload: Span<'_>) -> bool {
+        // A reply must not lie behind a loan, which ends the stream if it is withdrawn.
+        if self.has_loans() && !is_message(header) {
+            self.copy_loans();
+        }
         if payload.len() >= attach::SHORTEST {
             return self.send_long(header, payload);
         }

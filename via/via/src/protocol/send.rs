@@ -309,7 +309,7 @@ impl Session<'_> {
     }
 
     /// Completes, in order, the sends that are over.
-    fn retire(&mut self) -> Step {
+    pub(super) fn retire(&mut self) -> Step {
         while self.vi.sends.unfinished() > 0 {
             let number = self.vi.sends.done;
             let entry = &self.vi.sends[number];

@@ -17,6 +17,15 @@ impl Vi {
         self.run(host, |session| session.withdraw(extent));
     }
 
+    /// Completes the lent sends while their descriptors are still there. It starts no send, since that
+    /// could be a new loan.
+    pub fn end_loans(&mut self, host: &mut Host) {
+        self.copy_loans();
+        if self.has_sends_to_retire() {
+            self.run(host, |session| session.retire());
+        }
+    }
+
     /// Called while the memory of the sends is still the provider's.
     pub fn copy_loans(&mut self) {
         if let Some(connection) = &mut self.connection {
