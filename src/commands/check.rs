@@ -232,7 +232,7 @@ fn judge(
         return Ok(Judged { source, snapshot, report, load: None });
     }
     // A load test and an acceptance judge clean ports too.
-    let at_once = load.is_none() && request.accept.is_none() && Monitor::needs_sweeps(&policy);
+    let at_once = load.is_none() && request.accept.is_none() && Monitor::may_watch_at_once(&policy);
     let (source, (snapshot, report, outcome)) =
         diagnosis::watch_from(settings, interval, at_once, |monitor, watch| {
             let policy = request.fit(policy, monitor.topology())?;

@@ -132,3 +132,23 @@ fn the_chips_of_one_switch_share_one_finding_for_a_fan() {
     let switches = desk.json("switches --sim s.toml")["switches"].as_array().unwrap().len();
     assert_eq!(desk.json("check --sim s.toml")["findings"].as_array().unwrap().len(), switches);
 }
+
+#[test]
+fn a_hot_module_is_found_at_its_own_host_whenever_two_lids_change_places() {
+    for millis in (0..100).step_by(8) {
+        let desk = Desk::new();
+        desk.write(
+            "s.toml",
+            format!(
+                "fabric = 'ib:40'\nclock = 'virtual'\nlatency = '200us'\nload = 0.2\nfault = [
+                {{ kind = 'module', on = 'cn00005', temperature = 95 }},
+                {{ kind = 'lid_change', on = 'cn00005', lid = 9, at = '{millis}ms' }},
+                {{ kind = 'lid_change', on = 'cn00009', lid = 5, at = '{millis}ms' }}]"
+            ),
+        );
+        let report = desk.json("check --sim s.toml");
+        let summaries = column(&report["findings"], "summary");
+        let is_right = summaries.len() == 1 && summaries[0].as_str().unwrap().contains("cn00005");
+        assert!(is_right, "at {millis} ms: {summaries:#?}");
+    }
+}

@@ -111,8 +111,14 @@ impl Monitor {
         let (topology, reads) = (self.explorer.topology(), &mut self.slow_reads);
         for change in changes {
             reads.routes.note_change(change.ports().iter().map(|port| topology.port(*port).node));
-            if let Change::LidChanged { .. } = change {
+            if let Change::LidChanged { agent, .. } = *change {
                 reads.managers_due = Duration::ZERO;
+                // What was last read at its old LID may be another node's.
+                self.inspector.registers.forget(topology.port(agent).node);
+                for port in topology.ports_of_agent(agent).chain([agent]) {
+                    self.inspector.forget_measurement(port);
+                    reads.gauges.make_urgent(port);
+                }
                 continue;
             }
             for port in change.ports() {

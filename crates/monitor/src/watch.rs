@@ -27,13 +27,16 @@ impl Monitor {
     /// Has a watch read no counters, unless `policy` judges them. Registers need the sweeps too,
     /// which see to it that each LID is still its port's.
     pub fn sweep_only_if_needed(&mut self, policy: &Policy) {
-        self.reader.options.is_off = !Self::needs_sweeps(policy);
+        let readers = [Check::Counters, Check::Physical, Check::Chassis];
+        self.reader.options.is_off = !readers.into_iter().any(|check| policy.wants(check));
     }
 
-    pub fn needs_sweeps(policy: &Policy) -> bool {
-        [Check::Counters, Check::Physical, Check::Chassis]
-            .into_iter()
-            .any(|check| policy.wants(check))
+    /// Whether [`crate::Options::watches_at_once`] suits `policy`. The other checks ask every node
+    /// by its LID, which must therefore have been confirmed.
+    pub fn may_watch_at_once(policy: &Policy) -> bool {
+        let suits =
+            |check| matches!(check, Check::Counters | Check::Design) || !policy.wants(check);
+        policy.wants(Check::Counters) && Check::ALL.into_iter().all(suits)
     }
 
     /// Makes a watch's first sweep, and then the rest of the discovery.

@@ -102,7 +102,7 @@ impl Explorer {
         self.topology.node(node).is_switch().then_some(node)
     }
 
-    /// No tour meets a switch twice, so one that has taken a wrong turn cannot find its way back.
+    /// No tour meets a switch twice, which would let a wrong turn be undone by the way that it came.
     fn queue_tours_through(&mut self, ports: &[PortId]) {
         let mut exits = vec![Vec::new(); self.nodes.len()];
         for &port in ports.iter().rev().filter(|port| self.was_found_from_afar(**port)) {
