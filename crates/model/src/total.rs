@@ -150,6 +150,16 @@ pub(crate) fn advance(
         bounds[NARROW] = stood.min(bounds[WIDE]);
     }
 
+    // And the reverse, if the two forms read so nearly alike that they must have begun together.
+    if let (None, Some(base), Some(wide), Some(narrow)) =
+        (bases[WIDE], bases[NARROW], now[WIDE].fresh_value(), now[NARROW].uncounted)
+        && wide.min(narrow) >= base
+        && wide.abs_diff(narrow) <= (narrow - base) / 8
+    {
+        bases[WIDE] = Some(base);
+        bounds[WIDE] = bounds[NARROW];
+    }
+
     let mut advance = Advance::default();
     for form in [WIDE, NARROW] {
         let (Some(base), Some(value)) = (bases[form], now[form].fresh_value()) else { continue };
@@ -185,7 +195,7 @@ pub(crate) fn advance(
         }
     }
 
-    if has_wide_returned(advance.steps, now[NARROW]) {
+    if has_wide_returned(advance.steps, bounds[WIDE], now[NARROW]) {
         advance.steps[WIDE] = None;
         bases[WIDE] = None;
     }
@@ -228,10 +238,15 @@ pub(crate) fn advance(
 
 /// A wide form may stand at 0 for a while, and then show all that the narrow one has counted
 /// meanwhile. It is then taken as read for the first time, and the narrow one gives the rise.
-fn has_wide_returned([wide, narrow]: [Option<Step>; 2], narrow_now: Form) -> bool {
+fn has_wide_returned([wide, narrow]: [Option<Step>; 2], wide_bound: u64, narrow_now: Form) -> bool {
     let (Some(wide), Some(narrow)) = (wide, narrow) else { return false };
-    let has_narrow_counted_on = narrow.before > 0 && !narrow.restarted && !narrow_now.is_saturated;
-    has_narrow_counted_on && wide.before == 0 && wide.rise > narrow.rise + narrow.before / 2
+    // Otherwise the wide form may only have been read just before the first count.
+    let is_narrow_believed = !narrow.restarted || wide_bound > 0;
+    is_narrow_believed
+        && narrow.before > 0
+        && !narrow_now.is_saturated
+        && wide.before == 0
+        && wide.rise > narrow.rise + narrow.before / 2
 }
 
 /// A full narrow form has stopped. Were the wide one left behind it, its next step would be lost.

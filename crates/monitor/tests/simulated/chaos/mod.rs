@@ -160,6 +160,8 @@ fn rare_coincidences_keep_the_invariants() {
         (Technology::InfiniBand, 3390, "an ignored clear is answered with our own zeros"),
         (Technology::InfiniBand, 104, "agents lose their wide counters without a reboot"),
         (Technology::InfiniBand, 4768, "wide error counters stand at 0, and come back"),
+        (Technology::InfiniBand, 2607, "wide counters appear at an agent that had none"),
+        (Technology::InfiniBand, 2645, "wide error counters come back as the narrow are cleared"),
         (Technology::OmniPath, 3556, "a host is recabled while its old place is busy"),
         (Technology::OmniPath, 3971, "switches of two sizes exchange their LIDs for a moment"),
     ] {
