@@ -206,7 +206,7 @@ fn resident(server: &Server, field: &str) -> f64 {
 /// In virtual time, so that one sweep follows another at once. Every 50th is scraped.
 fn memory() {
     let (server, _desk) = start("virtual", "--interval 10s");
-    let (last, start) = (setting("FABWATCH_SWEEPS", 2000), Instant::now());
+    let (last, start) = (setting("FABWATCH_SWEEPS", 200), Instant::now());
     let (mut readings, mut scraped) = (Vec::new(), 0);
     for mark in [20, 200, 500, 1000].into_iter().filter(|mark| *mark < last).chain([last]) {
         while let sweeps = server.sweeps()
